@@ -2,5 +2,7 @@
 
 pub mod error;
 pub mod host_ops;
+#[doc(hidden)]
+pub mod sys;
 
 pub use error::{Code, Error, Result};

@@ -1,0 +1,89 @@
+//! Declarations of other projects' C interfaces, under those projects' own names.
+
+#![allow(missing_docs, non_camel_case_types, non_snake_case, non_upper_case_globals)]
+
+mod declare;
+pub mod pjrt;
+
+/// A C `bool` that may hold any byte, as one that the caller never wrote does.
+#[repr(transparent)]
+#[derive(Clone, Copy, Debug)]
+pub struct CBool(pub u8);
+
+impl From<bool> for CBool {
+    fn from(value: bool) -> Self {
+        Self(value.into())
+    }
+}
+
+impl From<CBool> for bool {
+    fn from(value: CBool) -> Self {
+        value.0 != 0
+    }
+}
+
+/// A C struct whose first word is its own size, which tells what version of it a caller has.
+pub trait SizedStruct: Copy {
+    /// The struct's name in C.
+    const NAME: &'static str;
+    /// Its fields, in order.
+    const FIELDS: &'static [Field];
+    /// The end of its last field. Unlike `size_of`, this leaves out trailing padding.
+    const STRUCT_SIZE: usize = Self::FIELDS[Self::FIELDS.len() - 1].end();
+    /// A value with the size set and everything else zero or null.
+    const ZEROED: Self;
+}
+
+/// Where a field lies in its struct, in bytes.
+#[derive(Clone, Copy, Debug)]
+pub struct Field {
+    /// The name as Rust spells it, so `r#type` for C's `type`.
+    pub name: &'static str,
+    pub offset: usize,
+    pub size: usize,
+}
+
+impl Field {
+    /// The offset of the first byte after the field.
+    pub const fn end(&self) -> usize {
+        self.offset + self.size
+    }
+}
+
+/// One thing that we claim about a C interface, in a form that a test can hold against its header.
+#[derive(Clone, Copy, Debug)]
+pub enum Declaration {
+    /// A macro or an enumerator.
+    Constant { name: &'static str, value: i64 },
+    /// An enum, a struct or an opaque type's name, with its size if C knows one.
+    Type { name: &'static str, size: Option<usize> },
+    /// The fields of a struct, and its [`SizedStruct::STRUCT_SIZE`] if it has one.
+    Struct { name: &'static str, fields: &'static [Field], struct_size: Option<usize> },
+    /// A union without a name in C. Rust reaches its members through `field` of `parent`.
+    Union { parent: &'static str, field: &'static str, members: &'static [Field] },
+}
+
+#[cfg(test)]
+mod tests {
+    use super::pjrt::*;
+    use super::*;
+
+    #[test]
+    fn zeroed_sets_the_size_without_trailing_padding() {
+        let args = PJRT_Event_IsReady_Args::ZEROED;
+        assert_eq!((args.struct_size, size_of_val(&args)), (25, 32));
+        assert!(args.extension_start.is_null() && args.event.is_null());
+    }
+
+    #[test]
+    fn zeroed_extension_has_its_whole_size_in_its_base() {
+        let extension = PJRT_RawBuffer_Extension::ZEROED;
+        assert_eq!(extension.base.struct_size, 80);
+        assert!(extension.PJRT_RawBuffer_Destroy.is_none());
+    }
+
+    #[test]
+    fn any_byte_but_zero_is_true() {
+        assert_eq!([0, 1, 2, 255].map(|byte| bool::from(CBool(byte))), [false, true, true, true]);
+    }
+}
