@@ -1,0 +1,34 @@
+cmake_minimum_required(VERSION 3.20)
+project(rawbuf LANGUAGES C CXX)
+
+find_program(CARGO cargo HINTS "$ENV{HOME}/.cargo/bin" REQUIRED)
+
+set(cargo_target_dir target)
+if(NOT "$ENV{CARGO_TARGET_DIR}" STREQUAL "")
+  set(cargo_target_dir "$ENV{CARGO_TARGET_DIR}")
+endif()
+cmake_path(ABSOLUTE_PATH cargo_target_dir BASE_DIRECTORY "${PROJECT_SOURCE_DIR}")
+set(library "${cargo_target_dir}/release/librawbuf.so")
+
+# Cargo knows what is stale, so it runs on every build.
+add_custom_target(rawbuf_cargo ALL
+  COMMAND "${CARGO}" build --release --workspace --target-dir "${cargo_target_dir}"
+  WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}"
+  BYPRODUCTS "${library}"
+  USES_TERMINAL VERBATIM)
+
+add_library(rawbuf::rawbuf SHARED IMPORTED GLOBAL)
+set_target_properties(rawbuf::rawbuf PROPERTIES
+  IMPORTED_LOCATION "${library}"
+  IMPORTED_SONAME librawbuf.so
+  INTERFACE_INCLUDE_DIRECTORIES "${PROJECT_SOURCE_DIR}/include")
+add_dependencies(rawbuf::rawbuf rawbuf_cargo)
+
+# A project that adds this one as a subdirectory gets the library alone.
+if(CMAKE_SOURCE_DIR STREQUAL PROJECT_SOURCE_DIR)
+  option(BUILD_TESTING "Build the C tests" ON)
+  if(BUILD_TESTING)
+    enable_testing()
+    add_subdirectory(c_tests)
+  endif()
+endif()

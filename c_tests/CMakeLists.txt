@@ -1,0 +1,60 @@
+# The conformance suite runs once on each of these.
+set(backends cpu)
+
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+# Warnings in an imported target's headers are hidden by default, but these headers are ours.
+set(CMAKE_NO_SYSTEM_FROM_IMPORTED ON)
+add_compile_options(-g -Wall -Wextra -Werror)
+find_package(Threads REQUIRED)
+
+# Link xla_headers to include "xla/pjrt/c/pjrt_c_api.h" and the like.
+set(upstream "${PROJECT_SOURCE_DIR}/target/upstream")
+add_custom_target(fetch_xla_headers ALL COMMAND "${PROJECT_SOURCE_DIR}/scripts/upstream.sh" VERBATIM)
+add_library(xla_headers INTERFACE)
+target_include_directories(xla_headers SYSTEM INTERFACE "${upstream}")
+add_dependencies(xla_headers fetch_xla_headers)
+
+add_library(harness OBJECT harness.c)
+target_include_directories(harness PUBLIC .)
+
+add_executable(harness_cases harness_test/cases.c)
+target_link_libraries(harness_cases PRIVATE harness)
+
+file(GLOB conformance_sources CONFIGURE_DEPENDS conformance/*.c)
+add_executable(conformance ${conformance_sources} $<TARGET_OBJECTS:harness>)
+target_link_libraries(conformance PRIVATE
+  harness rawbuf::rawbuf xla_headers Threads::Threads ${CMAKE_DL_LIBS} m)
+
+# CTest asks the program for its cases each time that it starts.
+set(discovery "${CMAKE_CURRENT_BINARY_DIR}/conformance_cases.cmake")
+file(GENERATE OUTPUT "${discovery}" CONTENT "
+  include([[${CMAKE_CURRENT_SOURCE_DIR}/add_cases.cmake]])
+  add_cases([[$<TARGET_FILE:conformance>]] [[${backends}]])
+")
+set_property(DIRECTORY APPEND PROPERTY TEST_INCLUDE_FILES "${discovery}")
+
+# These run only under `ctest -C Valgrind`. Memory that is "possibly lost" is no error: the
+# library's threads and pools outlive main, and Rust points into the middle of its blocks.
+foreach(backend IN LISTS backends)
+  add_test(NAME valgrind.${backend} CONFIGURATIONS Valgrind
+    COMMAND valgrind --quiet --error-exitcode=99 --fair-sched=yes --leak-check=full
+      --show-leak-kinds=definite,indirect --errors-for-leak-kinds=definite,indirect
+      $<TARGET_FILE:conformance> ${backend})
+  set_tests_properties(valgrind.${backend} PROPERTIES LABELS valgrind TIMEOUT 600)
+endforeach()
+
+set(here "${CMAKE_CURRENT_SOURCE_DIR}")
+add_test(NAME harness COMMAND "${here}/harness_test/check.sh" $<TARGET_FILE:harness_cases>)
+add_test(NAME library_linkage COMMAND "${here}/library/linkage.sh" $<TARGET_FILE:rawbuf::rawbuf>)
+add_test(NAME headers_stand_alone COMMAND "${here}/library/headers.sh"
+  "${PROJECT_SOURCE_DIR}/include" "${CMAKE_C_COMPILER}" "${CMAKE_CXX_COMPILER}")
+set_tests_properties(harness library_linkage headers_stand_alone PROPERTIES TIMEOUT 60)
+
+add_test(NAME pjrt_layout
+  COMMAND "${here}/layout/check.sh" "${CARGO}" "${CMAKE_C_COMPILER}" "${upstream}"
+  WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}")
+set_tests_properties(pjrt_layout PROPERTIES
+  ENVIRONMENT "CARGO_TARGET_DIR=${cargo_target_dir}" TIMEOUT 600)

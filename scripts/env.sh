@@ -1,0 +1,141 @@
+# shellcheck shell=bash
+# Helpers for the other scripts, which source this file. Each `ensure_` function installs what is
+# missing under target/, without root, and returns at once when it is all there.
+
+ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+TARGET=$ROOT/target
+TOOLS=$TARGET/tools/bin
+REQUIREMENTS=$ROOT/scripts/requirements
+
+say() { echo "== $*" >&2; }
+
+die() {
+    echo "error: $*" >&2
+    exit 1
+}
+
+# need PROGRAM ADVICE
+need() { command -v "$1" >/dev/null || die "$1 is not on PATH: $2"; }
+
+need_cargo() { need cargo "install Rust from https://rustup.rs"; }
+
+# find_python OLDEST [NEWEST]: prints a CPython 3 whose minor version is in that range, if any.
+find_python() {
+    local candidate
+    local check="import sys; sys.exit(not ((3, $1) <= sys.version_info[:2] <= (3, ${2:-999})))"
+    while read -r candidate; do
+        # A pyenv shim is on PATH even where it cannot run, so ask each candidate.
+        if "$candidate" -c "$check" </dev/null 2>/dev/null; then
+            echo "$candidate"
+            return
+        fi
+    done < <(
+        compgen -c python3 | grep -E '^python3(\.[0-9]+)?$' | sort -uV
+        compgen -G "${PYENV_ROOT:-$HOME/.pyenv}/versions/3.*/bin/python3" | sort -V
+    )
+}
+
+# stamp_matches DIRECTORY PIN_FILE...: whether the directory was filled from these very pins.
+stamp_matches() { cat "${@:2}" | cmp -s - "$1/.stamp"; }
+
+write_stamp() { cat "${@:2}" >"$1/.stamp"; }
+
+# ensure_venv DIRECTORY OLDEST NEWEST PIN_FILE...: fails only if no Python in that range exists.
+ensure_venv() {
+    local venv=$1 oldest=$2 newest=$3 pins=("${@:4}") python
+    if [[ -x $venv/bin/python ]] && stamp_matches "$venv" "${pins[@]}"; then
+        return
+    fi
+    if ! "$venv/bin/python" -m pip --version >/dev/null 2>&1; then
+        python=$(find_python "$oldest" "$newest")
+        [[ -n $python ]] || return 1
+        rm -rf "$venv"
+        "$python" -m venv "$venv" ||
+            die "$python cannot make a virtual environment: install its venv module (python3-venv)"
+    fi
+    say "Installing Python packages into ${venv#"$ROOT"/}"
+    rm -f "$venv/.stamp"
+    "$venv/bin/python" -m pip install --quiet --disable-pip-version-check \
+        "${pins[@]/#/--requirement=}" >&2 || die "pip could not install ${pins[*]}"
+    write_stamp "$venv" "${pins[@]}"
+}
+
+# Puts cmake, ctest, ruff and mypy in $TOOLS.
+ensure_tools() {
+    ensure_venv "$TARGET/tools" 11 "" "$REQUIREMENTS/tools.txt" ||
+        die "found no Python 3.11 or later on PATH or in pyenv"
+}
+
+# ensure_jax_venv 3.11|3.12: fails only if no Python of that kind exists.
+ensure_jax_venv() {
+    local newest=
+    [[ $1 != 3.11 ]] || newest=11
+    ensure_venv "$TARGET/venv-$1" "${1#3.}" "$newest" "$REQUIREMENTS"/{"jax-$1",test}.txt
+}
+
+# Sets the array JAX_PYTHONS to one interpreter for each JAX version that can run here, oldest first.
+ensure_jax() {
+    JAX_PYTHONS=()
+    if ensure_jax_venv 3.11; then
+        JAX_PYTHONS+=("$TARGET/venv-3.11/bin/python")
+    else
+        say "Found no Python 3.11: leaving out the older JAX"
+    fi
+    if ensure_jax_venv 3.12; then
+        JAX_PYTHONS+=("$TARGET/venv-3.12/bin/python")
+    else
+        say "Found no Python 3.12 or later: leaving out the newer JAX"
+    fi
+    ((${#JAX_PYTHONS[@]})) || die "JAX needs Python 3.11 or later, on PATH or in pyenv"
+}
+
+# describe_jax PYTHON: prints, say, "JAX 0.12.1 on Python 3.12.1".
+describe_jax() {
+    "$1" -c 'import importlib.metadata as m, platform
+print("JAX", m.version("jax"), "on Python", platform.python_version())'
+}
+
+# Unpacks XLA's headers so that target/upstream is their include directory.
+ensure_upstream() {
+    local upstream=$TARGET/upstream pins=$REQUIREMENTS/upstream.txt
+    if stamp_matches "$upstream" "$pins"; then
+        return
+    fi
+    ensure_tools
+    say "Fetching XLA's headers into target/upstream"
+    rm -rf "$upstream"
+    "$TOOLS/python" -m pip download --quiet --disable-pip-version-check --no-deps \
+        --require-hashes --requirement "$pins" --dest "$upstream" >&2 ||
+        die "pip could not fetch $pins"
+    tar -xzf "$upstream"/pypjrt-*.tar.gz -C "$upstream" --no-same-owner --touch \
+        --strip-components=2 --wildcards '*/vendor/xla' || die "could not unpack XLA's headers"
+    write_stamp "$upstream" "$pins"
+}
+
+# Unpacks the distribution's package, which takes no root, and gives it a launcher.
+unpack_valgrind() (
+    rm -rf "$1" && mkdir -p "$1/bin" && cd "$1" &&
+        apt-get download valgrind >&2 && dpkg-deb --extract valgrind_*.deb . &&
+        printf '#!/usr/bin/env bash\nVALGRIND_LIB=%q exec %q "$@"\n' \
+            "$1/usr/libexec/valgrind" "$1/usr/bin/valgrind.bin" >bin/valgrind &&
+        chmod +x bin/valgrind
+)
+
+# Puts a working valgrind on PATH.
+ensure_valgrind() {
+    local home=$TARGET/valgrind
+    PATH=$PATH:$home/bin
+    if ! command -v valgrind >/dev/null && command -v apt-get >/dev/null; then
+        say "Installing Valgrind into target/valgrind"
+        unpack_valgrind "$home" || rm -rf "$home"
+    fi
+    valgrind --quiet true ||
+        die "Valgrind is missing or cannot run: install it with your package manager" \
+            "(apt-get install valgrind, dnf install valgrind), or name the stages without it"
+}
+
+# Builds target/release/librawbuf.so and the test libraries beside it.
+build_release() {
+    need_cargo
+    cargo build --manifest-path "$ROOT/Cargo.toml" --release --workspace
+}

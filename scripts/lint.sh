@@ -1,0 +1,25 @@
+#!/usr/bin/env bash
+# Checks formatting, lints, types and the committed header. Runs every check, then lists failures.
+set -euo pipefail
+source "$(dirname "$0")/env.sh"
+cd "$ROOT"
+
+failed=()
+
+# check NAME COMMAND...
+check() {
+    say "$1"
+    "${@:2}" || failed+=("$1")
+}
+
+need_cargo
+ensure_tools
+check rustfmt cargo fmt --all --check
+check clippy cargo clippy --workspace --all-targets -- -D warnings
+check ruff-check "$TOOLS/ruff" check
+check ruff-format "$TOOLS/ruff" format --check
+check mypy "$TOOLS/mypy"
+check header scripts/header.sh --check
+
+((${#failed[@]} == 0)) || die "these checks failed: ${failed[*]}"
+say "All checks passed"

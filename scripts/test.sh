@@ -1,0 +1,75 @@
+#!/usr/bin/env bash
+# Runs the tests, and installs what they lack under target/.
+set -euo pipefail
+source "$(dirname "$0")/env.sh"
+cd "$ROOT"
+
+BUILD=$TARGET/cmake
+ran=()
+
+usage() {
+    cat <<'END'
+usage: scripts/test.sh [STAGE...]
+
+Runs the named stages, or all four, and stops at the first that fails.
+  rust      the Rust tests of the workspace
+  c         the CTest suite
+  valgrind  the C conformance suite under Valgrind
+  python    tests/python, once for each JAX version
+END
+}
+
+# Builds the C tests, then passes its arguments to ctest.
+run_ctest() {
+    need_cargo
+    ensure_tools
+    "$TOOLS/cmake" -S . -B "$BUILD" --log-level=WARNING
+    "$TOOLS/cmake" --build "$BUILD" --parallel "$(nproc)"
+    "$TOOLS/ctest" --test-dir "$BUILD" --parallel "$(nproc)" --output-on-failure \
+        --no-tests=error "$@"
+}
+
+stage_rust() {
+    need_cargo
+    cargo test --workspace
+    ran+=("Rust")
+}
+
+stage_c() {
+    run_ctest
+    ran+=("CTest")
+}
+
+stage_valgrind() {
+    ensure_valgrind
+    run_ctest --build-config Valgrind --label-regex valgrind
+    ran+=("Valgrind")
+}
+
+stage_python() {
+    local python versions
+    ensure_jax
+    build_release
+    for python in "${JAX_PYTHONS[@]}"; do
+        versions=$(describe_jax "$python")
+        say "$versions"
+        "$python" -m pytest -ra tests/python
+        ran+=("$versions")
+    done
+}
+
+(($#)) || set -- rust c valgrind python
+for stage in "$@"; do
+    if [[ $stage == -h || $stage == --help ]]; then
+        usage
+        exit
+    elif ! declare -F "stage_$stage" >/dev/null; then
+        usage >&2
+        die "there is no stage '$stage'"
+    fi
+done
+for stage in "$@"; do
+    say "Stage: $stage"
+    "stage_$stage"
+done
+printf '== Passed: %s\n' "${ran[@]}"
