@@ -1,5 +1,9 @@
 //! Copies, fills and scans of plain byte ranges.
 
+use super::kernels::ranges::{Fill, MIN_STREAMED, Scan, StreamCopy};
+use super::scalar::{self, Damage};
+use super::vector::{Isa, fence, prefetch};
+
 /// How a kernel writes its output.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stores {
@@ -11,42 +15,60 @@ pub enum Stores {
 
 impl Stores {
     /// The faster kind for an operation that writes this many bytes in all.
+    #[inline]
     pub fn for_size(total_bytes: usize) -> Stores {
         if total_bytes >= 8 << 20 { Stores::Streaming } else { Stores::Cached }
     }
-}
-
-/// Where a range differs from the byte that it should hold.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Damage {
-    /// The offset of the first wrong byte.
-    pub first: usize,
-    /// The offset of the last wrong byte.
-    pub last: usize,
-    /// The number of wrong bytes.
-    pub count: usize,
 }
 
 /// Copies `len` bytes.
 ///
 /// # Safety
 /// `src` is readable and `dst` is writable for `len` bytes, and they do not overlap.
-pub unsafe fn copy(src: *const u8, dst: *mut u8, len: usize, _stores: Stores) {
+#[inline]
+pub unsafe fn copy(src: *const u8, dst: *mut u8, len: usize, stores: Stores) {
     // SAFETY: the caller's promise.
-    unsafe { std::ptr::copy_nonoverlapping(src, dst, len) }
+    unsafe {
+        match stores {
+            Stores::Cached => dst.copy_from_nonoverlapping(src, len),
+            Stores::Streaming => copy_many(std::iter::once((src, dst, len)), stores),
+        }
+    }
 }
 
 /// Copies each `(source, destination, length)`. A range that overlaps itself acts as `memmove`.
 ///
 /// # Safety
 /// Each source is readable and each destination is writable for its length.
-pub unsafe fn copy_many(
+pub unsafe fn copy_many(ranges: impl Iterator<Item = (*const u8, *mut u8, usize)>, stores: Stores) {
+    // SAFETY: the caller's promise.
+    unsafe { copy_many_with(Isa::active(), ranges, stores) }
+}
+
+pub(super) unsafe fn copy_many_with(
+    isa: Option<Isa>,
     ranges: impl Iterator<Item = (*const u8, *mut u8, usize)>,
-    _stores: Stores,
+    stores: Stores,
 ) {
-    for (src, dst, len) in ranges {
-        // SAFETY: the caller's promise.
-        unsafe { std::ptr::copy(src, dst, len) }
+    let streamer = isa.filter(|_| stores == Stores::Streaming);
+    let mut ranges = ranges.peekable();
+    while let Some((src, dst, len)) = ranges.next() {
+        let next = ranges.peek().map_or(src.wrapping_add(len), |range| range.0);
+        // SAFETY: the caller's promise; only ranges that do not overlap are streamed.
+        unsafe {
+            match streamer {
+                Some(isa) if len >= MIN_STREAMED && src.addr().abs_diff(dst.addr()) >= len => {
+                    isa.run(StreamCopy { src, dst, len, next });
+                }
+                _ => {
+                    prefetch(next);
+                    dst.copy_from(src, len);
+                }
+            }
+        }
+    }
+    if streamer.is_some() {
+        fence();
     }
 }
 
@@ -54,20 +76,40 @@ pub unsafe fn copy_many(
 ///
 /// # Safety
 /// `dst` is writable for `len` bytes.
-pub unsafe fn fill(dst: *mut u8, len: usize, pattern: &[u8; 16], _stores: Stores) {
-    for i in 0..len {
-        // SAFETY: the caller's promise.
-        unsafe { dst.add(i).write(pattern[i % 16]) }
+pub unsafe fn fill(dst: *mut u8, len: usize, pattern: &[u8; 16], stores: Stores) {
+    // SAFETY: the caller's promise.
+    unsafe { fill_with(Isa::active(), dst, len, pattern, stores) }
+}
+
+pub(super) unsafe fn fill_with(
+    isa: Option<Isa>,
+    dst: *mut u8,
+    len: usize,
+    pattern: &[u8; 16],
+    stores: Stores,
+) {
+    let streaming = stores == Stores::Streaming;
+    // SAFETY: the caller's promise.
+    unsafe {
+        match isa {
+            Some(isa) => isa.run(Fill { dst, len, pattern, streaming }),
+            None => (0..len).for_each(|i| *dst.add(i) = pattern[i % 16]),
+        }
+    }
+    if streaming {
+        fence();
     }
 }
 
 /// Finds the bytes that differ from `expected`.
 pub fn scan(bytes: &[u8], expected: u8) -> Option<Damage> {
-    let first = bytes.iter().position(|&byte| byte != expected)?;
-    let last = bytes.iter().rposition(|&byte| byte != expected)?;
-    Some(Damage {
-        first,
-        last,
-        count: bytes[first..=last].iter().filter(|&&byte| byte != expected).count(),
-    })
+    scan_with(Isa::active(), bytes, expected)
+}
+
+pub(super) fn scan_with(isa: Option<Isa>, bytes: &[u8], expected: u8) -> Option<Damage> {
+    match isa {
+        // SAFETY: the kernel reads only the slice.
+        Some(isa) => unsafe { isa.run(Scan { bytes, expected }) },
+        None => scalar::scan(bytes, expected),
+    }
 }

@@ -1,14 +1,25 @@
 //! Vectorised copy, fill, scan, pack and relayout over plain memory.
 //!
 //! Nothing here starts a thread or takes a lock. Large work is cut into parts for the caller to spread.
+//!
+//! `vector` wraps each instruction set, `kernels` holds the inner loops, `plan` chooses among them and `tiles` runs
+//! them. `scalar` is the reference that they are tested against.
 
 mod block;
 mod bytes;
+mod dims;
+mod kernels;
 mod level;
+mod plan;
 mod relayout;
 mod scalar;
+#[cfg(test)]
+mod tests;
+mod tiles;
+mod vector;
 
 pub use block::{Axis, Block, Direction};
-pub use bytes::{Damage, Stores, copy, copy_many, fill, scan};
+pub use bytes::{Stores, copy, copy_many, fill, scan};
 pub use level::{SimdLevel, simd_level};
 pub use relayout::Relayout;
+pub use scalar::Damage;

@@ -2,43 +2,225 @@
 
 use super::block::{Block, Direction};
 use super::bytes::Stores;
+use super::dims::{Dim, PerDim, Region};
+use super::kernels::ahead::Ahead;
+use super::kernels::lines::LineWriter;
+use super::kernels::rows::{PACK_SCRATCH, RowOp, RowState};
+use super::plan::staged::{Element, Staged};
+use super::plan::tiling::{Runs, choose_extents, count_boxes, nth_box};
+use super::plan::walk::Walk;
 use super::scalar;
+use super::tiles::{Tiles, finish_rows, run_rows};
+use super::vector::{Isa, LINE, fence};
+
+/// Bytes in a part, give or take a half: small enough to share out work that fits the cache.
+const CACHED_PART: usize = 512 << 10;
+/// Likewise for work that does not, where the partial lines at a part's edges cost more.
+const STREAMED_PART: usize = 1400 << 10;
+/// A block of this many elements moves in less time than it takes to plan its tiles.
+const TINY_VOLUME: usize = 512;
+/// Dense rows of this many bytes are moved where they lie, even if that leaves a partial line at each end.
+const LONG_ROW: usize = 2048;
+/// Shorter runs between gaps have too many partial lines to gain from streaming.
+const MIN_STREAMED_RUN: usize = 1024;
 
 /// A plan that moves one [`Block`], cut into independent parts.
 #[derive(Clone, Debug)]
 pub struct Relayout {
     direction: Direction,
-    element_bits: usize,
-    block: Block,
+    element: Element,
+    region: Region,
+    route: Route,
+    /// The extents of a part.
+    part: PerDim<usize>,
+    parts: usize,
+    streaming: bool,
+}
+
+/// The way from the source to the destination.
+#[derive(Clone, Debug)]
+enum Route {
+    Scalar,
+    Direct(Isa, RowOp),
+    Staged(Isa, Box<(Staged, Walk)>),
 }
 
 impl Relayout {
     /// Plans the move of elements of 1, 2, 4, 8, 16, 32, 64 or 128 bits.
+    ///
+    /// # Panics
+    /// If the elements have another size.
     pub fn new(
         direction: Direction,
         element_bits: usize,
         block: &Block,
-        _stores: Stores,
+        stores: Stores,
     ) -> Relayout {
-        Relayout { direction, element_bits, block: block.clone() }
+        let part_bytes = if stores == Stores::Streaming { STREAMED_PART } else { CACHED_PART };
+        Relayout::with_isa(Isa::active(), direction, element_bits, block, stores, part_bytes)
+    }
+
+    pub(super) fn with_isa(
+        isa: Option<Isa>,
+        direction: Direction,
+        element_bits: usize,
+        block: &Block,
+        stores: Stores,
+        part_bytes: usize,
+    ) -> Relayout {
+        assert!(
+            element_bits.is_power_of_two() && element_bits <= 128,
+            "no element has {element_bits} bits"
+        );
+        let size = element_bits.div_ceil(8);
+        let element = match direction {
+            Direction::ToDevice => Element { size, src_bits: size * 8, dst_bits: element_bits },
+            Direction::ToHost => Element { size, src_bits: element_bits, dst_bits: size * 8 },
+        };
+        let empty = block.axes.iter().any(|axis| axis.len == 0);
+        let region =
+            if empty { Region::default() } else { Region::of_block(direction, size, block) };
+        let streaming = stores == Stores::Streaming
+            && dense_destination_bits(&region, element) >= MIN_STREAMED_RUN * 8;
+        let staged = isa.and_then(|isa| stages(isa, &region, element, streaming));
+        let unit = staged
+            .as_ref()
+            .map_or_else(|| PerDim::from_elem(1, region.dims.len()), |staged| staged.tile.clone());
+        // Each destination row of a part may end in partial lines, so those rows are the longer ones.
+        let part = choose_extents(&region, &unit, Runs { src: 1, dst: 4 }, part_bytes / size);
+        let route = match (isa, staged) {
+            (None, _) => Route::Scalar,
+            (Some(isa), None) => Route::Direct(isa, direct_op(&region, element, streaming)),
+            (Some(isa), Some(staged)) => {
+                let walk = Walk::new(&region, element, &staged, &part, streaming);
+                Route::Staged(isa, Box::new((staged, walk)))
+            }
+        };
+        let parts = if empty { 0 } else { count_boxes(&region.dims, &part) };
+        Relayout { direction, element, region, route, part, parts, streaming }
     }
 
     /// The number of parts, which may run on any threads in any order. An empty block has none.
     pub fn parts(&self) -> usize {
-        usize::from(self.block.axes.iter().all(|axis| axis.len > 0))
+        self.parts
     }
 
     /// Moves one part.
     ///
     /// # Safety
-    /// `part` is below [`parts`](Self::parts). Every element of the block lies in valid memory, counted from `host`
-    /// and from `device`, and the two sides do not overlap.
-    pub unsafe fn run_part(&self, _part: usize, host: *mut u8, device: *mut u8) {
-        let Block { axes, host_offset, device_offset } = &self.block;
-        let host = host.wrapping_offset(*host_offset);
-        // SAFETY: the caller's promise.
+    /// Every element of the block lies in valid memory, counted from `host` and from `device`, and the two sides do
+    /// not overlap. No part runs twice at once.
+    ///
+    /// # Panics
+    /// If `part` is not below [`parts`](Self::parts).
+    pub unsafe fn run_part(&self, part: usize, host: *mut u8, device: *mut u8) {
+        assert!(part < self.parts, "part {part} of a relayout that has {}", self.parts);
+        let (src, dst) =
+            if self.direction == Direction::ToDevice { (host, device) } else { (device, host) };
+        let part =
+            if self.parts == 1 { &self.region } else { &nth_box(&self.region, &self.part, part) };
+        // SAFETY: the part lies in the block, which the caller vouches for.
         unsafe {
-            scalar::relayout(self.direction, self.element_bits, axes, host, device, *device_offset)
+            // The scalar code needs no scratch, so it also serves when memory has run out.
+            if self.run_vectorised(part, src, dst).is_none() {
+                let bits = self.element.src_bits.min(self.element.dst_bits);
+                scalar::relayout(
+                    self.direction,
+                    bits,
+                    &part.dims,
+                    (src, part.src),
+                    (dst, part.dst),
+                );
+            }
         }
     }
+
+    /// Moves the part, or returns `None` with nothing written.
+    unsafe fn run_vectorised(&self, part: &Region, src: *const u8, dst: *mut u8) -> Option<()> {
+        let (isa, last_op, open_rows) = match &self.route {
+            Route::Scalar => return None,
+            Route::Direct(isa, op) => (*isa, *op, 1),
+            Route::Staged(isa, plan) => (*isa, plan.0.scatter, plan.1.open_rows),
+        };
+        let writes_lines =
+            self.streaming && matches!(last_op, RowOp::WriteLines(_) | RowOp::Pack(_));
+        let writer = if writes_lines { Some(LineWriter::new(open_rows)?) } else { None };
+        let mut packed = [0; PACK_SCRATCH];
+        let mut state = RowState { ahead: Ahead::IDLE, writer, packed: packed.as_mut_ptr() };
+        // SAFETY: the caller vouches for the block, and the state and the scratch are what the route needs.
+        unsafe {
+            if let Route::Staged(_, plan) = &self.route {
+                let (stages, walk) = &**plan;
+                let mut memory = zeroed(Tiles::scratch_bytes(stages) + LINE)?;
+                let scratch = memory.as_mut_ptr().add(memory.as_ptr().addr().wrapping_neg() % LINE);
+                Tiles { isa, element: self.element, stages, walk, part, src, dst, scratch }
+                    .run(&mut state);
+            } else {
+                run_rows(isa, last_op, part, src, dst, &mut state);
+            }
+            finish_rows(isa, &mut state);
+        }
+        if self.streaming {
+            fence();
+        }
+        Some(())
+    }
+}
+
+fn zeroed(len: usize) -> Option<Vec<u8>> {
+    let mut bytes = Vec::new();
+    bytes.try_reserve_exact(len).ok()?;
+    bytes.resize(len, 0);
+    Some(bytes)
+}
+
+/// The length of the destination's runs that have no gap.
+fn dense_destination_bits(region: &Region, element: Element) -> usize {
+    let mut span = element.size;
+    for dim in &region.dims {
+        if dim.dst != span as isize {
+            break;
+        }
+        span *= dim.len;
+    }
+    (span / element.size).saturating_mul(element.dst_bits)
+}
+
+/// What moves the rows of a region that needs no scratch.
+fn direct_op(
+    region: &Region,
+    Element { size, src_bits, dst_bits }: Element,
+    streaming: bool,
+) -> RowOp {
+    let long_and_dense = |row: &Dim| row.is_dense(size) && row.len * size >= LONG_ROW;
+    match (src_bits, dst_bits) {
+        (..8, _) => RowOp::Unpack(src_bits),
+        (_, ..8) => RowOp::Pack(dst_bits),
+        _ if streaming && region.dims.first().is_some_and(long_and_dense) => RowOp::Stream(size),
+        _ => RowOp::Move(size),
+    }
+}
+
+/// The stages through scratch, unless the region is better moved row by row where it lies.
+fn stages(isa: Isa, region: &Region, element: Element, streaming: bool) -> Option<Staged> {
+    let Element { size, src_bits, .. } = element;
+    let (row, direct) = (*region.dims.first()?, direct_op(region, element, streaming));
+    if region.volume() <= TINY_VOLUME && (direct == RowOp::Move(size) || row.is_dense(size)) {
+        return None;
+    }
+    let row_bytes = row.len * size;
+    let innermost_on_both = row.src == 0 || region.source_order()[0] == 0;
+    // Short rows are moved as the cells of a matrix.
+    let short = region.dims.len() > 1
+        && row_bytes < if row.is_dense(size) && src_bits >= 8 { 4 * LINE } else { LINE / 2 };
+    let shuffled = !innermost_on_both || short || src_bits < 8 && row.src < 0;
+    let (direct_is_best, scatter) = match direct {
+        RowOp::Pack(_) => {
+            (row.src == 1 && (row_bytes >= LONG_ROW || region.dims.len() == 1), direct)
+        }
+        _ if streaming => (direct == RowOp::Stream(size), RowOp::WriteLines(size)),
+        RowOp::Unpack(_) => (row.dst == 1, RowOp::Move(size)),
+        _ => (true, direct),
+    };
+    (shuffled || !direct_is_best).then(|| Staged::new(isa, region, element, shuffled, scatter))
 }

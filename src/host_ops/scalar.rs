@@ -1,55 +1,80 @@
-//! The reference relayout, one element at a time.
+//! The reference that every vector level is tested against, one element at a time.
 
 use std::sync::atomic::{AtomicU8, Ordering};
 
-use super::block::{Axis, Direction};
+use super::block::Direction;
+use super::dims::Dim;
 
-/// Moves every element of the box whose first element is at `host`, and at element `index` of `device`.
+/// Where a range differs from the byte that it should hold.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Damage {
+    /// The offset of the first wrong byte.
+    pub first: usize,
+    /// The offset of the last wrong byte.
+    pub last: usize,
+    /// The number of wrong bytes.
+    pub count: usize,
+}
+
+/// Finds the bytes that differ from `expected`.
+pub fn scan(bytes: &[u8], expected: u8) -> Option<Damage> {
+    let first = bytes.iter().position(|&byte| byte != expected)?;
+    let last = bytes.iter().rposition(|&byte| byte != expected)?;
+    Some(Damage { first, last, count: count_wrong(bytes, expected) })
+}
+
+/// Counts the bytes that differ from `expected`.
+#[inline]
+pub fn count_wrong(bytes: &[u8], expected: u8) -> usize {
+    // Sums that fit in a byte vectorise well.
+    let count = |chunk: &[u8]| chunk.iter().map(|&byte| u8::from(byte != expected)).sum::<u8>();
+    bytes.chunks(128).map(|chunk| usize::from(count(chunk))).sum()
+}
+
+/// Sets the bits of `*byte` under `mask` to those of `value`, atomically.
+#[inline]
+pub unsafe fn merge_bits(byte: *mut u8, value: u8, mask: u8) {
+    // SAFETY: the caller vouches for the byte, and all who share it update it here.
+    let byte = unsafe { AtomicU8::from_ptr(byte) };
+    // Nobody else changes our bits, so flipping the ones that differ needs no retry.
+    byte.fetch_xor((byte.load(Ordering::Relaxed) ^ value) & mask, Ordering::Relaxed);
+}
+
+/// Writes element `index` of a packed array.
+#[inline]
+pub unsafe fn write_packed(array: *mut u8, index: usize, bits: usize, value: u8) {
+    let shift = index % (8 / bits) * bits;
+    // SAFETY: the caller vouches for the element.
+    unsafe { merge_bits(array.add(index / (8 / bits)), value << shift, ((1 << bits) - 1) << shift) }
+}
+
+/// Reads element `index` of a packed array.
+#[inline]
+pub unsafe fn read_packed(array: *const u8, index: usize, bits: usize) -> u8 {
+    // SAFETY: the caller vouches for the element.
+    unsafe { *array.add(index / (8 / bits)) >> (index % (8 / bits) * bits) & ((1 << bits) - 1) }
+}
+
+/// Moves the box `dims`, innermost first, from offset `from` of `src` to offset `to` of `dst`.
 ///
 /// # Safety
 /// Every element of the box lies in valid memory on both sides.
 pub unsafe fn relayout(
     direction: Direction,
     bits: usize,
-    axes: &[Axis],
-    host: *mut u8,
-    device: *mut u8,
-    index: usize,
+    dims: &[Dim],
+    (src, from): (*const u8, isize),
+    (dst, to): (*mut u8, isize),
 ) {
     // SAFETY: every position visited is an element of the box.
     unsafe {
-        let Some((axis, inner)) = axes.split_first() else {
-            return element(direction, bits, host, device, index);
-        };
-        for i in 0..axis.len {
-            let host = host.offset(i as isize * axis.host_stride);
-            relayout(direction, bits, inner, host, device, index + i * axis.device_stride);
-        }
-    }
-}
-
-unsafe fn element(direction: Direction, bits: usize, host: *mut u8, device: *mut u8, index: usize) {
-    // SAFETY: the element is valid on both sides, and other writers of a shared byte are atomic too.
-    unsafe {
-        if bits >= 8 {
-            let device = device.add(index * (bits / 8));
-            return match direction {
-                Direction::ToDevice => device.copy_from_nonoverlapping(host, bits / 8),
-                Direction::ToHost => host.copy_from_nonoverlapping(device, bits / 8),
-            };
-        }
-        let (byte, shift, mask) =
-            (device.add(index / (8 / bits)), index % (8 / bits) * bits, (1u8 << bits) - 1);
-        match direction {
-            Direction::ToDevice => {
-                let merge = |old| Some(old & !(mask << shift) | (*host & mask) << shift);
-                _ = AtomicU8::from_ptr(byte).fetch_update(
-                    Ordering::Relaxed,
-                    Ordering::Relaxed,
-                    merge,
-                );
-            }
-            Direction::ToHost => *host = *byte >> shift & mask,
+        match (dims.split_last(), direction) {
+            (Some((dim, inner)), _) => (0..dim.len as isize).for_each(|i| {
+                relayout(direction, bits, inner, (src, from + i * dim.src), (dst, to + i * dim.dst))
+            }),
+            _ if bits >= 8 => dst.offset(to).copy_from_nonoverlapping(src.offset(from), bits / 8),
+            (None, Direction::ToDevice) => write_packed(dst, to as usize, bits, *src.offset(from)),
+            (None, Direction::ToHost) => *dst.offset(to) = read_packed(src, from as usize, bits),
         }
     }
 }

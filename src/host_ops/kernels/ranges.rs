@@ -1,0 +1,182 @@
+//! Kernels over plain byte ranges.
+
+use crate::host_ops::scalar::{self, Damage};
+use crate::host_ops::vector::{Kernel, LANE, LINE, Vector, prefetch};
+
+/// Shorter ranges hold too few whole lines to gain from streaming.
+pub const MIN_STREAMED: usize = 4 * LINE;
+/// How far a sequential read is prefetched.
+pub const READ_AHEAD: usize = 2048;
+
+/// Copies `len` bytes, from `N` to `2 * N`, as two moves that may overlap.
+#[inline(always)]
+pub unsafe fn copy_ends<const N: usize>(src: *const u8, dst: *mut u8, len: usize) {
+    // SAFETY: both moves lie in the `len` bytes that the caller vouches for.
+    unsafe {
+        dst.copy_from_nonoverlapping(src, N);
+        dst.add(len - N).copy_from_nonoverlapping(src.add(len - N), N);
+    }
+}
+
+/// Copies a range that may be too short to repay a call to `memcpy`.
+#[inline(always)]
+pub unsafe fn copy_inline<V: Vector>(src: *const u8, dst: *mut u8, len: usize) {
+    // SAFETY: every move lies in the `len` bytes that the caller vouches for.
+    unsafe {
+        if len > 1024 {
+            dst.copy_from_nonoverlapping(src, len);
+        } else if len >= LINE {
+            let mut at = 0;
+            while at < len {
+                copy_line::<V>(src.add(at.min(len - LINE)), dst.add(at.min(len - LINE)));
+                at += LINE;
+            }
+        } else {
+            match len {
+                32.. => copy_ends::<32>(src, dst, len),
+                16.. => copy_ends::<16>(src, dst, len),
+                8.. => copy_ends::<8>(src, dst, len),
+                4.. => copy_ends::<4>(src, dst, len),
+                2.. => copy_ends::<2>(src, dst, len),
+                1 => *dst = *src,
+                0 => {}
+            }
+        }
+    }
+}
+
+/// Copies a line's worth of bytes.
+#[inline(always)]
+pub unsafe fn copy_line<V: Vector>(src: *const u8, dst: *mut u8) {
+    for i in 0..LINE / V::BYTES {
+        // SAFETY: the caller vouches for a line on each side.
+        unsafe { V::load(src.add(i * V::BYTES)).store(dst.add(i * V::BYTES)) }
+    }
+}
+
+/// Streams a line's worth of bytes to an aligned line.
+#[inline(always)]
+pub unsafe fn stream_line<V: Vector>(src: *const u8, dst: *mut u8) {
+    for i in 0..LINE / V::BYTES {
+        // SAFETY: the caller vouches for a line on each side, and for the alignment.
+        unsafe { V::load(src.add(i * V::BYTES)).stream(dst.add(i * V::BYTES)) }
+    }
+}
+
+/// Copies a range, streaming the whole lines. The caller fences.
+pub struct StreamCopy {
+    pub src: *const u8,
+    pub dst: *mut u8,
+    pub len: usize,
+    /// Where reading will go on after this range. Any address will do.
+    pub next: *const u8,
+}
+
+impl Kernel for StreamCopy {
+    type Output = ();
+
+    #[inline(always)]
+    unsafe fn run<V: Vector>(self) {
+        let StreamCopy { src, dst, len, next } = self;
+        let head = (dst.addr().wrapping_neg() % LINE).min(len);
+        let end = len - (len - head) % LINE;
+        let distance = READ_AHEAD.min(len);
+        // The partial lines are written last, by when they have arrived.
+        if head != 0 {
+            prefetch(dst);
+        }
+        if end != len {
+            prefetch(dst.wrapping_add(end));
+        }
+        // SAFETY: the head, the aligned lines and the tail make up the range.
+        unsafe {
+            let mut at = head;
+            while at < end {
+                let soon = at + distance;
+                prefetch(if soon < len { src.add(soon) } else { next.wrapping_add(soon - len) });
+                stream_line::<V>(src.add(at), dst.add(at));
+                at += LINE;
+            }
+            copy_inline::<V>(src, dst, head);
+            copy_inline::<V>(src.add(end), dst.add(end), len - end);
+        }
+    }
+}
+
+/// Repeats a pattern over a range. The caller fences.
+pub struct Fill<'a> {
+    pub dst: *mut u8,
+    pub len: usize,
+    pub pattern: &'a [u8; LANE],
+    pub streaming: bool,
+}
+
+impl Kernel for Fill<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    unsafe fn run<V: Vector>(self) {
+        let Fill { dst, len, pattern, streaming } = self;
+        let repeated = [*pattern; LINE / LANE + 1];
+        let repeated = repeated.as_flattened().as_ptr();
+        let head = (dst.addr().wrapping_neg() % LINE).min(len);
+        let end = len - (len - head) % LINE;
+        // SAFETY: the head, the aligned lines and the tail make up the range; `repeated` holds a line at any phase.
+        unsafe {
+            let shifted = repeated.add(head % LANE);
+            let vector = V::load(shifted);
+            copy_inline::<V>(repeated, dst, head);
+            for line in (head..end).step_by(LINE) {
+                for i in 0..LINE / V::BYTES {
+                    let dst = dst.add(line + i * V::BYTES);
+                    if streaming { vector.stream(dst) } else { vector.store(dst) }
+                }
+            }
+            copy_inline::<V>(shifted, dst.add(end), len - end);
+        }
+    }
+}
+
+/// Finds the bytes that differ from `expected`.
+pub struct Scan<'a> {
+    pub bytes: &'a [u8],
+    pub expected: u8,
+}
+
+impl Kernel for Scan<'_> {
+    type Output = Option<Damage>;
+
+    #[inline(always)]
+    unsafe fn run<V: Vector>(self) -> Option<Damage> {
+        const CHUNK: usize = 4 * LINE;
+        let Scan { bytes, expected } = self;
+        let head = (bytes.as_ptr().addr().wrapping_neg() % LINE).min(bytes.len());
+        let (chunks, tail) = bytes[head..].as_chunks::<CHUNK>();
+        // From the start of the first piece with damage to the end of the last.
+        let (mut start, mut end, mut count) = (bytes.len(), 0, 0);
+        let mut note = |at: usize, len: usize, wrong: usize| {
+            if wrong != 0 {
+                (start, end, count) = (start.min(at), at + len, count + wrong);
+            }
+        };
+        note(0, head, scalar::count_wrong(&bytes[..head], expected));
+        for (index, chunk) in chunks.iter().enumerate() {
+            // SAFETY: the loads cover the chunk exactly.
+            let clean = unsafe {
+                let mut difference = V::splat(0);
+                for i in 0..CHUNK / V::BYTES {
+                    difference = difference
+                        .or(V::load(chunk.as_ptr().add(i * V::BYTES)).xor(V::splat(expected)));
+                }
+                difference.is_zero()
+            };
+            if !clean {
+                note(head + index * CHUNK, CHUNK, scalar::count_wrong(chunk, expected));
+            }
+        }
+        note(bytes.len() - tail.len(), tail.len(), scalar::count_wrong(tail, expected));
+        let first = start + bytes[start..].iter().position(|&byte| byte != expected)?;
+        let last = bytes[..end].iter().rposition(|&byte| byte != expected)?;
+        Some(Damage { first, last, count })
+    }
+}

@@ -1,0 +1,279 @@
+//! Kernels that move rows of elements without changing which axis is innermost.
+
+use super::ahead::Ahead;
+use super::lines::{LineWriter, copy_bits};
+use super::packing::{pack, unpack};
+use super::ranges::{StreamCopy, copy_inline};
+use crate::host_ops::dims::Dim;
+use crate::host_ops::scalar::{read_packed, write_packed};
+use crate::host_ops::vector::{Kernel, LANE, LINE, Vector};
+
+/// The packed bytes that are made at a time.
+const PACKED_CHUNK: usize = 512;
+/// The scratch that [`RowOp::Pack`] needs: a chunk, with a line to spare on both sides.
+pub const PACK_SCRATCH: usize = PACKED_CHUNK + 3 * LINE;
+
+/// What happens to each row.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RowOp {
+    /// Moves elements of this many bytes, with any strides.
+    Move(usize),
+    /// Streams long dense rows of elements of this many bytes.
+    Stream(usize),
+    /// Hands dense rows of elements of this many bytes from scratch to the line writer.
+    WriteLines(usize),
+    /// Packs dense host rows into elements of this many bits, through the line writer if there is one.
+    Pack(usize),
+    /// Unpacks elements of this many bits into dense host rows.
+    Unpack(usize),
+}
+
+/// What the row kernels of one part share.
+pub struct RowState<'a> {
+    pub ahead: Ahead<'a>,
+    pub writer: Option<LineWriter>,
+    /// [`PACK_SCRATCH`] bytes, where the plan packs.
+    pub packed: *mut u8,
+}
+
+/// `rows.len` rows of `row.len` elements. Offsets and strides count bytes, or elements on a packed side.
+pub struct Rows<'a, 'b> {
+    pub op: RowOp,
+    pub src: *const u8,
+    pub dst: *mut u8,
+    pub src_offset: isize,
+    pub dst_offset: isize,
+    pub row: Dim,
+    pub rows: Dim,
+    pub state: &'a mut RowState<'b>,
+}
+
+impl Kernel for Rows<'_, '_> {
+    type Output = ();
+
+    #[inline(always)]
+    unsafe fn run<V: Vector>(self) {
+        // SAFETY: the caller vouches for the rows.
+        unsafe {
+            match self.op {
+                RowOp::Move(size) if self.row.is_dense(size) => self.copy::<V>(size),
+                RowOp::Move(1) => self.strided::<V, 1>(),
+                RowOp::Move(2) => self.strided::<V, 2>(),
+                RowOp::Move(4) => self.strided::<V, 4>(),
+                RowOp::Move(8) => self.strided::<V, 8>(),
+                RowOp::Move(_) => self.strided::<V, 16>(),
+                RowOp::Stream(size) => self.stream::<V>(size),
+                RowOp::WriteLines(size) => self.write_lines::<V>(size),
+                RowOp::Pack(1) => self.pack::<V, 1>(),
+                RowOp::Pack(2) => self.pack::<V, 2>(),
+                RowOp::Pack(_) => self.pack::<V, 4>(),
+                RowOp::Unpack(1) => self.unpack::<V, 1>(),
+                RowOp::Unpack(2) => self.unpack::<V, 2>(),
+                RowOp::Unpack(_) => self.unpack::<V, 4>(),
+            }
+        }
+    }
+}
+
+impl Rows<'_, '_> {
+    /// The source and destination offset of each row.
+    #[inline(always)]
+    fn offsets(&self) -> impl Iterator<Item = (isize, isize)> + use<> {
+        let (src, dst, rows) = (self.src_offset, self.dst_offset, self.rows);
+        (0..rows.len as isize).map(move |i| (src + i * rows.src, dst + i * rows.dst))
+    }
+
+    /// The source and destination of each row, where neither side is packed.
+    #[inline(always)]
+    fn pointers(&self) -> impl Iterator<Item = (*const u8, *mut u8)> + use<> {
+        let (src, dst) = (self.src, self.dst);
+        self.offsets().map(move |(from, to)| (src.wrapping_offset(from), dst.wrapping_offset(to)))
+    }
+
+    #[inline(always)]
+    unsafe fn copy<V: Vector>(self, size: usize) {
+        let (len, mut ahead) = (self.row.len * size, self.state.ahead);
+        for (src, dst) in self.pointers() {
+            ahead.advance(len);
+            // SAFETY: the row is dense and valid on both sides.
+            unsafe { copy_inline::<V>(src, dst, len) }
+        }
+        self.state.ahead = ahead;
+    }
+
+    #[inline(always)]
+    unsafe fn stream<V: Vector>(self, size: usize) {
+        let len = self.row.len * size;
+        for (src, dst) in self.pointers() {
+            // SAFETY: the row is dense and valid on both sides.
+            unsafe {
+                StreamCopy { src, dst, len, next: src.wrapping_offset(self.rows.src) }.run::<V>()
+            }
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn write_lines<V: Vector>(self, size: usize) {
+        const CHUNK: usize = 8 * LINE;
+        let (len, pointers, mut ahead) = (self.row.len * size, self.pointers(), self.state.ahead);
+        let writer = self.state.writer.as_mut().expect("a plan that writes lines has a writer");
+        for (src, dst) in pointers {
+            let mut at = 0;
+            while at < len {
+                // Chunks pace the prefetches, and end on a line.
+                let chunk = (CHUNK - (dst.addr() + at) % LINE).min(len - at);
+                ahead.advance(chunk);
+                // SAFETY: the row is valid, and scratch has a line to spare on both sides.
+                unsafe { writer.write::<V>(src.add(at), dst.add(at), 0..chunk * 8) };
+                at += chunk;
+            }
+            writer.next_row();
+        }
+        self.state.ahead = ahead;
+    }
+
+    #[inline(always)]
+    unsafe fn strided<V: Vector, const E: usize>(self) {
+        let Dim { len, src: src_step, dst: dst_step } = self.row;
+        let dense = dst_step == E as isize && len * E >= V::BYTES;
+        for (src, dst) in self.pointers() {
+            self.state.ahead.advance(len * E);
+            // SAFETY: the row is valid on both sides.
+            unsafe {
+                if dense && src_step == -(E as isize) {
+                    reverse::<V, E>(src, dst, len * E);
+                } else if dense && src_step == 0 {
+                    broadcast::<V, E>(src, dst, len * E);
+                } else if dense && src_step == 2 * E as isize && E < LANE && len * E > V::BYTES {
+                    every_other::<V, E>(src, dst, len * E);
+                } else {
+                    for i in 0..len as isize {
+                        dst.offset(i * dst_step)
+                            .copy_from_nonoverlapping(src.offset(i * src_step), E);
+                    }
+                }
+            }
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn pack<V: Vector, const BITS: usize>(self) {
+        let (per_byte, len, step) = (8 / BITS, self.row.len, self.row.dst as usize);
+        for (from, to) in self.offsets() {
+            // SAFETY: the row is valid on both sides, and a chunk fits the scratch with a line to spare.
+            unsafe {
+                let (src, packed) = (self.src.offset(from), self.state.packed.add(LINE));
+                if step != 1 {
+                    (0..len).for_each(|i| {
+                        write_packed(self.dst, to as usize + i * step, BITS, *src.add(i))
+                    });
+                    continue;
+                }
+                let mut at = 0;
+                while at < len {
+                    let (dst, skip) = (
+                        self.dst.add((to as usize + at) / per_byte),
+                        (to as usize + at) % per_byte,
+                    );
+                    let count =
+                        ((PACKED_CHUNK - dst.addr() % LINE) * per_byte - skip).min(len - at);
+                    let bits = skip * BITS..(skip + count) * BITS;
+                    self.state.ahead.advance(count);
+                    pack::<V, BITS>(src.add(at), packed, skip, count);
+                    match &mut self.state.writer {
+                        Some(writer) => writer.write::<V>(packed, dst, bits),
+                        None => copy_bits(packed, dst, bits),
+                    }
+                    at += count;
+                }
+            }
+            if let Some(writer) = &mut self.state.writer {
+                writer.next_row();
+            }
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn unpack<V: Vector, const BITS: usize>(self) {
+        let (per_byte, len, step) = (8 / BITS, self.row.len, self.row.src);
+        for (from, to) in self.offsets() {
+            self.state.ahead.advance(len);
+            // SAFETY: the row is valid on both sides.
+            unsafe {
+                let dst = self.dst.offset(to);
+                if step == 1 {
+                    unpack::<V, BITS>(
+                        self.src.add(from as usize / per_byte),
+                        dst,
+                        from as usize % per_byte,
+                        len,
+                    );
+                } else {
+                    (0..len).for_each(|i| {
+                        *dst.add(i) =
+                            read_packed(self.src, (from + i as isize * step) as usize, BITS)
+                    });
+                }
+            }
+        }
+    }
+}
+
+/// Fills `bytes` of `dst`, at least a vector, with the elements from `src` downwards.
+#[inline(always)]
+unsafe fn reverse<V: Vector, const E: usize>(src: *const u8, dst: *mut u8, bytes: usize) {
+    for at in (0..bytes).step_by(V::BYTES) {
+        let at = at.min(bytes - V::BYTES);
+        // SAFETY: the vector lies in the row on both sides.
+        unsafe {
+            let lanes = V::load_lanes(src.sub(at + LANE - E), -(LANE as isize));
+            if E < LANE { lanes.reverse::<E>() } else { lanes }.store(dst.add(at));
+        }
+    }
+}
+
+/// Fills `bytes` of `dst`, at least a vector, with the element at `src`.
+#[inline(always)]
+unsafe fn broadcast<V: Vector, const E: usize>(src: *const u8, dst: *mut u8, bytes: usize) {
+    // SAFETY: the lane holds `LANE / E` elements, and every vector lies in the row.
+    unsafe {
+        let mut lane = [0u8; LANE];
+        lane.as_chunks_mut::<E>().0.fill(src.cast::<[u8; E]>().read());
+        let vector = V::load_lanes(lane.as_ptr(), 0);
+        for at in (0..bytes).step_by(V::BYTES) {
+            vector.store(dst.add(at.min(bytes - V::BYTES)));
+        }
+    }
+}
+
+/// Fills `bytes` of `dst`, more than a vector, with every other element of `src`.
+#[inline(always)]
+unsafe fn every_other<V: Vector, const E: usize>(src: *const u8, dst: *mut u8, bytes: usize) {
+    // The last element moves alone: a vector would read the gap after it, which may not exist.
+    let body = bytes - E;
+    // SAFETY: every load lies between the row's first and last element.
+    unsafe {
+        for at in (0..body).step_by(V::BYTES) {
+            let at = at.min(body - V::BYTES);
+            let (src, step) = (src.add(2 * at), 2 * LANE as isize);
+            V::load_lanes(src, step)
+                .unzip::<E>(V::load_lanes(src.add(LANE), step))
+                .0
+                .store(dst.add(at));
+        }
+        dst.add(body).copy_from_nonoverlapping(src.add(2 * body), E);
+    }
+}
+
+/// Writes out all that a line writer holds.
+pub struct FinishLines<'a>(pub &'a mut LineWriter);
+
+impl Kernel for FinishLines<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    unsafe fn run<V: Vector>(self) {
+        // SAFETY: the caller vouches for the destinations that the writer was given.
+        unsafe { self.0.finish::<V>() }
+    }
+}

@@ -1,0 +1,142 @@
+//! Plans a relayout that passes through scratch, one cache-sized tile at a time.
+//!
+//! A tile goes through up to three stages: it is *gathered* into dense bytes, *shuffled* into the order of the
+//! destination, and *scattered* there. Only the first read and the last write touch memory.
+
+use super::matrices;
+use super::tiling::{Runs, choose_extents};
+use crate::host_ops::dims::{Dim, PerDim, Region};
+use crate::host_ops::kernels::rows::RowOp;
+use crate::host_ops::kernels::shuffle::Matrices;
+use crate::host_ops::vector::{Isa, LANE, LINE};
+
+/// Bytes in a tile that stays in the first-level cache.
+const SMALL_TILE: usize = 16 << 10;
+/// Bytes in a tile that spills to the second level, in return for longer runs in memory on both sides.
+const LARGE_TILE: usize = 48 << 10;
+/// From this size, a region's time goes to memory rather than to the caches.
+const MIN_UNCACHED: usize = 2 << 20;
+
+/// How elements are stored on each side.
+#[derive(Clone, Copy, Debug)]
+pub struct Element {
+    /// Bytes on the host, and in scratch.
+    pub size: usize,
+    pub src_bits: usize,
+    pub dst_bits: usize,
+}
+
+/// Where a tile lies in scratch.
+#[derive(Clone, Debug, Default)]
+pub struct Layout {
+    pub strides: PerDim<isize>,
+    /// The offset of the first element, which is not zero if a stride is negative.
+    pub origin: isize,
+    pub bytes: usize,
+}
+
+/// The first stage, for a source that cannot be shuffled where it lies or needs no shuffle.
+#[derive(Clone, Debug)]
+pub struct Gather {
+    pub op: RowOp,
+    /// A whole tile, from its first element to scratch.
+    pub region: Region,
+}
+
+/// The stages that every tile goes through.
+#[derive(Clone, Debug)]
+pub struct Staged {
+    /// The extents of a tile. One at an edge is moved inwards to keep them, and only its new elements are scattered.
+    pub tile: PerDim<usize>,
+    pub gather: Option<Gather>,
+    /// Bytes between the gather and the shuffle.
+    pub gathered_bytes: usize,
+    pub shuffle: Option<(Isa, Matrices)>,
+    /// The tile as the scatter finds it.
+    pub ready: Layout,
+    pub scatter: RowOp,
+}
+
+impl Staged {
+    /// Plans the stages. `shuffled` says whether the innermost dimension has to change.
+    pub fn new(
+        isa: Isa,
+        region: &Region,
+        element: Element,
+        shuffled: bool,
+        scatter: RowOp,
+    ) -> Staged {
+        // A packed side needs more elements to fill a line.
+        let runs = Runs {
+            src: (16 / element.src_bits).clamp(2, 4),
+            dst: (16 / element.dst_bits).clamp(2, 8),
+        };
+        let from_memory = region.volume() * element.size >= MIN_UNCACHED;
+        let volume = if shuffled && from_memory { LARGE_TILE } else { SMALL_TILE } / element.size;
+        let tile = choose_extents(region, &PerDim::from_elem(1, region.dims.len()), runs, volume);
+        let source_order = region.source_order();
+        let sources: PerDim<isize> = region.dims.iter().map(|dim| dim.src).collect();
+        let between = |from: &[isize], src: isize, to: &Layout| {
+            let dims =
+                (0..tile.len()).map(|i| Dim { len: tile[i], src: from[i], dst: to.strides[i] });
+            Region { dims: dims.filter(|dim| dim.len > 1).collect(), src, dst: to.origin }
+        };
+        let op = if element.src_bits < 8 {
+            RowOp::Unpack(element.src_bits)
+        } else {
+            RowOp::Move(element.size)
+        };
+        let gather_to = |layout: &Layout| Gather {
+            op,
+            region: between(&sources, 0, layout).in_destination_order(),
+        };
+
+        let ready = destination_layout(region, &tile, element.size);
+        let innermost = region.dims[source_order[0]];
+        let stepped = innermost.src.unsigned_abs() > element.size
+            && tile[source_order[0]] * element.size >= LINE / 2;
+        let (gather, gathered_bytes, shuffle) = if !shuffled {
+            (Some(gather_to(&ready)), 0, None)
+        } else if element.src_bits < 8 || stepped && element.size < LANE {
+            let gathered = source_layout(region, &tile, &source_order, element.size);
+            let shuffle = matrices::plan(
+                isa,
+                between(&gathered.strides, gathered.origin, &ready),
+                element.size,
+            );
+            (Some(gather_to(&gathered)), gathered.bytes, Some(shuffle))
+        } else {
+            (None, 0, Some(matrices::plan(isa, between(&sources, 0, &ready), element.size)))
+        };
+        Staged { tile, gather, gathered_bytes, shuffle, ready, scatter }
+    }
+}
+
+/// A tile in the order of the destination. Pitches that would crowd its rows into a few cache sets get a spare line.
+fn destination_layout(region: &Region, tile: &[usize], size: usize) -> Layout {
+    let mut layout = Layout { bytes: size, ..Layout::default() };
+    for i in 0..tile.len() {
+        let after_cut = i > 0 && tile[i - 1] < region.dims[i - 1].len;
+        let crowded = if after_cut { 4 * LINE } else { 8 * LINE };
+        if tile[i] > 4 && layout.bytes.is_multiple_of(crowded) {
+            layout.bytes += LINE;
+        }
+        layout.strides.push(layout.bytes as isize);
+        layout.bytes *= tile[i];
+    }
+    layout
+}
+
+/// A dense tile in the order and the directions of the source, so that the gather reads forwards.
+fn source_layout(region: &Region, tile: &[usize], order: &[usize], size: usize) -> Layout {
+    let mut layout = Layout { strides: PerDim::from_elem(0, tile.len()), origin: 0, bytes: size };
+    for &i in order {
+        layout.strides[i] = layout.bytes as isize;
+        if region.dims[i].src < 0 {
+            layout.origin += (tile[i] as isize - 1) * layout.strides[i];
+            layout.strides[i] = -layout.strides[i];
+        }
+        layout.bytes *= tile[i];
+    }
+    layout
+}

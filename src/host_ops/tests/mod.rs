@@ -1,0 +1,61 @@
+//! Every instruction set, and a 64-byte model of one, against the scalar level and naive code.
+
+mod bytes;
+mod relayout;
+
+use super::Stores;
+
+const BOTH_STORES: [Stores; 2] = [Stores::Cached, Stores::Streaming];
+
+/// A copy of some bytes that starts or ends at an unmapped page, so that a stray access crashes the test.
+struct Fenced {
+    mapping: *mut u8,
+    mapped: usize,
+    start: *mut u8,
+    len: usize,
+}
+
+impl Fenced {
+    /// A multiple of every page size.
+    const PAGE: usize = 64 << 10;
+
+    fn new(bytes: &[u8], at_end: bool) -> Fenced {
+        let usable = bytes.len().next_multiple_of(Fenced::PAGE);
+        let mapped = usable + 2 * Fenced::PAGE;
+        // SAFETY: the mapping is new, and the bytes go to the part of it that was opened.
+        unsafe {
+            let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
+            let mapping = libc::mmap(std::ptr::null_mut(), mapped, libc::PROT_NONE, flags, -1, 0);
+            assert_ne!(mapping, libc::MAP_FAILED);
+            let open = mapping.add(Fenced::PAGE);
+            assert_eq!(libc::mprotect(open, usable, libc::PROT_READ | libc::PROT_WRITE), 0);
+            let start = open.cast::<u8>().add(if at_end { usable - bytes.len() } else { 0 });
+            start.copy_from(bytes.as_ptr(), bytes.len());
+            Fenced { mapping: mapping.cast(), mapped, start, len: bytes.len() }
+        }
+    }
+
+    fn bytes(&self) -> &[u8] {
+        // SAFETY: the range is mapped, and kernels have returned before it is read.
+        unsafe { std::slice::from_raw_parts(self.start, self.len) }
+    }
+}
+
+impl Drop for Fenced {
+    fn drop(&mut self) {
+        // SAFETY: the mapping is ours.
+        unsafe { libc::munmap(self.mapping.cast(), self.mapped) };
+    }
+}
+
+fn random_bytes(rng: &mut fastrand::Rng, len: usize) -> Vec<u8> {
+    let mut bytes = vec![0; len];
+    rng.fill(&mut bytes);
+    bytes
+}
+
+/// The index of the first difference, which says more than two long lists would.
+fn first_difference(found: &[u8], expected: &[u8]) -> Option<usize> {
+    assert_eq!(found.len(), expected.len());
+    if found == expected { None } else { found.iter().zip(expected).position(|(a, b)| a != b) }
+}

@@ -1,0 +1,185 @@
+//! Relayouts of seeded random blocks, with every byte round and between the elements checked.
+
+use fastrand::Rng;
+
+use super::{BOTH_STORES, Fenced, first_difference, random_bytes};
+use crate::host_ops::vector::Isa;
+use crate::host_ops::{Axis, Block, Direction, Relayout};
+
+const ELEMENT_BITS: [usize; 8] = [1, 2, 4, 8, 16, 32, 64, 128];
+
+struct Case {
+    direction: Direction,
+    bits: usize,
+    block: Block,
+    host_len: usize,
+    device_len: usize,
+}
+
+impl Case {
+    /// Lays out the axes with both innermost-first orders given. `odd` adds gaps, steps, reversals and broadcasts.
+    fn new(
+        rng: &mut Rng,
+        direction: Direction,
+        bits: usize,
+        lens: &[usize],
+        host_order: &[usize],
+        odd: bool,
+    ) -> Case {
+        let size = bits.div_ceil(8);
+        let chance = |rng: &mut Rng, one_in: usize| odd && rng.usize(..one_in) == 0;
+        // The source has no margin, so that a read past its last element meets the unmapped page.
+        let (host_margin, device_margin) =
+            if direction == Direction::ToDevice { (0, 128) } else { (128, 0) };
+        let device_offset = device_margin + rng.usize(..8);
+        let (mut axes, mut span) = (Vec::new(), 1);
+        for &len in lens {
+            let device_stride =
+                if chance(rng, 8) { span + rng.usize(1..40) % (span + 2) } else { span };
+            axes.push(Axis { len, host_stride: 0, device_stride });
+            span += (len - 1) * device_stride;
+        }
+        let device_len = ((device_offset + span) * bits).div_ceil(8) + device_margin;
+        let (mut span, mut host_offset) = (size, host_margin + host_margin.min(rng.usize(..64)));
+        let before = host_offset;
+        for &i in host_order {
+            if direction == Direction::ToDevice && chance(rng, 10) {
+                continue;
+            }
+            let stride = if chance(rng, 8) {
+                2 * span
+            } else {
+                span + if chance(rng, 8) { rng.usize(1..8) } else { 0 }
+            };
+            let reversed = chance(rng, 5);
+            axes[i].host_stride = if reversed { -(stride as isize) } else { stride as isize };
+            host_offset += if reversed { (lens[i] - 1) * stride } else { 0 };
+            span += (lens[i] - 1) * stride;
+        }
+        rng.shuffle(&mut axes);
+        let block = Block { axes: axes.into(), host_offset: host_offset as isize, device_offset };
+        Case { direction, bits, block, host_len: before + span + host_margin, device_len }
+    }
+
+    /// Moves one bit at a time, sharing no code with the library.
+    fn naive(&self, src: &[u8], dst: &mut [u8]) {
+        let count: usize = self.block.axes.iter().map(|axis| axis.len).product();
+        for mut rest in 0..count {
+            let (mut host, mut device) = (self.block.host_offset, self.block.device_offset);
+            for axis in &self.block.axes {
+                host += (rest % axis.len) as isize * axis.host_stride;
+                device += rest % axis.len * axis.device_stride;
+                rest /= axis.len;
+            }
+            let (mut from, mut to) = (host as usize * 8, device * self.bits);
+            if self.direction == Direction::ToHost {
+                (from, to) = (to, from);
+                dst[to / 8] = 0;
+            }
+            for bit in 0..self.bits {
+                let (from, to) = (from + bit, to + bit);
+                dst[to / 8] =
+                    dst[to / 8] & !(1 << (to % 8)) | (src[from / 8] >> (from % 8) & 1) << (to % 8);
+            }
+        }
+    }
+
+    fn check(&self, rng: &mut Rng) {
+        let Case { direction, bits, ref block, host_len, device_len } = *self;
+        let to_device = direction == Direction::ToDevice;
+        let (src_len, dst_len) =
+            if to_device { (host_len, device_len) } else { (device_len, host_len) };
+        let (src, before) = (random_bytes(rng, src_len), random_bytes(rng, dst_len));
+        let mut expected = before.clone();
+        self.naive(&src, &mut expected);
+        let sources = [Fenced::new(&src, false), Fenced::new(&src, true)];
+        for (isa, stores) in
+            Isa::all().into_iter().flat_map(|isa| BOTH_STORES.map(|stores| (isa, stores)))
+        {
+            let (src, mut dst) = (sources[rng.usize(..2)].start, before.clone());
+            let (host, device) =
+                if to_device { (src, dst.as_mut_ptr()) } else { (dst.as_mut_ptr(), src) };
+            // Small parts put part boundaries inside blocks that are quick to check.
+            let plan =
+                Relayout::with_isa(isa, direction, bits, block, stores, 1 << rng.usize(12..21));
+            let mut parts: Vec<usize> = (0..plan.parts()).collect();
+            rng.shuffle(&mut parts);
+            // SAFETY: the buffers were sized for the block.
+            parts.into_iter().for_each(|part| unsafe { plan.run_part(part, host, device) });
+            let difference = first_difference(&dst, &expected);
+            assert_eq!(
+                difference, None,
+                "{direction:?}, {bits} bits, {isa:?}, {stores:?}, {block:?}"
+            );
+        }
+    }
+}
+
+/// Lengths with about this product: a mix of tiny ones, powers of two and anything else.
+fn random_lens(rng: &mut Rng, rank: usize, mut volume: usize) -> Vec<usize> {
+    let mut lens = Vec::new();
+    for left in (1..=rank).rev() {
+        let fair = (volume as f64).powf(1.0 / left as f64).ceil() as usize;
+        let len = match rng.usize(..4) {
+            0 if left > 1 => rng.usize(1..18),
+            1 => fair.next_power_of_two(),
+            _ => rng.usize(fair.div_ceil(2)..=fair + fair / 2),
+        };
+        lens.push(len);
+        volume = volume.div_ceil(len);
+    }
+    rng.shuffle(&mut lens);
+    lens
+}
+
+fn check_random(seed: u64, cases: usize, max_bytes: usize, odd: bool) {
+    let mut rng = Rng::with_seed(seed);
+    for _ in 0..cases {
+        let (bits, rank) = (ELEMENT_BITS[rng.usize(..8)], rng.usize(..7));
+        let volume = rng.usize(1..max_bytes / bits.div_ceil(8));
+        let lens = random_lens(&mut rng, rank, volume);
+        let mut order: Vec<usize> = (0..rank).collect();
+        let kept = rng.usize(..4).saturating_sub(2).min(rank);
+        rng.shuffle(&mut order[kept..]);
+        let direction = if rng.bool() { Direction::ToDevice } else { Direction::ToHost };
+        Case::new(&mut rng, direction, bits, &lens, &order, odd).check(&mut rng);
+    }
+}
+
+#[test]
+fn small_blocks_match_naive_code() {
+    check_random(1, 1500, 3000, true);
+}
+
+#[test]
+fn permutations_of_many_tiles_match_naive_code() {
+    check_random(2, 150, 150_000, false);
+}
+
+#[test]
+fn views_of_many_tiles_match_naive_code() {
+    check_random(3, 250, 100_000, true);
+}
+
+#[test]
+fn blocks_large_enough_to_prefetch_match_naive_code() {
+    check_random(4, 12, 1_500_000, true);
+}
+
+#[test]
+fn every_narrow_side_and_short_run_matches_naive_code() {
+    let mut rng = Rng::with_seed(5);
+    for bits in ELEMENT_BITS {
+        for direction in [Direction::ToDevice, Direction::ToHost] {
+            for narrow in 2..=17 {
+                let long = rng.usize(300..400);
+                Case::new(&mut rng, direction, bits, &[narrow, long], &[1, 0], false)
+                    .check(&mut rng);
+                Case::new(&mut rng, direction, bits, &[long, narrow], &[1, 0], false)
+                    .check(&mut rng);
+                Case::new(&mut rng, direction, bits, &[narrow, 19, 21], &[0, 2, 1], false)
+                    .check(&mut rng);
+            }
+        }
+    }
+}
