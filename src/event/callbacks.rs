@@ -1,0 +1,145 @@
+//! The threads that run users' callbacks, so that no callback can hold up a copy.
+//!
+//! One thread, the leader, runs callbacks in order while another stands by. The standby takes over
+//! at once if the leader waits on an event, and after [`STALL`] if it blocks on anything else.
+
+use std::cell::Cell;
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use super::continuations;
+use crate::error::{Result, catch_panic};
+use crate::os::fork::PerProcess;
+use crate::os::sync::{Condvar, Deadline, Mutex, MutexGuard};
+use crate::os::thread;
+
+const STALL: Duration = Duration::from_millis(5);
+/// Threads beyond these exit when they find nothing to do.
+const MAX_IDLE_THREADS: usize = 2;
+
+type Callback = Box<dyn FnOnce() + Send>;
+
+#[derive(Default)]
+struct Pool {
+    state: Mutex<State>,
+    changed: Condvar,
+}
+
+#[derive(Default)]
+struct State {
+    queue: VecDeque<Callback>,
+    /// Callbacks taken so far, which also numbers them.
+    taken: u64,
+    /// The number of the callback that the leader is running.
+    leader: Option<u64>,
+    threads: usize,
+    idle: usize,
+}
+
+static POOL: PerProcess<Pool> = PerProcess::new();
+
+thread_local! {
+    /// The number of the callback that this thread is running.
+    static RUNNING: Cell<Option<u64>> = const { Cell::new(None) };
+    static DOES_LIBRARY_WORK: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Makes sure that a callback thread exists, so that a later `post` cannot fail.
+pub fn start() -> Result {
+    let pool = POOL.get();
+    let mut state = pool.state.lock();
+    if state.threads == 0 { pool.add_thread(&mut state) } else { Ok(()) }
+}
+
+/// Queues `callback` for a callback thread. [`start`] must have succeeded.
+pub fn post(callback: impl FnOnce() + Send + 'static) {
+    let pool = POOL.get();
+    pool.state.lock().queue.push_back(Box::new(callback));
+    pool.changed.notify_one();
+}
+
+/// Runs a user's release function: here if this is the user's thread, else on a callback thread.
+pub fn release(function: impl FnOnce() + Send + 'static) {
+    let ours = DOES_LIBRARY_WORK.get() || continuations::are_running();
+    if ours && start().is_ok() { post(function) } else { function() }
+}
+
+/// Declares that user code must never run on this thread.
+pub fn forbid_on_this_thread() {
+    DOES_LIBRARY_WORK.set(true);
+}
+
+/// Hands the queue to another thread if this one is the leader.
+pub fn before_blocking() {
+    if let Some(number) = RUNNING.take() {
+        let pool = POOL.get();
+        pool.state.lock().leader.take_if(|leader| *leader == number);
+        pool.changed.notify_one();
+    }
+}
+
+impl Pool {
+    fn add_thread(&'static self, state: &mut State) -> Result {
+        thread::spawn("rawbuf-callback", move || self.serve())?;
+        state.threads += 1;
+        state.idle += 1;
+        Ok(())
+    }
+
+    fn serve(&'static self) {
+        let mut state = self.state.lock();
+        loop {
+            if state.queue.is_empty() {
+                if state.idle > MAX_IDLE_THREADS {
+                    state.idle -= 1;
+                    state.threads -= 1;
+                    return;
+                }
+                state = self.changed.wait(state, Deadline::NEVER);
+            } else if state.leader.is_some() {
+                state = self.stand_by(state);
+            } else {
+                state = self.lead(state);
+            }
+        }
+    }
+
+    /// Deposes the leader if it is still in the same callback after [`STALL`].
+    fn stand_by<'a>(&self, mut state: MutexGuard<'a, State>) -> MutexGuard<'a, State> {
+        let (leader, deadline) = (state.leader, Deadline::after(Some(STALL)));
+        while state.leader == leader && !deadline.has_passed() {
+            state = self.changed.wait(state, deadline);
+        }
+        if state.leader == leader {
+            state.leader = None;
+        }
+        state
+    }
+
+    fn lead(&'static self, mut state: MutexGuard<'static, State>) -> MutexGuard<'static, State> {
+        let Some(callback) = state.queue.pop_front() else { return state };
+        state.taken += 1;
+        let number = state.taken;
+        state.leader = Some(number);
+        state.idle -= 1;
+        if state.idle == 0 {
+            // Without a standby, callbacks still run, but one that blocks delays the rest.
+            let _ = self.add_thread(&mut state);
+        } else if !state.queue.is_empty() {
+            self.changed.notify_one();
+        }
+        drop(state);
+
+        RUNNING.set(Some(number));
+        let _ = catch_panic(|| {
+            callback();
+            Ok(())
+        });
+        RUNNING.set(None);
+
+        let mut state = self.state.lock();
+        state.leader.take_if(|leader| *leader == number);
+        state.idle += 1;
+        state
+    }
+}

@@ -1,0 +1,42 @@
+//! Runs what follows an event without growing the stack.
+//!
+//! A continuation often settles another event. Rather than recurse, the outermost `settle` on a
+//! thread keeps a queue that the inner ones add to.
+
+use std::cell::{Cell, RefCell};
+use std::collections::VecDeque;
+use std::ptr;
+
+use crate::error::{Result, catch_panic};
+
+pub type Continuation = Box<dyn FnOnce(Result) + Send>;
+type Queue = RefCell<VecDeque<(Continuation, Result)>>;
+
+thread_local! {
+    /// A pointer to a local of the outermost `run`. It has no destructor, so it works during exit.
+    static QUEUE: Cell<*const Queue> = const { Cell::new(ptr::null()) };
+}
+
+pub fn run(continuations: impl IntoIterator<Item = Continuation>, result: &Result) {
+    let continuations = continuations.into_iter().map(|next| (next, result.clone()));
+    // SAFETY: the pointer is set only while the outermost `run`, which owns the queue, is below us.
+    if let Some(queue) = unsafe { QUEUE.get().as_ref() } {
+        return queue.borrow_mut().extend(continuations);
+    }
+    let queue = Queue::default();
+    QUEUE.set(&queue);
+    for (next, result) in continuations.chain(std::iter::from_fn(|| queue.borrow_mut().pop_front()))
+    {
+        // A panic drops the continuation's promises, which fails those who wait on them.
+        let _ = catch_panic(|| {
+            next(result);
+            Ok(())
+        });
+    }
+    QUEUE.set(ptr::null());
+}
+
+/// Whether this thread is inside a continuation.
+pub fn are_running() -> bool {
+    !QUEUE.get().is_null()
+}

@@ -1,0 +1,168 @@
+//! The work runner: threads that share out the parts of large jobs.
+//!
+//! It is our own, not rayon, because it has to go on in a forked child, work with no thread at all,
+//! and let a thread that waits for a job take a worker's place.
+
+use std::collections::VecDeque;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Weak};
+
+use once_cell::race::OnceBox;
+
+use super::callbacks;
+use crate::error::{Result, catch_panic, error};
+use crate::os::fork::PerProcess;
+use crate::os::sync::{Condvar, Deadline, Mutex};
+use crate::os::{env, thread};
+
+/// Copies are bound by memory, which a few cores saturate.
+const DEFAULT_MAX_THREADS: usize = 8;
+const MAX_THREADS: usize = 1024;
+
+/// The most threads that work at once: `RAWBUF_THREADS`, or else the cores up to a cap.
+pub fn thread_count() -> Result<usize> {
+    static COUNT: OnceBox<Result<usize>> = OnceBox::new();
+    COUNT.get_or_init(|| Box::new(read_thread_count())).clone()
+}
+
+fn read_thread_count() -> Result<usize> {
+    let Some(text) = env::var("RAWBUF_THREADS") else {
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        return Ok(cores.min(DEFAULT_MAX_THREADS));
+    };
+    text.parse().ok().filter(|count| (1..=MAX_THREADS).contains(count)).ok_or_else(|| {
+        error!(InvalidArgument, "RAWBUF_THREADS is {text:?}; valid values are 1 to {MAX_THREADS}")
+    })
+}
+
+type Finish = Box<dyn FnOnce(Result) + Send>;
+
+/// Work in independent parts.
+pub struct Job {
+    parts: usize,
+    run_part: Box<dyn Fn(usize) + Send + Sync>,
+    next: AtomicUsize,
+    unfinished: AtomicUsize,
+    end: Mutex<Option<(Finish, Result)>>,
+}
+
+impl Job {
+    /// `finish` runs once, after the last of at least one part, on the thread that ran it.
+    pub fn new(
+        parts: usize,
+        run_part: impl Fn(usize) + Send + Sync + 'static,
+        finish: impl FnOnce(Result) + Send + 'static,
+    ) -> Arc<Job> {
+        assert!(parts > 0, "a job needs a part");
+        Arc::new(Job {
+            parts,
+            run_part: Box::new(run_part),
+            next: AtomicUsize::new(0),
+            unfinished: AtomicUsize::new(parts),
+            end: Mutex::new(Some((Box::new(finish), Ok(())))),
+        })
+    }
+
+    /// Runs parts until none is left to claim, which gives `true`, or until the deadline.
+    fn work(&self, deadline: Deadline) -> bool {
+        while !deadline.has_passed() {
+            let part = self.next.fetch_add(1, Ordering::Relaxed);
+            if part >= self.parts {
+                return true;
+            }
+            self.run(part);
+        }
+        false
+    }
+
+    fn run(&self, part: usize) {
+        let outcome = catch_panic(|| {
+            (self.run_part)(part);
+            Ok(())
+        });
+        if outcome.is_err() {
+            self.end.lock().iter_mut().for_each(|(_, result)| *result = outcome.clone());
+        }
+        if self.unfinished.fetch_sub(1, Ordering::AcqRel) == 1 {
+            let end = self.end.lock().take();
+            let _ = catch_panic(|| Ok(end.map(|(finish, result)| finish(result))));
+        }
+    }
+}
+
+#[derive(Default)]
+struct Pool {
+    state: Mutex<State>,
+    posted: Condvar,
+}
+
+#[derive(Default)]
+struct State {
+    /// A job is here once for each thread that may work on it.
+    tickets: VecDeque<Arc<Job>>,
+    threads: usize,
+    idle: usize,
+}
+
+static POOL: PerProcess<Pool> = PerProcess::new();
+
+/// Starts `job` on the workers, or runs it here if no thread can be started.
+pub fn start(job: &Arc<Job>) {
+    POOL.get().post(job, job.parts);
+}
+
+/// Works on `job` in a worker's place, if one has yet to start. That hides the time that a worker
+/// takes to wake, and never puts more threads on a job than it was given.
+pub fn assist(job: &Weak<Job>, deadline: Deadline) {
+    /// Further back than this, the workers are busy anyway and the search would be slow.
+    const SEARCH: usize = 64;
+    let pool = POOL.get();
+    let ticket = {
+        let tickets = &mut pool.state.lock().tickets;
+        let found =
+            tickets.iter().take(SEARCH).position(|other| Arc::as_ptr(other) == job.as_ptr());
+        found.and_then(|index| tickets.remove(index))
+    };
+    if let Some(job) = ticket.filter(|job| !job.work(deadline)) {
+        pool.post(&job, 1);
+    }
+}
+
+impl Pool {
+    fn post(&'static self, job: &Arc<Job>, wanted: usize) {
+        let limit = thread_count().unwrap_or(1);
+        let mut state = self.state.lock();
+        while state.threads < limit && state.idle < state.tickets.len() + wanted {
+            if thread::spawn("rawbuf-copy", move || self.serve()).is_err() {
+                break;
+            }
+            state.threads += 1;
+            state.idle += 1;
+        }
+        let tickets = wanted.min(state.threads);
+        state.tickets.extend(std::iter::repeat_n(job, tickets).cloned());
+        let sleepers = tickets.min(state.idle);
+        drop(state);
+        (0..sleepers).for_each(|_| self.posted.notify_one());
+        if tickets == 0 {
+            job.work(Deadline::NEVER);
+        }
+    }
+
+    fn serve(&self) {
+        callbacks::forbid_on_this_thread();
+        let mut state = self.state.lock();
+        loop {
+            let Some(job) = state.tickets.pop_front() else {
+                state = self.posted.wait(state, Deadline::NEVER);
+                continue;
+            };
+            state.idle -= 1;
+            drop(state);
+            job.work(Deadline::NEVER);
+            drop(job);
+            state = self.state.lock();
+            state.idle += 1;
+        }
+    }
+}

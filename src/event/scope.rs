@@ -1,0 +1,73 @@
+//! Fails the waits that a destroyed client would otherwise leave open.
+
+use std::any::Any;
+use std::sync::{Arc, OnceLock, Weak};
+
+use super::state::State;
+use super::{Event, Promise};
+use crate::error::{Error, error};
+use crate::os::fork::Origin;
+use crate::os::sync::Mutex;
+
+/// The life of one client, as the layers below it see it.
+///
+/// Work in flight ends by itself. What waits for the caller or another runtime may not, so the
+/// scope cancels it when it closes.
+pub struct Scope {
+    pub origin: Origin,
+    /// What the layers above keep for as long as any of the client's memory lives.
+    pub attachment: OnceLock<Arc<dyn Any + Send + Sync>>,
+    /// `None` once closed.
+    watched: Mutex<Option<Vec<Weak<State>>>>,
+}
+
+impl Scope {
+    pub fn new() -> Arc<Scope> {
+        let watched = Mutex::new(Some(Vec::new()));
+        Arc::new(Scope { origin: Origin::current(), attachment: OnceLock::new(), watched })
+    }
+
+    /// A promise whose event also fails when the scope closes.
+    pub fn promise(&self) -> Promise {
+        let promise = Promise::internal();
+        if !self.watch(&promise.0) {
+            promise.0.settle(Err(destroyed()));
+        }
+        promise
+    }
+
+    /// `event`, made sure to settle by the time the scope closes or its work ends.
+    pub fn bound(&self, event: Event) -> Event {
+        if !event.awaits_outsider() {
+            return event;
+        }
+        let promise = self.promise();
+        let bounded = promise.event();
+        promise.follow(&event);
+        bounded
+    }
+
+    pub fn close(&self) {
+        let watched = self.watched.lock().take();
+        let error = destroyed();
+        for state in watched.iter().flatten().filter_map(Weak::upgrade) {
+            state.settle(Err(error.clone()));
+        }
+    }
+
+    fn watch(&self, state: &Arc<State>) -> bool {
+        let mut watched = self.watched.lock();
+        let Some(watched) = watched.as_mut() else { return false };
+        if watched.len() == watched.capacity() {
+            watched.retain(|state| state.upgrade().is_some_and(|state| !state.is_settled()));
+            // Room for as many again keeps the pruning linear.
+            watched.reserve(watched.len());
+        }
+        watched.push(Arc::downgrade(state));
+        true
+    }
+}
+
+pub fn destroyed() -> Error {
+    error!(Cancelled, "the client was destroyed")
+}

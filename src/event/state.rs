@@ -1,0 +1,239 @@
+//! The event: a result that arrives once.
+
+use std::any::Any;
+use std::ffi::c_void;
+use std::sync::{Arc, OnceLock, Weak};
+use std::time::Duration;
+
+use smallvec::SmallVec;
+
+use super::continuations::{self, Continuation};
+use super::{callbacks, runner};
+use crate::error::{Error, Result, error};
+use crate::os::fork::{self, Origin};
+use crate::os::sync::{Condvar, Deadline, Mutex};
+
+/// The end of some work: pending at first, then settled for good with success or an error.
+///
+/// Clones share one state, and dropping them affects neither the work nor its callbacks.
+#[derive(Clone, Debug)]
+pub struct Event(pub(super) Option<Arc<State>>);
+
+/// A point in a device's queue, which only the back end that made it understands.
+pub(crate) type Mark = Arc<dyn Any + Send + Sync>;
+
+/// Where the work behind a pending event is.
+#[derive(Clone)]
+pub(crate) enum Progress {
+    /// With the work runner, where a thread that waits can lend a hand.
+    Running(Weak<runner::Job>),
+    /// Wholly in a device's queue, where later work can wait for it without the host.
+    #[expect(dead_code, reason = "the CPU back end has no device queue")]
+    Queued(Mark),
+}
+
+pub(super) struct State {
+    /// Set under the lock of `waiters`, and read without it.
+    outcome: OnceLock<Result>,
+    waiters: Mutex<Waiters>,
+    settled: Condvar,
+    pub origin: Origin,
+    /// Whether only someone outside the library can settle it.
+    pub external: bool,
+}
+
+#[derive(Default)]
+struct Waiters {
+    continuations: SmallVec<[Continuation; 1]>,
+    has_sleepers: bool,
+    progress: Option<Progress>,
+}
+
+impl State {
+    pub fn new(external: bool) -> Arc<State> {
+        Arc::new(State {
+            outcome: OnceLock::new(),
+            waiters: Mutex::default(),
+            settled: Condvar::default(),
+            origin: Origin::current(),
+            external,
+        })
+    }
+
+    pub fn is_settled(&self) -> bool {
+        self.outcome.get().is_some()
+    }
+
+    /// Settles the event, unless it has settled already.
+    pub fn settle(&self, result: Result) {
+        if self.origin.is_inherited() {
+            return;
+        }
+        let waiters = {
+            let mut waiters = self.waiters.lock();
+            if self.outcome.set(result.clone()).is_err() {
+                return;
+            }
+            std::mem::take(&mut *waiters)
+        };
+        if waiters.has_sleepers {
+            self.settled.notify_all();
+        }
+        continuations::run(waiters.continuations, &result);
+    }
+
+    fn progress(&self) -> Option<Progress> {
+        self.waiters.lock().progress.clone()
+    }
+
+    fn block_until(&self, deadline: Deadline) {
+        callbacks::before_blocking();
+        if let Some(Progress::Running(job)) = self.progress() {
+            runner::assist(&job, deadline);
+        }
+        let mut waiters = self.waiters.lock();
+        while !self.is_settled() && !deadline.has_passed() {
+            waiters.has_sleepers = true;
+            waiters = self.settled.wait(waiters, deadline);
+        }
+    }
+}
+
+impl std::fmt::Debug for State {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.outcome.get().fmt(f)
+    }
+}
+
+impl Event {
+    /// An event that has succeeded. It takes no memory.
+    pub const fn ready() -> Event {
+        Event(None)
+    }
+
+    /// An event that has failed.
+    pub fn failed(error: Error) -> Event {
+        let state = State::new(false);
+        state.settle(Err(error));
+        Event(Some(state))
+    }
+
+    /// The result, or `None` while the event is pending.
+    #[inline]
+    pub fn poll(&self) -> Option<Result> {
+        let Some(state) = &self.0 else { return Some(Ok(())) };
+        match state.outcome.get() {
+            None if state.origin.is_inherited() => Some(Err(fork::inherited())),
+            outcome => outcome.cloned(),
+        }
+    }
+
+    /// The error that the event settled with. It lives as long as any clone of the event.
+    pub fn error(&self) -> Option<&Error> {
+        self.0.as_ref()?.outcome.get()?.as_ref().err()
+    }
+
+    /// Whether the event has settled, in either way.
+    pub fn is_done(&self) -> bool {
+        self.poll().is_some()
+    }
+
+    /// Whether the event has settled with success.
+    #[inline]
+    pub fn has_succeeded(&self) -> bool {
+        self.0.as_ref().is_none_or(|state| matches!(state.outcome.get(), Some(Ok(()))))
+    }
+
+    /// Blocks until the event settles, and returns its result.
+    pub fn wait(&self) -> Result {
+        self.wait_timeout(None)
+    }
+
+    /// Like [`wait`](Self::wait), but gives `DEADLINE_EXCEEDED` after `timeout`. The work goes on.
+    #[inline]
+    pub fn wait_timeout(&self, timeout: Option<Duration>) -> Result {
+        self.poll().unwrap_or_else(|| self.wait_slowly(timeout))
+    }
+
+    fn wait_slowly(&self, timeout: Option<Duration>) -> Result {
+        if let Some(state) = &self.0 {
+            state.block_until(Deadline::after(timeout));
+        }
+        let waited = timeout.unwrap_or_default();
+        self.poll()
+            .unwrap_or_else(|| Err(error!(DeadlineExceeded, "still pending after {waited:?}")))
+    }
+
+    /// Runs `callback` once with the result: here and now if the event has settled, and otherwise
+    /// on a callback thread. It may use the library and wait on other events.
+    ///
+    /// Fails, and drops the callback, only if no callback thread can be started.
+    pub fn on_done(&self, callback: impl FnOnce(Result) + Send + 'static) -> Result {
+        if let Some(result) = self.poll() {
+            callback(result);
+            return Ok(());
+        }
+        callbacks::start()?;
+        self.then(|result| callbacks::post(move || callback(result)));
+        Ok(())
+    }
+
+    /// Runs `next` on whichever thread settles the event. It must neither block nor call user code.
+    pub(crate) fn then(&self, next: impl FnOnce(Result) + Send + 'static) {
+        if let Some(state) = self.pending_state() {
+            let mut waiters = state.waiters.lock();
+            if !state.is_settled() {
+                return waiters.continuations.push(Box::new(next));
+            }
+        }
+        next(self.poll().expect("an event that is not pending has a result"));
+    }
+
+    /// Tells waiters and later work where the work behind this event is.
+    pub(crate) fn set_progress(&self, progress: Progress) {
+        if let Some(state) = self.pending_state() {
+            let mut waiters = state.waiters.lock();
+            if !state.is_settled() {
+                waiters.progress = Some(progress);
+            }
+        }
+    }
+
+    /// The point in a device's queue at which the pending work ends.
+    pub(crate) fn mark(&self) -> Option<Mark> {
+        match self.pending_state()?.progress()? {
+            Progress::Queued(mark) => Some(mark),
+            Progress::Running(_) => None,
+        }
+    }
+
+    /// Whether the event is pending and only someone outside the library can settle it.
+    pub(super) fn awaits_outsider(&self) -> bool {
+        self.pending_state().is_some_and(|state| state.external)
+    }
+
+    fn pending_state(&self) -> Option<&State> {
+        self.0.as_deref().filter(|state| !state.is_settled() && !state.origin.is_inherited())
+    }
+}
+
+/// Its address stands for [`Event::ready`] in C.
+static READY: u64 = 0;
+
+/// Events as pointers that are never null.
+impl Event {
+    pub(crate) fn into_raw(self) -> *mut c_void {
+        match self.0 {
+            Some(state) => Arc::into_raw(state).cast_mut().cast(),
+            None => (&raw const READY).cast_mut().cast(),
+        }
+    }
+
+    /// # Safety
+    /// `raw` came from [`into_raw`](Self::into_raw), and this takes over its reference.
+    #[inline]
+    pub(crate) unsafe fn from_raw(raw: *const c_void) -> Event {
+        // SAFETY: any pointer but that of `READY` came from `Arc::into_raw`.
+        Event((raw != (&raw const READY).cast()).then(|| unsafe { Arc::from_raw(raw.cast()) }))
+    }
+}

@@ -1,0 +1,6 @@
+//! What it takes to be a guest in another program's process: locks, threads, forks and settings.
+
+pub(crate) mod env;
+pub(crate) mod fork;
+pub(crate) mod sync;
+pub(crate) mod thread;

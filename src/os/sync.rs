@@ -1,0 +1,66 @@
+//! Locks that survive a panic and a fork.
+//!
+//! These wrap the standard futex locks, which keep no process-wide state. `parking_lot` keeps a
+//! global table of parked threads, which a forked child would inherit without the threads.
+
+use std::sync::PoisonError;
+use std::time::{Duration, Instant};
+
+pub use std::sync::MutexGuard;
+
+/// A mutex that ignores poisoning: a panic becomes one call's error and must not spread.
+#[derive(Default)]
+pub struct Mutex<T>(std::sync::Mutex<T>);
+
+impl<T> Mutex<T> {
+    pub const fn new(value: T) -> Self {
+        Mutex(std::sync::Mutex::new(value))
+    }
+
+    pub fn lock(&self) -> MutexGuard<'_, T> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+#[derive(Default)]
+pub struct Condvar(std::sync::Condvar);
+
+impl Condvar {
+    /// Sleeps until notified or until the deadline. It may also wake for no reason.
+    pub fn wait<'a, T>(&self, guard: MutexGuard<'a, T>, deadline: Deadline) -> MutexGuard<'a, T> {
+        match deadline.time_left() {
+            None => self.0.wait(guard).unwrap_or_else(PoisonError::into_inner),
+            Some(left) => {
+                self.0.wait_timeout(guard, left).unwrap_or_else(PoisonError::into_inner).0
+            }
+        }
+    }
+
+    pub fn notify_one(&self) {
+        self.0.notify_one();
+    }
+
+    pub fn notify_all(&self) {
+        self.0.notify_all();
+    }
+}
+
+/// The moment at which a wait gives up.
+#[derive(Clone, Copy)]
+pub struct Deadline(Option<Instant>);
+
+impl Deadline {
+    pub const NEVER: Deadline = Deadline(None);
+
+    pub fn after(timeout: Option<Duration>) -> Deadline {
+        Deadline(timeout.and_then(|timeout| Instant::now().checked_add(timeout)))
+    }
+
+    pub fn time_left(self) -> Option<Duration> {
+        self.0.map(|moment| moment.saturating_duration_since(Instant::now()))
+    }
+
+    pub fn has_passed(self) -> bool {
+        self.time_left() == Some(Duration::ZERO)
+    }
+}

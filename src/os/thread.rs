@@ -1,0 +1,32 @@
+//! Starts the library's threads.
+
+use std::mem::MaybeUninit;
+
+use crate::error::{Result, error};
+
+/// Starts a detached thread that takes none of the host's signals.
+pub fn spawn(name: &str, body: impl FnOnce() + Send + 'static) -> Result {
+    let thread = std::thread::Builder::new().name(name.to_owned());
+    match with_signals_blocked(|| thread.spawn(body)) {
+        Ok(_) => Ok(()),
+        Err(cause) => Err(error!(ResourceExhausted, "cannot start the thread {name}: {cause}")),
+    }
+}
+
+/// A new thread inherits its creator's signal mask.
+fn with_signals_blocked<T>(body: impl FnOnce() -> T) -> T {
+    let (mut blocked, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
+    // SAFETY: `sigfillset` initialises `blocked`, and `pthread_sigmask` initialises `before`.
+    unsafe {
+        libc::sigfillset(blocked.as_mut_ptr());
+        // Faults belong to the thread that causes them, and the host may handle them.
+        for fault in [libc::SIGSEGV, libc::SIGBUS, libc::SIGFPE, libc::SIGILL, libc::SIGSYS] {
+            libc::sigdelset(blocked.as_mut_ptr(), fault);
+        }
+        libc::pthread_sigmask(libc::SIG_BLOCK, blocked.as_ptr(), before.as_mut_ptr());
+    }
+    let result = body();
+    // SAFETY: `before` was initialised above.
+    unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), std::ptr::null_mut()) };
+    result
+}

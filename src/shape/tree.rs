@@ -1,0 +1,191 @@
+//! Shapes as trees: arrays and tokens, and tuples of them.
+
+use super::{ArrayShape, ElementType, Layout, MAX_LEAVES, MAX_TUPLE_DEPTH, POINTER_SIZE};
+use crate::error::{Result, ensure, error};
+
+/// An XLA shape. Its text form is available through `parse` and `to_string`.
+///
+/// ```
+/// let shape: rawbuf::Shape = "(f32[2,<=3]{0,1}, s4[5])".parse()?;
+/// assert_eq!(shape.to_device_shape()?.to_string(), "(f32[2,<=3]{0,1}, s4[5]{0:E(4)})");
+/// # Ok::<(), rawbuf::Error>(())
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Shape {
+    /// An array.
+    Array(ArrayShape),
+    /// A tuple of shapes.
+    Tuple(Vec<Shape>),
+    /// `token[]`, which holds no data.
+    Token,
+    /// `opaque[]`, which holds one pointer.
+    Opaque,
+    /// `b(...)`, XLA's mutable buffer type. It parses and prints, but cannot be allocated.
+    Buffer(Box<Shape>),
+}
+
+impl From<ArrayShape> for Shape {
+    fn from(array: ArrayShape) -> Shape {
+        Shape::Array(array)
+    }
+}
+
+impl Shape {
+    /// A static row-major array.
+    pub fn array(element_type: ElementType, dims: &[i64]) -> Shape {
+        ArrayShape::new(element_type, dims).into()
+    }
+
+    /// A tuple of copies of `members`, unless it would be past the limits.
+    pub fn tuple_of(members: &[&Shape]) -> Result<Shape> {
+        let mut leaves = 0;
+        members.iter().try_for_each(|member| member.count_leaves(1, &mut leaves))?;
+        Ok(Shape::Tuple(members.iter().map(|&member| member.clone()).collect()))
+    }
+
+    /// The array, if this shape is one.
+    pub fn as_array(&self) -> Option<&ArrayShape> {
+        match self {
+            Shape::Array(array) => Some(array),
+            _ => None,
+        }
+    }
+
+    /// The array, or an error if this shape is anything else.
+    pub fn expect_array(&self) -> Result<&ArrayShape> {
+        self.as_array().ok_or_else(|| error!(InvalidArgument, "an array is needed, not {self}"))
+    }
+
+    /// The members of a tuple. Other shapes have none.
+    pub fn members(&self) -> &[Shape] {
+        match self {
+            Shape::Tuple(members) => members,
+            _ => &[],
+        }
+    }
+
+    /// One member of a tuple.
+    pub fn member(&self, index: usize) -> Result<&Shape> {
+        self.members()
+            .get(index)
+            .ok_or_else(|| error!(InvalidArgument, "{self} has no member {index}"))
+    }
+
+    /// This shape and all within it, each tuple before its members.
+    pub fn nodes(&self) -> impl Iterator<Item = &Shape> {
+        let mut stack: smallvec::SmallVec<[&Shape; 4]> = smallvec::smallvec![self];
+        std::iter::from_fn(move || {
+            let node = stack.pop()?;
+            stack.extend(node.members().iter().rev());
+            Some(node)
+        })
+    }
+
+    /// The arrays within this shape, depth first.
+    pub fn arrays(&self) -> impl Iterator<Item = &ArrayShape> {
+        self.nodes().filter_map(Shape::as_array)
+    }
+
+    /// Whether any array within has a dynamic dimension.
+    pub fn is_dynamic(&self) -> bool {
+        self.arrays().any(ArrayShape::is_dynamic)
+    }
+
+    /// The member that `path` leads to, and its position among [`nodes`](Self::nodes).
+    pub fn locate(&self, path: &[usize]) -> Result<(&Shape, usize)> {
+        let (mut node, mut position) = (self, 0);
+        for &index in path {
+            let member = node.member(index)?;
+            position += 1 + node.members()[..index].iter().flat_map(Shape::nodes).count();
+            node = member;
+        }
+        Ok((node, position))
+    }
+
+    /// Checks the limits on depth and leaves, and that every array can exist in memory.
+    pub fn validate(&self) -> Result {
+        self.count_leaves(0, &mut 0)?;
+        self.nodes().try_for_each(|node| match node {
+            Shape::Array(array) => array.validate(),
+            Shape::Buffer(_) => Err(error!(Unimplemented, "buffer shapes, b(...), hold no memory")),
+            _ => Ok(()),
+        })
+    }
+
+    fn count_leaves(&self, depth: usize, leaves: &mut usize) -> Result {
+        if let Shape::Tuple(_) = self {
+            check_depth(depth + 1)?;
+        }
+        if self.members().is_empty() {
+            *leaves += 1;
+            check_leaves(*leaves)?;
+        }
+        self.members().iter().try_for_each(|member| member.count_leaves(depth + 1, leaves))
+    }
+
+    /// The device bytes of this node alone, in its layout. A tuple takes only its index table.
+    pub fn device_size(&self) -> Result<usize> {
+        match self {
+            Shape::Array(array) => array.device_size(),
+            Shape::Tuple(members) => Ok(POINTER_SIZE * members.len()),
+            Shape::Token => Ok(0),
+            Shape::Opaque | Shape::Buffer(_) => Ok(POINTER_SIZE),
+        }
+    }
+
+    /// XLA's `HostShapeToDeviceShape`: keeps each order of dimensions, drops all other layout
+    /// attributes, and packs sub-byte types.
+    pub fn to_device_shape(&self) -> Result<Shape> {
+        self.relaid(|array| Layout::new(&array.layout.minor_to_major))
+    }
+
+    /// XLA's `ChooseCompactLayoutForShape`: row-major everywhere, with sub-byte types packed.
+    pub fn to_compact_shape(&self) -> Result<Shape> {
+        self.relaid(|array| Layout::row_major(array.rank()))
+    }
+
+    /// The shape that a buffer made for this one has: every layout is kept, and sub-byte types
+    /// are packed unless their layout says `E(8)`.
+    pub fn to_buffer_shape(&self) -> Result<Shape> {
+        self.relaid(|array| array.layout.clone())
+    }
+
+    /// The same arrays, row-major and with no layout attribute, as a host holds them.
+    pub fn to_host_shape(&self) -> Shape {
+        self.map_arrays(&mut |array| array.clone().with_layout(Layout::row_major(array.rank())))
+    }
+
+    fn relaid(&self, layout_of: fn(&ArrayShape) -> Layout) -> Result<Shape> {
+        self.validate()?;
+        Ok(self.map_arrays(&mut |array| array.clone().with_layout(layout_of(array)).packed()))
+    }
+
+    /// The same tree with each array replaced, depth first.
+    pub(crate) fn map_arrays(&self, map: &mut impl FnMut(&ArrayShape) -> ArrayShape) -> Shape {
+        match self {
+            Shape::Array(array) => Shape::Array(map(array)),
+            Shape::Tuple(members) => {
+                Shape::Tuple(members.iter().map(|member| member.map_arrays(map)).collect())
+            }
+            other => other.clone(),
+        }
+    }
+}
+
+pub(super) fn check_depth(depth: usize) -> Result {
+    ensure!(
+        depth <= MAX_TUPLE_DEPTH,
+        InvalidArgument,
+        "tuples nest past the depth limit of {MAX_TUPLE_DEPTH}"
+    );
+    Ok(())
+}
+
+pub(super) fn check_leaves(leaves: usize) -> Result {
+    ensure!(
+        leaves <= MAX_LEAVES,
+        InvalidArgument,
+        "the shape is past the limit of {MAX_LEAVES} leaves"
+    );
+    Ok(())
+}
