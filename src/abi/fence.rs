@@ -1,0 +1,119 @@
+//! What every entry point does first: keeps panics in, and checks the caller's pointers and numbers.
+
+use std::borrow::Cow;
+use std::ffi::{CStr, CString, c_char, c_void};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use crate::error::{Result, catch_panic, ensure, error};
+use crate::shape::ArrayShape;
+
+/// Keeps panics off the host's stderr; their text comes back in an error. The shared library has
+/// its own copy of the Rust runtime, so this touches no other Rust code in the process.
+pub fn silence_panics() {
+    static DONE: AtomicBool = AtomicBool::new(false);
+    if !DONE.swap(true, Ordering::Relaxed) {
+        std::panic::set_hook(Box::new(|panic| tracing::error!("{panic}")));
+    }
+}
+
+/// Runs the body of an entry point that cannot return an error. A panic gives `fallback`.
+#[inline]
+pub fn quietly<T>(fallback: T, body: impl FnOnce() -> T) -> T {
+    catch_panic(|| Ok(body())).unwrap_or(fallback)
+}
+
+/// Refuses a null argument, by name.
+#[inline]
+pub fn need<T>(argument: Option<T>, name: &str) -> Result<T> {
+    argument.ok_or_else(|| error!(InvalidArgument, "the argument `{name}` is null"))
+}
+
+/// Refuses a negative size or index, by name.
+#[inline]
+pub fn unsigned(value: i64, name: &str) -> Result<usize> {
+    usize::try_from(value)
+        .map_err(|_| error!(InvalidArgument, "the argument `{name}` is negative: {value}"))
+}
+
+/// A negative number of milliseconds means no limit.
+#[inline]
+pub fn timeout(milliseconds: i64) -> Option<Duration> {
+    u64::try_from(milliseconds).ok().map(Duration::from_millis)
+}
+
+/// The list that C gave as a pointer and a count. Null is fine for no items.
+///
+/// # Safety
+/// A pointer that is not null leads to `count` items, which stay unchanged during `'a`.
+#[inline]
+pub unsafe fn slice<'a, T>(items: *const T, count: usize, name: &str) -> Result<&'a [T]> {
+    if count == 0 {
+        return Ok(&[]);
+    }
+    ensure!(
+        !items.is_null(),
+        InvalidArgument,
+        "the argument `{name}` is null, but has {count} items"
+    );
+    ensure!(items.is_aligned(), InvalidArgument, "the argument `{name}` is not aligned");
+    // No address space is this large, so such a count is a negative or garbage number.
+    const MAX_BYTES: usize = 1 << 47;
+    ensure!(
+        count <= MAX_BYTES / size_of::<T>(),
+        InvalidArgument,
+        "the argument `{name}` cannot have {count} items"
+    );
+    // SAFETY: as the caller promised, and as checked above.
+    Ok(unsafe { std::slice::from_raw_parts(items, count) })
+}
+
+/// Like [`slice`], for one number for each dimension. It checks the rank before it reads.
+///
+/// # Safety
+/// As for [`slice`].
+pub unsafe fn dims<'a>(items: *const i64, rank: usize, name: &str) -> Result<&'a [i64]> {
+    ArrayShape::check_rank(rank)?;
+    // SAFETY: as the caller promised.
+    unsafe { slice(items, rank, name) }
+}
+
+/// The text of a C string, with any bytes that are not UTF-8 replaced.
+///
+/// # Safety
+/// `text` is null or ends in NUL, and stays unchanged during `'a`.
+pub unsafe fn text<'a>(text: *const c_char) -> Option<Cow<'a, str>> {
+    // SAFETY: as the caller promised.
+    (!text.is_null()).then(|| unsafe { CStr::from_ptr(text) }.to_string_lossy())
+}
+
+/// A C string with the same text, in which any NUL has become a space.
+pub fn c_string(text: &str) -> CString {
+    CString::new(text.replace('\0', " ")).unwrap_or_default()
+}
+
+/// A static table of pointers that never changes.
+#[repr(transparent)]
+pub struct Shared<T>(pub T);
+
+// SAFETY: nothing writes to such a table, and it points only to functions and other statics.
+unsafe impl<T> Sync for Shared<T> {}
+
+/// The caller's pointer for a callback. Both tables require that it can be used from any thread.
+#[derive(Clone, Copy)]
+pub struct UserData(*mut c_void);
+
+// SAFETY: we only hand the pointer back to the caller's own code.
+unsafe impl Send for UserData {}
+// SAFETY: as above.
+unsafe impl Sync for UserData {}
+
+impl UserData {
+    pub fn new(pointer: *mut c_void) -> UserData {
+        UserData(pointer)
+    }
+
+    pub fn get(self) -> *mut c_void {
+        self.0
+    }
+}

@@ -1,0 +1,6 @@
+//! The C boundary. It translates, and holds no logic.
+
+mod table;
+
+mod error;
+mod fence;

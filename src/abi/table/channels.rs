@@ -1,0 +1,107 @@
+//! Slots for send and receive.
+
+use std::ffi::c_void;
+
+use super::convert::*;
+use super::header::*;
+use crate::abi::error;
+use crate::transfer::Channels;
+
+pub extern "C" fn channels_create(
+    channels: Option<&mut *mut rawbuf_channels>,
+) -> *mut rawbuf_error {
+    guard(|| give(channels, "channels", || Ok(rawbuf_channels(Channels::default()))))
+}
+
+pub extern "C" fn channels_destroy(channels: Option<Box<rawbuf_channels>>) {
+    destroy(channels);
+}
+
+pub unsafe extern "C" fn channels_on_send(
+    channels: Option<&rawbuf_channels>,
+    channel: i64,
+    callback: rawbuf_send_callback,
+    user_data: *mut c_void,
+) -> *mut rawbuf_error {
+    guard(|| {
+        let (callback, user_data) = (need(callback, "callback")?, UserData::new(user_data));
+        // SAFETY: the callback is the caller's, and gives up the error that it returns.
+        let send = move |bytes: &[u8]| unsafe {
+            error::from_c(callback(bytes.as_ptr().cast(), bytes.len() as i64, user_data.get()))
+        };
+        need(channels, "channels")?.0.on_send(channel, send)
+    })
+}
+
+pub unsafe extern "C" fn channels_on_receive(
+    channels: Option<&rawbuf_channels>,
+    channel: i64,
+    callback: rawbuf_receive_callback,
+    user_data: *mut c_void,
+) -> *mut rawbuf_error {
+    guard(|| {
+        let (callback, user_data) = (need(callback, "callback")?, UserData::new(user_data));
+        // SAFETY: the callback is the caller's, and takes over the writer.
+        let receive =
+            move |writer| unsafe { callback(boxed(rawbuf_writer(writer)), user_data.get()) };
+        need(channels, "channels")?.0.on_receive(channel, receive)
+    })
+}
+
+pub unsafe extern "C" fn channels_send(
+    channels: Option<&rawbuf_channels>,
+    channel: i64,
+    src: Option<&rawbuf_raw>,
+    after: *const *mut rawbuf_event,
+    after_count: usize,
+    event: *mut *mut rawbuf_event,
+) -> *mut rawbuf_error {
+    // SAFETY: the arguments follow the header's rules.
+    unsafe {
+        start(after, after_count, event, |after| {
+            need(channels, "channels")?.0.send(channel, &need(src, "src")?.0, after)
+        })
+    }
+}
+
+pub unsafe extern "C" fn channels_receive(
+    channels: Option<&rawbuf_channels>,
+    channel: i64,
+    dst: Option<&rawbuf_raw>,
+    after: *const *mut rawbuf_event,
+    after_count: usize,
+    event: *mut *mut rawbuf_event,
+) -> *mut rawbuf_error {
+    // SAFETY: the arguments follow the header's rules.
+    unsafe {
+        start(after, after_count, event, |after| {
+            need(channels, "channels")?.0.receive(channel, &need(dst, "dst")?.0, after)
+        })
+    }
+}
+
+pub unsafe extern "C" fn writer_add_chunk(
+    writer: Option<&rawbuf_writer>,
+    src: *const c_void,
+    size: i64,
+    event: Option<&mut *mut rawbuf_event>,
+) -> *mut rawbuf_error {
+    guard(|| {
+        // SAFETY: the header keeps `src` valid until the event.
+        give_event(event, || unsafe {
+            need(writer, "writer")?.0.add_chunk_from(src.cast(), size as usize)
+        })
+    })
+}
+
+pub extern "C" fn writer_total_bytes(writer: Option<&rawbuf_writer>) -> i64 {
+    writer.map_or(0, |writer| writer.0.total_bytes() as i64)
+}
+
+pub extern "C" fn writer_current_bytes(writer: Option<&rawbuf_writer>) -> i64 {
+    writer.map_or(0, |writer| writer.0.current_bytes() as i64)
+}
+
+pub extern "C" fn writer_destroy(writer: Option<Box<rawbuf_writer>>) {
+    destroy(writer);
+}

@@ -1,0 +1,188 @@
+//! Slots for clients, devices and memory spaces.
+
+use std::ffi::{c_char, c_void};
+use std::ptr;
+use std::sync::Arc;
+
+use super::allocators::supplied;
+use super::convert::*;
+use super::header::*;
+use crate::abi::fence::{self, c_string};
+use crate::backend::Place;
+use crate::client::{Client, ClientOptions, OptionValue};
+use crate::error::{Result, error};
+use crate::memory::MemoryKind;
+
+impl From<Arc<Client>> for rawbuf_client {
+    fn from(client: Arc<Client>) -> rawbuf_client {
+        let devices = client
+            .devices()
+            .iter()
+            .map(|device| rawbuf_device { device: device.clone(), kind: c_string(device.kind()) });
+        rawbuf_client {
+            devices: devices.collect(),
+            platform_name: c_string(client.platform_name()),
+            client,
+        }
+    }
+}
+
+pub unsafe extern "C" fn client_create(
+    config: *const rawbuf_client_config,
+    client: Option<&mut *mut rawbuf_client>,
+) -> *mut rawbuf_error {
+    guard(|| {
+        // SAFETY: the config is null or follows the header's rules.
+        give(client, "client", || Ok(Arc::new(Client::new(&unsafe { options(config) }?)?).into()))
+    })
+}
+
+unsafe fn options(config: *const rawbuf_client_config) -> Result<ClientOptions> {
+    if config.is_null() {
+        return ClientOptions::from_env();
+    }
+    // SAFETY: the config follows the header's rules, so its list is valid and holds C strings.
+    let texts: Vec<_> = unsafe {
+        let config = read_sized(config, "config")?;
+        let text_of = |option: &rawbuf_option| {
+            Ok((
+                need(fence::text(option.name), "options[i].name")?,
+                need(fence::text(option.value), "options[i].value")?,
+            ))
+        };
+        fence::slice(config.options, config.option_count, "options")?
+            .iter()
+            .map(text_of)
+            .collect::<Result<_>>()?
+    };
+    ClientOptions::from_pairs(&Vec::from_iter(
+        texts.iter().map(|(name, value)| (&**name, OptionValue::Text(value))),
+    ))
+}
+
+pub extern "C" fn client_destroy(client: Option<Box<rawbuf_client>>) {
+    destroy(client);
+}
+
+pub extern "C" fn client_platform_name(client: Option<&rawbuf_client>) -> *const c_char {
+    client.map_or(ptr::null(), |client| client.platform_name.as_ptr())
+}
+
+pub extern "C" fn client_device_count(client: Option<&rawbuf_client>) -> usize {
+    client.map_or(0, |client| client.devices.len())
+}
+
+pub extern "C" fn client_device(
+    client: Option<&rawbuf_client>,
+    index: usize,
+    device: Option<&mut *const rawbuf_device>,
+) -> *mut rawbuf_error {
+    guard(|| {
+        let devices = &need(client, "client")?.devices;
+        let found = devices.get(index).ok_or_else(|| {
+            error!(InvalidArgument, "there is no device {index} among {}", devices.len())
+        })?;
+        *need(device, "device")? = found;
+        Ok(())
+    })
+}
+
+pub unsafe extern "C" fn client_register_host_memory(
+    client: Option<&rawbuf_client>,
+    data: *mut c_void,
+    size: i64,
+) -> *mut rawbuf_error {
+    // SAFETY: the header asks the caller to keep the range mapped.
+    guard(|| unsafe {
+        need(client, "client")?.client.register_host_memory(data.cast(), unsigned(size, "size")?)
+    })
+}
+
+pub extern "C" fn client_unregister_host_memory(
+    client: Option<&rawbuf_client>,
+    data: *mut c_void,
+) -> *mut rawbuf_error {
+    guard(|| need(client, "client")?.client.unregister_host_memory(data.cast()))
+}
+
+pub extern "C" fn device_id(device: Option<&rawbuf_device>) -> i32 {
+    device.map_or(0, |device| device.device.id())
+}
+
+pub extern "C" fn device_kind(device: Option<&rawbuf_device>) -> *const c_char {
+    device.map_or(ptr::null(), |device| device.kind.as_ptr())
+}
+
+pub unsafe extern "C" fn device_memory_space(
+    device: Option<&rawbuf_device>,
+    kind: *const c_char,
+    space: Option<&mut *const rawbuf_memory_space>,
+) -> *mut rawbuf_error {
+    guard(|| {
+        // SAFETY: the kind is null or a C string.
+        let kind = unsafe { fence::text(kind) }
+            .map_or(Ok(MemoryKind::Device), |name| MemoryKind::from_name(&name))?;
+        let found = need(device, "device")?.device.memory_space(kind);
+        *need(space, "space")? = rawbuf_memory_space::borrowed(found);
+        Ok(())
+    })
+}
+
+pub extern "C" fn device_reset(device: Option<&rawbuf_device>) -> *mut rawbuf_error {
+    guard(|| need(device, "device")?.device.reset())
+}
+
+pub extern "C" fn memory_space_id(space: Option<&rawbuf_memory_space>) -> i32 {
+    space.map_or(0, |space| space.get().id())
+}
+
+pub extern "C" fn memory_space_kind(space: Option<&rawbuf_memory_space>) -> *const c_char {
+    space.map_or(ptr::null(), |space| space.get().kind().c_name().as_ptr())
+}
+
+pub extern "C" fn memory_space_device_id(space: Option<&rawbuf_memory_space>) -> i32 {
+    space.map_or(0, |space| space.get().device_id())
+}
+
+pub extern "C" fn memory_space_is_host_visible(space: Option<&rawbuf_memory_space>) -> bool {
+    space.is_some_and(|space| space.get().place() == Place::Host)
+}
+
+pub unsafe extern "C" fn memory_space_stats(
+    space: Option<&rawbuf_memory_space>,
+    stats: *mut rawbuf_memory_stats,
+) -> *mut rawbuf_error {
+    let snapshot = |struct_size| {
+        let stats = need(space, "space")?.get().stats();
+        Ok(rawbuf_memory_stats {
+            struct_size,
+            bytes_in_use: stats.bytes_in_use as i64,
+            peak_bytes_in_use: stats.peak_bytes_in_use as i64,
+            allocation_count: stats.allocation_count as i64,
+            largest_allocation: stats.largest_allocation as i64,
+            pool_bytes: stats.pool.map_or(-1, |pool| pool.reserved_bytes as i64),
+            pool_free_bytes: stats.pool.map_or(-1, |pool| pool.free_bytes as i64),
+        })
+    };
+    // SAFETY: the struct follows the header's rules.
+    guard(|| unsafe { write_sized(stats, "stats", snapshot) })
+}
+
+pub extern "C" fn memory_space_trim(
+    space: Option<&rawbuf_memory_space>,
+    released_bytes: Option<&mut i64>,
+) -> *mut rawbuf_error {
+    guard(|| {
+        let released = need(space, "space")?.get().trim()?;
+        released_bytes.into_iter().for_each(|out| *out = released as i64);
+        Ok(())
+    })
+}
+
+pub unsafe extern "C" fn memory_space_set_allocator(
+    space: Option<&rawbuf_memory_space>,
+    allocator: *const rawbuf_allocator,
+) -> *mut rawbuf_error {
+    // SAFETY: the allocator follows the header's rules.
+    guard(|| need(space, "space")?.get().set_allocator(unsafe { supplied(allocator) }?))
+}

@@ -1,0 +1,164 @@
+//! Turns the table's arguments into the core's types, and results into handles.
+
+use std::mem::ManuallyDrop;
+use std::sync::Arc;
+
+use once_cell::race::OnceBox;
+use smallvec::SmallVec;
+
+use super::header::*;
+pub use crate::abi::error::guard;
+pub use crate::abi::fence::{UserData, need, quietly, unsigned};
+use crate::abi::{error, fence};
+use crate::buffer::Buffer;
+use crate::error::{Error, Result, ensure};
+use crate::event::Event;
+use crate::memory::MemorySpace;
+use crate::shape::Shape;
+
+/// Checks `out` before `make` runs, so that nothing happens if the handle has nowhere to go.
+pub fn give<H>(out: Option<&mut *mut H>, name: &str, make: impl FnOnce() -> Result<H>) -> Result {
+    let out = need(out, name)?;
+    *out = boxed(make()?);
+    Ok(())
+}
+
+/// Like [`give`], for an event.
+pub fn give_event(
+    out: Option<&mut *mut rawbuf_event>,
+    make: impl FnOnce() -> Result<Event>,
+) -> Result {
+    let out = need(out, "event")?;
+    *out = rawbuf_event::new(make()?);
+    Ok(())
+}
+
+pub fn boxed<H>(handle: H) -> *mut H {
+    Box::into_raw(Box::new(handle))
+}
+
+/// The body of every `_destroy`.
+pub fn destroy<H>(handle: Option<Box<H>>) {
+    quietly((), || drop(handle));
+}
+
+/// The body of every call that ends in `after, after_count, event`.
+///
+/// # Safety
+/// The arguments follow the header's rules.
+#[inline]
+pub unsafe fn start(
+    after: *const *mut rawbuf_event,
+    after_count: usize,
+    event: *mut *mut rawbuf_event,
+    work: impl FnOnce(&[Event]) -> Result<Event>,
+) -> *mut rawbuf_error {
+    guard(|| {
+        need((!event.is_null()).then_some(()), "event")?;
+        let started = match after_count {
+            0 => work(&[]),
+            // SAFETY: as the caller promised.
+            _ => work(&unsafe { events(after, after_count) }?),
+        }?;
+        // SAFETY: it is valid, and `after`, which it may point into, is no longer borrowed.
+        unsafe { event.write(rawbuf_event::new(started)) };
+        Ok(())
+    })
+}
+
+/// # Safety
+/// `after` leads to `count` pointers, each null or a live event.
+pub unsafe fn events(
+    after: *const *mut rawbuf_event,
+    count: usize,
+) -> Result<SmallVec<[Event; 4]>> {
+    // SAFETY: as the caller promised.
+    let handles = unsafe { fence::slice(after, count, "after") }?;
+    // SAFETY: as the caller promised.
+    handles
+        .iter()
+        .map(|handle| Ok(Event::clone(&need(unsafe { handle.as_ref() }, "after[i]")?.get())))
+        .collect()
+}
+
+/// Takes over an error that the caller must give.
+///
+/// # Safety
+/// `error` is null or a live error, which is not used again.
+pub unsafe fn required_error(error: *mut rawbuf_error) -> Result<Error> {
+    // SAFETY: as the caller promised.
+    need(unsafe { error::from_c(error) }.err(), "error")
+}
+
+/// Copies in a struct that starts with its size. Fields past ours are ignored.
+///
+/// # Safety
+/// `pointer` is null or leads to as many bytes as its first word says, and any bytes are a valid `T`.
+pub unsafe fn read_sized<T: Copy>(pointer: *const T, name: &str) -> Result<T> {
+    // SAFETY: as the caller promised.
+    unsafe { check_size(pointer, name).map(|()| pointer.read()) }
+}
+
+/// Fills a struct that starts with its size, and leaves that and any fields past ours alone.
+///
+/// # Safety
+/// As for [`read_sized`].
+pub unsafe fn write_sized<T: Copy>(
+    pointer: *mut T,
+    name: &str,
+    make: impl FnOnce(usize) -> Result<T>,
+) -> Result {
+    // SAFETY: as the caller promised.
+    unsafe {
+        check_size(pointer, name)?;
+        pointer.write(make(pointer.cast::<usize>().read())?);
+    }
+    Ok(())
+}
+
+unsafe fn check_size<T>(pointer: *const T, name: &str) -> Result {
+    // SAFETY: the struct starts with its size.
+    let (given, ours) = (*need(unsafe { pointer.cast::<usize>().as_ref() }, name)?, size_of::<T>());
+    ensure!(
+        given >= ours,
+        InvalidArgument,
+        "the struct_size of `{name}` is {given}, but must be at least {ours}"
+    );
+    Ok(())
+}
+
+impl rawbuf_event {
+    #[inline]
+    pub fn new(event: Event) -> *mut rawbuf_event {
+        event.into_raw().cast()
+    }
+
+    #[inline]
+    pub fn get(&self) -> ManuallyDrop<Event> {
+        // SAFETY: only `new` makes this type, and the reference that it holds is never dropped here.
+        ManuallyDrop::new(unsafe { Event::from_raw(std::ptr::from_ref(self).cast()) })
+    }
+}
+
+impl rawbuf_memory_space {
+    pub fn borrowed(space: &MemorySpace) -> *const rawbuf_memory_space {
+        space.as_raw().cast()
+    }
+
+    pub fn get(&self) -> ManuallyDrop<MemorySpace> {
+        // SAFETY: only `borrowed` makes this type, and the header says how long it is valid.
+        unsafe { MemorySpace::borrow_raw(std::ptr::from_ref(self).cast()) }
+    }
+}
+
+impl From<Shape> for rawbuf_shape {
+    fn from(shape: Shape) -> rawbuf_shape {
+        rawbuf_shape { shape, text: OnceBox::new() }
+    }
+}
+
+impl From<Buffer> for rawbuf_buffer {
+    fn from(buffer: Buffer) -> rawbuf_buffer {
+        rawbuf_buffer(Arc::new(buffer))
+    }
+}

@@ -1,0 +1,193 @@
+//! Slots for raw copies and batches.
+//!
+//! A negative offset or size becomes a huge one, which the core's range check refuses and names.
+
+use std::ffi::c_void;
+
+use super::convert::*;
+use super::header::*;
+use crate::abi::fence;
+use crate::buffer::{Batch, CopyPromises, Endpoint};
+use crate::error::{Error, Result, ensure};
+use crate::event::Event;
+
+pub unsafe extern "C" fn raw_write(
+    raw: Option<&rawbuf_raw>,
+    offset: i64,
+    src: *const c_void,
+    size: i64,
+    after: *const *mut rawbuf_event,
+    after_count: usize,
+    event: *mut *mut rawbuf_event,
+) -> *mut rawbuf_error {
+    // SAFETY: the arguments follow the header's rules, which keep `src` valid until the event.
+    unsafe {
+        start(after, after_count, event, |after| {
+            need(raw, "raw")?.0.write_from(offset as usize, src.cast(), size as usize, after)
+        })
+    }
+}
+
+pub unsafe extern "C" fn raw_read(
+    raw: Option<&rawbuf_raw>,
+    offset: i64,
+    dst: *mut c_void,
+    size: i64,
+    after: *const *mut rawbuf_event,
+    after_count: usize,
+    event: *mut *mut rawbuf_event,
+) -> *mut rawbuf_error {
+    // SAFETY: the arguments follow the header's rules, which keep `dst` valid until the event.
+    unsafe {
+        start(after, after_count, event, |after| {
+            need(raw, "raw")?.0.read_to(offset as usize, dst.cast(), size as usize, after)
+        })
+    }
+}
+
+pub unsafe extern "C" fn raw_copy(
+    src: Option<&rawbuf_raw>,
+    src_offset: i64,
+    dst: Option<&rawbuf_raw>,
+    dst_offset: i64,
+    size: i64,
+    after: *const *mut rawbuf_event,
+    after_count: usize,
+    event: *mut *mut rawbuf_event,
+) -> *mut rawbuf_error {
+    let copy = |after: &[Event]| {
+        need(src, "src")?.0.copy_range(
+            src_offset as usize,
+            &need(dst, "dst")?.0,
+            dst_offset as usize,
+            size as usize,
+            after,
+        )
+    };
+    // SAFETY: the arguments follow the header's rules.
+    unsafe { start(after, after_count, event, copy) }
+}
+
+pub unsafe extern "C" fn raw_fill(
+    raw: Option<&rawbuf_raw>,
+    offset: i64,
+    size: i64,
+    pattern: *const c_void,
+    pattern_size: usize,
+    after: *const *mut rawbuf_event,
+    after_count: usize,
+    event: *mut *mut rawbuf_event,
+) -> *mut rawbuf_error {
+    // SAFETY: the arguments follow the header's rules.
+    unsafe {
+        start(after, after_count, event, |after| {
+            let pattern = fence::slice(pattern.cast(), pattern_size, "pattern")?;
+            need(raw, "raw")?.0.fill(offset as usize, size as usize, pattern, after)
+        })
+    }
+}
+
+pub unsafe extern "C" fn copy_batch(
+    copies: *const rawbuf_copy,
+    count: usize,
+    after: *const *mut rawbuf_event,
+    after_count: usize,
+    event: *mut *mut rawbuf_event,
+) -> *mut rawbuf_error {
+    // SAFETY: the arguments follow the header's rules, which keep host memory valid until the event.
+    unsafe {
+        start(after, after_count, event, |after| {
+            let mut batch = Batch::with_capacity(count)?;
+            for (index, copy) in fence::slice(copies, count, "copies")?.iter().enumerate() {
+                let named = |side| {
+                    move |cause: Error| cause.context(format_args!("the {side} of entry {index}"))
+                };
+                let src = endpoint(copy.src, copy.src_host.cast_mut(), copy.src_offset)
+                    .map_err(named("source"))?;
+                let dst = endpoint(copy.dst, copy.dst_host, copy.dst_offset)
+                    .map_err(named("destination"))?;
+                batch.push(src, dst, copy.size as usize)?;
+            }
+            Ok(batch.submit(after))
+        })
+    }
+}
+
+/// # Safety
+/// `raw` is null or live during `'a`, and host memory is valid as [`Endpoint::host`] asks.
+unsafe fn endpoint<'a>(
+    raw: *const rawbuf_raw,
+    host: *mut c_void,
+    offset: i64,
+) -> Result<Endpoint<'a>> {
+    // SAFETY: as the caller promised.
+    if let Some(raw) = unsafe { raw.as_ref() } {
+        ensure!(host.is_null(), InvalidArgument, "both a raw buffer and a host pointer are given");
+        return Ok(raw.0.at(offset as usize));
+    }
+    ensure!(
+        offset >= 0 && (host as usize).checked_add(offset as usize).is_some(),
+        InvalidArgument,
+        "invalid offset {offset}"
+    );
+    // A null pointer stays null, so that the core refuses it.
+    let pointer = if host.is_null() { host } else { host.wrapping_byte_add(offset as usize) };
+    // SAFETY: as the caller promised.
+    Ok(unsafe { Endpoint::host(pointer.cast()) })
+}
+
+pub unsafe extern "C" fn copy_ranges(
+    src: Option<&rawbuf_raw>,
+    src_offsets: *const i64,
+    dst: Option<&rawbuf_raw>,
+    dst_offsets: *const i64,
+    sizes: *const i64,
+    size: i64,
+    count: usize,
+    after: *const *mut rawbuf_event,
+    after_count: usize,
+    event: *mut *mut rawbuf_event,
+) -> *mut rawbuf_error {
+    let copy = |after: &[Event]| {
+        let (src, dst, mut batch) =
+            (&need(src, "src")?.0, &need(dst, "dst")?.0, Batch::with_capacity(count)?);
+        // SAFETY: each list that is given has `count` numbers.
+        let list = |items, name| unsafe { fence::slice::<i64>(items, count, name) };
+        let sizes = if sizes.is_null() { &[] } else { list(sizes, "sizes")? };
+        let offsets =
+            list(src_offsets, "src_offsets")?.iter().zip(list(dst_offsets, "dst_offsets")?);
+        for (index, (&from, &to)) in offsets.enumerate() {
+            batch.push(
+                src.at(from as usize),
+                dst.at(to as usize),
+                *sizes.get(index).unwrap_or(&size) as usize,
+            )?;
+        }
+        Ok(batch.submit(after))
+    };
+    // SAFETY: the arguments follow the header's rules.
+    unsafe { start(after, after_count, event, copy) }
+}
+
+pub unsafe extern "C" fn raw_copy_to(
+    src: Option<&rawbuf_raw>,
+    dst: Option<&rawbuf_raw>,
+    after: *const *mut rawbuf_event,
+    after_count: usize,
+    allocation: Option<Box<rawbuf_promise>>,
+    definition: Option<Box<rawbuf_promise>>,
+    usage: Option<Box<rawbuf_promise>>,
+) -> *mut rawbuf_error {
+    guard(|| {
+        let [allocation, definition, usage] =
+            [allocation, definition, usage].map(|promise| promise.map(|promise| promise.0));
+        let promises = CopyPromises { allocation, definition, usage };
+        // SAFETY: the list follows the header's rules.
+        let arguments =
+            || Ok((need(src, "src")?, need(dst, "dst")?, unsafe { events(after, after_count) }?));
+        match arguments() {
+            Ok((src, dst, after)) => src.0.copy_to(&dst.0, &after, promises),
+            Err(error) => Err(promises.fail(error)),
+        }
+    })
+}

@@ -1,0 +1,72 @@
+//! Slots for infeed and outfeed.
+
+use super::buffers::give_buffer;
+use super::convert::*;
+use super::header::*;
+use super::host_arrays::literal;
+use crate::abi::fence::timeout;
+
+pub unsafe extern "C" fn infeed_push(
+    device: Option<&rawbuf_device>,
+    host_shape: Option<&rawbuf_shape>,
+    arrays: *const rawbuf_host_array,
+    array_count: usize,
+    timeout_ms: i64,
+    taken: Option<&mut *mut rawbuf_event>,
+) -> *mut rawbuf_error {
+    let push = || {
+        // SAFETY: the arrays follow the header's rules.
+        let literal = unsafe { literal(host_shape, None, arrays, array_count) }?;
+        need(device, "device")?.device.infeed().push_literal(
+            &literal.shape,
+            &literal.arrays,
+            timeout(timeout_ms),
+        )
+    };
+    guard(|| give_event(taken, push))
+}
+
+pub extern "C" fn infeed_pop(
+    device: Option<&rawbuf_device>,
+    timeout_ms: i64,
+    buffer: Option<&mut *mut rawbuf_buffer>,
+) -> *mut rawbuf_error {
+    give_buffer(buffer, "buffer", || {
+        need(device, "device")?.device.infeed().pop_buffer(timeout(timeout_ms))
+    })
+}
+
+pub extern "C" fn outfeed_push(
+    device: Option<&rawbuf_device>,
+    buffer: Option<&rawbuf_buffer>,
+    timeout_ms: i64,
+    taken: Option<&mut *mut rawbuf_event>,
+) -> *mut rawbuf_error {
+    let push = || {
+        need(device, "device")?
+            .device
+            .outfeed()
+            .push_buffer(&need(buffer, "buffer")?.0, timeout(timeout_ms))
+    };
+    guard(|| give_event(taken, push))
+}
+
+pub unsafe extern "C" fn outfeed_pop(
+    device: Option<&rawbuf_device>,
+    host_shape: Option<&rawbuf_shape>,
+    arrays: *const rawbuf_host_array,
+    array_count: usize,
+    timeout_ms: i64,
+    event: Option<&mut *mut rawbuf_event>,
+) -> *mut rawbuf_error {
+    let pop = || {
+        // SAFETY: the arrays follow the header's rules.
+        let literal = unsafe { literal(host_shape, None, arrays, array_count) }?;
+        need(device, "device")?.device.outfeed().pop_literal(
+            &literal.shape,
+            &literal.arrays,
+            timeout(timeout_ms),
+        )
+    };
+    guard(|| give_event(event, pop))
+}

@@ -1,0 +1,783 @@
+//! The table. It only grows, and only at the end.
+
+#![allow(clippy::type_complexity, reason = "C reads each signature best in one place")]
+
+use std::ffi::{c_char, c_void};
+
+use super::*;
+
+/// The functions of the library. The table is static, and later versions only add to its end.
+#[repr(C)]
+pub struct rawbuf_api {
+    /// The size of the library's table, which may be larger than this header's.
+    pub struct_size: usize,
+    /// The newest version that the library serves.
+    pub version: u32,
+    /// The library's release, such as "0.1.0".
+    pub library_version: *const c_char,
+
+    /// ---- Errors ----
+    ///
+    /// Creates an error, for a promise or a callback to fail with. The message is copied. Gives
+    /// NULL for `RAWBUF_OK`, and takes an unknown code as `RAWBUF_UNKNOWN`.
+    pub error_create: unsafe extern "C" fn(code: i32, message: *const c_char) -> *mut rawbuf_error,
+    /// The `rawbuf_code`; `RAWBUF_OK` for NULL.
+    pub error_code: unsafe extern "C" fn(error: *const rawbuf_error) -> i32,
+    /// What went wrong, borrowed from the error; "" for NULL.
+    pub error_message: unsafe extern "C" fn(error: *const rawbuf_error) -> *const c_char,
+    /// Frees an error.
+    pub error_destroy: unsafe extern "C" fn(error: *mut rawbuf_error),
+
+    /// ---- Events ----
+    ///
+    /// Whether the event has settled, in either way.
+    pub event_is_done: unsafe extern "C" fn(event: Option<&rawbuf_event>) -> bool,
+    /// Blocks until the event settles and gives its result, or gives `RAWBUF_DEADLINE_EXCEEDED`
+    /// after the timeout. The work then goes on.
+    pub event_wait:
+        unsafe extern "C" fn(event: Option<&rawbuf_event>, timeout_ms: i64) -> *mut rawbuf_error,
+    /// Runs `callback` exactly once, with no lock held: inside this call if the event has settled,
+    /// and otherwise on a callback thread. It may use the library, wait, and destroy the event.
+    pub event_on_done: unsafe extern "C" fn(
+        event: Option<&rawbuf_event>,
+        callback: rawbuf_event_callback,
+        user_data: *mut c_void,
+    ) -> *mut rawbuf_error,
+    /// An event that settles when all of `after` have, with the first error in their order.
+    pub event_join: unsafe extern "C" fn(
+        after: *const *mut rawbuf_event,
+        after_count: usize,
+        event: *mut *mut rawbuf_event,
+    ) -> *mut rawbuf_error,
+    /// Another handle to the same event, which the caller owns.
+    pub event_retain: unsafe extern "C" fn(event: Option<&rawbuf_event>) -> *mut rawbuf_event,
+    /// Frees the handle. The work and its callbacks go on.
+    pub event_destroy: unsafe extern "C" fn(event: *mut rawbuf_event),
+    /// Creates a pending event and the promise that settles it.
+    pub promise_create: unsafe extern "C" fn(
+        promise: Option<&mut *mut rawbuf_promise>,
+        event: Option<&mut *mut rawbuf_event>,
+    ) -> *mut rawbuf_error,
+    /// Settles the event: with success if `error` is NULL. Consumes both.
+    pub promise_set: unsafe extern "C" fn(
+        promise: Option<Box<rawbuf_promise>>,
+        error: *mut rawbuf_error,
+    ) -> *mut rawbuf_error,
+    /// Frees a promise that was not set, which fails its event with `RAWBUF_CANCELLED`.
+    pub promise_destroy: unsafe extern "C" fn(promise: Option<Box<rawbuf_promise>>),
+
+    /// ---- Clients, devices and memory spaces ----
+    ///
+    /// Creates a client. `config` may be NULL.
+    pub client_create: unsafe extern "C" fn(
+        config: *const rawbuf_client_config,
+        client: Option<&mut *mut rawbuf_client>,
+    ) -> *mut rawbuf_error,
+    /// Frees the handle, without blocking. With a client's last handle, whatever still waits for
+    /// the caller (an unfinished upload, a copy behind an unset promise) fails with
+    /// `RAWBUF_CANCELLED`.
+    pub client_destroy: unsafe extern "C" fn(client: Option<Box<rawbuf_client>>),
+    /// The name that JAX knows the platform by, borrowed from the handle.
+    pub client_platform_name: unsafe extern "C" fn(client: Option<&rawbuf_client>) -> *const c_char,
+    /// How many devices this process can address.
+    pub client_device_count: unsafe extern "C" fn(client: Option<&rawbuf_client>) -> usize,
+    /// One of those devices, borrowed from the handle.
+    pub client_device: unsafe extern "C" fn(
+        client: Option<&rawbuf_client>,
+        index: usize,
+        device: Option<&mut *const rawbuf_device>,
+    ) -> *mut rawbuf_error,
+    /// Prepares host memory for DMA. It must stay mapped until it is unregistered or the client
+    /// ends. Ranges may touch but not overlap.
+    pub client_register_host_memory: unsafe extern "C" fn(
+        client: Option<&rawbuf_client>,
+        data: *mut c_void,
+        size: i64,
+    ) -> *mut rawbuf_error,
+    /// Undoes the registration that began at `data`. No copy may be using it.
+    pub client_unregister_host_memory: unsafe extern "C" fn(
+        client: Option<&rawbuf_client>,
+        data: *mut c_void,
+    ) -> *mut rawbuf_error,
+    /// The device's number, unique within its client.
+    pub device_id: unsafe extern "C" fn(device: Option<&rawbuf_device>) -> i32,
+    /// The model, borrowed from the device.
+    pub device_kind: unsafe extern "C" fn(device: Option<&rawbuf_device>) -> *const c_char,
+    /// The borrowed space of `kind`: "device" (or NULL), "pinned_host" or "unpinned_host".
+    pub device_memory_space: unsafe extern "C" fn(
+        device: Option<&rawbuf_device>,
+        kind: *const c_char,
+        space: Option<&mut *const rawbuf_memory_space>,
+    ) -> *mut rawbuf_error,
+    /// Fails, with `RAWBUF_ABORTED`, what is queued in the device's feeds and who waits on them.
+    /// The device and its buffers stay usable.
+    pub device_reset: unsafe extern "C" fn(device: Option<&rawbuf_device>) -> *mut rawbuf_error,
+    /// The space's number, unique within its client.
+    pub memory_space_id: unsafe extern "C" fn(space: Option<&rawbuf_memory_space>) -> i32,
+    /// The name of the space's kind, which is static.
+    pub memory_space_kind:
+        unsafe extern "C" fn(space: Option<&rawbuf_memory_space>) -> *const c_char,
+    /// The id of the device that the space belongs to.
+    pub memory_space_device_id: unsafe extern "C" fn(space: Option<&rawbuf_memory_space>) -> i32,
+    /// Whether the host may follow pointers into the space.
+    pub memory_space_is_host_visible:
+        unsafe extern "C" fn(space: Option<&rawbuf_memory_space>) -> bool,
+    /// Fills the caller's `stats`.
+    pub memory_space_stats: unsafe extern "C" fn(
+        space: Option<&rawbuf_memory_space>,
+        stats: *mut rawbuf_memory_stats,
+    ) -> *mut rawbuf_error,
+    /// Gives the pool's cached memory back to the system. `released_bytes` may be NULL.
+    pub memory_space_trim: unsafe extern "C" fn(
+        space: Option<&rawbuf_memory_space>,
+        released_bytes: Option<&mut i64>,
+    ) -> *mut rawbuf_error,
+    /// Makes all later allocations in the space use `allocator`. It can be set once.
+    pub memory_space_set_allocator: unsafe extern "C" fn(
+        space: Option<&rawbuf_memory_space>,
+        allocator: *const rawbuf_allocator,
+    ) -> *mut rawbuf_error,
+
+    /// ---- Shapes ----
+    ///
+    /// Parses XLA's shape text, such as "(f32[2,<=3]{0,1}, s4[5])". Like XLA it checks only the
+    /// syntax; the calls that use a shape check the rest.
+    pub shape_parse: unsafe extern "C" fn(
+        text: *const c_char,
+        shape: Option<&mut *mut rawbuf_shape>,
+    ) -> *mut rawbuf_error,
+    /// A static array of a `rawbuf_element_type`. A NULL `minor_to_major` means row-major.
+    pub shape_array: unsafe extern "C" fn(
+        element_type: i32,
+        dims: *const i64,
+        minor_to_major: *const i64,
+        rank: usize,
+        shape: Option<&mut *mut rawbuf_shape>,
+    ) -> *mut rawbuf_error,
+    /// A tuple of copies of `members`.
+    pub shape_tuple: unsafe extern "C" fn(
+        members: *const *const rawbuf_shape,
+        member_count: usize,
+        shape: Option<&mut *mut rawbuf_shape>,
+    ) -> *mut rawbuf_error,
+    /// Frees a shape.
+    pub shape_destroy: unsafe extern "C" fn(shape: Option<Box<rawbuf_shape>>),
+    /// The shape as XLA prints it, borrowed from the shape.
+    pub shape_text: unsafe extern "C" fn(shape: Option<&rawbuf_shape>) -> *const c_char,
+    /// Fills the caller's `info`.
+    pub shape_describe: unsafe extern "C" fn(
+        shape: Option<&rawbuf_shape>,
+        info: *mut rawbuf_shape_info,
+    ) -> *mut rawbuf_error,
+    /// A copy of one member of a tuple.
+    pub shape_member: unsafe extern "C" fn(
+        shape: Option<&rawbuf_shape>,
+        index: usize,
+        member: Option<&mut *mut rawbuf_shape>,
+    ) -> *mut rawbuf_error,
+    /// The device bytes in the shape's own layout, with tile padding and the sizes of a dynamic
+    /// array. A tuple takes only its index table of pointers.
+    pub shape_device_size: unsafe extern "C" fn(
+        shape: Option<&rawbuf_shape>,
+        size: Option<&mut i64>,
+    ) -> *mut rawbuf_error,
+    /// The bytes of an array's dense host form, with dynamic dimensions at their bounds.
+    pub shape_host_size: unsafe extern "C" fn(
+        shape: Option<&rawbuf_shape>,
+        size: Option<&mut i64>,
+    ) -> *mut rawbuf_error,
+    /// Keeps each `minor_to_major`, drops all other layout attributes, and packs sub-byte types.
+    pub shape_to_device: unsafe extern "C" fn(
+        shape: Option<&rawbuf_shape>,
+        device_shape: Option<&mut *mut rawbuf_shape>,
+    ) -> *mut rawbuf_error,
+    /// Makes every array row-major, and packs sub-byte types.
+    pub shape_to_compact: unsafe extern "C" fn(
+        shape: Option<&rawbuf_shape>,
+        compact_shape: Option<&mut *mut rawbuf_shape>,
+    ) -> *mut rawbuf_error,
+
+    /// ---- Raw buffers ----
+    ///
+    /// Allocates `size` bytes with unspecified contents, aligned to 64.
+    pub raw_allocate: unsafe extern "C" fn(
+        space: Option<&rawbuf_memory_space>,
+        size: i64,
+        raw: Option<&mut *mut rawbuf_raw>,
+    ) -> *mut rawbuf_error,
+    /// Like `raw_allocate`, from `allocator`.
+    pub raw_allocate_with: unsafe extern "C" fn(
+        space: Option<&rawbuf_memory_space>,
+        size: i64,
+        allocator: *const rawbuf_allocator,
+        raw: Option<&mut *mut rawbuf_raw>,
+    ) -> *mut rawbuf_error,
+    /// Wraps memory of the space's kind that the caller owns, at any alignment. `flags` is 0 or
+    /// `RAWBUF_READ_ONLY`. On success `release`, unless it is NULL, runs at the last release.
+    pub raw_wrap: unsafe extern "C" fn(
+        space: Option<&rawbuf_memory_space>,
+        data: *mut c_void,
+        size: i64,
+        flags: u32,
+        release: rawbuf_release,
+        user_data: *mut c_void,
+        raw: Option<&mut *mut rawbuf_raw>,
+    ) -> *mut rawbuf_error,
+    /// A raw buffer whose memory does not exist yet. Copies queue until `delayed` is used.
+    pub raw_delayed: unsafe extern "C" fn(
+        space: Option<&rawbuf_memory_space>,
+        size: i64,
+        raw: Option<&mut *mut rawbuf_raw>,
+        delayed: Option<&mut *mut rawbuf_delayed>,
+    ) -> *mut rawbuf_error,
+    /// Allocates the memory, from the space if `allocator` is NULL. On an error the queued copies
+    /// fail too. Consumes `delayed`.
+    pub delayed_allocate: unsafe extern "C" fn(
+        delayed: Option<Box<rawbuf_delayed>>,
+        allocator: *const rawbuf_allocator,
+    ) -> *mut rawbuf_error,
+    /// Fails the memory and the queued copies: with `error`, or `RAWBUF_CANCELLED` if that is NULL.
+    /// Consumes both.
+    pub delayed_fail:
+        unsafe extern "C" fn(delayed: Option<Box<rawbuf_delayed>>, error: *mut rawbuf_error),
+    /// A raw buffer over a range of `raw`.
+    pub raw_slice: unsafe extern "C" fn(
+        raw: Option<&rawbuf_raw>,
+        offset: i64,
+        size: i64,
+        slice: Option<&mut *mut rawbuf_raw>,
+    ) -> *mut rawbuf_error,
+    /// Frees the handle. The memory lasts while any alias, slice, buffer or work uses it.
+    pub raw_destroy: unsafe extern "C" fn(raw: Option<Box<rawbuf_raw>>),
+    /// The size in bytes, which is known even before delayed memory exists.
+    pub raw_size: unsafe extern "C" fn(raw: Option<&rawbuf_raw>) -> i64,
+    /// The borrowed space that the bytes are in.
+    pub raw_memory_space:
+        unsafe extern "C" fn(raw: Option<&rawbuf_raw>) -> *const rawbuf_memory_space,
+    /// The first byte, borrowed; NULL if the host may not follow it or it does not exist yet.
+    pub raw_host_pointer: unsafe extern "C" fn(raw: Option<&rawbuf_raw>) -> *mut c_void,
+    /// The first byte's address on its device, borrowed; NULL if it does not exist yet.
+    pub raw_device_pointer: unsafe extern "C" fn(raw: Option<&rawbuf_raw>) -> *mut c_void,
+    /// Whether the buffer may be written.
+    pub raw_is_mutable: unsafe extern "C" fn(raw: Option<&rawbuf_raw>) -> bool,
+    /// The event that succeeds once the memory exists.
+    pub raw_allocation_event: unsafe extern "C" fn(
+        raw: Option<&rawbuf_raw>,
+        event: Option<&mut *mut rawbuf_event>,
+    ) -> *mut rawbuf_error,
+
+    /// ---- Aliases and their factories ----
+    ///
+    /// Makes a raw alias of `source`: directly for our own buffers, and otherwise through the first
+    /// factory that answers. If none does, a NULL object is `RAWBUF_INVALID_ARGUMENT` and any other
+    /// is `RAWBUF_UNIMPLEMENTED`.
+    pub raw_alias: unsafe extern "C" fn(
+        source: *const rawbuf_source,
+        raw: Option<&mut *mut rawbuf_raw>,
+    ) -> *mut rawbuf_error,
+    /// Adds a factory, for the whole process, after those registered so far.
+    pub factory_register: unsafe extern "C" fn(
+        factory: rawbuf_factory,
+        user_data: *mut c_void,
+        id: Option<&mut u64>,
+    ) -> *mut rawbuf_error,
+    /// Removes a factory, and waits for the calls to it that other threads have under way.
+    pub factory_unregister: unsafe extern "C" fn(id: u64) -> *mut rawbuf_error,
+
+    /// ---- Raw copies ----
+    /// They wait for the allocation and for `after`, and for nothing else.
+    ///
+    /// Copies `size` bytes from the host into `raw` at `offset`.
+    pub raw_write: unsafe extern "C" fn(
+        raw: Option<&rawbuf_raw>,
+        offset: i64,
+        src: *const c_void,
+        size: i64,
+        after: *const *mut rawbuf_event,
+        after_count: usize,
+        event: *mut *mut rawbuf_event,
+    ) -> *mut rawbuf_error,
+    /// Copies `size` bytes of `raw` at `offset` to the host.
+    pub raw_read: unsafe extern "C" fn(
+        raw: Option<&rawbuf_raw>,
+        offset: i64,
+        dst: *mut c_void,
+        size: i64,
+        after: *const *mut rawbuf_event,
+        after_count: usize,
+        event: *mut *mut rawbuf_event,
+    ) -> *mut rawbuf_error,
+    /// Copies between raw buffers in any spaces of any clients. Overlap behaves like `memmove`.
+    pub raw_copy: unsafe extern "C" fn(
+        src: Option<&rawbuf_raw>,
+        src_offset: i64,
+        dst: Option<&rawbuf_raw>,
+        dst_offset: i64,
+        size: i64,
+        after: *const *mut rawbuf_event,
+        after_count: usize,
+        event: *mut *mut rawbuf_event,
+    ) -> *mut rawbuf_error,
+    /// Repeats a pattern of 1, 2, 4, 8 or 16 bytes, which is copied, over a whole number of its
+    /// size.
+    pub raw_fill: unsafe extern "C" fn(
+        raw: Option<&rawbuf_raw>,
+        offset: i64,
+        size: i64,
+        pattern: *const c_void,
+        pattern_size: usize,
+        after: *const *mut rawbuf_event,
+        after_count: usize,
+        event: *mut *mut rawbuf_event,
+    ) -> *mut rawbuf_error,
+    /// Runs up to 2^24 copies with one event. The whole list is checked, and copied, before a byte
+    /// moves. Entries run in no fixed order: bytes that one writes and another touches are
+    /// unspecified.
+    pub copy_batch: unsafe extern "C" fn(
+        copies: *const rawbuf_copy,
+        count: usize,
+        after: *const *mut rawbuf_event,
+        after_count: usize,
+        event: *mut *mut rawbuf_event,
+    ) -> *mut rawbuf_error,
+    /// A batch between two raw buffers, from lists of offsets. Entry `i` has `sizes[i]` bytes, or
+    /// `size` bytes if `sizes` is NULL.
+    pub copy_ranges: unsafe extern "C" fn(
+        src: Option<&rawbuf_raw>,
+        src_offsets: *const i64,
+        dst: Option<&rawbuf_raw>,
+        dst_offsets: *const i64,
+        sizes: *const i64,
+        size: i64,
+        count: usize,
+        after: *const *mut rawbuf_event,
+        after_count: usize,
+        event: *mut *mut rawbuf_event,
+    ) -> *mut rawbuf_error,
+    /// XLA's `ScheduleCopyTo`: copies all of `src` to the start of `dst`. `allocation` succeeds
+    /// when `after` has, as the signal to allocate a delayed `dst`; `definition` settles when `dst`
+    /// has the bytes, and `usage` when `src` is no longer read. Consumes the promises, which may be
+    /// NULL, and gives them any error too.
+    pub raw_copy_to: unsafe extern "C" fn(
+        src: Option<&rawbuf_raw>,
+        dst: Option<&rawbuf_raw>,
+        after: *const *mut rawbuf_event,
+        after_count: usize,
+        allocation: Option<Box<rawbuf_promise>>,
+        definition: Option<Box<rawbuf_promise>>,
+        usage: Option<Box<rawbuf_promise>>,
+    ) -> *mut rawbuf_error,
+
+    /// ---- Tracked buffers ----
+    ///
+    /// Allocates a buffer with unspecified contents. It keeps the shape's layouts, and packs sub-
+    /// byte types unless their layout says `E(8)`. So do all calls that take a device shape.
+    pub buffer_allocate: unsafe extern "C" fn(
+        space: Option<&rawbuf_memory_space>,
+        shape: Option<&rawbuf_shape>,
+        buffer: Option<&mut *mut rawbuf_buffer>,
+    ) -> *mut rawbuf_error,
+    /// A buffer, of any shape but a tuple, over the start of `raw`. It is ready once `after` has
+    /// succeeded.
+    pub buffer_over_raw: unsafe extern "C" fn(
+        raw: Option<&rawbuf_raw>,
+        shape: Option<&rawbuf_shape>,
+        after: *const *mut rawbuf_event,
+        after_count: usize,
+        buffer: Option<&mut *mut rawbuf_buffer>,
+    ) -> *mut rawbuf_error,
+    /// A buffer with no memory, whose every use fails with `error`. Consumes the error.
+    pub buffer_failed: unsafe extern "C" fn(
+        space: Option<&rawbuf_memory_space>,
+        shape: Option<&rawbuf_shape>,
+        error: *mut rawbuf_error,
+        buffer: Option<&mut *mut rawbuf_buffer>,
+    ) -> *mut rawbuf_error,
+    /// A buffer, of any shape but a tuple, that will share the memory of another.
+    pub buffer_placeholder: unsafe extern "C" fn(
+        space: Option<&rawbuf_memory_space>,
+        shape: Option<&rawbuf_shape>,
+        buffer: Option<&mut *mut rawbuf_buffer>,
+        fulfiller: Option<&mut *mut rawbuf_fulfiller>,
+    ) -> *mut rawbuf_error,
+    /// Makes the placeholder stand for `source`, of the same shape, or fails it with the error that
+    /// is returned. Consumes the fulfiller.
+    pub fulfiller_set: unsafe extern "C" fn(
+        fulfiller: Option<Box<rawbuf_fulfiller>>,
+        source: Option<&rawbuf_buffer>,
+    ) -> *mut rawbuf_error,
+    /// Fails the placeholder: with `error`, or `RAWBUF_CANCELLED` if that is NULL. Consumes both.
+    pub fulfiller_fail:
+        unsafe extern "C" fn(fulfiller: Option<Box<rawbuf_fulfiller>>, error: *mut rawbuf_error),
+    /// Frees the handle. The last one also deletes the buffer.
+    pub buffer_destroy: unsafe extern "C" fn(buffer: Option<Box<rawbuf_buffer>>),
+    /// Lets go of the memory without blocking. It is freed once all work and aliases are done with
+    /// it.
+    pub buffer_delete: unsafe extern "C" fn(buffer: Option<&rawbuf_buffer>),
+    /// Whether the buffer has been deleted or donated, or a donation hold is open.
+    pub buffer_is_deleted: unsafe extern "C" fn(buffer: Option<&rawbuf_buffer>) -> bool,
+    /// A copy of the shape, with the layout that the bytes have on the device.
+    pub buffer_shape: unsafe extern "C" fn(
+        buffer: Option<&rawbuf_buffer>,
+        shape: Option<&mut *mut rawbuf_shape>,
+    ) -> *mut rawbuf_error,
+    /// The size in bytes; for a tuple, that of its index table.
+    pub buffer_size: unsafe extern "C" fn(buffer: Option<&rawbuf_buffer>) -> i64,
+    /// The borrowed space that the buffer is in.
+    pub buffer_memory_space:
+        unsafe extern "C" fn(buffer: Option<&rawbuf_buffer>) -> *const rawbuf_memory_space,
+    /// The event that succeeds when the contents are valid. It has failed if the buffer is deleted.
+    pub buffer_ready_event: unsafe extern "C" fn(
+        buffer: Option<&rawbuf_buffer>,
+        event: Option<&mut *mut rawbuf_event>,
+    ) -> *mut rawbuf_error,
+    /// The event that settles, with the definition's result, once all work so far has ended.
+    pub buffer_idle_event: unsafe extern "C" fn(
+        buffer: Option<&rawbuf_buffer>,
+        event: Option<&mut *mut rawbuf_event>,
+    ) -> *mut rawbuf_error,
+    /// A raw alias. It does not wait for the definition, records no use, and outlives deletion.
+    pub buffer_alias: unsafe extern "C" fn(
+        buffer: Option<&rawbuf_buffer>,
+        raw: Option<&mut *mut rawbuf_raw>,
+    ) -> *mut rawbuf_error,
+    /// Like `buffer_alias`, for the tuple member that the indices in `path` lead to.
+    pub buffer_alias_member: unsafe extern "C" fn(
+        buffer: Option<&rawbuf_buffer>,
+        path: *const usize,
+        depth: usize,
+        raw: Option<&mut *mut rawbuf_raw>,
+    ) -> *mut rawbuf_error,
+    /// Like `raw_read`, but waits for the definition and records a use.
+    pub buffer_read_raw: unsafe extern "C" fn(
+        buffer: Option<&rawbuf_buffer>,
+        offset: i64,
+        dst: *mut c_void,
+        size: i64,
+        after: *const *mut rawbuf_event,
+        after_count: usize,
+        event: *mut *mut rawbuf_event,
+    ) -> *mut rawbuf_error,
+    /// A copy of the buffer in any space of any client.
+    pub buffer_copy_to_space: unsafe extern "C" fn(
+        buffer: Option<&rawbuf_buffer>,
+        space: Option<&rawbuf_memory_space>,
+        copy: Option<&mut *mut rawbuf_buffer>,
+    ) -> *mut rawbuf_error,
+    /// Donates the memory to a new buffer that reads the same bytes as `shape`, of the same size.
+    pub buffer_bitcast: unsafe extern "C" fn(
+        buffer: Option<&rawbuf_buffer>,
+        shape: Option<&rawbuf_shape>,
+        heir: Option<&mut *mut rawbuf_buffer>,
+    ) -> *mut rawbuf_error,
+    /// Donates the memory to a new buffer, which is ready once all work so far and `dependency`
+    /// are.
+    pub buffer_donate_after: unsafe extern "C" fn(
+        buffer: Option<&rawbuf_buffer>,
+        dependency: Option<&rawbuf_event>,
+        heir: Option<&mut *mut rawbuf_buffer>,
+    ) -> *mut rawbuf_error,
+
+    /// ---- Holds ----
+    /// None of these calls blocks.
+    ///
+    /// Takes a hold of a `rawbuf_hold_kind`. Fails if the buffer is deleted or donated.
+    pub buffer_hold: unsafe extern "C" fn(
+        buffer: Option<&rawbuf_buffer>,
+        kind: i32,
+        hold: Option<&mut *mut rawbuf_hold>,
+    ) -> *mut rawbuf_error,
+    /// A raw alias of the held memory.
+    pub hold_raw: unsafe extern "C" fn(
+        hold: Option<&rawbuf_hold>,
+        raw: Option<&mut *mut rawbuf_raw>,
+    ) -> *mut rawbuf_error,
+    /// What to wait for before touching the memory: the definition and, for a donation, every use.
+    pub hold_ready_event: unsafe extern "C" fn(
+        hold: Option<&rawbuf_hold>,
+        event: Option<&mut *mut rawbuf_event>,
+    ) -> *mut rawbuf_error,
+    /// Ends a hold whose work has started. A usage hold lasts until `work`, if that is not NULL,
+    /// settles; a donation becomes final. Consumes the hold.
+    pub hold_commit: unsafe extern "C" fn(
+        hold: Option<Box<rawbuf_hold>>,
+        work: Option<&rawbuf_event>,
+    ) -> *mut rawbuf_error,
+    /// Ends a hold at once. A donation hold gives the memory back to its buffer.
+    pub hold_destroy: unsafe extern "C" fn(hold: Option<Box<rawbuf_hold>>),
+
+    /// ---- Literals and regions ----
+    /// Of a host shape's layouts only `minor_to_major` counts, and a NULL host shape is the
+    /// buffer's own, row-major.
+    ///
+    /// Allocates a buffer and starts to fill it from a literal. Its ready event also tells when the
+    /// host arrays are no longer read.
+    pub buffer_from_literal: unsafe extern "C" fn(
+        space: Option<&rawbuf_memory_space>,
+        device_shape: Option<&rawbuf_shape>,
+        host_shape: Option<&rawbuf_shape>,
+        arrays: *const rawbuf_host_array,
+        array_count: usize,
+        buffer: Option<&mut *mut rawbuf_buffer>,
+    ) -> *mut rawbuf_error,
+    /// Overwrites the buffer after all work so far, and becomes its definition. The literal's
+    /// dimensions become the sizes of any dynamic ones.
+    pub buffer_write_literal: unsafe extern "C" fn(
+        buffer: Option<&rawbuf_buffer>,
+        host_shape: Option<&rawbuf_shape>,
+        arrays: *const rawbuf_host_array,
+        array_count: usize,
+        after: *const *mut rawbuf_event,
+        after_count: usize,
+        event: *mut *mut rawbuf_event,
+    ) -> *mut rawbuf_error,
+    /// Reads the buffer into a literal. Where the buffer is dynamic, the literal has either the
+    /// run-time size or a dynamic bound, and an array without strides is dense at the run-time
+    /// sizes.
+    pub buffer_read_literal: unsafe extern "C" fn(
+        buffer: Option<&rawbuf_buffer>,
+        host_shape: Option<&rawbuf_shape>,
+        arrays: *const rawbuf_host_array,
+        array_count: usize,
+        after: *const *mut rawbuf_event,
+        after_count: usize,
+        event: *mut *mut rawbuf_event,
+    ) -> *mut rawbuf_error,
+    /// Writes the box of size `extent` at `origin`, each with one number for each dimension, after
+    /// all work so far, and becomes the definition. Neighbours in the same byte stay as they were.
+    pub buffer_write_region: unsafe extern "C" fn(
+        buffer: Option<&rawbuf_buffer>,
+        origin: *const i64,
+        extent: *const i64,
+        src: *const rawbuf_host_array,
+        after: *const *mut rawbuf_event,
+        after_count: usize,
+        event: *mut *mut rawbuf_event,
+    ) -> *mut rawbuf_error,
+    /// Reads such a box. A host array without strides is row-major.
+    pub buffer_read_region: unsafe extern "C" fn(
+        buffer: Option<&rawbuf_buffer>,
+        origin: *const i64,
+        extent: *const i64,
+        dst: *const rawbuf_host_array,
+        after: *const *mut rawbuf_event,
+        after_count: usize,
+        event: *mut *mut rawbuf_event,
+    ) -> *mut rawbuf_error,
+    /// Like `buffer_write_region`, for the array of `shape` in `raw`, and ordered like a raw copy.
+    pub raw_write_region: unsafe extern "C" fn(
+        raw: Option<&rawbuf_raw>,
+        shape: Option<&rawbuf_shape>,
+        origin: *const i64,
+        extent: *const i64,
+        src: *const rawbuf_host_array,
+        after: *const *mut rawbuf_event,
+        after_count: usize,
+        event: *mut *mut rawbuf_event,
+    ) -> *mut rawbuf_error,
+    /// Like `buffer_read_region`, for the array of `shape` in `raw`, and ordered like a raw copy.
+    pub raw_read_region: unsafe extern "C" fn(
+        raw: Option<&rawbuf_raw>,
+        shape: Option<&rawbuf_shape>,
+        origin: *const i64,
+        extent: *const i64,
+        dst: *const rawbuf_host_array,
+        after: *const *mut rawbuf_event,
+        after_count: usize,
+        event: *mut *mut rawbuf_event,
+    ) -> *mut rawbuf_error,
+    /// Blocks until the contents are valid, and gives the shape with each dynamic dimension at its
+    /// run-time size. A size that is negative or above its bound is `RAWBUF_INVALID_ARGUMENT`.
+    pub buffer_logical_shape: unsafe extern "C" fn(
+        buffer: Option<&rawbuf_buffer>,
+        timeout_ms: i64,
+        logical: Option<&mut *mut rawbuf_shape>,
+    ) -> *mut rawbuf_error,
+    /// Like `buffer_logical_shape`, for the array of `shape` in `raw`.
+    pub raw_logical_shape: unsafe extern "C" fn(
+        raw: Option<&rawbuf_raw>,
+        shape: Option<&rawbuf_shape>,
+        timeout_ms: i64,
+        logical: Option<&mut *mut rawbuf_shape>,
+    ) -> *mut rawbuf_error,
+    /// A slice with only the data of a dynamic array whose static shape is `logical`.
+    pub raw_without_metadata: unsafe extern "C" fn(
+        raw: Option<&rawbuf_raw>,
+        logical: Option<&rawbuf_shape>,
+        data: Option<&mut *mut rawbuf_raw>,
+    ) -> *mut rawbuf_error,
+
+    /// ---- Uploads in chunks ----
+    ///
+    /// Allocates a buffer that is ready once the upload's last chunk, and all before it, have
+    /// arrived.
+    pub upload_create: unsafe extern "C" fn(
+        space: Option<&rawbuf_memory_space>,
+        shape: Option<&rawbuf_shape>,
+        buffer: Option<&mut *mut rawbuf_buffer>,
+        upload: Option<&mut *mut rawbuf_upload>,
+    ) -> *mut rawbuf_error,
+    /// Copies bytes in device form to `offset`, in any order. A refused chunk leaves the upload
+    /// open.
+    pub upload_write: unsafe extern "C" fn(
+        upload: Option<&rawbuf_upload>,
+        offset: i64,
+        src: *const c_void,
+        size: i64,
+        is_last: bool,
+        event: Option<&mut *mut rawbuf_event>,
+    ) -> *mut rawbuf_error,
+    /// Writes the whole buffer from a literal, and finishes the upload.
+    pub upload_write_literal: unsafe extern "C" fn(
+        upload: Option<&rawbuf_upload>,
+        host_shape: Option<&rawbuf_shape>,
+        arrays: *const rawbuf_host_array,
+        array_count: usize,
+        event: Option<&mut *mut rawbuf_event>,
+    ) -> *mut rawbuf_error,
+    /// Finishes the upload by failing its buffer. Consumes the error.
+    pub upload_fail: unsafe extern "C" fn(
+        upload: Option<&rawbuf_upload>,
+        error: *mut rawbuf_error,
+    ) -> *mut rawbuf_error,
+    /// Frees the handle. An unfinished upload fails its buffer with `RAWBUF_CANCELLED`.
+    pub upload_destroy: unsafe extern "C" fn(upload: Option<Box<rawbuf_upload>>),
+
+    /// ---- Infeed and outfeed: bounded queues ----
+    /// A call that times out has changed nothing. `taken` succeeds when the value leaves the queue,
+    /// and fails if it is discarded.
+    ///
+    /// The host's end of the infeed. The host arrays are not read after the call.
+    pub infeed_push: unsafe extern "C" fn(
+        device: Option<&rawbuf_device>,
+        host_shape: Option<&rawbuf_shape>,
+        arrays: *const rawbuf_host_array,
+        array_count: usize,
+        timeout_ms: i64,
+        taken: Option<&mut *mut rawbuf_event>,
+    ) -> *mut rawbuf_error,
+    /// The device's end of the infeed.
+    pub infeed_pop: unsafe extern "C" fn(
+        device: Option<&rawbuf_device>,
+        timeout_ms: i64,
+        buffer: Option<&mut *mut rawbuf_buffer>,
+    ) -> *mut rawbuf_error,
+    /// The device's end of the outfeed. It queues a copy of the buffer.
+    pub outfeed_push: unsafe extern "C" fn(
+        device: Option<&rawbuf_device>,
+        buffer: Option<&rawbuf_buffer>,
+        timeout_ms: i64,
+        taken: Option<&mut *mut rawbuf_event>,
+    ) -> *mut rawbuf_error,
+    /// The host's end of the outfeed; `event` ends the read. A value that does not fit stays
+    /// queued.
+    pub outfeed_pop: unsafe extern "C" fn(
+        device: Option<&rawbuf_device>,
+        host_shape: Option<&rawbuf_shape>,
+        arrays: *const rawbuf_host_array,
+        array_count: usize,
+        timeout_ms: i64,
+        event: Option<&mut *mut rawbuf_event>,
+    ) -> *mut rawbuf_error,
+
+    /// ---- Send and receive ----
+    ///
+    /// Creates an empty set of channels.
+    pub channels_create:
+        unsafe extern "C" fn(channels: Option<&mut *mut rawbuf_channels>) -> *mut rawbuf_error,
+    /// Frees the handle. Sends under way still call their callbacks.
+    pub channels_destroy: unsafe extern "C" fn(channels: Option<Box<rawbuf_channels>>),
+    /// Sets, once, what is done with the bytes sent on `channel`. It runs on a callback thread.
+    pub channels_on_send: unsafe extern "C" fn(
+        channels: Option<&rawbuf_channels>,
+        channel: i64,
+        callback: rawbuf_send_callback,
+        user_data: *mut c_void,
+    ) -> *mut rawbuf_error,
+    /// Sets, once, what supplies the bytes received on `channel`. It runs inside
+    /// `channels_receive`.
+    pub channels_on_receive: unsafe extern "C" fn(
+        channels: Option<&rawbuf_channels>,
+        channel: i64,
+        callback: rawbuf_receive_callback,
+        user_data: *mut c_void,
+    ) -> *mut rawbuf_error,
+    /// Gives all of `src` to the channel's callback. The event settles with what that returns.
+    pub channels_send: unsafe extern "C" fn(
+        channels: Option<&rawbuf_channels>,
+        channel: i64,
+        src: Option<&rawbuf_raw>,
+        after: *const *mut rawbuf_event,
+        after_count: usize,
+        event: *mut *mut rawbuf_event,
+    ) -> *mut rawbuf_error,
+    /// Asks the channel's callback to fill `dst`. The event succeeds when the last byte has
+    /// arrived.
+    pub channels_receive: unsafe extern "C" fn(
+        channels: Option<&rawbuf_channels>,
+        channel: i64,
+        dst: Option<&rawbuf_raw>,
+        after: *const *mut rawbuf_event,
+        after_count: usize,
+        event: *mut *mut rawbuf_event,
+    ) -> *mut rawbuf_error,
+    /// Appends a chunk. One that overflows the destination also fails the receive.
+    pub writer_add_chunk: unsafe extern "C" fn(
+        writer: Option<&rawbuf_writer>,
+        src: *const c_void,
+        size: i64,
+        event: Option<&mut *mut rawbuf_event>,
+    ) -> *mut rawbuf_error,
+    /// The size of the destination.
+    pub writer_total_bytes: unsafe extern "C" fn(writer: Option<&rawbuf_writer>) -> i64,
+    /// The bytes added so far.
+    pub writer_current_bytes: unsafe extern "C" fn(writer: Option<&rawbuf_writer>) -> i64,
+    /// Frees the handle. A writer that is still short fails its receive with `RAWBUF_CANCELLED`.
+    pub writer_destroy: unsafe extern "C" fn(writer: Option<Box<rawbuf_writer>>),
+
+    /// ---- Redzones ----
+    /// Guards see neither reads, nor writes that jump over them.
+    ///
+    /// Creates an allocator of guarded buffers. NULL `options` mean 8 MiB a side of 0xFF.
+    pub redzones_create: unsafe extern "C" fn(
+        space: Option<&rawbuf_memory_space>,
+        options: *const rawbuf_redzone_options,
+        redzones: Option<&mut *mut rawbuf_redzones>,
+    ) -> *mut rawbuf_error,
+    /// Frees the handle. Each buffer lasts as long as its own handles.
+    pub redzones_destroy: unsafe extern "C" fn(redzones: Option<Box<rawbuf_redzones>>),
+    /// Allocates `size` bytes with unspecified contents, and blocks until their guards are filled.
+    /// The right guard starts at the byte after the last. The name, for reports, is copied.
+    pub redzones_allocate: unsafe extern "C" fn(
+        redzones: Option<&rawbuf_redzones>,
+        name: *const c_char,
+        size: i64,
+        raw: Option<&mut *mut rawbuf_raw>,
+    ) -> *mut rawbuf_error,
+    /// Blocks until `after` has succeeded and all guards are checked. Damage is no error: it is in
+    /// the report, and repaired so that the next check starts clean.
+    pub redzones_check: unsafe extern "C" fn(
+        redzones: Option<&rawbuf_redzones>,
+        after: *const *mut rawbuf_event,
+        after_count: usize,
+        report: Option<&mut *mut rawbuf_report>,
+    ) -> *mut rawbuf_error,
+    /// How many sides of buffers were damaged.
+    pub report_count: unsafe extern "C" fn(report: Option<&rawbuf_report>) -> usize,
+    /// Fills the caller's `violation` with one of them.
+    pub report_violation: unsafe extern "C" fn(
+        report: Option<&rawbuf_report>,
+        index: usize,
+        violation: *mut rawbuf_violation,
+    ) -> *mut rawbuf_error,
+    /// One line for each of them, borrowed from the report.
+    pub report_message: unsafe extern "C" fn(report: Option<&rawbuf_report>) -> *const c_char,
+    /// Frees a report.
+    pub report_destroy: unsafe extern "C" fn(report: Option<Box<rawbuf_report>>),
+}
+
+unsafe extern "C" {
+    /// Gives the static table, or NULL if the library cannot serve `version`.
+    #[allow(dead_code, reason = "this declares for C what the parent module defines")]
+    pub fn rawbuf_get_api(version: u32) -> *const rawbuf_api;
+}

@@ -1,0 +1,183 @@
+//! The header's plain structs and callbacks. Those that start with `struct_size` may grow at the
+//! end; the others are elements of lists, and never change.
+
+use std::ffi::{c_char, c_void};
+
+use super::{rawbuf_error, rawbuf_raw, rawbuf_writer};
+
+/// One client option. Numbers and flags are given as text.
+#[repr(C)]
+pub struct rawbuf_option {
+    pub name: *const c_char,
+    pub value: *const c_char,
+}
+
+/// How to build a client. It is only read during the call.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct rawbuf_client_config {
+    pub struct_size: usize,
+    /// An option that is not here comes from `RAWBUF_<NAME>`. Unknown names are ignored.
+    pub options: *const rawbuf_option,
+    pub option_count: usize,
+}
+
+/// A snapshot of one memory space's allocations, without foreign memory.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct rawbuf_memory_stats {
+    pub struct_size: usize,
+    pub bytes_in_use: i64,
+    pub peak_bytes_in_use: i64,
+    pub allocation_count: i64,
+    pub largest_allocation: i64,
+    /// Bytes that the space's pool, which spaces may share, has from the system. -1 without a pool.
+    pub pool_bytes: i64,
+    /// How many of them are not in use. -1 without a pool.
+    pub pool_free_bytes: i64,
+}
+
+/// A source of memory. The struct is copied; `user_data` must outlive every allocation from it.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct rawbuf_allocator {
+    pub struct_size: usize,
+    /// Returns `size` bytes, never 0, of the space's kind of memory at a multiple of `alignment`,
+    /// or NULL if there are none.
+    pub allocate: Option<
+        unsafe extern "C" fn(size: usize, alignment: usize, user_data: *mut c_void) -> *mut c_void,
+    >,
+    /// Takes back one allocation. It runs where a `rawbuf_release` does.
+    pub deallocate:
+        Option<unsafe extern "C" fn(data: *mut c_void, size: usize, user_data: *mut c_void)>,
+    pub user_data: *mut c_void,
+}
+
+/// What a shape is. The pointers are borrowed from the shape.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct rawbuf_shape_info {
+    pub struct_size: usize,
+    /// A `rawbuf_shape_kind`.
+    pub kind: i32,
+    /// A `rawbuf_element_type`; 0 for anything but an array.
+    pub element_type: i32,
+    pub rank: usize,
+    /// The size of each dimension; for a dynamic one, its bound.
+    pub dims: *const i64,
+    pub minor_to_major: *const i64,
+    /// Bit `i` is set if dimension `i` is dynamic.
+    pub dynamic_mask: u64,
+    /// The bits that one element takes in this layout.
+    pub element_bits: i64,
+    /// The direct members of a tuple.
+    pub member_count: usize,
+    /// The arrays at any depth: how many `rawbuf_host_array`s a literal of this shape has.
+    pub array_count: usize,
+}
+
+/// One array in host memory. A transfer that would leave `data[0..size)` is refused.
+///
+/// A literal is a host shape and one of these for each array in it, depth first.
+#[repr(C)]
+pub struct rawbuf_host_array {
+    pub data: *mut c_void,
+    pub size: i64,
+    /// Where in `data` the element with all indices 0 is.
+    pub offset: i64,
+    /// One stride in bytes for each dimension, which may be negative, unaligned or, for a source, 0.
+    /// NULL means dense, in the order of the host shape's `minor_to_major`.
+    pub byte_strides: *const i64,
+}
+
+/// One entry of a batch. Each side is a raw buffer or, if that is NULL, a host pointer; its offset
+/// counts from the start of either.
+#[repr(C)]
+pub struct rawbuf_copy {
+    pub src: *const rawbuf_raw,
+    pub src_host: *const c_void,
+    pub src_offset: i64,
+    pub dst: *const rawbuf_raw,
+    pub dst_host: *mut c_void,
+    pub dst_offset: i64,
+    pub size: i64,
+}
+
+/// A tagged object to alias. It is only read during the call.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct rawbuf_source {
+    pub struct_size: usize,
+    /// A `rawbuf_source_kind`.
+    pub kind: i32,
+    /// The object, which may be NULL.
+    pub object: *mut c_void,
+    /// What else the kind needs.
+    pub context: *const c_void,
+}
+
+/// The width and content of guard bands.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct rawbuf_redzone_options {
+    pub struct_size: usize,
+    /// The least number of bytes on each side. It is rounded up to a multiple of 256.
+    pub width: i64,
+    /// The byte that fills them, from 0 to 255.
+    pub pattern: i32,
+}
+
+/// The damage to one side of one buffer. The pointers are borrowed from the report.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct rawbuf_violation {
+    pub struct_size: usize,
+    pub name: *const c_char,
+    /// The buffer's position in the order of allocation.
+    pub index: usize,
+    /// A `rawbuf_side`.
+    pub side: i32,
+    /// The guard's pattern.
+    pub expected: i32,
+    /// The lowest damaged byte, from the buffer's edge: 0 is the byte after the last one, and -1
+    /// the byte before the first.
+    pub first: i64,
+    /// The highest damaged byte, counted in the same way.
+    pub last: i64,
+    /// How many bytes differ from the pattern.
+    pub count: i64,
+    /// The bytes from `first` to `last`, or the first 16 of them.
+    pub found: *const u8,
+    pub found_size: usize,
+}
+
+/// Gets an event's result: NULL, or an error that it must destroy.
+pub type rawbuf_event_callback =
+    Option<unsafe extern "C" fn(error: *mut rawbuf_error, user_data: *mut c_void)>;
+
+/// Told, once, that the library is done with some memory. It runs on the thread that lets go of it
+/// last if that is one of the caller's, and otherwise on a callback thread.
+pub type rawbuf_release = Option<unsafe extern "C" fn(data: *mut c_void, user_data: *mut c_void)>;
+
+/// Answers with a new handle in `*raw`, or with an error; the library takes over either. It declines
+/// by doing neither, and the next factory is asked. It runs with no lock held.
+pub type rawbuf_factory = Option<
+    unsafe extern "C" fn(
+        source: *const rawbuf_source,
+        user_data: *mut c_void,
+        raw: *mut *mut rawbuf_raw,
+    ) -> *mut rawbuf_error,
+>;
+
+/// Gets all the bytes of a send, borrowed for the call. The library takes over the error.
+pub type rawbuf_send_callback = Option<
+    unsafe extern "C" fn(
+        data: *const c_void,
+        size: i64,
+        user_data: *mut c_void,
+    ) -> *mut rawbuf_error,
+>;
+
+/// Gets the writer of a receive, which it owns and may keep for later.
+pub type rawbuf_receive_callback =
+    Option<unsafe extern "C" fn(writer: *mut rawbuf_writer, user_data: *mut c_void)>;

@@ -1,0 +1,169 @@
+//! Our own C table. `header` declares it, and the other modules fill its slots.
+//!
+//! The header's rules are every slot's safety contract, and SAFETY comments here rely on them.
+
+mod buffers;
+mod channels;
+mod clients;
+mod copies;
+mod errors;
+mod events;
+mod factories;
+mod feeds;
+mod holds;
+mod literals;
+mod raw;
+mod redzones;
+mod shapes;
+mod uploads;
+
+mod allocators;
+mod host_arrays;
+
+mod convert;
+
+mod header;
+
+use header::{RAWBUF_API_VERSION, rawbuf_api};
+
+use super::fence::{Shared, silence_panics};
+
+#[unsafe(no_mangle)]
+extern "C" fn rawbuf_get_api(version: u32) -> *const rawbuf_api {
+    silence_panics();
+    if (1..=RAWBUF_API_VERSION).contains(&version) { &API.0 } else { std::ptr::null() }
+}
+
+static API: Shared<rawbuf_api> = Shared(rawbuf_api {
+    struct_size: size_of::<rawbuf_api>(),
+    version: RAWBUF_API_VERSION,
+    library_version: concat!(env!("CARGO_PKG_VERSION"), "\0").as_ptr().cast(),
+    error_create: errors::error_create,
+    error_code: errors::error_code,
+    error_message: errors::error_message,
+    error_destroy: errors::error_destroy,
+    event_is_done: events::event_is_done,
+    event_wait: events::event_wait,
+    event_on_done: events::event_on_done,
+    event_join: events::event_join,
+    event_retain: events::event_retain,
+    event_destroy: events::event_destroy,
+    promise_create: events::promise_create,
+    promise_set: events::promise_set,
+    promise_destroy: events::promise_destroy,
+    client_create: clients::client_create,
+    client_destroy: clients::client_destroy,
+    client_platform_name: clients::client_platform_name,
+    client_device_count: clients::client_device_count,
+    client_device: clients::client_device,
+    client_register_host_memory: clients::client_register_host_memory,
+    client_unregister_host_memory: clients::client_unregister_host_memory,
+    device_id: clients::device_id,
+    device_kind: clients::device_kind,
+    device_memory_space: clients::device_memory_space,
+    device_reset: clients::device_reset,
+    memory_space_id: clients::memory_space_id,
+    memory_space_kind: clients::memory_space_kind,
+    memory_space_device_id: clients::memory_space_device_id,
+    memory_space_is_host_visible: clients::memory_space_is_host_visible,
+    memory_space_stats: clients::memory_space_stats,
+    memory_space_trim: clients::memory_space_trim,
+    memory_space_set_allocator: clients::memory_space_set_allocator,
+    shape_parse: shapes::shape_parse,
+    shape_array: shapes::shape_array,
+    shape_tuple: shapes::shape_tuple,
+    shape_destroy: shapes::shape_destroy,
+    shape_text: shapes::shape_text,
+    shape_describe: shapes::shape_describe,
+    shape_member: shapes::shape_member,
+    shape_device_size: shapes::shape_device_size,
+    shape_host_size: shapes::shape_host_size,
+    shape_to_device: shapes::shape_to_device,
+    shape_to_compact: shapes::shape_to_compact,
+    raw_allocate: raw::raw_allocate,
+    raw_allocate_with: raw::raw_allocate_with,
+    raw_wrap: raw::raw_wrap,
+    raw_delayed: raw::raw_delayed,
+    delayed_allocate: raw::delayed_allocate,
+    delayed_fail: raw::delayed_fail,
+    raw_slice: raw::raw_slice,
+    raw_destroy: raw::raw_destroy,
+    raw_size: raw::raw_size,
+    raw_memory_space: raw::raw_memory_space,
+    raw_host_pointer: raw::raw_host_pointer,
+    raw_device_pointer: raw::raw_device_pointer,
+    raw_is_mutable: raw::raw_is_mutable,
+    raw_allocation_event: raw::raw_allocation_event,
+    raw_alias: factories::raw_alias,
+    factory_register: factories::factory_register,
+    factory_unregister: factories::factory_unregister,
+    raw_write: copies::raw_write,
+    raw_read: copies::raw_read,
+    raw_copy: copies::raw_copy,
+    raw_fill: copies::raw_fill,
+    copy_batch: copies::copy_batch,
+    copy_ranges: copies::copy_ranges,
+    raw_copy_to: copies::raw_copy_to,
+    buffer_allocate: buffers::buffer_allocate,
+    buffer_over_raw: buffers::buffer_over_raw,
+    buffer_failed: buffers::buffer_failed,
+    buffer_placeholder: buffers::buffer_placeholder,
+    fulfiller_set: buffers::fulfiller_set,
+    fulfiller_fail: buffers::fulfiller_fail,
+    buffer_destroy: buffers::buffer_destroy,
+    buffer_delete: buffers::buffer_delete,
+    buffer_is_deleted: buffers::buffer_is_deleted,
+    buffer_shape: buffers::buffer_shape,
+    buffer_size: buffers::buffer_size,
+    buffer_memory_space: buffers::buffer_memory_space,
+    buffer_ready_event: buffers::buffer_ready_event,
+    buffer_idle_event: buffers::buffer_idle_event,
+    buffer_alias: buffers::buffer_alias,
+    buffer_alias_member: buffers::buffer_alias_member,
+    buffer_read_raw: buffers::buffer_read_raw,
+    buffer_copy_to_space: buffers::buffer_copy_to_space,
+    buffer_bitcast: buffers::buffer_bitcast,
+    buffer_donate_after: buffers::buffer_donate_after,
+    buffer_hold: holds::buffer_hold,
+    hold_raw: holds::hold_raw,
+    hold_ready_event: holds::hold_ready_event,
+    hold_commit: holds::hold_commit,
+    hold_destroy: holds::hold_destroy,
+    buffer_from_literal: literals::buffer_from_literal,
+    buffer_write_literal: literals::buffer_write_literal,
+    buffer_read_literal: literals::buffer_read_literal,
+    buffer_write_region: literals::buffer_write_region,
+    buffer_read_region: literals::buffer_read_region,
+    raw_write_region: literals::raw_write_region,
+    raw_read_region: literals::raw_read_region,
+    buffer_logical_shape: literals::buffer_logical_shape,
+    raw_logical_shape: literals::raw_logical_shape,
+    raw_without_metadata: literals::raw_without_metadata,
+    upload_create: uploads::upload_create,
+    upload_write: uploads::upload_write,
+    upload_write_literal: uploads::upload_write_literal,
+    upload_fail: uploads::upload_fail,
+    upload_destroy: uploads::upload_destroy,
+    infeed_push: feeds::infeed_push,
+    infeed_pop: feeds::infeed_pop,
+    outfeed_push: feeds::outfeed_push,
+    outfeed_pop: feeds::outfeed_pop,
+    channels_create: channels::channels_create,
+    channels_destroy: channels::channels_destroy,
+    channels_on_send: channels::channels_on_send,
+    channels_on_receive: channels::channels_on_receive,
+    channels_send: channels::channels_send,
+    channels_receive: channels::channels_receive,
+    writer_add_chunk: channels::writer_add_chunk,
+    writer_total_bytes: channels::writer_total_bytes,
+    writer_current_bytes: channels::writer_current_bytes,
+    writer_destroy: channels::writer_destroy,
+    redzones_create: redzones::redzones_create,
+    redzones_destroy: redzones::redzones_destroy,
+    redzones_allocate: redzones::redzones_allocate,
+    redzones_check: redzones::redzones_check,
+    report_count: redzones::report_count,
+    report_violation: redzones::report_violation,
+    report_message: redzones::report_message,
+    report_destroy: redzones::report_destroy,
+});

@@ -1,0 +1,156 @@
+//! Slots that make and describe raw buffers.
+
+use std::ffi::c_void;
+use std::ptr;
+
+use super::allocators::supplied;
+use super::convert::*;
+use super::header::*;
+use crate::abi::error;
+use crate::buffer::RawBuffer;
+use crate::error::ensure;
+use crate::memory::Access;
+
+pub extern "C" fn raw_allocate(
+    space: Option<&rawbuf_memory_space>,
+    size: i64,
+    raw: Option<&mut *mut rawbuf_raw>,
+) -> *mut rawbuf_error {
+    guard(|| {
+        give(raw, "raw", || {
+            RawBuffer::allocate(&need(space, "space")?.get(), unsigned(size, "size")?)
+                .map(rawbuf_raw)
+        })
+    })
+}
+
+pub unsafe extern "C" fn raw_allocate_with(
+    space: Option<&rawbuf_memory_space>,
+    size: i64,
+    allocator: *const rawbuf_allocator,
+    raw: Option<&mut *mut rawbuf_raw>,
+) -> *mut rawbuf_error {
+    let make = || {
+        // SAFETY: the allocator follows the header's rules.
+        let allocator = unsafe { supplied(allocator) }?;
+        RawBuffer::allocate_with(&need(space, "space")?.get(), unsigned(size, "size")?, allocator)
+            .map(rawbuf_raw)
+    };
+    guard(|| give(raw, "raw", make))
+}
+
+pub unsafe extern "C" fn raw_wrap(
+    space: Option<&rawbuf_memory_space>,
+    data: *mut c_void,
+    size: i64,
+    flags: u32,
+    release: rawbuf_release,
+    user_data: *mut c_void,
+    raw: Option<&mut *mut rawbuf_raw>,
+) -> *mut rawbuf_error {
+    let make = || {
+        let (space, size) = (need(space, "space")?.get(), unsigned(size, "size")?);
+        ensure!(flags & !RAWBUF_READ_ONLY == 0, InvalidArgument, "unknown flags {flags:#x}");
+        let access = if flags == RAWBUF_READ_ONLY { Access::ReadOnly } else { Access::ReadWrite };
+        let (data, user_data) = (UserData::new(data), UserData::new(user_data));
+        // SAFETY: the caller vouches for the memory until its own `release` has run.
+        let wrapped = unsafe {
+            match release {
+                Some(release) => {
+                    RawBuffer::foreign(&space, data.get().cast(), size, access, move || {
+                        release(data.get(), user_data.get())
+                    })
+                }
+                None => RawBuffer::constant(&space, data.get().cast(), size, access),
+            }
+        };
+        wrapped.map(rawbuf_raw)
+    };
+    guard(|| give(raw, "raw", make))
+}
+
+pub extern "C" fn raw_delayed(
+    space: Option<&rawbuf_memory_space>,
+    size: i64,
+    raw: Option<&mut *mut rawbuf_raw>,
+    delayed: Option<&mut *mut rawbuf_delayed>,
+) -> *mut rawbuf_error {
+    guard(|| {
+        let (raw, delayed) = (need(raw, "raw")?, need(delayed, "delayed")?);
+        let (buffer, memory) =
+            RawBuffer::delayed(&need(space, "space")?.get(), unsigned(size, "size")?)?;
+        (*raw, *delayed) = (boxed(rawbuf_raw(buffer)), boxed(rawbuf_delayed(memory)));
+        Ok(())
+    })
+}
+
+pub unsafe extern "C" fn delayed_allocate(
+    delayed: Option<Box<rawbuf_delayed>>,
+    allocator: *const rawbuf_allocator,
+) -> *mut rawbuf_error {
+    guard(|| {
+        let delayed = need(delayed, "delayed")?.0;
+        if allocator.is_null() {
+            delayed.allocate()
+        } else {
+            // SAFETY: the allocator follows the header's rules.
+            delayed.allocate_with(unsafe { supplied(allocator) }?)
+        }
+    })
+}
+
+pub unsafe extern "C" fn delayed_fail(
+    delayed: Option<Box<rawbuf_delayed>>,
+    error: *mut rawbuf_error,
+) {
+    quietly((), || {
+        // SAFETY: the caller gives up the error.
+        if let (Some(delayed), Err(error)) = (delayed, unsafe { error::from_c(error) }) {
+            delayed.0.fail(error);
+        }
+    });
+}
+
+pub extern "C" fn raw_slice(
+    raw: Option<&rawbuf_raw>,
+    offset: i64,
+    size: i64,
+    slice: Option<&mut *mut rawbuf_raw>,
+) -> *mut rawbuf_error {
+    guard(|| {
+        give(slice, "slice", || {
+            need(raw, "raw")?.0.slice(offset as usize, size as usize).map(rawbuf_raw)
+        })
+    })
+}
+
+pub extern "C" fn raw_destroy(raw: Option<Box<rawbuf_raw>>) {
+    destroy(raw);
+}
+
+pub extern "C" fn raw_size(raw: Option<&rawbuf_raw>) -> i64 {
+    raw.map_or(0, |raw| raw.0.len() as i64)
+}
+
+pub extern "C" fn raw_memory_space(raw: Option<&rawbuf_raw>) -> *const rawbuf_memory_space {
+    raw.map_or(ptr::null(), |raw| rawbuf_memory_space::borrowed(raw.0.space()))
+}
+
+pub extern "C" fn raw_host_pointer(raw: Option<&rawbuf_raw>) -> *mut c_void {
+    raw.and_then(|raw| raw.0.host_pointer()).unwrap_or_default().cast()
+}
+
+pub extern "C" fn raw_device_pointer(raw: Option<&rawbuf_raw>) -> *mut c_void {
+    raw.and_then(|raw| raw.0.device_pointer()).unwrap_or_default().cast()
+}
+
+pub extern "C" fn raw_is_mutable(raw: Option<&rawbuf_raw>) -> bool {
+    raw.is_some_and(|raw| raw.0.is_mutable())
+}
+
+pub extern "C" fn raw_allocation_event(
+    raw: Option<&rawbuf_raw>,
+    event: Option<&mut *mut rawbuf_event>,
+) -> *mut rawbuf_error {
+    guard(|| give_event(event, || Ok(need(raw, "raw")?.0.allocation_event().clone())))
+}

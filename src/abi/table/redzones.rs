@@ -1,0 +1,112 @@
+//! Slots for guarded buffers and their reports.
+
+use std::ffi::c_char;
+use std::ptr;
+
+use super::convert::*;
+use super::header::rawbuf_side::{RAWBUF_LEFT, RAWBUF_RIGHT};
+use super::header::*;
+use crate::abi::fence::{self, c_string};
+use crate::error::{Result, error};
+use crate::memory::{GuardOptions, Side};
+use crate::redzone::{RedzoneAllocator, RedzoneReport};
+
+impl From<RedzoneReport> for rawbuf_report {
+    fn from(report: RedzoneReport) -> rawbuf_report {
+        let names = report.violations.iter().map(|violation| c_string(&violation.name)).collect();
+        rawbuf_report { names, message: c_string(&report.to_string()), report }
+    }
+}
+
+pub unsafe extern "C" fn redzones_create(
+    space: Option<&rawbuf_memory_space>,
+    options: *const rawbuf_redzone_options,
+    redzones: Option<&mut *mut rawbuf_redzones>,
+) -> *mut rawbuf_error {
+    // SAFETY: the options are null or follow the header's rules.
+    let make =
+        || RedzoneAllocator::new(&need(space, "space")?.get(), unsafe { guard_options(options) }?);
+    guard(|| give(redzones, "redzones", || make().map(rawbuf_redzones)))
+}
+
+unsafe fn guard_options(options: *const rawbuf_redzone_options) -> Result<GuardOptions> {
+    if options.is_null() {
+        return Ok(GuardOptions::default());
+    }
+    // SAFETY: the options follow the header's rules.
+    let rawbuf_redzone_options { width, pattern, .. } = unsafe { read_sized(options, "options") }?;
+    let pattern = u8::try_from(pattern)
+        .map_err(|_| error!(InvalidArgument, "the pattern {pattern} is not a byte"))?;
+    Ok(GuardOptions { width: unsigned(width, "options.width")?, pattern })
+}
+
+pub extern "C" fn redzones_destroy(redzones: Option<Box<rawbuf_redzones>>) {
+    destroy(redzones);
+}
+
+pub unsafe extern "C" fn redzones_allocate(
+    redzones: Option<&rawbuf_redzones>,
+    name: *const c_char,
+    size: i64,
+    raw: Option<&mut *mut rawbuf_raw>,
+) -> *mut rawbuf_error {
+    let make = || {
+        // SAFETY: the name is null or a C string.
+        let name = need(unsafe { fence::text(name) }, "name")?;
+        need(redzones, "redzones")?.0.allocate(&name, unsigned(size, "size")?)
+    };
+    guard(|| give(raw, "raw", || make().map(rawbuf_raw)))
+}
+
+pub unsafe extern "C" fn redzones_check(
+    redzones: Option<&rawbuf_redzones>,
+    after: *const *mut rawbuf_event,
+    after_count: usize,
+    report: Option<&mut *mut rawbuf_report>,
+) -> *mut rawbuf_error {
+    // SAFETY: the list follows the header's rules.
+    let check = || need(redzones, "redzones")?.0.check(&unsafe { events(after, after_count) }?);
+    guard(|| give(report, "report", || check().map(Into::into)))
+}
+
+pub extern "C" fn report_count(report: Option<&rawbuf_report>) -> usize {
+    report.map_or(0, |report| report.names.len())
+}
+
+pub unsafe extern "C" fn report_violation(
+    report: Option<&rawbuf_report>,
+    index: usize,
+    violation: *mut rawbuf_violation,
+) -> *mut rawbuf_error {
+    // SAFETY: the struct follows the header's rules.
+    guard(|| unsafe {
+        write_sized(violation, "violation", |size| describe(need(report, "report")?, index, size))
+    })
+}
+
+fn describe(report: &rawbuf_report, index: usize, struct_size: usize) -> Result<rawbuf_violation> {
+    let violations = &report.report.violations;
+    let violation = violations.get(index).ok_or_else(|| {
+        error!(InvalidArgument, "there is no violation {index} among {}", violations.len())
+    })?;
+    Ok(rawbuf_violation {
+        struct_size,
+        name: report.names[index].as_ptr(),
+        index: violation.index,
+        side: if violation.side == Side::Left { RAWBUF_LEFT } else { RAWBUF_RIGHT } as i32,
+        expected: violation.expected.into(),
+        first: violation.first,
+        last: violation.last,
+        count: violation.count as i64,
+        found: violation.found.as_ptr(),
+        found_size: violation.found.len(),
+    })
+}
+
+pub extern "C" fn report_message(report: Option<&rawbuf_report>) -> *const c_char {
+    report.map_or(ptr::null(), |report| report.message.as_ptr())
+}
+
+pub extern "C" fn report_destroy(report: Option<Box<rawbuf_report>>) {
+    destroy(report);
+}

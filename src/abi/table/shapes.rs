@@ -1,0 +1,172 @@
+//! Slots for shapes.
+
+use std::ffi::c_char;
+use std::ptr;
+
+use super::convert::*;
+use super::header::rawbuf_shape_kind::*;
+use super::header::*;
+use crate::abi::fence::{self, c_string};
+use crate::error::{Result, ensure};
+use crate::shape::{ArrayShape, ElementType, Layout, MAX_LEAVES, Shape};
+
+pub unsafe extern "C" fn shape_parse(
+    text: *const c_char,
+    shape: Option<&mut *mut rawbuf_shape>,
+) -> *mut rawbuf_error {
+    guard(|| {
+        give(shape, "shape", || {
+            // SAFETY: the text is null or a C string.
+            Ok(need(unsafe { fence::text(text) }, "text")?.parse::<Shape>()?.into())
+        })
+    })
+}
+
+pub unsafe extern "C" fn shape_array(
+    element_type: i32,
+    dims: *const i64,
+    minor_to_major: *const i64,
+    rank: usize,
+    shape: Option<&mut *mut rawbuf_shape>,
+) -> *mut rawbuf_error {
+    let make = || {
+        // SAFETY: each list that is given has `rank` numbers.
+        let list = |items, name| unsafe { fence::dims(items, rank, name) };
+        let mut array =
+            ArrayShape::new(ElementType::from_number(element_type)?, list(dims, "dims")?);
+        if !minor_to_major.is_null() {
+            array.layout = Layout::new(list(minor_to_major, "minor_to_major")?);
+        }
+        array.validate()?;
+        Ok(Shape::from(array).into())
+    };
+    guard(|| give(shape, "shape", make))
+}
+
+pub unsafe extern "C" fn shape_tuple(
+    members: *const *const rawbuf_shape,
+    member_count: usize,
+    shape: Option<&mut *mut rawbuf_shape>,
+) -> *mut rawbuf_error {
+    let make = || {
+        ensure!(
+            member_count <= MAX_LEAVES,
+            InvalidArgument,
+            "{member_count} members are past the limit of {MAX_LEAVES} leaves"
+        );
+        // SAFETY: the list has this many pointers, each null or a live shape.
+        let members: Vec<&Shape> = unsafe {
+            let shape_of =
+                |member: &*const rawbuf_shape| Ok(&need(member.as_ref(), "members[i]")?.shape);
+            fence::slice(members, member_count, "members")?
+                .iter()
+                .map(shape_of)
+                .collect::<Result<_>>()?
+        };
+        Ok(Shape::tuple_of(&members)?.into())
+    };
+    guard(|| give(shape, "shape", make))
+}
+
+pub extern "C" fn shape_destroy(shape: Option<Box<rawbuf_shape>>) {
+    destroy(shape);
+}
+
+pub extern "C" fn shape_text(shape: Option<&rawbuf_shape>) -> *const c_char {
+    let text = |shape: &rawbuf_shape| {
+        shape.text.get_or_init(|| Box::new(c_string(&shape.shape.to_string()))).as_ptr()
+    };
+    quietly(ptr::null(), || shape.map_or(ptr::null(), text))
+}
+
+pub unsafe extern "C" fn shape_describe(
+    shape: Option<&rawbuf_shape>,
+    info: *mut rawbuf_shape_info,
+) -> *mut rawbuf_error {
+    // SAFETY: the struct follows the header's rules.
+    guard(|| unsafe {
+        write_sized(info, "info", |size| Ok(describe(&need(shape, "shape")?.shape, size)))
+    })
+}
+
+fn describe(shape: &Shape, struct_size: usize) -> rawbuf_shape_info {
+    let kind = match shape {
+        Shape::Array(_) => RAWBUF_SHAPE_ARRAY,
+        Shape::Tuple(_) => RAWBUF_SHAPE_TUPLE,
+        Shape::Token => RAWBUF_SHAPE_TOKEN,
+        Shape::Opaque => RAWBUF_SHAPE_OPAQUE,
+        Shape::Buffer(_) => RAWBUF_SHAPE_BUFFER,
+    };
+    let array = shape.as_array();
+    rawbuf_shape_info {
+        struct_size,
+        kind: kind as i32,
+        element_type: array.map_or(0, |array| array.element_type as i32),
+        rank: array.map_or(0, ArrayShape::rank),
+        dims: array.map_or(ptr::null(), |array| array.dims.as_ptr()),
+        minor_to_major: array.map_or(ptr::null(), |array| array.layout.minor_to_major.as_ptr()),
+        dynamic_mask: array.map_or(0, |array| array.dynamic_mask),
+        element_bits: array.map_or(0, |array| array.element_bits() as i64),
+        member_count: shape.members().len(),
+        array_count: shape.arrays().count(),
+    }
+}
+
+pub extern "C" fn shape_member(
+    shape: Option<&rawbuf_shape>,
+    index: usize,
+    member: Option<&mut *mut rawbuf_shape>,
+) -> *mut rawbuf_error {
+    guard(|| {
+        give(member, "member", || Ok(need(shape, "shape")?.shape.member(index)?.clone().into()))
+    })
+}
+
+pub extern "C" fn shape_device_size(
+    shape: Option<&rawbuf_shape>,
+    size: Option<&mut i64>,
+) -> *mut rawbuf_error {
+    measure(shape, size, Shape::device_size)
+}
+
+pub extern "C" fn shape_host_size(
+    shape: Option<&rawbuf_shape>,
+    size: Option<&mut i64>,
+) -> *mut rawbuf_error {
+    measure(shape, size, |shape| shape.expect_array()?.host_size())
+}
+
+fn measure(
+    shape: Option<&rawbuf_shape>,
+    size: Option<&mut i64>,
+    size_of: fn(&Shape) -> Result<usize>,
+) -> *mut rawbuf_error {
+    guard(|| {
+        let shape = &need(shape, "shape")?.shape;
+        shape.validate()?;
+        *need(size, "size")? = size_of(shape)? as i64;
+        Ok(())
+    })
+}
+
+pub extern "C" fn shape_to_device(
+    shape: Option<&rawbuf_shape>,
+    device_shape: Option<&mut *mut rawbuf_shape>,
+) -> *mut rawbuf_error {
+    guard(|| {
+        give(device_shape, "device_shape", || {
+            Ok(need(shape, "shape")?.shape.to_device_shape()?.into())
+        })
+    })
+}
+
+pub extern "C" fn shape_to_compact(
+    shape: Option<&rawbuf_shape>,
+    compact_shape: Option<&mut *mut rawbuf_shape>,
+) -> *mut rawbuf_error {
+    guard(|| {
+        give(compact_shape, "compact_shape", || {
+            Ok(need(shape, "shape")?.shape.to_compact_shape()?.into())
+        })
+    })
+}

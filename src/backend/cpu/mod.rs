@@ -1,0 +1,93 @@
+//! The CPU back end: device memory is host memory, and the work runner stands in for a queue.
+
+mod pages;
+mod tasks;
+
+use std::ptr;
+
+use super::{Backend, Completion, CopyRange, FillRange, Hardware, Place, Supply, Work};
+use crate::error::Result;
+use crate::event::Mark;
+use crate::host_ops::{self, Stores};
+
+/// Up to this many bytes, handing work to another thread costs more than it gains.
+const INLINE_BYTES: usize = 1 << 20;
+
+pub struct Cpu;
+
+impl Backend for Cpu {
+    fn hardware(&self) -> Hardware {
+        Hardware { name: "cpu".to_owned(), memory_bytes: pages::physical_memory() }
+    }
+
+    fn place(&self) -> Place {
+        Place::Host
+    }
+
+    fn allocate(&self, _: Supply, size: usize) -> Result<usize> {
+        pages::allocate(size)
+    }
+
+    unsafe fn free(&self, _: Supply, address: usize, size: usize) {
+        // SAFETY: the caller's promise is the one that `pages::free` needs.
+        unsafe { pages::free(address, size) }
+    }
+
+    fn pooling_threshold(&self) -> usize {
+        pages::HEAP_BYTES
+    }
+
+    unsafe fn register_host(&self, _: usize, _: usize) -> Result {
+        // The CPU reaches all host memory at full speed already.
+        Ok(())
+    }
+
+    fn unregister_host(&self, _: usize) -> Result {
+        Ok(())
+    }
+
+    fn can_follow(&self, _: &Mark) -> bool {
+        false
+    }
+
+    unsafe fn submit(&self, work: Work, _: &[Mark], done: Completion) {
+        // SAFETY: the caller vouches for the addresses, and this back end's place is the host.
+        unsafe {
+            match work {
+                Work::Copy(ranges) => tasks::copy(ranges, done),
+                Work::Fill(ranges) => tasks::fill(ranges, done),
+                Work::Array(array) => tasks::array(array, done),
+                Work::Scan { guards, found } => tasks::scan(guards, found, done),
+            }
+        }
+    }
+}
+
+/// Does the copy on this thread, without allocating, if it is small and the host sees both sides.
+///
+/// # Safety
+/// Both ranges are valid.
+#[inline]
+pub unsafe fn copy_now(range: CopyRange) -> bool {
+    let CopyRange { src, dst, len } = range;
+    let now =
+        len == 0 || len <= INLINE_BYTES && src.place == Place::Host && dst.place == Place::Host;
+    if now {
+        // SAFETY: the caller vouches for the ranges, and a copy of no bytes takes any pointer.
+        unsafe { ptr::copy(src.as_ptr(), dst.as_ptr(), len) };
+    }
+    now
+}
+
+/// Like [`copy_now`], for a fill.
+///
+/// # Safety
+/// The range is valid.
+pub unsafe fn fill_now(range: FillRange) -> bool {
+    let now = range.len <= INLINE_BYTES && range.dst.place == Place::Host;
+    if now {
+        // SAFETY: the caller vouches for the range.
+        unsafe { host_ops::fill(range.dst.as_ptr(), range.len, &range.pattern, Stores::Cached) };
+    }
+    now
+}

@@ -1,0 +1,113 @@
+//! The one trait between the core and the hardware.
+//!
+//! The core checks ranges, shapes and lifetimes; a back end trusts it and stays thin. Device
+//! addresses are not host pointers, and work is queued and ends later.
+
+mod cpu;
+mod work;
+
+use std::sync::Arc;
+
+pub(crate) use cpu::{copy_now, fill_now};
+pub use work::Place;
+pub(crate) use work::{
+    Address, ArrayCopy, Completion, CopyList, CopyRange, FillRange, Guard, Work,
+};
+
+use crate::error::Result;
+use crate::event::Mark;
+
+/// Which back end a client uses.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum BackendKind {
+    /// Host memory, presented as any number of devices.
+    #[default]
+    Cpu,
+}
+
+impl BackendKind {
+    /// Every back end.
+    pub const ALL: &[BackendKind] = &[BackendKind::Cpu];
+
+    /// The value of the client option `backend`.
+    pub fn name(self) -> &'static str {
+        match self {
+            BackendKind::Cpu => "cpu",
+        }
+    }
+
+    /// The platform name that clients report, and that JAX knows them by.
+    pub fn platform_name(self) -> &'static str {
+        match self {
+            BackendKind::Cpu => "rawbuf",
+        }
+    }
+}
+
+/// Opens every local device of a back end. Only the CPU heeds `device_count`.
+pub(crate) fn open(kind: BackendKind, device_count: usize) -> Result<Vec<Arc<dyn Backend>>> {
+    match kind {
+        BackendKind::Cpu => Ok(vec![host(); device_count]),
+    }
+}
+
+/// The back end that works on host memory, whichever device that memory belongs to.
+pub(crate) fn host() -> Arc<dyn Backend> {
+    Arc::new(cpu::Cpu)
+}
+
+/// The kinds of memory that a back end supplies.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Supply {
+    /// The device's own memory.
+    Device,
+    /// Host memory that the device reaches by DMA.
+    PinnedHost,
+}
+
+/// What a device is.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Hardware {
+    /// The model, such as `NVIDIA H100`.
+    pub name: String,
+    pub memory_bytes: usize,
+}
+
+/// One device of one back end.
+pub(crate) trait Backend: Send + Sync {
+    fn hardware(&self) -> Hardware;
+
+    /// Where the device's own memory is.
+    fn place(&self) -> Place;
+
+    /// Takes `size` bytes, never 0, from the system, aligned to at least 64.
+    fn allocate(&self, supply: Supply, size: usize) -> Result<usize>;
+
+    /// # Safety
+    /// The arguments are those of one `allocate`, and all work on that memory has ended.
+    unsafe fn free(&self, supply: Supply, address: usize, size: usize);
+
+    /// Requests below this size are cheap to `allocate` and need no pool.
+    fn pooling_threshold(&self) -> usize;
+
+    /// Prepares the caller's host memory for DMA.
+    ///
+    /// # Safety
+    /// The range is not empty and stays mapped until `unregister_host`.
+    unsafe fn register_host(&self, address: usize, size: usize) -> Result;
+
+    /// Undoes the `register_host` that began at `address`.
+    fn unregister_host(&self, address: usize) -> Result;
+
+    /// Whether work can be queued behind `mark` without the host waiting for it. That requires
+    /// the later work to fail, having moved nothing, whenever the marked work fails.
+    fn can_follow(&self, mark: &Mark) -> bool;
+
+    /// Starts `work` behind `after`, without waiting for the device, and finishes `done` when
+    /// the work has ended and will touch no memory again.
+    ///
+    /// # Safety
+    /// Every address is valid for its access until `done` is finished or dropped. Each range has
+    /// a side in [`place`](Self::place), and each mark passed `can_follow`.
+    unsafe fn submit(&self, work: Work, after: &[Mark], done: Completion);
+}

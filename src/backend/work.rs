@@ -1,0 +1,135 @@
+//! What the core asks of a back end.
+
+use std::sync::{Arc, OnceLock};
+
+use smallvec::SmallVec;
+
+use crate::error::Result;
+use crate::event::{Event, Promise};
+use crate::host_ops::{Block, Damage, Direction};
+
+/// Where bytes physically are.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Place {
+    /// Memory that the host can read and write.
+    Host,
+    /// The memory of the accelerator with this hardware ordinal.
+    Device(u32),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Address {
+    pub place: Place,
+    pub value: usize,
+}
+
+impl Address {
+    pub fn host<T>(pointer: *const T) -> Address {
+        Address { place: Place::Host, value: pointer as usize }
+    }
+
+    pub fn plus(self, offset: usize) -> Address {
+        Address { value: self.value + offset, ..self }
+    }
+
+    /// The address as a pointer, which the host may follow only if the place is `Host`.
+    pub fn as_ptr(self) -> *mut u8 {
+        self.value as *mut u8
+    }
+}
+
+/// A copy that behaves like `memmove`.
+#[derive(Clone, Copy, Debug)]
+pub struct CopyRange {
+    pub src: Address,
+    pub dst: Address,
+    pub len: usize,
+}
+
+impl CopyRange {
+    pub fn overlaps_itself(&self) -> bool {
+        self.src.place == self.dst.place && self.src.value.abs_diff(self.dst.value) < self.len
+    }
+}
+
+pub type CopyList = SmallVec<[CopyRange; 1]>;
+
+/// Byte `i` of the range becomes `pattern[i % 16]`.
+#[derive(Clone, Copy, Debug)]
+pub struct FillRange {
+    pub dst: Address,
+    pub len: usize,
+    pub pattern: [u8; 16],
+}
+
+/// A range whose bytes should all equal `pattern`.
+#[derive(Clone, Copy, Debug)]
+pub struct Guard {
+    pub start: Address,
+    pub len: usize,
+    pub pattern: u8,
+}
+
+/// A copy between a strided host array and an array in device layout. The two do not overlap.
+#[derive(Clone, Debug)]
+pub struct ArrayCopy {
+    pub direction: Direction,
+    pub element_bits: usize,
+    /// Disjoint boxes of elements, with offsets from `host` and `device`.
+    pub blocks: Vec<Block>,
+    pub host: Address,
+    pub device: Address,
+    /// Within this many bytes from `device`, bits that no block writes become zero. It is 0 for a
+    /// download and for a region, whose neighbours stay as they were.
+    pub overwritten_bytes: usize,
+}
+
+impl ArrayCopy {
+    pub fn element_count(&self) -> usize {
+        let count = |block: &Block| block.axes.iter().map(|axis| axis.len).product::<usize>();
+        self.blocks.iter().map(count).sum()
+    }
+}
+
+/// One operation. The entries of a list run in no fixed order; lists and ranges may be empty.
+#[derive(Debug)]
+pub enum Work {
+    Copy(CopyList),
+    Fill(Vec<FillRange>),
+    Array(ArrayCopy),
+    /// Puts into `found` the damage to each guard, in order.
+    Scan {
+        guards: Vec<Guard>,
+        found: Arc<OnceLock<Vec<Option<Damage>>>>,
+    },
+}
+
+/// The event of some work, and whatever keeps that work's memory alive.
+pub struct Completion {
+    // Declared first so that it is dropped first: see `finish`.
+    keep_alive: Box<dyn Send>,
+    promise: Promise,
+}
+
+impl Completion {
+    pub fn new(promise: Promise, keep_alive: impl Send + 'static) -> Completion {
+        Completion { keep_alive: Box::new(keep_alive), promise }
+    }
+
+    /// A completion for one step of some work, whose own completion keeps the memory alive.
+    pub fn step() -> (Completion, Event) {
+        let step = Completion::new(Promise::internal(), ());
+        let event = step.event();
+        (step, event)
+    }
+
+    pub fn event(&self) -> Event {
+        self.promise.event()
+    }
+
+    /// Lets go of the memory first, so that a caller who has waited holds the last reference.
+    pub fn finish(self, result: Result) {
+        drop(self.keep_alive);
+        self.promise.set(result);
+    }
+}

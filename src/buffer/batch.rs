@@ -1,0 +1,245 @@
+//! Many copies with one event.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use super::RawBuffer;
+use crate::backend::{Address, CopyList, CopyRange, Place, Work};
+use crate::error::{Result, ensure, error};
+use crate::event::Event;
+use crate::memory::{Memory, MemorySpace, schedule};
+
+/// The most entries that a batch may have.
+pub const MAX_BATCH_ENTRIES: usize = 1 << 24;
+
+/// One end of a copy: a position in a raw buffer, or a host pointer.
+#[derive(Clone, Copy, Debug)]
+pub struct Endpoint<'a> {
+    buffer: Option<&'a RawBuffer>,
+    /// The offset in the buffer, or else the host address.
+    position: usize,
+}
+
+impl RawBuffer {
+    /// The end of a copy that starts `offset` bytes into this buffer.
+    #[inline]
+    pub fn at(&self, offset: usize) -> Endpoint<'_> {
+        Endpoint { buffer: Some(self), position: offset }
+    }
+}
+
+impl Endpoint<'_> {
+    /// The end of a copy that starts at `pointer`, which may be null for no bytes.
+    ///
+    /// # Safety
+    /// Each copy's bytes stay valid, for reading at a source and writing at a destination, until
+    /// its event settles.
+    #[inline]
+    pub unsafe fn host(pointer: *mut u8) -> Endpoint<'static> {
+        Endpoint { buffer: None, position: pointer as usize }
+    }
+
+    #[inline]
+    pub(super) fn check_read(self, len: usize) -> Result {
+        self.buffer.map_or_else(|| self.check_host(len), |raw| raw.check_read(self.position, len))
+    }
+
+    #[inline]
+    pub(super) fn check_write(self, len: usize) -> Result {
+        self.buffer.map_or_else(|| self.check_host(len), |raw| raw.check_write(self.position, len))
+    }
+
+    #[inline]
+    fn check_host(self, len: usize) -> Result {
+        let (address, size) = (self.position, len as i64);
+        ensure!(
+            size >= 0 && address.checked_add(len).is_some(),
+            InvalidArgument,
+            "invalid size {size}"
+        );
+        ensure!(
+            address != 0 || len == 0,
+            InvalidArgument,
+            "the host pointer to {len} bytes is null"
+        );
+        Ok(())
+    }
+
+    /// The address, if the memory exists.
+    #[inline]
+    pub(super) fn address(self) -> Option<Address> {
+        match self.buffer {
+            Some(raw) => Some(raw.address()?.plus(self.position)),
+            None => Some(Address { place: Place::Host, value: self.position }),
+        }
+    }
+
+    /// The space, if the host cannot reach its memory by itself.
+    fn accelerator(&self) -> Option<&MemorySpace> {
+        self.buffer.map(RawBuffer::space).filter(|space| space.place() != Place::Host)
+    }
+}
+
+/// A list of copies, host or device on either side, that gives one event.
+///
+/// Each entry is checked as it is added, and no byte moves before [`submit`](Self::submit). The
+/// entries run in no fixed order: where one writes bytes that another touches, those bytes alone
+/// are unspecified.
+#[derive(Default)]
+pub struct Batch {
+    /// The entries, by the device that carries them out.
+    groups: SmallVec<[Group; 1]>,
+    memories: Memories,
+    len: usize,
+    expected: usize,
+}
+
+struct Group {
+    space: Option<MemorySpace>,
+    ranges: CopyList,
+    /// Ends whose memory does not exist yet, and whose address so far is only an offset.
+    unresolved: Vec<Unresolved>,
+}
+
+struct Unresolved {
+    range: usize,
+    is_source: bool,
+    buffer: RawBuffer,
+}
+
+/// The memory that a batch touches, each block once.
+#[derive(Default)]
+struct Memories {
+    few: SmallVec<[Arc<Memory>; 2]>,
+    rest: Option<HashMap<usize, Arc<Memory>>>,
+}
+
+impl Memories {
+    /// Beyond this many, a search is slower than a hash.
+    const FEW: usize = 8;
+
+    #[inline]
+    fn insert(&mut self, memory: &Arc<Memory>) {
+        if self.few.iter().any(|known| Arc::ptr_eq(known, memory)) {
+            return;
+        }
+        if self.few.len() < Self::FEW {
+            return self.few.push(memory.clone());
+        }
+        let rest = self.rest.get_or_insert_default();
+        rest.entry(Arc::as_ptr(memory) as usize).or_insert_with(|| memory.clone());
+    }
+
+    fn iter(&self) -> impl Iterator<Item = &Arc<Memory>> {
+        self.few.iter().chain(self.rest.iter().flat_map(HashMap::values))
+    }
+}
+
+impl Batch {
+    /// An empty batch.
+    pub fn new() -> Batch {
+        Batch::default()
+    }
+
+    /// An empty batch that expects `len` entries, unless they are past the limit.
+    pub fn with_capacity(len: usize) -> Result<Batch> {
+        Self::check_len(len)?;
+        Ok(Batch { expected: len, ..Batch::default() })
+    }
+
+    #[inline]
+    fn check_len(len: usize) -> Result {
+        ensure!(
+            len <= MAX_BATCH_ENTRIES,
+            InvalidArgument,
+            "{len} entries are past the batch limit of {MAX_BATCH_ENTRIES}"
+        );
+        Ok(())
+    }
+
+    /// Adds a copy of `len` bytes. If it is refused, the batch stays as it was.
+    #[inline]
+    pub fn push(&mut self, src: Endpoint<'_>, dst: Endpoint<'_>, len: usize) -> Result {
+        Self::check_len(self.len + 1)?;
+        let entry = self.len;
+        src.check_read(len)
+            .map_err(|cause| cause.context(format_args!("the source of entry {entry}")))?;
+        dst.check_write(len)
+            .map_err(|cause| cause.context(format_args!("the destination of entry {entry}")))?;
+
+        self.group_for(dst.accelerator().or(src.accelerator())).push(src, dst, len)?;
+        for raw in [src.buffer, dst.buffer].into_iter().flatten() {
+            self.memories.insert(&raw.memory);
+        }
+        self.len += 1;
+        Ok(())
+    }
+
+    /// Starts the copies once `after` has succeeded and all their memory exists.
+    pub fn submit(self, after: &[Event]) -> Event {
+        let Batch { groups, memories, .. } = self;
+        let memories = Arc::new(memories);
+        let waits = || after.iter().chain(memories.iter().map(|memory| &memory.allocated));
+        if groups.is_empty() {
+            return Event::join(waits());
+        }
+        // Work on host memory still belongs to a client, whose end must cancel the wait.
+        let host_space =
+            memories.iter().map(|memory| &memory.space).find(|space| space.place() == Place::Host);
+        let submit = |group: Group| {
+            let Group { space, ranges, unresolved } = group;
+            let build = move |_: &_| Ok(Work::Copy(resolve(ranges, &unresolved)));
+            // SAFETY: every range was checked and lies in `memories` or in vouched-for host memory.
+            unsafe { schedule(space.as_ref().or(host_space), waits(), memories.clone(), build) }
+        };
+        Event::join(&groups.into_iter().map(submit).collect::<SmallVec<[Event; 1]>>())
+    }
+
+    #[inline]
+    fn group_for(&mut self, space: Option<&MemorySpace>) -> &mut Group {
+        let found = self.groups.iter().position(|group| group.space.as_ref() == space);
+        let index = found.unwrap_or_else(|| {
+            // Most batches have one group. Without the room, `push` grows the list or refuses.
+            let mut ranges = CopyList::new();
+            let _ = ranges.try_reserve_exact(std::mem::take(&mut self.expected));
+            self.groups.push(Group { space: space.cloned(), ranges, unresolved: Vec::new() });
+            self.groups.len() - 1
+        });
+        &mut self.groups[index]
+    }
+}
+
+impl Group {
+    #[inline]
+    fn push(&mut self, src: Endpoint<'_>, dst: Endpoint<'_>, len: usize) -> Result {
+        let full = |_| error!(ResourceExhausted, "no host memory for the entries of the batch");
+        self.ranges.try_reserve(1).map_err(full)?;
+        let range = CopyRange { src: self.locate(src, true), dst: self.locate(dst, false), len };
+        self.ranges.push(range);
+        Ok(())
+    }
+
+    #[inline]
+    fn locate(&mut self, end: Endpoint<'_>, is_source: bool) -> Address {
+        end.address().unwrap_or_else(|| {
+            let range = self.ranges.len();
+            self.unresolved.extend(end.buffer.map(|raw| Unresolved {
+                range,
+                is_source,
+                buffer: raw.clone(),
+            }));
+            Address { place: Place::Host, value: end.position }
+        })
+    }
+}
+
+fn resolve(mut ranges: CopyList, unresolved: &[Unresolved]) -> CopyList {
+    for end in unresolved {
+        let range = &mut ranges[end.range];
+        let address = if end.is_source { &mut range.src } else { &mut range.dst };
+        *address = end.buffer.allocated_address().plus(address.value);
+    }
+    ranges
+}

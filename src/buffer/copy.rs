@@ -1,0 +1,152 @@
+//! Single copies and fills on raw buffers.
+
+use super::{Batch, Endpoint, RawBuffer};
+use crate::backend::{self, CopyRange, FillRange, Work};
+use crate::error::{Result, ensure};
+use crate::event::{Event, Pending};
+use crate::memory::schedule;
+
+impl RawBuffer {
+    /// Copies `bytes` into the buffer at `offset`, and blocks until they are there.
+    pub fn write(&self, offset: usize, bytes: &[u8]) -> Result {
+        // SAFETY: the slice outlives the wait.
+        unsafe { self.write_from(offset, bytes.as_ptr(), bytes.len(), &[]) }?.wait()
+    }
+
+    /// Fills `bytes` from the buffer at `offset`, and blocks until that is done.
+    pub fn read(&self, offset: usize, bytes: &mut [u8]) -> Result {
+        // SAFETY: the slice outlives the wait.
+        unsafe { self.read_to(offset, bytes.as_mut_ptr(), bytes.len(), &[]) }?.wait()
+    }
+
+    /// Copies `bytes` into the buffer at `offset` once `after` has succeeded.
+    pub fn write_async(&self, offset: usize, bytes: Vec<u8>, after: &[Event]) -> Result<Event> {
+        // SAFETY: the continuation owns the bytes until the copy has ended.
+        let copied = unsafe { self.write_from(offset, bytes.as_ptr(), bytes.len(), after) }?;
+        copied.then(move |_| drop(bytes));
+        Ok(copied)
+    }
+
+    /// Reads `size` bytes at `offset` once `after` has succeeded.
+    pub fn read_async(
+        &self,
+        offset: usize,
+        size: usize,
+        after: &[Event],
+    ) -> Result<Pending<Vec<u8>>> {
+        self.check_read(offset, size)?;
+        let mut bytes = Vec::new();
+        bytes.try_reserve_exact(size)?;
+        // SAFETY: the continuation owns the capacity until the copy has ended.
+        let copied = unsafe { self.read_to(offset, bytes.as_mut_ptr(), size, after) }?;
+        Ok(Pending::after(&copied, move || {
+            // SAFETY: the copy succeeded, so it wrote all these bytes.
+            unsafe { bytes.set_len(size) };
+            Ok(bytes)
+        }))
+    }
+
+    /// Copies `size` bytes from `src` into the buffer at `offset` once `after` has succeeded.
+    ///
+    /// # Safety
+    /// The bytes at `src` stay readable until the event settles.
+    #[inline]
+    pub unsafe fn write_from(
+        &self,
+        offset: usize,
+        src: *const u8,
+        size: usize,
+        after: &[Event],
+    ) -> Result<Event> {
+        // SAFETY: as the caller promised.
+        copy(unsafe { Endpoint::host(src.cast_mut()) }, self.at(offset), size, after)
+    }
+
+    /// Copies `size` bytes at `offset` to `dst` once `after` has succeeded.
+    ///
+    /// # Safety
+    /// The bytes at `dst` stay writable, and are not otherwise used, until the event settles.
+    #[inline]
+    pub unsafe fn read_to(
+        &self,
+        offset: usize,
+        dst: *mut u8,
+        size: usize,
+        after: &[Event],
+    ) -> Result<Event> {
+        // SAFETY: as the caller promised.
+        copy(self.at(offset), unsafe { Endpoint::host(dst) }, size, after)
+    }
+
+    /// Copies `size` bytes at `offset` into `dst` at `dst_offset` once `after` has succeeded.
+    /// The two may be in any spaces of any clients, and may overlap.
+    #[inline]
+    pub fn copy_range(
+        &self,
+        offset: usize,
+        dst: &RawBuffer,
+        dst_offset: usize,
+        size: usize,
+        after: &[Event],
+    ) -> Result<Event> {
+        copy(self.at(offset), dst.at(dst_offset), size, after)
+    }
+
+    /// Repeats `pattern`, of 1, 2, 4, 8 or 16 bytes, over `size` bytes at `offset`.
+    pub fn fill(
+        &self,
+        offset: usize,
+        size: usize,
+        pattern: &[u8],
+        after: &[Event],
+    ) -> Result<Event> {
+        self.check_write(offset, size)?;
+        let period = pattern.len();
+        ensure!(
+            [1, 2, 4, 8, 16].contains(&period),
+            InvalidArgument,
+            "a fill pattern has 1, 2, 4, 8 or 16 bytes, not {period}"
+        );
+        ensure!(
+            size.is_multiple_of(period),
+            InvalidArgument,
+            "the size {size} is not a multiple of the pattern's {period} bytes"
+        );
+        let pattern = std::array::from_fn(|index| pattern[index % period]);
+        let range = move |raw: &RawBuffer| {
+            Some(FillRange { dst: raw.address()?.plus(offset), len: size, pattern })
+        };
+
+        let unblocked = after.iter().all(Event::has_succeeded);
+        // SAFETY: the range was checked, and lies in memory that the buffer or its clone holds.
+        unsafe {
+            if unblocked && range(self).is_some_and(|range| backend::fill_now(range)) {
+                return Ok(Event::ready());
+            }
+            let after = after.iter().chain([self.allocation_event()]);
+            Ok(schedule(Some(self.space()), after, self.clone(), move |raw| {
+                Ok(Work::Fill(Vec::from_iter(range(raw))))
+            }))
+        }
+    }
+}
+
+#[inline]
+fn copy(src: Endpoint<'_>, dst: Endpoint<'_>, len: usize, after: &[Event]) -> Result<Event> {
+    src.check_read(len)?;
+    dst.check_write(len)?;
+    if after.iter().all(Event::has_succeeded)
+        && let (Some(src), Some(dst)) = (src.address(), dst.address())
+        // SAFETY: both ranges were checked, and the endpoints keep them alive during this call.
+        && unsafe { backend::copy_now(CopyRange { src, dst, len }) }
+    {
+        return Ok(Event::ready());
+    }
+    copy_later(src, dst, len, after)
+}
+
+fn copy_later(src: Endpoint<'_>, dst: Endpoint<'_>, len: usize, after: &[Event]) -> Result<Event> {
+    let mut batch = Batch::new();
+    batch.push(src, dst, len)?;
+    Ok(batch.submit(after))
+}

@@ -1,0 +1,86 @@
+//! Memory that is promised now and allocated later.
+
+use std::sync::Arc;
+
+use super::RawBuffer;
+use crate::error::{Error, Result, ensure};
+use crate::event::{Event, Promise};
+use crate::memory::{Access, Allocator, Memory, MemorySpace, Supplied};
+
+/// The right to supply the memory of a raw buffer, once. Copies queue until then.
+///
+/// If it is dropped, fails to allocate, or outlives its client, those copies fail.
+pub struct DelayedMemory {
+    memory: Arc<Memory>,
+    allocated: Promise,
+}
+
+impl RawBuffer {
+    /// A raw buffer of `size` bytes whose memory does not exist yet.
+    pub fn delayed(space: &MemorySpace, size: usize) -> Result<(RawBuffer, DelayedMemory)> {
+        space.check_origin()?;
+        let allocated = space.scope().promise();
+        let memory = Memory::delayed(space, size, Access::ReadWrite, allocated.event())?;
+        Ok((RawBuffer::whole(memory.clone()), DelayedMemory { memory, allocated }))
+    }
+}
+
+impl DelayedMemory {
+    /// Allocates the memory from its space.
+    pub fn allocate(self) -> Result {
+        let allocator = self.memory.space.allocator().clone();
+        self.settle(|memory| memory.allocate_now(allocator))
+    }
+
+    /// Allocates the memory from `allocator`.
+    pub fn allocate_with(self, allocator: Arc<dyn Allocator>) -> Result {
+        self.settle(|memory| memory.allocate_now(Arc::new(Supplied(allocator))))
+    }
+
+    /// Makes the buffer an alias of `source`, as soon as that memory exists.
+    pub fn share(self, source: RawBuffer) -> Result {
+        if let Err(error) = self.check_shareable(&source) {
+            return self.settle(|_| Err(error));
+        }
+        let source_allocated: Event = source.allocation_event().clone();
+        source_allocated.then(move |allocated| {
+            let _ = self.settle(|memory| {
+                allocated?;
+                // SAFETY: the source has this size, place and access, and is kept as the owner.
+                unsafe { memory.back_with(source.allocated_address().value, || source) }
+            });
+        });
+        Ok(())
+    }
+
+    /// Fails the memory, and with it all work that waits for it.
+    pub fn fail(self, error: Error) {
+        let _ = self.settle(|_| Err(error));
+    }
+
+    fn check_shareable(&self, source: &RawBuffer) -> Result {
+        let Memory { size, space, .. } = &*self.memory;
+        source.check_write(0, 0)?;
+        ensure!(
+            !Arc::ptr_eq(&source.memory, &self.memory),
+            InvalidArgument,
+            "a buffer cannot alias itself"
+        );
+        ensure!(
+            source.len() == *size && source.space().place() == space.place(),
+            InvalidArgument,
+            "{size} bytes in {space} cannot alias {} bytes in {}",
+            source.len(),
+            source.space()
+        );
+        Ok(())
+    }
+
+    fn settle(self, supply: impl FnOnce(&Memory) -> Result) -> Result {
+        // The event has a result already if the client was destroyed.
+        let result = self.allocated.event().poll().unwrap_or_else(|| supply(&self.memory));
+        drop(self.memory);
+        self.allocated.set(result.clone());
+        result
+    }
+}

@@ -1,0 +1,159 @@
+//! The process-wide registry of factories that make raw aliases.
+
+use std::ffi::c_void;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+
+use arc_swap::ArcSwapOption;
+
+use super::{Buffer, RawBuffer};
+use crate::error::{Result, error};
+use crate::os::fork::PerProcess;
+use crate::os::sync::{Condvar, Deadline, Mutex};
+
+/// An object to alias.
+#[derive(Clone, Copy, Debug)]
+pub enum Source<'a> {
+    /// One of this library's buffers.
+    Buffer(&'a Buffer),
+    /// Anything else.
+    Foreign(&'a ForeignSource),
+}
+
+/// A tagged pointer to an object that some factory may understand.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct ForeignSource {
+    /// What `object` is. The C header lists the known kinds; those from 1024 up are for users.
+    pub kind: i32,
+    /// The object. It may be null.
+    pub object: *mut c_void,
+    /// What else the kind needs, such as the table of the PJRT plugin that owns the object.
+    pub context: *const c_void,
+}
+
+impl ForeignSource {
+    /// Tags `object`.
+    ///
+    /// # Safety
+    /// `object` and `context` are null or what `kind` says, for as long as the source is used.
+    pub unsafe fn new(kind: i32, object: *mut c_void, context: *const c_void) -> ForeignSource {
+        ForeignSource { kind, object, context }
+    }
+}
+
+/// Makes a raw alias of a source. `None` declines, and the next factory is asked; any other
+/// answer, even an error, is final. It runs with no lock held, on any thread.
+pub trait Factory: Fn(&ForeignSource) -> Option<Result<RawBuffer>> + Send + Sync + 'static {}
+impl<F: Fn(&ForeignSource) -> Option<Result<RawBuffer>> + Send + Sync + 'static> Factory for F {}
+
+/// Names one registration. It is never 0.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct FactoryId(pub u64);
+
+struct Entry {
+    id: FactoryId,
+    factory: Box<dyn Factory>,
+    removed: AtomicBool,
+    calls: PerProcess<Calls>,
+}
+
+/// The threads that are inside a factory, once for each call.
+#[derive(Default)]
+struct Calls {
+    threads: Mutex<Vec<libc::pthread_t>>,
+    ended: Condvar,
+}
+
+/// Lock-free, because a forked child must keep the factories but cannot inherit a lock.
+static ENTRIES: ArcSwapOption<Vec<Arc<Entry>>> = ArcSwapOption::const_empty();
+
+/// Adds a factory after those registered so far.
+pub fn register_factory(factory: impl Factory) -> FactoryId {
+    static NEXT_ID: AtomicU64 = AtomicU64::new(1);
+    let id = FactoryId(NEXT_ID.fetch_add(1, Ordering::Relaxed));
+    let entry = Arc::new(Entry {
+        id,
+        factory: Box::new(factory),
+        removed: AtomicBool::new(false),
+        calls: PerProcess::new(),
+    });
+    ENTRIES.rcu(|entries| Some(Arc::new(listed(entries).chain([&entry]).cloned().collect())));
+    id
+}
+
+/// Removes a factory, and waits for the calls to it that other threads have under way.
+pub fn unregister_factory(id: FactoryId) -> Result {
+    let before = ENTRIES.rcu(|entries| {
+        Some(Arc::new(listed(entries).filter(|entry| entry.id != id).cloned().collect()))
+    });
+    let entry = listed(&before).find(|entry| entry.id == id);
+    entry
+        .map(|entry| entry.retire())
+        .ok_or_else(|| error!(NotFound, "no factory has the id {}", id.0))
+}
+
+impl RawBuffer {
+    /// Makes a raw alias of `source`: directly for our own buffers, and otherwise through the first
+    /// registered factory that answers.
+    pub fn alias(source: Source<'_>) -> Result<RawBuffer> {
+        let foreign = match source {
+            Source::Buffer(buffer) => return buffer.raw_alias(&[]),
+            Source::Foreign(foreign) => foreign,
+        };
+        listed(&ENTRIES.load_full()).find_map(|entry| entry.call(foreign)).unwrap_or_else(|| {
+            Err(match foreign.object.is_null() {
+                true => error!(InvalidArgument, "cannot create a raw alias of a null buffer."),
+                false => error!(
+                    Unimplemented,
+                    "no factory of rawbuf {} can alias an object of kind {}",
+                    env!("CARGO_PKG_VERSION"),
+                    foreign.kind
+                ),
+            })
+        })
+    }
+}
+
+fn listed(entries: &Option<Arc<Vec<Arc<Entry>>>>) -> impl Iterator<Item = &Arc<Entry>> {
+    entries.iter().flat_map(|entries| entries.iter())
+}
+
+impl Entry {
+    fn call(&self, source: &ForeignSource) -> Option<Result<RawBuffer>> {
+        let calls = self.calls.get();
+        calls.threads.lock().push(this_thread());
+        let _call = Call(calls);
+        // Either `retire` sees this call in the list, or this sees its flag: the lock orders them.
+        if self.removed.load(Ordering::Relaxed) { None } else { (self.factory)(source) }
+    }
+
+    fn retire(&self) {
+        self.removed.store(true, Ordering::Relaxed);
+        let calls = self.calls.get();
+        let mut threads = calls.threads.lock();
+        // A factory may remove itself, and must not wait for its own call.
+        while threads.iter().any(|&thread| thread != this_thread()) {
+            threads = calls.ended.wait(threads, Deadline::NEVER);
+        }
+    }
+}
+
+/// Takes this thread's call off the list, even if the factory panics.
+struct Call<'a>(&'a Calls);
+
+impl Drop for Call<'_> {
+    fn drop(&mut self) {
+        let mut threads = self.0.threads.lock();
+        if let Some(index) = threads.iter().position(|&thread| thread == this_thread()) {
+            threads.swap_remove(index);
+        }
+        self.0.ended.notify_all();
+    }
+}
+
+/// Unlike `std::thread::current`, this works in the destructors that run at exit.
+fn this_thread() -> libc::pthread_t {
+    // SAFETY: it has no precondition.
+    unsafe { libc::pthread_self() }
+}

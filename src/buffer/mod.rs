@@ -1,0 +1,24 @@
+//! Raw buffers, batches of copies, tracked buffers with their holds, and the factory registry.
+
+mod batch;
+mod copy;
+mod copy_to;
+mod delayed;
+mod factory;
+mod hold;
+mod placeholder;
+mod raw;
+mod storage;
+mod tracked;
+
+pub use batch::{Batch, Endpoint, MAX_BATCH_ENTRIES};
+pub use copy_to::CopyPromises;
+pub use delayed::DelayedMemory;
+pub use factory::{
+    Factory, FactoryId, ForeignSource, Source, register_factory, unregister_factory,
+};
+pub use hold::{DonationHold, ExternalReference, UsageHold};
+pub use placeholder::Fulfiller;
+pub use raw::RawBuffer;
+pub(crate) use storage::Nodes;
+pub use tracked::Buffer;

@@ -1,0 +1,86 @@
+//! What a tracked buffer owns: its memory, and the events that write and read it.
+
+use std::sync::Arc;
+
+use super::RawBuffer;
+use crate::error::Result;
+use crate::event::Event;
+use crate::memory::MemorySpace;
+use crate::shape::Shape;
+
+/// One raw buffer for each of a shape's [`nodes`](Shape::nodes).
+pub(crate) type Nodes = Arc<[RawBuffer]>;
+
+pub struct Storage {
+    pub nodes: Nodes,
+    /// Succeeds when the contents are valid.
+    pub definition: Event,
+    /// The work that reads the contents, or did so lately.
+    uses: Vec<Event>,
+}
+
+impl Storage {
+    pub fn new(nodes: Nodes, definition: Event) -> Storage {
+        Storage { nodes, definition, uses: Vec::new() }
+    }
+
+    pub fn add_use(&mut self, event: Event) {
+        if self.uses.len() == self.uses.capacity() {
+            self.uses.retain(|event| !event.is_done());
+            // Room for as many again keeps the pruning linear.
+            self.uses.reserve(self.uses.len());
+        }
+        self.uses.push(event);
+    }
+
+    /// The definition, then the uses that are still pending.
+    pub fn events(&self) -> Vec<Event> {
+        let pending = self.uses.iter().filter(|event| !event.is_done());
+        std::iter::once(&self.definition).chain(pending).cloned().collect()
+    }
+
+    /// Makes `definition` the new one. It must not settle before the events that it replaces.
+    pub fn redefine(&mut self, definition: Event) -> Vec<Event> {
+        let replaced = self.events();
+        *self = Storage::new(self.nodes.clone(), definition);
+        replaced
+    }
+
+    /// Lets go of the memory once all work on it has ended, without blocking.
+    pub fn retire(self) {
+        all_settled(&self.events()).then(move |_| drop(self));
+    }
+}
+
+/// An event that settles after all of [`Storage::events`], with the definition's result: a reader
+/// that failed has not harmed the contents.
+pub fn all_settled(events: &[Event]) -> Event {
+    let Some((definition, uses)) = events.split_first() else { return Event::ready() };
+    Event::join([definition, &Event::join(uses).ignore_error()])
+}
+
+/// Allocates each node of `shape`. The event ends the writing of the tuples' index tables.
+pub fn allocate_nodes(space: &MemorySpace, shape: &Shape) -> Result<(Nodes, Event)> {
+    let allocate = |node: &Shape| RawBuffer::allocate(space, node.device_size()?);
+    let nodes: Nodes = shape.nodes().map(allocate).collect::<Result<_>>()?;
+    let mut written = Vec::new();
+    write_tables(shape, &mut nodes.iter(), &mut written)?;
+    Ok((nodes, Event::join(&written)))
+}
+
+/// A tuple's table is its members' addresses in order. Returns the address of `shape` itself.
+fn write_tables(
+    shape: &Shape,
+    nodes: &mut std::slice::Iter<RawBuffer>,
+    written: &mut Vec<Event>,
+) -> Result<usize> {
+    let node = nodes.next().expect("there is a raw buffer for each node");
+    let mut table = Vec::new();
+    for member in shape.members() {
+        table.extend(write_tables(member, nodes, written)?.to_ne_bytes());
+    }
+    if !table.is_empty() {
+        written.push(node.write_async(0, table, &[])?);
+    }
+    Ok(node.allocated_address().value)
+}

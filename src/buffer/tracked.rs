@@ -1,0 +1,251 @@
+//! The tracked buffer: memory with a shape, which orders the work on it.
+
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use super::storage::{Nodes, Storage, all_settled, allocate_nodes};
+use super::{Batch, RawBuffer};
+use crate::error::{Error, Result, ensure, error};
+use crate::event::{Event, Promise};
+use crate::memory::MemorySpace;
+use crate::os::sync::{Mutex, MutexGuard};
+use crate::shape::Shape;
+
+/// Memory with a shape, a definition event and usage events: PJRT's buffer.
+///
+/// Operations wait for the definition and record a use. None of them blocks. Dropping the buffer
+/// deletes it.
+pub struct Buffer {
+    shape: Shape,
+    device_size: usize,
+    pub(super) shared: Arc<Shared>,
+}
+
+/// The part of a buffer that its holds can outlive it with.
+pub(super) struct Shared {
+    pub space: MemorySpace,
+    state: Mutex<State>,
+    /// Mirrors the state, so that the getter takes no lock and answers after a fork.
+    gone: AtomicBool,
+}
+
+pub(super) struct State {
+    /// `None` once deleted or donated, and while a donation hold has it.
+    pub storage: Option<Storage>,
+    pub deleted: bool,
+    pub external_references: usize,
+}
+
+impl Shared {
+    pub fn lock(&self) -> Result<MutexGuard<'_, State>> {
+        self.space.check_origin()?;
+        Ok(self.state.lock())
+    }
+
+    /// Swaps the storage, and keeps `gone` in step.
+    pub fn replace(&self, state: &mut State, storage: Option<Storage>) -> Option<Storage> {
+        self.gone.store(storage.is_none(), Ordering::Release);
+        std::mem::replace(&mut state.storage, storage)
+    }
+}
+
+impl State {
+    pub fn live(&mut self) -> Result<&mut Storage> {
+        self.storage
+            .as_mut()
+            .ok_or_else(|| error!(InvalidArgument, "the buffer has been deleted or donated"))
+    }
+}
+
+/// Making buffers.
+impl Buffer {
+    /// Allocates a buffer with unspecified contents. Its shape is [`Shape::to_buffer_shape`].
+    pub fn allocate(space: &MemorySpace, shape: &Shape) -> Result<Buffer> {
+        Buffer::allocate_defined_by(space, shape, |_, _| Ok(Event::ready()))
+    }
+
+    /// Allocates a buffer whose contents are valid once the work that `define` starts has succeeded.
+    pub(crate) fn allocate_defined_by(
+        space: &MemorySpace,
+        shape: &Shape,
+        define: impl FnOnce(&Shape, &Nodes) -> Result<Event>,
+    ) -> Result<Buffer> {
+        let shape = shape.to_buffer_shape()?;
+        let (nodes, tables) = allocate_nodes(space, &shape)?;
+        let defined = define(&shape, &nodes)?;
+        Ok(Buffer::assemble(shape, nodes, Event::join([&defined, &tables])))
+    }
+
+    /// A buffer over the start of `raw`, whose contents are valid once `definition` has succeeded.
+    /// The shape is anything but a tuple.
+    pub fn over(raw: &RawBuffer, shape: &Shape, definition: &[Event]) -> Result<Buffer> {
+        let shape = shape.to_buffer_shape()?;
+        let node = single_node(raw, &shape)?;
+        let defined = Event::join(definition.iter().chain([raw.allocation_event()]));
+        Ok(Buffer::assemble(shape, [node].into(), defined))
+    }
+
+    /// A buffer that has no memory, and whose every use fails with `error`.
+    pub fn failed(space: &MemorySpace, shape: &Shape, error: Error) -> Result<Buffer> {
+        let shape = shape.to_buffer_shape()?;
+        let failed_node = |node: &Shape| {
+            let (raw, memory) = RawBuffer::delayed(space, node.device_size()?)?;
+            memory.fail(error.clone());
+            Ok(raw)
+        };
+        let nodes = shape.nodes().map(failed_node).collect::<Result<_>>()?;
+        Ok(Buffer::assemble(shape, nodes, Event::failed(error)))
+    }
+
+    pub(super) fn assemble(shape: Shape, nodes: Nodes, definition: Event) -> Buffer {
+        let (space, device_size) = (nodes[0].space().clone(), nodes[0].len());
+        let storage = Some(Storage::new(nodes, space.scope().bound(definition)));
+        let state = Mutex::new(State { storage, deleted: false, external_references: 0 });
+        Buffer {
+            shape,
+            device_size,
+            shared: Arc::new(Shared { space, state, gone: AtomicBool::new(false) }),
+        }
+    }
+}
+
+/// The part of `raw` that holds `shape`, which is in buffer form.
+pub(super) fn single_node(raw: &RawBuffer, shape: &Shape) -> Result<RawBuffer> {
+    ensure!(
+        !matches!(shape, Shape::Tuple(_)),
+        InvalidArgument,
+        "one raw buffer cannot hold the tuple {shape}"
+    );
+    raw.holding(shape, shape.device_size()?)
+}
+
+impl Buffer {
+    /// The shape, with the layout that the bytes have on the device.
+    pub fn shape(&self) -> &Shape {
+        &self.shape
+    }
+
+    /// The memory space that the buffer is in.
+    pub fn space(&self) -> &MemorySpace {
+        &self.shared.space
+    }
+
+    /// The size in bytes. For a tuple, that of its index table.
+    pub fn device_size(&self) -> usize {
+        self.device_size
+    }
+
+    /// Whether the buffer has been deleted or donated, or a donation hold is open.
+    pub fn is_deleted(&self) -> bool {
+        self.shared.gone.load(Ordering::Acquire)
+    }
+
+    /// The event that succeeds when the contents are valid. It has failed if the buffer is deleted.
+    pub fn ready_event(&self) -> Event {
+        self.with_storage(|storage| storage.definition.clone()).unwrap_or_else(Event::failed)
+    }
+
+    /// The event that settles, with the definition's result, once all work so far has ended.
+    pub fn idle_event(&self) -> Event {
+        self.with_storage(|storage| storage.events())
+            .map_or_else(Event::failed, |events| all_settled(&events))
+    }
+
+    /// A raw alias of the buffer, or of the tuple member that `path` leads to.
+    ///
+    /// It neither waits for the definition nor records a use, and it outlives deletion.
+    pub fn raw_alias(&self, path: &[usize]) -> Result<RawBuffer> {
+        let (_, position) = self.shape.locate(path)?;
+        self.with_storage(|storage| storage.nodes[position].clone())
+    }
+
+    /// Lets go of the memory, which is freed once all work and all aliases are done with it.
+    pub fn delete(&self) {
+        let storage = self.shared.lock().ok().and_then(|mut state| {
+            state.deleted = true;
+            self.shared.replace(&mut state, None)
+        });
+        storage.into_iter().for_each(Storage::retire);
+    }
+
+    /// Copies `size` device bytes at `offset` to `dst`, once the contents are valid.
+    ///
+    /// # Safety
+    /// The bytes at `dst` stay writable, and are not otherwise used, until the event settles.
+    pub unsafe fn read_raw_to(
+        &self,
+        offset: usize,
+        dst: *mut u8,
+        size: usize,
+        after: &[Event],
+    ) -> Result<Event> {
+        // SAFETY: as the caller promised.
+        self.read_with(after, |nodes, after| unsafe { nodes[0].read_to(offset, dst, size, after) })
+    }
+
+    /// A copy of the buffer in any memory space of any client.
+    pub fn copy_to_space(&self, space: &MemorySpace) -> Result<Buffer> {
+        Buffer::allocate_defined_by(space, &self.shape, |shape, copies| {
+            self.read_with(&[], |nodes, after| {
+                let mut batch = Batch::new();
+                for (node, (src, dst)) in shape.nodes().zip(nodes.iter().zip(copies.iter())) {
+                    // Index tables hold addresses, so the copy has its own.
+                    if !matches!(node, Shape::Tuple(_)) {
+                        batch.push(src.at(0), dst.at(0), src.len())?;
+                    }
+                }
+                Ok(batch.submit(after))
+            })
+        })
+    }
+
+    /// Starts work that reads the nodes, and records it as a use. `start` gets the events to wait for.
+    pub(crate) fn read_with(
+        &self,
+        after: &[Event],
+        start: impl FnOnce(&Nodes, &[Event]) -> Result<Event>,
+    ) -> Result<Event> {
+        let hold = self.hold_usage()?;
+        let after: smallvec::SmallVec<[Event; 2]> =
+            [hold.ready_event()].into_iter().chain(after).cloned().collect();
+        let work = start(hold.nodes(), &after)?;
+        hold.release_after(&work);
+        Ok(work)
+    }
+
+    /// Starts work that writes the nodes, after all work so far, and makes it the definition.
+    ///
+    /// `plan` may refuse, and then nothing has changed. What it returns starts the work.
+    pub(crate) fn write_with<Start: FnOnce(&[Event]) -> Event>(
+        &self,
+        after: &[Event],
+        plan: impl FnOnce(&Nodes) -> Result<Start>,
+    ) -> Result<Event> {
+        let start = plan(&self.with_storage(|storage| storage.nodes.clone())?)?;
+        let defined = Promise::internal();
+        let earlier = self.with_storage(|storage| storage.redefine(defined.event()))?;
+        let after: Vec<Event> =
+            [&all_settled(&earlier)].into_iter().chain(after).cloned().collect();
+        let work = start(&after);
+        defined.follow(&work);
+        Ok(work)
+    }
+
+    /// `access` runs under the buffer's lock, so it must not settle an event or release memory.
+    pub(super) fn with_storage<T>(&self, access: impl FnOnce(&mut Storage) -> T) -> Result<T> {
+        self.shared.lock()?.live().map(access)
+    }
+}
+
+impl Drop for Buffer {
+    fn drop(&mut self) {
+        self.delete();
+    }
+}
+
+impl fmt::Debug for Buffer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Buffer({} in {})", self.shape, self.space())
+    }
+}

@@ -1,0 +1,106 @@
+//! A block of memory in a space, whoever owns it and whenever it comes to exist.
+
+use std::any::Any;
+use std::sync::{Arc, OnceLock};
+
+use super::allocation::Allocation;
+use super::{Allocator, MemorySpace};
+use crate::backend::Address;
+use crate::error::{Result, ensure};
+use crate::event::Event;
+
+/// What may be done to memory that the library did not allocate.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    /// Writes are refused.
+    ReadOnly,
+    /// Reads and writes are allowed.
+    ReadWrite,
+}
+
+pub struct Memory {
+    pub space: MemorySpace,
+    pub size: usize,
+    pub access: Access,
+    /// Succeeds once the memory exists.
+    pub allocated: Event,
+    backing: OnceLock<Backing>,
+}
+
+struct Backing {
+    address: usize,
+    /// Dropping it releases the memory.
+    _owner: Box<dyn Any + Send + Sync>,
+}
+
+impl Memory {
+    /// Memory whose size is known, and which exists once `allocated` succeeds.
+    pub fn delayed(
+        space: &MemorySpace,
+        size: usize,
+        access: Access,
+        allocated: Event,
+    ) -> Result<Arc<Memory>> {
+        space.check_origin()?;
+        Ok(Arc::new(Memory {
+            space: space.clone(),
+            size,
+            access,
+            allocated,
+            backing: OnceLock::new(),
+        }))
+    }
+
+    pub fn allocate(
+        space: &MemorySpace,
+        size: usize,
+        allocator: Arc<dyn Allocator>,
+    ) -> Result<Arc<Memory>> {
+        let memory = Memory::delayed(space, size, Access::ReadWrite, Event::ready())?;
+        memory.allocate_now(allocator)?;
+        Ok(memory)
+    }
+
+    /// Backs delayed memory with a new allocation.
+    pub fn allocate_now(&self, allocator: Arc<dyn Allocator>) -> Result {
+        self.space.check_origin()?;
+        let allocation = Allocation::new(&self.space, self.size, allocator)?;
+        // SAFETY: the allocation has this size, in this space, for as long as it lives.
+        unsafe { self.back_with(allocation.address, || allocation) }
+    }
+
+    /// Backs delayed memory with the bytes at `address`. `owner` is called only on success, and
+    /// what it returns is dropped at the last release.
+    ///
+    /// # Safety
+    /// `size` bytes at `address` lie in the space's place, and allow `access` until then.
+    pub unsafe fn back_with<O: Any + Send + Sync>(
+        &self,
+        address: usize,
+        owner: impl FnOnce() -> O,
+    ) -> Result {
+        let size = self.size;
+        ensure!(address != 0 || size == 0, InvalidArgument, "the pointer to {size} bytes is null");
+        ensure!(
+            address.checked_add(size).is_some(),
+            InvalidArgument,
+            "{size} bytes at {address:#x} run past the end of the address space"
+        );
+        self.backing.get_or_init(|| Backing { address, _owner: Box::new(owner()) });
+        Ok(())
+    }
+
+    /// The address of the first byte, once the memory exists.
+    #[inline]
+    pub fn address(&self) -> Option<Address> {
+        Some(Address { place: self.space.place(), value: self.backing.get()?.address })
+    }
+}
+
+impl Drop for Memory {
+    fn drop(&mut self) {
+        if self.space.is_inherited() {
+            std::mem::forget(self.backing.take());
+        }
+    }
+}

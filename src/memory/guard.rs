@@ -1,0 +1,192 @@
+//! Guard bands: patterned bytes on both sides of a buffer, which show a write out of bounds.
+
+use std::fmt;
+use std::sync::Arc;
+
+use super::{Allocator, Memory, MemorySpace, schedule};
+use crate::backend::{Address, CopyRange, FillRange, Guard, Work};
+use crate::error::{Result, error};
+use crate::event::{Event, Pending};
+use crate::host_ops::Damage;
+
+/// Widths are multiples of this, so that the buffer is as aligned as its allocation.
+const WIDTH_GRANULE: usize = 256;
+/// A report quotes at most this many bytes.
+const SAMPLE_BYTES: usize = 16;
+
+/// The width and content of guard bands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct GuardOptions {
+    /// The least number of bytes on each side. It is rounded up to a multiple of 256.
+    pub width: usize,
+    /// The byte that fills the bands.
+    pub pattern: u8,
+}
+
+impl Default for GuardOptions {
+    /// XLA's: 8 MiB a side of 0xFF, which is a NaN in the IEEE float types.
+    fn default() -> GuardOptions {
+        GuardOptions { width: 8 << 20, pattern: 0xFF }
+    }
+}
+
+/// A side of a buffer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Side {
+    /// Before the first byte.
+    Left,
+    /// After the last byte.
+    Right,
+}
+
+/// The damage to one side of one buffer.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Violation {
+    /// The name that the buffer was given.
+    pub name: String,
+    /// The buffer's position among those checked.
+    pub index: usize,
+    /// The damaged side.
+    pub side: Side,
+    /// The lowest damaged byte, from the buffer's edge: 0 is the byte after the last, and -1 the
+    /// byte before the first.
+    pub first: i64,
+    /// The highest damaged byte, counted in the same way.
+    pub last: i64,
+    /// How many bytes differ from the pattern.
+    pub count: usize,
+    /// The guard's pattern.
+    pub expected: u8,
+    /// The bytes from `first` to `last`, or the first 16 of them.
+    pub found: Vec<u8>,
+}
+
+impl fmt::Display for Violation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Violation { name, first, last, count, .. } = self;
+        let unit = if *count == 1 { "byte" } else { "bytes" };
+        let (side, near, far, edge) = match self.side {
+            Side::Left => ("left", -last, -first, "before the start"),
+            Side::Right => ("right", *first, *last, "past the end"),
+        };
+        write!(f, "{name}: {count} {unit} written on the {side}, at {unit} {near}")?;
+        if far != near {
+            write!(f, "..{far}")?;
+        }
+        write!(f, " {edge}")
+    }
+}
+
+/// One allocation that holds a left guard, a buffer and a right guard, with no gap between.
+pub struct GuardBands {
+    pub memory: Arc<Memory>,
+    /// The width of the left guard, which is also the buffer's offset.
+    pub width: usize,
+    size: usize,
+    pattern: u8,
+    name: String,
+}
+
+impl GuardBands {
+    /// Allocates `size` guarded bytes from any allocator. The event ends the filling of the guards.
+    pub fn allocate(
+        space: &MemorySpace,
+        size: usize,
+        allocator: Arc<dyn Allocator>,
+        options: GuardOptions,
+        name: String,
+    ) -> Result<(Arc<GuardBands>, Event)> {
+        let width = options.width.checked_next_multiple_of(WIDTH_GRANULE);
+        // As in XLA, the right guard also takes the bytes that round the buffer up to a word.
+        let total = || width?.checked_mul(2)?.checked_add(size.checked_next_multiple_of(4)?);
+        let (width, total) = width.zip(total()).ok_or_else(|| {
+            error!(
+                InvalidArgument,
+                "{size} bytes with guards of {} overflow 64 bits", options.width
+            )
+        })?;
+        let memory = Memory::allocate(space, total, allocator)?;
+        let bands = Arc::new(GuardBands { memory, width, size, pattern: options.pattern, name });
+        let filled = bands.refill(&[Side::Left, Side::Right], &Event::ready());
+        Ok((bands, filled))
+    }
+
+    /// Scans all of `bands`, which lie in `space`, in one operation, and repairs what it reports.
+    pub fn check(
+        space: &MemorySpace,
+        bands: Vec<Arc<GuardBands>>,
+        after: &[Event],
+    ) -> Pending<Vec<Violation>> {
+        let sides = |bands: &Arc<GuardBands>| [bands.guard(Side::Left), bands.guard(Side::Right)];
+        let guards = bands.iter().flat_map(sides).collect();
+        let scanned = Pending::start(|found| {
+            // SAFETY: the guards lie in the memory that `bands` holds.
+            unsafe {
+                schedule(Some(space), after, bands.clone(), |_| Ok(Work::Scan { guards, found }))
+            }
+        });
+        Pending::start(|report| {
+            scanned.and_then(move |damages| {
+                let (violations, repairs): (Vec<_>, Vec<_>) = (damages.iter().enumerate())
+                    .filter_map(|(at, damage)| {
+                        let side = [Side::Left, Side::Right][at % 2];
+                        Some(bands[at / 2].describe_and_repair(at / 2, side, (*damage)?))
+                    })
+                    .unzip();
+                // The samples arrive in place: moving the list does not move their bytes.
+                Ok(Event::join(&repairs).map(move |repaired| {
+                    let _ = report.set(violations);
+                    repaired
+                }))
+            })
+        })
+    }
+
+    /// The violation's `found` is written by work in flight, and must live until the event settles.
+    fn describe_and_repair(
+        self: &Arc<Self>,
+        index: usize,
+        side: Side,
+        damage: Damage,
+    ) -> (Violation, Event) {
+        let mut found = vec![0; (damage.last - damage.first + 1).min(SAMPLE_BYTES)];
+        let src = self.guard(side).start.plus(damage.first);
+        let sample = CopyRange { src, dst: Address::host(found.as_mut_ptr()), len: found.len() };
+        let work = move |_: &_| Ok(Work::Copy([sample].into()));
+        // SAFETY: the source lies in the guard, and the caller keeps `found` alive.
+        let sampled = unsafe { schedule(Some(&self.memory.space), [], self.clone(), work) };
+        let edge = if side == Side::Left { self.width as i64 } else { 0 };
+        let violation = Violation {
+            name: self.name.clone(),
+            index,
+            side,
+            first: damage.first as i64 - edge,
+            last: damage.last as i64 - edge,
+            count: damage.count,
+            expected: self.pattern,
+            found,
+        };
+        (violation, self.refill(&[side], &sampled))
+    }
+
+    fn refill(self: &Arc<Self>, sides: &[Side], after: &Event) -> Event {
+        let fill =
+            |Guard { start, len, pattern }| FillRange { dst: start, len, pattern: [pattern; 16] };
+        let fills = sides.iter().map(|&side| fill(self.guard(side))).collect();
+        // SAFETY: the guards lie in the memory that `self` holds.
+        unsafe {
+            schedule(Some(&self.memory.space), [after], self.clone(), |_| Ok(Work::Fill(fills)))
+        }
+    }
+
+    fn guard(&self, side: Side) -> Guard {
+        let base = self.memory.address().expect("guarded memory is allocated at once");
+        let right = self.width + self.size;
+        let (start, len) = match side {
+            Side::Left => (base, self.width),
+            Side::Right => (base.plus(right), self.memory.size - right),
+        };
+        Guard { start, len, pattern: self.pattern }
+    }
+}

@@ -1,0 +1,202 @@
+//! A bounded pool that reuses memory, since fresh pages cost more than the copy that fills them.
+
+use std::collections::{BTreeMap, HashMap};
+
+use super::free_list::{FreeList, Span};
+use super::{ALIGNMENT, Allocator, PoolStats};
+use crate::error::{Result, error};
+use crate::os::sync::Mutex;
+
+/// Block sizes are multiples of this, which is also CUDA's alignment.
+const GRANULE: usize = 256;
+/// Region sizes are multiples of a huge page.
+const REGION_GRANULE: usize = 2 << 20;
+/// Requests up to this size share regions of their own, so that they never pin a large one.
+const SMALL_BYTES: usize = REGION_GRANULE / 2;
+/// A large request splits no block more than this many times its size while the pool can grow.
+const MAX_SPLIT_RATIO: usize = 4;
+
+#[derive(Clone, Copy)]
+pub struct PoolConfig {
+    /// Smaller requests go straight to the source.
+    pub threshold: usize,
+    /// The most bytes kept in regions that are wholly free.
+    pub cache_bytes: usize,
+}
+
+/// Cuts regions from a source into blocks, and merges the blocks again as they are freed.
+pub struct Pool {
+    source: Box<dyn Allocator>,
+    config: PoolConfig,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    /// The regions for small requests, then those for large ones.
+    lists: [FreeList; 2],
+    idle: IdleRegions,
+    reserved: usize,
+    peak_reserved: usize,
+    used: usize,
+}
+
+/// The regions that are wholly free, oldest first.
+#[derive(Default)]
+struct IdleRegions {
+    by_age: BTreeMap<u64, Span>,
+    age_by_address: HashMap<usize, u64>,
+    clock: u64,
+    bytes: usize,
+}
+
+impl IdleRegions {
+    fn insert(&mut self, region: Span) {
+        self.clock += 1;
+        self.by_age.insert(self.clock, region);
+        self.age_by_address.insert(region.address, self.clock);
+        self.bytes += region.size;
+    }
+
+    fn remove(&mut self, address: usize) -> Option<Span> {
+        let region = self.by_age.remove(&self.age_by_address.remove(&address)?)?;
+        self.bytes -= region.size;
+        Some(region)
+    }
+
+    fn remove_oldest(&mut self) -> Option<Span> {
+        self.remove(self.by_age.first_key_value()?.1.address)
+    }
+}
+
+impl State {
+    fn take(&mut self, list: usize, size: usize, largest: usize) -> Option<usize> {
+        let address = self.lists[list].take(size, largest)?;
+        self.idle.remove(address);
+        self.used += size;
+        Some(address)
+    }
+
+    fn locate(&mut self, address: usize) -> (&mut FreeList, Span) {
+        let found = self
+            .lists
+            .iter_mut()
+            .find_map(|list| list.region_of(address).map(|region| (list, region)));
+        found.expect("the address came from this pool")
+    }
+
+    /// Removes the oldest idle regions until at most `keep` bytes of them are left.
+    fn evict(&mut self, keep: usize) -> Vec<Span> {
+        let mut evicted = Vec::new();
+        while self.idle.bytes > keep
+            && let Some(region) = self.idle.remove_oldest()
+        {
+            self.locate(region.address).0.remove_region(region);
+            self.reserved -= region.size;
+            evicted.push(region);
+        }
+        evicted
+    }
+}
+
+impl Pool {
+    pub fn new(source: impl Allocator + 'static, config: PoolConfig) -> Pool {
+        Pool { source: Box::new(source), config, state: Mutex::default() }
+    }
+
+    fn allocate_block(&self, size: usize) -> Result<usize> {
+        let list = usize::from(size > SMALL_BYTES);
+        let largest = size.saturating_mul(MAX_SPLIT_RATIO).max(REGION_GRANULE);
+        if let Some(address) = self.state.lock().take(list, size, largest) {
+            return Ok(address);
+        }
+        self.grow(list, size).or_else(|_| match self.take_any(size) {
+            Some(address) => Ok(address),
+            None => self.after_trim(|| self.grow(list, size)),
+        })
+    }
+
+    fn take_any(&self, size: usize) -> Option<usize> {
+        let mut state = self.state.lock();
+        (0..state.lists.len()).find_map(|list| state.take(list, size, usize::MAX))
+    }
+
+    fn after_trim(&self, retry: impl FnOnce() -> Result<usize>) -> Result<usize> {
+        self.trim();
+        retry()
+    }
+
+    /// The source may be slow, so it is called without the lock.
+    fn grow(&self, list: usize, size: usize) -> Result<usize> {
+        let region_size = round_up(size, REGION_GRANULE)?;
+        let address = self.source.allocate(region_size, ALIGNMENT)?;
+        let mut state = self.state.lock();
+        state.lists[list].add_region(Span { address, size: region_size }, size);
+        state.used += size;
+        state.reserved += region_size;
+        state.peak_reserved = state.peak_reserved.max(state.reserved);
+        Ok(address)
+    }
+
+    fn release(&self, regions: &[Span]) -> usize {
+        for region in regions {
+            // SAFETY: an evicted region came whole from the source, and no block of it is in use.
+            unsafe { self.source.free(region.address, region.size) };
+        }
+        regions.iter().map(|region| region.size).sum()
+    }
+}
+
+// SAFETY: blocks are disjoint parts of the source's regions, and start at multiples of the granule.
+unsafe impl Allocator for Pool {
+    fn allocate(&self, size: usize, alignment: usize) -> Result<usize> {
+        if size < self.config.threshold {
+            let direct = || self.source.allocate(size, alignment);
+            return direct().or_else(|_| self.after_trim(direct));
+        }
+        self.allocate_block(round_up(size, GRANULE)?)
+    }
+
+    unsafe fn free(&self, address: usize, size: usize) {
+        if size < self.config.threshold {
+            // SAFETY: a request of this size went straight to the source.
+            return unsafe { self.source.free(address, size) };
+        }
+        let block = Span { address, size: size.next_multiple_of(GRANULE) };
+        let mut state = self.state.lock();
+        state.used -= block.size;
+        let (list, region) = state.locate(address);
+        if list.give_back(block, region) {
+            state.idle.insert(region);
+        }
+        let evicted = state.evict(self.config.cache_bytes);
+        drop(state);
+        self.release(&evicted);
+    }
+
+    fn trim(&self) -> usize {
+        let evicted = self.state.lock().evict(0);
+        self.release(&evicted)
+    }
+
+    fn pool_stats(&self) -> Option<PoolStats> {
+        let state = self.state.lock();
+        Some(PoolStats {
+            reserved_bytes: state.reserved,
+            peak_reserved_bytes: state.peak_reserved,
+            free_bytes: state.reserved - state.used,
+            largest_free_block: state.lists.iter().map(FreeList::largest_block).max().unwrap_or(0),
+        })
+    }
+}
+
+impl Drop for Pool {
+    fn drop(&mut self) {
+        self.trim();
+    }
+}
+
+fn round_up(size: usize, granule: usize) -> Result<usize> {
+    let rounded = size.checked_next_multiple_of(granule);
+    rounded.ok_or_else(|| error!(ResourceExhausted, "{size} bytes exceed the address space"))
+}

@@ -1,0 +1,5 @@
+//! Guarded buffers for kernels, and reports of the writes that strayed.
+
+mod allocator;
+
+pub use allocator::{RedzoneAllocator, RedzoneReport};

@@ -1,0 +1,202 @@
+//! Sends buffers to the host, and receives them from it in chunks, by channel id.
+
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use crate::buffer::RawBuffer;
+use crate::error::{Error, Result, catch_panic, error};
+use crate::event::{Event, Promise, callbacks};
+use crate::os::fork::Origin;
+use crate::os::sync::Mutex;
+
+type Sender = Arc<dyn Fn(&[u8]) -> Result + Send + Sync>;
+type Receiver = Arc<dyn Fn(ChunkWriter) + Send + Sync>;
+
+/// One replica's host callbacks for send and receive.
+pub struct Channels {
+    origin: Origin,
+    senders: Mutex<HashMap<i64, Sender>>,
+    receivers: Mutex<HashMap<i64, Receiver>>,
+}
+
+impl Default for Channels {
+    fn default() -> Channels {
+        Channels {
+            origin: Origin::current(),
+            senders: Mutex::default(),
+            receivers: Mutex::default(),
+        }
+    }
+}
+
+impl Channels {
+    /// Sets what is done with the bytes sent on `channel`. It runs on a callback thread.
+    pub fn on_send(
+        &self,
+        channel: i64,
+        callback: impl Fn(&[u8]) -> Result + Send + Sync + 'static,
+    ) -> Result {
+        self.insert(&self.senders, channel, Arc::new(callback))
+    }
+
+    /// Sets what supplies the bytes received on `channel`. It runs inside [`receive`](Self::receive),
+    /// and may keep the writer for later.
+    pub fn on_receive(
+        &self,
+        channel: i64,
+        callback: impl Fn(ChunkWriter) + Send + Sync + 'static,
+    ) -> Result {
+        self.insert(&self.receivers, channel, Arc::new(callback))
+    }
+
+    /// Copies all of `src` to the host once `after` has succeeded, and gives it to the channel's
+    /// callback. The event settles with what the callback returns.
+    pub fn send(&self, channel: i64, src: &RawBuffer, after: &[Event]) -> Result<Event> {
+        let callback = self.find(&self.senders, channel, "send")?;
+        callbacks::start()?;
+        let bytes = src.read_async(0, src.len(), after)?;
+        let sent = Promise::internal();
+        let event = sent.event();
+        bytes.event().clone().then(move |copied| {
+            callbacks::post(move || {
+                sent.set(copied.and_then(|()| catch_panic(|| callback(bytes.filled()))))
+            });
+        });
+        Ok(event)
+    }
+
+    /// Asks the channel's callback to fill `dst`, which is written only once `after` has succeeded.
+    /// The event succeeds when the last byte has arrived.
+    pub fn receive(&self, channel: i64, dst: &RawBuffer, after: &[Event]) -> Result<Event> {
+        let callback = self.find(&self.receivers, channel, "receive")?;
+        let (writer, event) = ChunkWriter::new(dst, after)?;
+        callback(writer);
+        Ok(event)
+    }
+
+    fn insert<T>(&self, table: &Mutex<HashMap<i64, T>>, channel: i64, callback: T) -> Result {
+        self.origin.check()?;
+        match table.lock().entry(channel) {
+            Entry::Occupied(_) => {
+                return Err(error!(AlreadyExists, "channel {channel} has that callback already"));
+            }
+            Entry::Vacant(entry) => entry.insert(callback),
+        };
+        Ok(())
+    }
+
+    fn find<T: Clone>(
+        &self,
+        table: &Mutex<HashMap<i64, T>>,
+        channel: i64,
+        what: &str,
+    ) -> Result<T> {
+        self.origin.check()?;
+        let found = table.lock().get(&channel).cloned();
+        found.ok_or_else(|| error!(InvalidArgument, "channel {channel} has no {what} callback"))
+    }
+}
+
+/// Appends chunks to a raw buffer until it is full. Dropping it short fails the receive.
+pub struct ChunkWriter {
+    dst: RawBuffer,
+    gate: Event,
+    /// Changed under the lock of `open`, and read without it.
+    written: AtomicUsize,
+    /// Succeeds when the chunks so far have arrived, and the promise of the receive. `None` once
+    /// full or failed.
+    open: Mutex<Option<(Event, Promise)>>,
+}
+
+impl ChunkWriter {
+    fn new(dst: &RawBuffer, after: &[Event]) -> Result<(ChunkWriter, Event)> {
+        dst.check_write(0, 0)?;
+        let scope = dst.space().scope();
+        let (gate, received) = (scope.bound(Event::join(after)), scope.promise());
+        let event = received.event();
+        let open = Mutex::new(Some((gate.clone(), received)));
+        let writer = ChunkWriter { dst: dst.clone(), gate, written: AtomicUsize::new(0), open };
+        if dst.is_empty() {
+            writer.close(Ok(()));
+        }
+        Ok((writer, event))
+    }
+
+    /// The size of the destination.
+    pub fn total_bytes(&self) -> usize {
+        self.dst.len()
+    }
+
+    /// The bytes added so far.
+    pub fn current_bytes(&self) -> usize {
+        self.written.load(Ordering::Relaxed)
+    }
+
+    /// Appends `bytes`. A chunk that overflows the destination also fails the receive.
+    pub fn add_chunk(&self, bytes: Vec<u8>) -> Result<Event> {
+        // SAFETY: the continuation owns the bytes until the copy has ended.
+        let copied = unsafe { self.add_chunk_from(bytes.as_ptr(), bytes.len()) }?;
+        copied.then(move |_| drop(bytes));
+        Ok(copied)
+    }
+
+    /// Like [`add_chunk`](Self::add_chunk), for the `size` bytes at `src`.
+    ///
+    /// # Safety
+    /// The bytes at `src` stay readable until the event settles.
+    pub unsafe fn add_chunk_from(&self, src: *const u8, size: usize) -> Result<Event> {
+        self.dst.space().check_origin()?;
+        let chunk = Promise::internal();
+        let offset = self
+            .reserve(size, &chunk.event())
+            .inspect_err(|error| self.close(Err(error.clone())))?;
+        // SAFETY: as the caller promised.
+        let copied =
+            unsafe { self.dst.write_from(offset, src, size, std::slice::from_ref(&self.gate)) };
+        chunk.follow(&copied.clone().unwrap_or_else(Event::failed));
+        if offset + size == self.total_bytes() {
+            self.close(Ok(()));
+        }
+        copied
+    }
+
+    fn reserve(&self, size: usize, chunk: &Event) -> Result<usize> {
+        let mut open = self.open.lock();
+        let (total, offset) = (self.total_bytes(), self.current_bytes());
+        if size > total - offset {
+            let size = size as i64;
+            return Err(error!(
+                InvalidArgument,
+                "a chunk of {size} bytes would overflow the buffer of {total} bytes, with {offset} transferred"
+            ));
+        }
+        let (arrived, _) =
+            open.as_mut().ok_or_else(|| error!(FailedPrecondition, "the receive has ended"))?;
+        *arrived = Event::join([&*arrived, chunk]);
+        self.written.store(offset + size, Ordering::Relaxed);
+        Ok(offset)
+    }
+
+    /// Ends the receive, with `result`, once the chunks in flight have ended.
+    fn close(&self, result: Result) {
+        let open = self.open.lock().take();
+        if let Some((arrived, received)) = open {
+            arrived.then(move |copied| received.set(copied.and(result)));
+        }
+    }
+
+    fn dropped_short(&self) -> Error {
+        let (current, total) = (self.current_bytes(), self.total_bytes());
+        error!(Cancelled, "the writer was dropped after {current} of {total} bytes")
+    }
+}
+
+impl Drop for ChunkWriter {
+    fn drop(&mut self) {
+        if !self.dst.space().is_inherited() {
+            self.close(Err(self.dropped_short()));
+        }
+    }
+}

@@ -1,0 +1,84 @@
+//! Makes a buffer from one host array, under PJRT's four promises about that array's life.
+
+use super::HostArray;
+use super::array::ArrayTransfer;
+use crate::backend::Place;
+use crate::buffer::{Buffer, RawBuffer};
+use crate::error::{Result, error};
+use crate::event::{Event, Promise};
+use crate::memory::{ALIGNMENT, Access, MemoryKind, MemorySpace};
+use crate::shape::Shape;
+
+/// How long the caller keeps a host array, and whether the buffer may be that very memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum HostSemantics {
+    /// The array is read before the call returns.
+    DuringCall = 0,
+    /// The array is read until the event settles.
+    UntilTransferCompletes = 1,
+    /// The buffer may share the array but must not change it. We copy, because any raw alias of
+    /// the buffer could change it.
+    ImmutableZeroCopy = 2,
+    /// The buffer is the array itself, if that is aligned, already in device form and in reach.
+    /// The event then settles when the memory is released. Otherwise we copy.
+    MutableZeroCopy = 3,
+}
+
+impl HostSemantics {
+    /// The semantics with this PJRT number.
+    pub fn from_number(number: i32) -> Result<HostSemantics> {
+        let all = [
+            Self::DuringCall,
+            Self::UntilTransferCompletes,
+            Self::ImmutableZeroCopy,
+            Self::MutableZeroCopy,
+        ];
+        let found = all.into_iter().find(|&semantics| semantics as i32 == number);
+        found.ok_or_else(|| error!(InvalidArgument, "unknown host buffer semantics {number}"))
+    }
+}
+
+impl Buffer {
+    /// Makes a buffer of the static array `shape` from `host`, which without strides is row-major.
+    /// The event settles when the host array is no longer used.
+    pub fn import(
+        space: &MemorySpace,
+        shape: &Shape,
+        host: &HostArray,
+        semantics: HostSemantics,
+    ) -> Result<(Buffer, Event)> {
+        if semantics == HostSemantics::MutableZeroCopy
+            && let Some(shared) = share(space, &shape.to_buffer_shape()?, host)?
+        {
+            return Ok(shared);
+        }
+        let array = shape.expect_array()?;
+        let host_shape = Shape::array(array.element_type, &array.dims);
+        let buffer = Buffer::from_literal(space, shape, &host_shape, std::slice::from_ref(host))?;
+        let copied = buffer.ready_event();
+        if semantics == HostSemantics::DuringCall {
+            copied.wait()?;
+        }
+        Ok((buffer, copied))
+    }
+}
+
+fn share(space: &MemorySpace, shape: &Shape, host: &HostArray) -> Result<Option<(Buffer, Event)>> {
+    let array = shape.expect_array()?;
+    let in_reach = space.place() == Place::Host && space.kind() != MemoryKind::PinnedHost;
+    if !in_reach
+        || !(host.first() as usize).is_multiple_of(ALIGNMENT)
+        || !ArrayTransfer::is_device_form(array, host)?
+    {
+        return Ok(None);
+    }
+    let released = Promise::internal();
+    let event = released.event();
+    // SAFETY: the host array has exactly these bytes, and its maker keeps them until the event settles.
+    let raw = unsafe {
+        RawBuffer::foreign(space, host.first(), array.data_size()?, Access::ReadWrite, || {
+            released.set(Ok(()))
+        })
+    }?;
+    Ok(Some((Buffer::over(&raw, shape, &[])?, event)))
+}

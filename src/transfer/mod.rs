@@ -1,0 +1,21 @@
+//! Moves shaped data: literals, regions, chunked uploads, channels, infeed and outfeed.
+
+mod array;
+mod blocks;
+mod channel;
+mod dynamic;
+mod feed;
+mod host_array;
+mod import;
+mod literal;
+mod owned;
+mod region;
+mod upload;
+
+pub use channel::{Channels, ChunkWriter};
+pub use feed::Feed;
+pub use host_array::HostArray;
+pub use import::HostSemantics;
+pub use owned::Literal;
+pub use region::Region;
+pub use upload::Upload;

@@ -1,0 +1,87 @@
+//! Literals that own their bytes, which make transfers safe.
+
+use super::HostArray;
+use crate::buffer::Buffer;
+use crate::error::{Result, ensure};
+use crate::memory::MemorySpace;
+use crate::shape::Shape;
+
+/// A shape and the dense host bytes of each array in it, depth first.
+///
+/// The bytes follow each array's `minor_to_major`. Sub-byte types take one byte for each element.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Literal {
+    shape: Shape,
+    arrays: Vec<Vec<u8>>,
+}
+
+impl Literal {
+    /// Checks that there are exactly the bytes that `shape` needs.
+    pub fn new(shape: Shape, arrays: Vec<Vec<u8>>) -> Result<Literal> {
+        shape.validate()?;
+        let needed: Vec<usize> =
+            shape.arrays().map(|array| array.host_size()).collect::<Result<_>>()?;
+        let given: Vec<usize> = arrays.iter().map(Vec::len).collect();
+        ensure!(
+            needed == given,
+            InvalidArgument,
+            "{shape} needs arrays of {needed:?} bytes, not {given:?}"
+        );
+        Ok(Literal { shape, arrays })
+    }
+
+    /// The shape.
+    pub fn shape(&self) -> &Shape {
+        &self.shape
+    }
+
+    /// The bytes of each array.
+    pub fn arrays(&self) -> &[Vec<u8>] {
+        &self.arrays
+    }
+
+    fn zeroed(shape: Shape) -> Result<Literal> {
+        let mut arrays = Vec::new();
+        for array in shape.arrays() {
+            let (mut bytes, size) = (Vec::new(), array.host_size()?);
+            bytes.try_reserve_exact(size)?;
+            bytes.resize(size, 0);
+            arrays.push(bytes);
+        }
+        Ok(Literal { shape, arrays })
+    }
+
+    /// # Safety
+    /// The literal lives, and is not otherwise used, until the transfer has ended.
+    unsafe fn host_arrays(&mut self) -> Vec<HostArray> {
+        // SAFETY: as the caller promised. Moving the literal does not move its bytes.
+        self.arrays
+            .iter_mut()
+            .map(|bytes| unsafe { HostArray::new(bytes.as_mut_ptr(), bytes.len()) })
+            .collect()
+    }
+}
+
+impl Buffer {
+    /// Allocates a buffer of `device_shape` and starts to fill it from `literal`.
+    pub fn upload(
+        space: &MemorySpace,
+        device_shape: &Shape,
+        mut literal: Literal,
+    ) -> Result<Buffer> {
+        // SAFETY: the continuation owns the literal until the transfer has ended.
+        let arrays = unsafe { literal.host_arrays() };
+        let buffer = Buffer::from_literal(space, device_shape, &literal.shape, &arrays)?;
+        buffer.ready_event().then(move |_| drop(literal));
+        Ok(buffer)
+    }
+
+    /// Blocks until the contents are valid, and returns them row-major at their run-time sizes.
+    pub fn download(&self) -> Result<Literal> {
+        let mut literal = Literal::zeroed(self.logical_shape()?.wait(None)?.to_host_shape())?;
+        // SAFETY: the literal outlives the wait.
+        let arrays = unsafe { literal.host_arrays() };
+        self.read_literal(&literal.shape, &arrays, &[])?.wait()?;
+        Ok(literal)
+    }
+}
