@@ -271,6 +271,15 @@ fn main() {
         transposed(4, 8191, 8193),
         Shape { step: Some((0, -1)), ..Shape::new(32, &[1 << 24], &[0]) },
         Shape::new(16, &[64, 32, 128, 128], &[0, 2, 1, 3]),
+        Shape { step: Some((2, -1)), ..Shape::new(8, &[256, 224, 224, 3], &[0, 3, 1, 2]) },
+        Shape { step: Some((1, -1)), ..Shape::new(8, &[1 << 23, 3], &[0, 1]) },
+        Shape::new(8, &[1 << 21, 3, 5], &[0, 2, 1]),
+        Shape::new(16, &[1 << 20, 4, 6], &[0, 2, 1]),
+        Shape::new(8, &[3, 1 << 21, 5], &[2, 1, 0]),
+        Shape::new(8, &[3000, 4000, 3], &[1, 0, 2]),
+        transposed(8, 1 << 22, 7),
+        transposed(8, 1 << 21, 13),
+        transposed(8, 1 << 21, 17),
     ];
     bench.section("shapes", shapes);
     let mut rng = Rng::with_seed(2);

@@ -17,6 +17,7 @@ mod scalar;
 mod tests;
 mod tiles;
 mod vector;
+mod workspace;
 
 pub use block::{Axis, Block, Direction};
 pub use bytes::{Stores, copy, copy_many, fill, scan};

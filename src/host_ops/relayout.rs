@@ -4,7 +4,6 @@ use super::block::{Block, Direction};
 use super::bytes::Stores;
 use super::dims::{Dim, PerDim, Region};
 use super::kernels::ahead::Ahead;
-use super::kernels::lines::LineWriter;
 use super::kernels::rows::{PACK_SCRATCH, RowOp, RowState};
 use super::plan::staged::{Element, Staged};
 use super::plan::tiling::{Runs, choose_extents, count_boxes, nth_box};
@@ -12,13 +11,14 @@ use super::plan::walk::Walk;
 use super::scalar;
 use super::tiles::{Tiles, finish_rows, run_rows};
 use super::vector::{Isa, LINE, fence};
+use super::workspace::Workspace;
 
 /// Bytes in a part, give or take a half: small enough to share out work that fits the cache.
 const CACHED_PART: usize = 512 << 10;
 /// Likewise for work that does not, where the partial lines at a part's edges cost more.
 const STREAMED_PART: usize = 1400 << 10;
 /// A block of this many elements moves in less time than it takes to plan its tiles.
-const TINY_VOLUME: usize = 512;
+const TINY_VOLUME: usize = 1536;
 /// Dense rows of this many bytes are moved where they lie, even if that leaves a partial line at each end.
 const LONG_ROW: usize = 2048;
 /// Shorter runs between gaps have too many partial lines to gain from streaming.
@@ -42,7 +42,7 @@ pub struct Relayout {
 enum Route {
     Scalar,
     Direct(Isa, RowOp),
-    Staged(Isa, Box<(Staged, Walk)>),
+    Staged(Isa, Box<Staged>, Box<Walk>),
 }
 
 impl Relayout {
@@ -93,7 +93,7 @@ impl Relayout {
             (Some(isa), None) => Route::Direct(isa, direct_op(&region, element, streaming)),
             (Some(isa), Some(staged)) => {
                 let walk = Walk::new(&region, element, &staged, &part, streaming);
-                Route::Staged(isa, Box::new((staged, walk)))
+                Route::Staged(isa, staged, Box::new(walk))
             }
         };
         let parts = if empty { 0 } else { count_boxes(&region.dims, &part) };
@@ -137,22 +137,26 @@ impl Relayout {
 
     /// Moves the part, or returns `None` with nothing written.
     unsafe fn run_vectorised(&self, part: &Region, src: *const u8, dst: *mut u8) -> Option<()> {
-        let (isa, last_op, open_rows) = match &self.route {
+        let mut workspace = None;
+        let mut state = RowState { ahead: Ahead::IDLE, writer: None, packed: std::ptr::null_mut() };
+        let (isa, last_op, open_rows, tile_bytes) = match &self.route {
             Route::Scalar => return None,
-            Route::Direct(isa, op) => (*isa, *op, 1),
-            Route::Staged(isa, plan) => (*isa, plan.0.scatter, plan.1.open_rows),
+            Route::Direct(isa, op) => (*isa, *op, 1, 0),
+            Route::Staged(isa, stages, walk) => {
+                (*isa, stages.scatter, walk.open_rows, Tiles::scratch_bytes(stages))
+            }
         };
-        let writes_lines =
-            self.streaming && matches!(last_op, RowOp::WriteLines(_) | RowOp::Pack(_));
-        let writer = if writes_lines { Some(LineWriter::new(open_rows)?) } else { None };
-        let mut packed = [0; PACK_SCRATCH];
-        let mut state = RowState { ahead: Ahead::IDLE, writer, packed: packed.as_mut_ptr() };
+        if tile_bytes > 0 || matches!(last_op, RowOp::Pack(_)) {
+            let workspace = workspace.insert(Workspace::take());
+            state.packed = workspace.scratch(PACK_SCRATCH + tile_bytes)?;
+            if self.streaming {
+                state.writer = Some(workspace.writer.open(open_rows)?);
+            }
+        }
         // SAFETY: the caller vouches for the block, and the state and the scratch are what the route needs.
         unsafe {
-            if let Route::Staged(_, plan) = &self.route {
-                let (stages, walk) = &**plan;
-                let mut memory = zeroed(Tiles::scratch_bytes(stages) + LINE)?;
-                let scratch = memory.as_mut_ptr().add(memory.as_ptr().addr().wrapping_neg() % LINE);
+            if let Route::Staged(_, stages, walk) = &self.route {
+                let scratch = state.packed.add(PACK_SCRATCH);
                 Tiles { isa, element: self.element, stages, walk, part, src, dst, scratch }
                     .run(&mut state);
             } else {
@@ -163,15 +167,11 @@ impl Relayout {
         if self.streaming {
             fence();
         }
+        if let Some(workspace) = workspace {
+            workspace.give_back();
+        }
         Some(())
     }
-}
-
-fn zeroed(len: usize) -> Option<Vec<u8>> {
-    let mut bytes = Vec::new();
-    bytes.try_reserve_exact(len).ok()?;
-    bytes.resize(len, 0);
-    Some(bytes)
 }
 
 /// The length of the destination's runs that have no gap.
@@ -202,7 +202,7 @@ fn direct_op(
 }
 
 /// The stages through scratch, unless the region is better moved row by row where it lies.
-fn stages(isa: Isa, region: &Region, element: Element, streaming: bool) -> Option<Staged> {
+fn stages(isa: Isa, region: &Region, element: Element, streaming: bool) -> Option<Box<Staged>> {
     let Element { size, src_bits, .. } = element;
     let (row, direct) = (*region.dims.first()?, direct_op(region, element, streaming));
     if region.volume() <= TINY_VOLUME && (direct == RowOp::Move(size) || row.is_dense(size)) {
@@ -222,5 +222,6 @@ fn stages(isa: Isa, region: &Region, element: Element, streaming: bool) -> Optio
         RowOp::Unpack(_) => (row.dst == 1, RowOp::Move(size)),
         _ => (true, direct),
     };
-    (shuffled || !direct_is_best).then(|| Staged::new(isa, region, element, shuffled, scatter))
+    (shuffled || !direct_is_best)
+        .then(|| Box::new(Staged::new(isa, region, element, shuffled, scatter)))
 }

@@ -63,9 +63,13 @@ pub struct Tiles<'a> {
 }
 
 impl<'a> Tiles<'a> {
-    /// The scratch that a plan needs: the gathered tile, and the ready one with a line to spare on both sides.
+    /// The scratch that a plan needs: one or two buffers for a tile, each with a line to spare on both sides.
     pub fn scratch_bytes(stages: &Staged) -> usize {
-        stages.gathered_bytes.next_multiple_of(LINE) + stages.ready.bytes + 2 * LINE
+        stages.passes().min(2) * Tiles::buffer_pitch(stages) + LINE
+    }
+
+    fn buffer_pitch(stages: &Staged) -> usize {
+        stages.ready.bytes.next_multiple_of(LINE) + LINE
     }
 
     /// Moves the part.
@@ -133,12 +137,9 @@ impl<'a> Tiles<'a> {
         fresh: &Region,
         state: &mut RowState<'a>,
     ) {
-        let Staged { tile, gather, gathered_bytes, shuffle, scatter, .. } = self.stages;
-        let ready = self.scratch.wrapping_add(gathered_bytes.next_multiple_of(LINE) + LINE);
-        let gathered = if shuffle.is_some() { self.scratch } else { ready };
-
+        let Staged { tile, gather, shuffles, scatter, .. } = self.stages;
         let bytes = tile.iter().product::<usize>() * self.element.size;
-        let early_bytes = bytes * (usize::from(gather.is_some()) + usize::from(shuffle.is_some()));
+        let early_bytes = bytes * self.stages.passes();
         let fetch_source = |bytes| {
             let base = |offset| byte_at(self.src, offset, self.element.src_bits);
             next_source
@@ -155,20 +156,26 @@ impl<'a> Tiles<'a> {
         } else {
             fetch_source(early_bytes + bytes)
         };
-        // SAFETY: the caller vouches for the tile, and the scratch holds both of its layouts.
+        // Passes take turns at the two buffers.
+        let buffer = |pass: usize| {
+            self.scratch.wrapping_add(LINE + pass % 2 * Tiles::buffer_pitch(self.stages))
+        };
+        let (mut src, mut pass) = (self.src.wrapping_offset(source), 0);
+        // SAFETY: the caller vouches for the tile, and no layout of it is larger than a buffer.
         unsafe {
             if let Some(gather) = gather {
                 let region = Region { src: source + gather.region.src, ..gather.region.clone() };
-                run_rows(self.isa, gather.op, &region, self.src, gathered, state);
+                run_rows(self.isa, gather.op, &region, self.src, buffer(pass), state);
+                (src, pass) = (buffer(pass), pass + 1);
             }
-            if let Some((isa, matrices)) = shuffle {
-                let src = if gather.is_some() { gathered } else { self.src.offset(source) };
-                isa.run(Shuffle { matrices, src, dst: ready, ahead: &mut state.ahead });
+            for (isa, matrices) in shuffles {
+                isa.run(Shuffle { matrices, src, dst: buffer(pass), ahead: &mut state.ahead });
+                (src, pass) = (buffer(pass), pass + 1);
             }
             if fetches_destination {
                 state.ahead = fetch_source(bytes);
             }
-            run_rows(self.isa, *scatter, fresh, ready, self.dst, state);
+            run_rows(self.isa, *scatter, fresh, src, self.dst, state);
         }
     }
 }

@@ -111,6 +111,7 @@ impl Piece {
 ///
 /// Each row has a slot for the partial line at its start and for the one at its end so far. Any order of runs gives
 /// the right bytes; it is fast when each run continues the last one of its slot.
+#[derive(Default)]
 pub struct LineWriter {
     heads: Vec<Piece>,
     tails: Vec<Piece>,
@@ -118,15 +119,14 @@ pub struct LineWriter {
 }
 
 impl LineWriter {
-    /// A writer with this many slots, if there is memory for it.
-    pub fn new(slots: usize) -> Option<LineWriter> {
-        let pieces = || {
-            let mut pieces = Vec::new();
-            pieces.try_reserve_exact(slots).ok()?;
-            pieces.resize(slots, Piece::EMPTY);
-            Some(pieces)
-        };
-        Some(LineWriter { heads: pieces()?, tails: pieces()?, slot: 0 })
+    /// Readies a writer that holds nothing for this many rows, at least one, if there is memory for them.
+    pub fn open(&mut self, rows: usize) -> Option<&mut LineWriter> {
+        for pieces in [&mut self.heads, &mut self.tails] {
+            pieces.try_reserve_exact(rows.saturating_sub(pieces.len())).ok()?;
+            pieces.resize(rows, Piece::EMPTY);
+        }
+        self.rewind();
+        Some(self)
     }
 
     /// Goes back to the first row.

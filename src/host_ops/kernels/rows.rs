@@ -11,7 +11,7 @@ use crate::host_ops::vector::{Kernel, LANE, LINE, Vector};
 /// The packed bytes that are made at a time.
 const PACKED_CHUNK: usize = 512;
 /// The scratch that [`RowOp::Pack`] needs: a chunk, with a line to spare on both sides.
-pub const PACK_SCRATCH: usize = PACKED_CHUNK + 3 * LINE;
+pub const PACK_SCRATCH: usize = PACKED_CHUNK + 2 * LINE;
 
 /// What happens to each row.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,7 +31,7 @@ pub enum RowOp {
 /// What the row kernels of one part share.
 pub struct RowState<'a> {
     pub ahead: Ahead<'a>,
-    pub writer: Option<LineWriter>,
+    pub writer: Option<&'a mut LineWriter>,
     /// [`PACK_SCRATCH`] bytes, where the plan packs.
     pub packed: *mut u8,
 }

@@ -12,12 +12,21 @@ use crate::host_ops::vector::{Kernel, LANE, Vector};
 pub enum Method {
     /// In squares with the side of a lane. A source row holds at least a vector, and a column at least a lane.
     Squares,
-    /// This many source rows, at least two vectors of them, are each shorter than a lane and lie end to end.
-    Split(usize),
-    /// This many columns, at least two vectors of them, are each shorter than a lane and are written end to end.
-    Merge(usize),
+    /// The source rows are each shorter than a lane, and lie end to end.
+    Split(LongSide),
+    /// The columns are each shorter than a lane, and are written end to end.
+    Merge(LongSide),
     /// There is one column, whose cells have any size and move one at a time.
     Cells,
+}
+
+/// The long side of a narrow matrix.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct LongSide {
+    /// The number of cells, which fill at least two vectors.
+    pub len: usize,
+    /// Whether the source is walked downwards.
+    pub reversed: bool,
 }
 
 /// Matrices of the same shape, whose rows are dense in the source and whose columns are dense in the destination.
@@ -73,28 +82,30 @@ impl Shuffle<'_, '_> {
             // with a constant count and stay in registers.
             unsafe {
                 match (*method, rows.len(), columns.len()) {
-                    (Method::Split(len), _, 2) if N > 2 => {
-                        split::<V, E>(src, dst, &columns[..2], len, ahead)
+                    (Method::Split(long), _, 2) if N > 2 => {
+                        split::<V, E>(src, dst, &columns[..2], long, ahead)
                     }
-                    (Method::Split(len), _, 3) if N > 3 => {
-                        split::<V, E>(src, dst, &columns[..3], len, ahead)
+                    (Method::Split(long), _, 3) if N > 3 => {
+                        split::<V, E>(src, dst, &columns[..3], long, ahead)
                     }
-                    (Method::Split(len), _, 4) if N > 4 => {
-                        split::<V, E>(src, dst, &columns[..4], len, ahead)
+                    (Method::Split(long), _, 4) if N > 4 => {
+                        split::<V, E>(src, dst, &columns[..4], long, ahead)
                     }
-                    (Method::Split(len), ..) if N > 4 => {
-                        split::<V, E>(src, dst, columns, len, ahead)
+                    (Method::Split(long), ..) if N > 4 => {
+                        split::<V, E>(src, dst, columns, long, ahead)
                     }
-                    (Method::Merge(len), 2, _) if N > 2 => {
-                        merge::<V, E>(src, dst, &rows[..2], len, ahead)
+                    (Method::Merge(long), 2, _) if N > 2 => {
+                        merge::<V, E>(src, dst, &rows[..2], long, ahead)
                     }
-                    (Method::Merge(len), 3, _) if N > 3 => {
-                        merge::<V, E>(src, dst, &rows[..3], len, ahead)
+                    (Method::Merge(long), 3, _) if N > 3 => {
+                        merge::<V, E>(src, dst, &rows[..3], long, ahead)
                     }
-                    (Method::Merge(len), 4, _) if N > 4 => {
-                        merge::<V, E>(src, dst, &rows[..4], len, ahead)
+                    (Method::Merge(long), 4, _) if N > 4 => {
+                        merge::<V, E>(src, dst, &rows[..4], long, ahead)
                     }
-                    (Method::Merge(len), ..) if N > 4 => merge::<V, E>(src, dst, rows, len, ahead),
+                    (Method::Merge(long), ..) if N > 4 => {
+                        merge::<V, E>(src, dst, rows, long, ahead)
+                    }
                     _ => squares::<V, E, N>(src, dst, rows, columns, ahead),
                 }
             }
@@ -240,16 +251,17 @@ unsafe fn squares<V: Vector, const E: usize, const N: usize>(
     }
 }
 
-/// Deals `len` short rows out to their columns. Each lane takes two lanes' worth of every column at a time.
+/// Deals short rows out to their columns. Each lane takes two lanes' worth of every column at a time.
 #[inline(always)]
 unsafe fn split<V: Vector, const E: usize>(
     src: *const u8,
     dst: *mut u8,
     columns: &[isize],
-    len: usize,
+    long: LongSide,
     ahead: &mut Ahead,
 ) {
-    let (count, bytes) = (columns.len(), len * E);
+    let (count, bytes) = (columns.len(), long.len * E);
+    let src = if long.reversed { src.wrapping_sub((bytes - E) * count) } else { src };
     let mut spare = std::mem::MaybeUninit::<[V; 2 * MAX_VECTORS]>::uninit();
     let a = spare.as_mut_ptr().cast::<V>();
     for at in (0..bytes).step_by(2 * V::BYTES) {
@@ -266,24 +278,34 @@ unsafe fn split<V: Vector, const E: usize>(
             let out = rounds::<V, E>(a, a.add(MAX_VECTORS), count, (2 * LANE / E).ilog2(), false);
             for (i, &column) in columns.iter().enumerate() {
                 for half in 0..2 {
-                    let dst = dst.wrapping_offset(column).add(at + half * LANE);
-                    out.add(2 * i + half).read().store_lanes(|lane| dst.add(2 * lane * LANE));
+                    let (cells, dst, at) = (
+                        out.add(2 * i + half).read(),
+                        dst.wrapping_offset(column),
+                        at + half * LANE,
+                    );
+                    if long.reversed {
+                        cells
+                            .reverse::<E>()
+                            .store_lanes(|lane| dst.add(bytes - at - (2 * lane + 1) * LANE));
+                    } else {
+                        cells.store_lanes(|lane| dst.add(at + 2 * lane * LANE));
+                    }
                 }
             }
         }
     }
 }
 
-/// Interleaves a few rows of `len` cells: the inverse of [`split`].
+/// Interleaves a few long rows: the inverse of [`split`].
 #[inline(always)]
 unsafe fn merge<V: Vector, const E: usize>(
     src: *const u8,
     dst: *mut u8,
     rows: &[isize],
-    len: usize,
+    long: LongSide,
     ahead: &mut Ahead,
 ) {
-    let (count, bytes) = (rows.len(), len * E);
+    let (count, bytes) = (rows.len(), long.len * E);
     let mut spare = std::mem::MaybeUninit::<[V; 2 * MAX_VECTORS]>::uninit();
     let a = spare.as_mut_ptr().cast::<V>();
     for at in (0..bytes).step_by(2 * V::BYTES) {
@@ -293,8 +315,13 @@ unsafe fn merge<V: Vector, const E: usize>(
         unsafe {
             for (i, &row) in rows.iter().enumerate() {
                 for half in 0..2 {
-                    let src = src.wrapping_offset(row).add(at + half * LANE);
-                    a.add(2 * i + half).write(V::load_lanes(src, 2 * LANE as isize));
+                    let (src, at, step) =
+                        (src.wrapping_offset(row), at + half * LANE, 2 * LANE as isize);
+                    a.add(2 * i + half).write(if long.reversed {
+                        V::load_lanes(src.sub(at + LANE - E), -step).reverse::<E>()
+                    } else {
+                        V::load_lanes(src.add(at), step)
+                    });
                 }
             }
             let out = if count.is_power_of_two() {

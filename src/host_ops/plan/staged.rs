@@ -3,11 +3,10 @@
 //! A tile goes through up to three stages: it is *gathered* into dense bytes, *shuffled* into the order of the
 //! destination, and *scattered* there. Only the first read and the last write touch memory.
 
-use super::matrices;
+use super::matrices::{self, Pass};
 use super::tiling::{Runs, choose_extents};
 use crate::host_ops::dims::{Dim, PerDim, Region};
 use crate::host_ops::kernels::rows::RowOp;
-use crate::host_ops::kernels::shuffle::Matrices;
 use crate::host_ops::vector::{Isa, LANE, LINE};
 
 /// Bytes in a tile that stays in the first-level cache.
@@ -49,9 +48,7 @@ pub struct Staged {
     /// The extents of a tile. One at an edge is moved inwards to keep them, and only its new elements are scattered.
     pub tile: PerDim<usize>,
     pub gather: Option<Gather>,
-    /// Bytes between the gather and the shuffle.
-    pub gathered_bytes: usize,
-    pub shuffle: Option<(Isa, Matrices)>,
+    pub shuffles: Vec<Pass>,
     /// The tile as the scatter finds it.
     pub ready: Layout,
     pub scatter: RowOp,
@@ -95,20 +92,23 @@ impl Staged {
         let innermost = region.dims[source_order[0]];
         let stepped = innermost.src.unsigned_abs() > element.size
             && tile[source_order[0]] * element.size >= LINE / 2;
-        let (gather, gathered_bytes, shuffle) = if !shuffled {
-            (Some(gather_to(&ready)), 0, None)
+        let shuffles_from = |strides: &[isize], origin| {
+            matrices::plan(isa, between(strides, origin, &ready), element.size)
+        };
+        let (gather, shuffles) = if !shuffled {
+            (Some(gather_to(&ready)), Vec::new())
         } else if element.src_bits < 8 || stepped && element.size < LANE {
             let gathered = source_layout(region, &tile, &source_order, element.size);
-            let shuffle = matrices::plan(
-                isa,
-                between(&gathered.strides, gathered.origin, &ready),
-                element.size,
-            );
-            (Some(gather_to(&gathered)), gathered.bytes, Some(shuffle))
+            (Some(gather_to(&gathered)), shuffles_from(&gathered.strides, gathered.origin))
         } else {
-            (None, 0, Some(matrices::plan(isa, between(&sources, 0, &ready), element.size)))
+            (None, shuffles_from(&sources, 0))
         };
-        Staged { tile, gather, gathered_bytes, shuffle, ready, scatter }
+        Staged { tile, gather, shuffles, ready, scatter }
+    }
+
+    /// The number of times that a tile is written to scratch.
+    pub fn passes(&self) -> usize {
+        usize::from(self.gather.is_some()) + self.shuffles.len()
     }
 }
 

@@ -20,7 +20,7 @@ impl Fenced {
     const PAGE: usize = 64 << 10;
 
     fn new(bytes: &[u8], at_end: bool) -> Fenced {
-        let usable = bytes.len().next_multiple_of(Fenced::PAGE);
+        let usable = bytes.len().max(1).next_multiple_of(Fenced::PAGE);
         let mapped = usable + 2 * Fenced::PAGE;
         // SAFETY: the mapping is new, and the bytes go to the part of it that was opened.
         unsafe {

@@ -84,6 +84,16 @@ impl Case {
         }
     }
 
+    /// Checks a matrix with neither, either and both of its host axes reversed.
+    fn check_each_flip(mut self, rng: &mut Rng) {
+        for flipped in [0, 1, 0, 1] {
+            self.check(rng);
+            let axis = &mut self.block.axes[flipped];
+            self.block.host_offset += (axis.len as isize - 1) * axis.host_stride;
+            axis.host_stride = -axis.host_stride;
+        }
+    }
+
     fn check(&self, rng: &mut Rng) {
         let Case { direction, bits, ref block, host_len, device_len } = *self;
         let to_device = direction == Direction::ToDevice;
@@ -148,7 +158,7 @@ fn check_random(seed: u64, cases: usize, max_bytes: usize, odd: bool) {
 
 #[test]
 fn small_blocks_match_naive_code() {
-    check_random(1, 1500, 3000, true);
+    check_random(1, 1500, 8000, true);
 }
 
 #[test]
@@ -172,12 +182,20 @@ fn every_narrow_side_and_short_run_matches_naive_code() {
     for bits in ELEMENT_BITS {
         for direction in [Direction::ToDevice, Direction::ToHost] {
             for narrow in 2..=17 {
-                let long = rng.usize(300..400);
-                Case::new(&mut rng, direction, bits, &[narrow, long], &[1, 0], false)
-                    .check(&mut rng);
-                Case::new(&mut rng, direction, bits, &[long, narrow], &[1, 0], false)
-                    .check(&mut rng);
-                Case::new(&mut rng, direction, bits, &[narrow, 19, 21], &[0, 2, 1], false)
+                let long = 1600 / narrow + rng.usize(130..200);
+                for lens in [[narrow, long], [long, narrow]] {
+                    Case::new(&mut rng, direction, bits, &lens, &[1, 0], false)
+                        .check_each_flip(&mut rng);
+                }
+                let other = rng.usize(2..8);
+                for (lens, order) in
+                    [([narrow, other, 300], [1, 0, 2]), ([narrow, 300, other], [2, 1, 0])]
+                {
+                    Case::new(&mut rng, direction, bits, &lens, &order, false).check(&mut rng);
+                }
+                Case::new(&mut rng, direction, bits, &[narrow, long], &[0, 1], false)
+                    .check_each_flip(&mut rng);
+                Case::new(&mut rng, direction, bits, &[narrow, 29, 31], &[0, 2, 1], false)
                     .check(&mut rng);
             }
         }
