@@ -42,7 +42,7 @@ impl Endpoint<'_> {
     }
 
     #[inline]
-    pub(super) fn check_read(self, len: usize) -> Result {
+    pub(crate) fn check_read(self, len: usize) -> Result {
         self.buffer.map_or_else(|| self.check_host(len), |raw| raw.check_read(self.position, len))
     }
 

@@ -5,7 +5,7 @@ use std::collections::hash_map::Entry;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use crate::buffer::RawBuffer;
+use crate::buffer::{Endpoint, RawBuffer};
 use crate::error::{Error, Result, catch_panic, error};
 use crate::event::{Event, Promise, callbacks};
 use crate::os::fork::Origin;
@@ -148,6 +148,8 @@ impl ChunkWriter {
     /// The bytes at `src` stay readable until the event settles.
     pub unsafe fn add_chunk_from(&self, src: *const u8, size: usize) -> Result<Event> {
         self.dst.space().check_origin()?;
+        // SAFETY: this endpoint is only checked.
+        unsafe { Endpoint::host(src.cast_mut()) }.check_read(size)?;
         let chunk = Promise::internal();
         let offset = self
             .reserve(size, &chunk.event())
@@ -166,7 +168,6 @@ impl ChunkWriter {
         let mut open = self.open.lock();
         let (total, offset) = (self.total_bytes(), self.current_bytes());
         if size > total - offset {
-            let size = size as i64;
             return Err(error!(
                 InvalidArgument,
                 "a chunk of {size} bytes would overflow the buffer of {total} bytes, with {offset} transferred"
