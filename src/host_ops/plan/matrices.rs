@@ -19,8 +19,13 @@ pub fn plan(isa: Isa, tile: Region, element_size: usize) -> Vec<Pass> {
     if let Some(pass) = sides.vectorised(isa) {
         return vec![pass];
     }
-    let detour = (sides.cell <= 2).then(|| detour(isa, &sides.tile, sides.cell));
-    detour.flatten().unwrap_or_else(|| vec![(isa, sides.cells())])
+    // Two passes beat moving cells one at a time only if the cells are very small.
+    let passes = match sides.cell {
+        1 | 2 => detour(isa, &sides.tile, sides.cell),
+        3 => detour(isa, &tile, element_size),
+        _ => None,
+    };
+    passes.unwrap_or_else(|| vec![(isa, sides.cells())])
 }
 
 /// A tile that is narrow on both sides takes two vector passes, by way of a layout with a long dimension innermost.

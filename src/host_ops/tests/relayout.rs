@@ -17,7 +17,7 @@ struct Case {
 }
 
 impl Case {
-    /// Lays out the axes with both innermost-first orders given. `odd` adds gaps, steps, reversals and broadcasts.
+    /// Lays out the axes with both innermost-first orders given. `odd` adds gaps, steps, reversals, overlaps and broadcasts.
     fn new(
         rng: &mut Rng,
         direction: Direction,
@@ -51,6 +51,8 @@ impl Case {
             } else {
                 span + if chance(rng, 8) { rng.usize(1..8) } else { 0 }
             };
+            let overlaps = direction == Direction::ToDevice && chance(rng, 16);
+            let stride = if overlaps { rng.usize(1..=span) } else { stride };
             let reversed = chance(rng, 5);
             axes[i].host_stride = if reversed { -(stride as isize) } else { stride as isize };
             host_offset += if reversed { (lens[i] - 1) * stride } else { 0 };
