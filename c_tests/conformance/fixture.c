@@ -1,0 +1,247 @@
+#include "fixture.h"
+
+#include <pthread.h>
+#include <time.h>
+
+const rawbuf_api* rb;
+
+__attribute__((constructor)) static void get_table(void) {
+  rb = rawbuf_get_api(RAWBUF_API_VERSION);
+}
+
+// ---- Ownership ----
+
+typedef struct Kept {
+  void* handle;
+  Destructor destroy;
+  struct Kept* older;
+} Kept;
+
+static Kept* newest;
+static pthread_mutex_t kept_lock = PTHREAD_MUTEX_INITIALIZER;
+
+// Takes the entry of `handle`, or the newest if that is null, off the list.
+static Kept take(const void* handle) {
+  pthread_mutex_lock(&kept_lock);
+  Kept** link = &newest;
+  while (handle && *link && (*link)->handle != handle) link = &(*link)->older;
+  Kept* entry = *link;
+  Kept taken = entry ? *entry : (Kept){0};
+  *link = taken.older;
+  pthread_mutex_unlock(&kept_lock);
+  free(entry);
+  if (handle && !taken.handle) FAIL("%p is not kept", handle);
+  return taken;
+}
+
+static void drop_all(void) {
+  for (Kept entry; (entry = take(NULL)).handle;) entry.destroy(entry.handle);
+}
+
+static void drop_all_at_exit(void) { atexit(drop_all); }
+
+void* keep(void* handle, Destructor destroy) {
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  pthread_once(&once, drop_all_at_exit);
+  Kept* entry = malloc(sizeof *entry);
+  CHECK(handle && entry);
+  pthread_mutex_lock(&kept_lock);
+  *entry = (Kept){handle, destroy, newest};
+  newest = entry;
+  pthread_mutex_unlock(&kept_lock);
+  return handle;
+}
+
+void drop(const void* kept) {
+  Kept entry = take(kept);
+  entry.destroy(entry.handle);
+}
+
+void* give(const void* kept) { return take(kept).handle; }
+
+// ---- Checks ----
+
+void check_status(TestPlace place, const char* name, rawbuf_error* error, int code,
+                  const char* part) {
+  const char* message = rb->error_message(error);
+  if (rb->error_code(error) != code || !strstr(message, part)) {
+    test_fail(place, "%s gave code %d and \"%s\", expected code %d and \"%s\"", name,
+              rb->error_code(error), message, code, part);
+  }
+  rb->error_destroy(error);
+}
+
+void check_event(TestPlace place, const char* name, const rawbuf_event* event, int code,
+                 const char* part) {
+  check_status(place, name, rb->event_wait(event, PATIENCE_MS), code, part);
+}
+
+void check_pending(TestPlace place, const char* name, const rawbuf_event* event) {
+  check_status(place, name, rb->event_wait(event, MOMENT_MS), RAWBUF_DEADLINE_EXCEEDED, "");
+}
+
+void check_holds(TestPlace place, const char* name, const rawbuf_raw* raw, const void* data,
+                 int64_t size) {
+  if (rb->raw_size(raw) != size) {
+    test_fail(place, "%s has %jd bytes, expected %jd", name, (intmax_t)rb->raw_size(raw),
+              (intmax_t)size);
+  }
+  uint8_t* found = contents(raw);
+  test_check_bytes(place, name, found, data, size);
+  drop(found);
+}
+
+void check_reads(TestPlace place, const char* name, const rawbuf_buffer* buffer, const void* data,
+                 int64_t size) {
+  rawbuf_host_array found = {.data = host_filled(size, UNTOUCHED), .size = size};
+  rawbuf_event* read;
+  check_status(place, name, rb->buffer_read_literal(buffer, NULL, &found, 1, NOW, &read), 0, "");
+  check_event(place, name, KEEP(read), RAWBUF_OK, "");
+  test_check_bytes(place, name, found.data, data, size);
+  drop(found.data);
+}
+
+// ---- Clients and spaces ----
+
+rawbuf_client* new_client(const char* name, const char* value) {
+  rawbuf_option options[] = {{"backend", test_backend()}, {"device_count", "2"}, {name, value}};
+  rawbuf_client_config config = {sizeof config, options, name ? 3 : 2};
+  return NEW(client, client_create, &config);
+}
+
+rawbuf_client* the_client(void) {
+  static rawbuf_client* client;
+  return client ? client : (client = new_client(NULL, NULL));
+}
+
+const rawbuf_device* device_of(const rawbuf_client* client, size_t index) {
+  const rawbuf_device* device;
+  OK(rb->client_device(client, index, &device));
+  return device;
+}
+
+const rawbuf_memory_space* space_of(const rawbuf_client* client, size_t device, const char* kind) {
+  const rawbuf_memory_space* space;
+  OK(rb->device_memory_space(device_of(client, device), kind, &space));
+  return space;
+}
+
+const rawbuf_device* the_device(void) { return device_of(the_client(), 0); }
+
+const rawbuf_memory_space* device_memory(void) { return space_of(the_client(), 0, "device"); }
+
+const rawbuf_memory_space* host_memory(void) { return space_of(the_client(), 0, "unpinned_host"); }
+
+const rawbuf_memory_space* some_space(size_t index) {
+  static const char* const kinds[] = {"device", "pinned_host", "unpinned_host"};
+  static rawbuf_client* second;
+  if (index < COUNT(kinds)) return space_of(the_client(), 0, kinds[index]);
+  if (index == COUNT(kinds)) return space_of(the_client(), 1, "device");
+  if (!second) second = new_client(NULL, NULL);
+  return space_of(second, 0, "device");
+}
+
+rawbuf_memory_stats stats_of(const rawbuf_memory_space* space) {
+  rawbuf_memory_stats stats = {.struct_size = sizeof stats};
+  OK(rb->memory_space_stats(space, &stats));
+  return stats;
+}
+
+int64_t bytes_in_use(void) { return stats_of(device_memory()).bytes_in_use; }
+
+// ---- Bytes and buffers ----
+
+// Exactly as large as asked, so that Valgrind sees a step outside.
+static uint8_t* host_bytes(size_t size) { return KEEP(malloc(size ? size : 1)); }
+
+uint8_t* host_filled(size_t size, uint8_t byte) { return memset(host_bytes(size), byte, size); }
+
+uint8_t* host_noise(size_t size, uint32_t seed) {
+  uint8_t* bytes = host_bytes(size);
+  uint64_t state = (seed + 1) * 0x9E3779B97F4A7C15;
+  for (size_t i = 0; i < size; i += sizeof state) {
+    state ^= state << 13;
+    state ^= state >> 7;
+    state ^= state << 17;
+    if (size - i >= sizeof state) {
+      memcpy(bytes + i, &state, sizeof state);
+    } else {
+      memcpy(bytes + i, &state, size - i);
+    }
+  }
+  return bytes;
+}
+
+rawbuf_raw* raw_in(const rawbuf_memory_space* space, const void* data, int64_t size) {
+  rawbuf_raw* raw = NEW(raw, raw_allocate, space, size);
+  RUN(raw_write, raw, 0, data, size);
+  return raw;
+}
+
+rawbuf_raw* raw_with(const void* data, int64_t size) { return raw_in(device_memory(), data, size); }
+
+rawbuf_raw* raw_filled(int64_t size, uint8_t byte) {
+  return raw_with(host_filled(size, byte), size);
+}
+
+uint8_t* contents(const rawbuf_raw* raw) {
+  uint8_t* bytes = host_filled(rb->raw_size(raw), ~UNTOUCHED & 0xFF);
+  RUN(raw_read, raw, 0, bytes, rb->raw_size(raw));
+  return bytes;
+}
+
+rawbuf_shape* shape_of(const char* text) { return NEW(shape, shape_parse, text); }
+
+rawbuf_buffer* buffer_with(const char* shape, const void* data, int64_t size) {
+  rawbuf_host_array array = {.data = (void*)data, .size = size};
+  rawbuf_buffer* buffer =
+      NEW(buffer, buffer_from_literal, device_memory(), shape_of(shape), NULL, &array, 1);
+  SUCCEEDS(ready_event(buffer));
+  return buffer;
+}
+
+rawbuf_event* ready_event(const rawbuf_buffer* buffer) { return START(buffer_ready_event, buffer); }
+
+rawbuf_raw* bytes_of(const rawbuf_buffer* buffer) {
+  SUCCEEDS(ready_event(buffer));
+  return NEW(raw, buffer_alias, buffer);
+}
+
+// ---- Gates and threads ----
+
+Gate new_gate(void) {
+  Gate gate;
+  OK(rb->promise_create(&gate.promise, &gate.event));
+  return (Gate){KEEP(gate.promise), KEEP(gate.event)};
+}
+
+void open_gate(Gate gate) { OK(rb->promise_set(give(gate.promise), NULL)); }
+
+void fail_gate(Gate gate) {
+  OK(rb->promise_set(give(gate.promise), rb->error_create(RAWBUF_DATA_LOSS, "the gate failed")));
+}
+
+struct Thread {
+  pthread_t id;
+  void (*run)(void*);
+  void* argument;
+};
+
+static void* thread_main(void* self) {
+  Thread* thread = self;
+  thread->run(thread->argument);
+  return NULL;
+}
+
+Thread* start_thread(void (*run)(void*), void* argument) {
+  Thread* thread = KEEP(malloc(sizeof *thread));
+  *thread = (Thread){.run = run, .argument = argument};
+  CHECK_EQ(pthread_create(&thread->id, NULL, thread_main, thread), 0);
+  return thread;
+}
+
+void join_thread(Thread* thread) { CHECK_EQ(pthread_join(thread->id, NULL), 0); }
+
+void sleep_ms(int milliseconds) {
+  nanosleep(&(struct timespec){milliseconds / 1000, milliseconds % 1000 * 1000000L}, NULL);
+}
