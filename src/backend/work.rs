@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 
 use crate::error::Result;
 use crate::event::{Event, Promise};
-use crate::host_ops::{Block, Damage, Direction};
+use crate::host_ops::{Axis, Block, Damage, Direction};
 
 /// Where bytes physically are.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -88,6 +88,14 @@ impl ArrayCopy {
     pub fn element_count(&self) -> usize {
         let count = |block: &Block| block.axes.iter().map(|axis| axis.len).product::<usize>();
         self.blocks.iter().map(count).sum()
+    }
+
+    /// Whether the blocks leave out any element before their last one. Sizes in bytes cannot tell:
+    /// the tile padding of a packed array may add up to less than a byte.
+    pub fn has_gaps(&self) -> bool {
+        let span = |axis: &Axis| axis.len.saturating_sub(1) * axis.device_stride;
+        let last = |block: &Block| block.device_offset + block.axes.iter().map(span).sum::<usize>();
+        self.blocks.iter().map(last).max().is_some_and(|last| last >= self.element_count())
     }
 }
 

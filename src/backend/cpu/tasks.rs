@@ -99,9 +99,9 @@ pub unsafe fn array(array: ArrayCopy, done: Completion) {
         Direction::ToDevice => data_bytes,
         Direction::ToHost => host_bytes,
     });
-    // Tile padding lies all over the array. Without it, only the last byte can have spare bits.
+    // Tile padding can lie all over the array. Without such gaps, only the end needs zeros.
     let (device, overwritten) = (array.device, array.overwritten_bytes);
-    let unwritten = if overwritten > data_bytes { 0 } else { (data_bits / 8) as usize };
+    let unwritten = if array.has_gaps() { 0 } else { (data_bits / 8) as usize };
     let zeros = FillRange {
         dst: device.plus(unwritten),
         len: overwritten.saturating_sub(unwritten),
