@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Writes include/rawbuf.h from the Rust source. With --check, fails if that would change it.
+# Writes include/rawbuf.h from the Rust source, and its ctypes form from that. With --check, fails
+# if that would change either.
 set -euo pipefail
 source "$(dirname "$0")/env.sh"
 cd "$ROOT"
@@ -7,6 +8,7 @@ cd "$ROOT"
 CBINDGEN_VERSION=0.29.4
 SOURCE=src/abi/table/header/mod.rs
 HEADER=include/rawbuf.h
+BINDING=python/rawbuf/_table.py
 
 # Sets CBINDGEN. Other versions lay the header out differently, which would read as drift.
 ensure_cbindgen() {
@@ -22,20 +24,30 @@ ensure_cbindgen() {
         --root "$TARGET/cbindgen"
 }
 
-[[ $* == "" || $* == --check ]] || die "usage: scripts/header.sh [--check]"
+# update FILE: makes it equal to its namesake in $fresh, or with --check only compares them.
+update() {
+    local generated=$fresh/${1##*/}
+    if [[ $mode == --check ]]; then
+        diff -u --label "$1" --label "$1 (generated)" "$1" "$generated" ||
+            die "$1 differs from what $SOURCE gives: run scripts/header.sh"
+    elif ! cmp -s "$generated" "$1"; then
+        install -D -m 644 "$generated" "$1"
+        say "Wrote $1"
+    fi
+}
+
+mode=$*
+[[ $mode == "" || $mode == --check ]] || die "usage: scripts/header.sh [--check]"
 for input in cbindgen.toml "$SOURCE"; do
     [[ -f $input ]] || die "$input is missing"
 done
 ensure_cbindgen
+python=$(find_python 11)
+[[ -n $python ]] || die "found no Python 3.11 or later on PATH or in pyenv"
 
-fresh=$(mktemp)
-trap 'rm -f "$fresh"' EXIT
-"$CBINDGEN" --config cbindgen.toml "$SOURCE" >"$fresh"
-
-if [[ $* == --check ]]; then
-    diff -u --label "$HEADER" --label "$HEADER (generated)" "$HEADER" "$fresh" ||
-        die "$HEADER differs from what $SOURCE gives: run scripts/header.sh"
-elif ! cmp -s "$fresh" "$HEADER"; then
-    install -D -m 644 "$fresh" "$HEADER"
-    say "Wrote $HEADER"
-fi
+fresh=$(mktemp -d)
+trap 'rm -rf "$fresh"' EXIT
+"$CBINDGEN" --config cbindgen.toml "$SOURCE" >"$fresh/${HEADER##*/}"
+"$python" scripts/binding.py "$fresh/${HEADER##*/}" >"$fresh/${BINDING##*/}"
+update "$HEADER"
+update "$BINDING"

@@ -1,0 +1,20 @@
+"""The exception that every failure raises."""
+
+from rawbuf._table import Code
+
+
+class Error(Exception):
+    """A failure, with a message that names the values at fault.
+
+    `code` is the status code, numbered as in PJRT. It is an int with a `name`, such as
+    "INVALID_ARGUMENT".
+    """
+
+    __module__ = "rawbuf"
+
+    def __init__(self, code: int, message: str) -> None:
+        super().__init__(code, message)
+        self.code = Code(code)
+
+    def __str__(self) -> str:
+        return f"{self.code.name}: {self.args[1]}"

@@ -1,0 +1,81 @@
+"""Loads the library, and calls its C table.
+
+`api` has one function for each slot, which releases the GIL while it runs. Handles are ints, and
+NULL is None. A slot that can fail returns its error: pass that to `check` or, on a hot path, write
+`if error := api.slot(...): raise take_error(error)`.
+"""
+
+import ctypes
+from collections.abc import Callable
+from types import SimpleNamespace
+
+from rawbuf._error import Error
+from rawbuf._paths import library_path
+from rawbuf._table import API_VERSION, Api, ClientConfig, Code, Option
+
+# How long Ctrl-C can go unnoticed in a wait.
+_WAIT_SLICE_MS = 50
+
+
+def _load() -> SimpleNamespace:
+    path = library_path()
+    get_api = ctypes.CDLL(path).rawbuf_get_api
+    get_api.argtypes, get_api.restype = [ctypes.c_uint32], ctypes.POINTER(Api)
+    table = get_api(API_VERSION)
+    if not table or table.contents.struct_size < ctypes.sizeof(Api):
+        raise Error(
+            Code.FAILED_PRECONDITION,
+            f"{path} is older than this Python package: reinstall pjrt-rawbuf or, in a checkout, "
+            "run `cargo build --release`",
+        )
+    # Reading a field of a ctypes struct builds a new object each time, so do it once.
+    return SimpleNamespace(**{name: getattr(table.contents, name) for name, *_ in Api._fields_})
+
+
+api = _load()
+
+
+def take_error(error: int) -> Error:
+    """Consumes an error handle, and gives the exception for it."""
+    code, message = api.error_code(error), api.error_message(error)
+    api.error_destroy(error)
+    return Error(code, message.decode(errors="replace"))
+
+
+def check(error: int | None) -> None:
+    """Raises the error that a slot returned, if any."""
+    if error:
+        raise take_error(error)
+
+
+def create(slot: Callable[..., int | None], *args: object) -> int:
+    """Calls a slot whose last parameter receives a handle, and gives that handle."""
+    handle = ctypes.c_void_p()
+    check(slot(*args, ctypes.byref(handle)))
+    return handle.value or 0
+
+
+def wait(event: int) -> None:
+    """Consumes an event: waits until it settles, and raises its error, if any.
+
+    Ctrl-C ends the wait but not the work, which may then still use its host memory.
+    """
+    try:
+        while not api.event_is_done(event):
+            api.error_destroy(api.event_wait(event, _WAIT_SLICE_MS))
+        check(api.event_wait(event, 0))
+    finally:
+        api.event_destroy(event)
+
+
+def create_client(**options: object) -> int:
+    """A new client, which the caller ends with `client_destroy`."""
+    pairs = [Option(name.encode(), str(value).encode()) for name, value in options.items()]
+    listed = (Option * len(pairs))(*pairs)
+    config = ClientConfig(ctypes.sizeof(ClientConfig), ctypes.addressof(listed), len(pairs))
+    return create(api.client_create, ctypes.byref(config))
+
+
+def device_memory(client: int, index: int = 0) -> int:
+    """The memory space of kind "device" of one device, borrowed from the client."""
+    return create(api.device_memory_space, create(api.client_device, client, index), None)
