@@ -1,6 +1,7 @@
 //! XLA's `CopyTo` and `ScheduleCopyTo`: a whole-buffer copy that reports through three promises.
 
 use super::RawBuffer;
+use crate::backend::Place;
 use crate::error::{Error, Result};
 use crate::event::{Event, Promise};
 
@@ -32,10 +33,10 @@ impl RawBuffer {
     /// copy that fails gives its error to the definition and the usage; so does one that is refused,
     /// and that error is also returned.
     pub fn copy_to(&self, dst: &RawBuffer, after: &[Event], promises: CopyPromises) -> Result {
-        if let Err(error) = self.space().check_origin() {
-            return Err(promises.fail(error));
-        }
-        let gate = self.space().scope().bound(Event::join(after));
+        let gate = match self.gate(after) {
+            Ok(gate) => gate,
+            Err(error) => return Err(promises.fail(error)),
+        };
         if let Some(allocation) = promises.allocation {
             allocation.follow(&gate);
         }
@@ -46,4 +47,40 @@ impl RawBuffer {
         }
         started.map(drop)
     }
+
+    /// The event that settles when all of `after` have, or when this buffer's client is destroyed.
+    pub(crate) fn gate(&self, after: &[Event]) -> Result<Event> {
+        self.space().check_origin()?;
+        Ok(self.space().scope().bound(Event::join(after)))
+    }
+
+    /// Copies all of this buffer to another runtime, once `after` has succeeded.
+    ///
+    /// `write` is user code. It gets the bytes in host memory, where they stay until its event settles.
+    pub(crate) fn copy_out(
+        &self,
+        after: &Event,
+        write: impl FnOnce(*const u8) -> Result<Event> + Send + 'static,
+    ) -> Result<Event> {
+        let ready = Event::join([after, self.allocation_event()]);
+        if self.space().place() == Place::Host {
+            return Ok(lend(&ready, self.clone(), |src| src.allocated_address().as_ptr(), write));
+        }
+        let staged = self.read_async(0, self.len(), &[ready])?;
+        Ok(lend(&staged.event().clone(), staged, |staged| staged.filled().as_ptr(), write))
+    }
+}
+
+/// Gives `write` the bytes of `owner` once `ready` has succeeded, and keeps them until it has ended.
+fn lend<Owner: Send + 'static>(
+    ready: &Event,
+    owner: Owner,
+    bytes: fn(&Owner) -> *const u8,
+    write: impl FnOnce(*const u8) -> Result<Event> + Send + 'static,
+) -> Event {
+    ready.then_call(move |ready| {
+        let written = ready.and_then(|()| write(bytes(&owner)))?;
+        written.then(move |_| drop(owner));
+        Ok(written)
+    })
 }

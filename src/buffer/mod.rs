@@ -6,6 +6,7 @@ mod copy_to;
 mod delayed;
 mod factory;
 mod hold;
+mod late_read;
 mod placeholder;
 mod raw;
 mod storage;
@@ -18,6 +19,7 @@ pub use factory::{
     Factory, FactoryId, ForeignSource, Source, register_factory, unregister_factory,
 };
 pub use hold::{DonationHold, ExternalReference, UsageHold};
+pub use late_read::LateDestination;
 pub use placeholder::Fulfiller;
 pub use raw::RawBuffer;
 pub(crate) use storage::Nodes;

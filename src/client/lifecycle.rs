@@ -64,6 +64,19 @@ impl Client {
         })
     }
 
+    /// The devices for `replicas` times `partitions` programs: each replica's partitions in turn.
+    pub fn default_assignment(&self, replicas: i32, partitions: i32) -> Result<&[Arc<Device>]> {
+        let count =
+            (replicas > 0 && partitions > 0).then(|| replicas as usize * partitions as usize);
+        count.and_then(|count| self.devices.get(..count)).ok_or_else(|| {
+            error!(
+                InvalidArgument,
+                "cannot assign {replicas} replicas of {partitions} partitions to {} devices",
+                self.devices.len()
+            )
+        })
+    }
+
     /// Prepares host memory for DMA, so that copies need no staging. Ranges may not overlap.
     ///
     /// # Safety

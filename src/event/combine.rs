@@ -49,6 +49,17 @@ impl Event {
         });
         event
     }
+
+    /// Like [`and_then`](Self::and_then), for a `next` that calls user code and also sees failures.
+    pub(crate) fn then_call(
+        &self,
+        next: impl FnOnce(Result) -> Result<Event> + Send + 'static,
+    ) -> Event {
+        let promise = Promise::internal();
+        let event = promise.event();
+        self.notify(|result| promise.follow(&next(result).unwrap_or_else(Event::failed)));
+        event
+    }
 }
 
 /// Each member holds a share until it settles, so the last of them drops this.

@@ -178,6 +178,17 @@ impl Event {
         Ok(())
     }
 
+    /// Like [`on_done`](Self::on_done), for a caller that cannot be told of a failure. If no
+    /// callback thread can be started, `callback` runs on the thread that settles the event.
+    pub(crate) fn notify(&self, callback: impl FnOnce(Result) + Send + 'static) {
+        self.then(|result| callbacks::release(move || callback(result)));
+    }
+
+    /// Refuses an event that was inherited through `fork`.
+    pub(crate) fn check_origin(&self) -> Result {
+        self.0.as_ref().map_or(Ok(()), |state| state.origin.check())
+    }
+
     /// Runs `next` on whichever thread settles the event. It must neither block nor call user code.
     pub(crate) fn then(&self, next: impl FnOnce(Result) + Send + 'static) {
         if let Some(state) = self.pending_state() {

@@ -43,9 +43,12 @@ impl Origin {
     }
 }
 
+/// The message of [`inherited`].
+pub const INHERITED: &str = "the handle was inherited through fork; create a new client instead";
+
 #[cold]
 pub fn inherited() -> Error {
-    error!(FailedPrecondition, "the handle was inherited through fork; create a new client instead")
+    error!(FailedPrecondition, "{INHERITED}")
 }
 
 /// A value that is made on first use, and made anew in a forked child, where the old one leaks.

@@ -82,12 +82,7 @@ impl HostArray {
     /// Checks that the static `array` fits. Without strides, its `minor_to_major` gives the order.
     pub(super) fn locate(&self, array: &ArrayShape, direction: Direction) -> Result<Located> {
         let strides = self.strides.clone().unwrap_or_else(|| array.host_strides());
-        let (rank, count) = (array.rank(), strides.len());
-        ensure!(
-            count == rank,
-            InvalidArgument,
-            "{count} byte strides were given for {rank} dimensions"
-        );
+        check_stride_count(array, &strides)?;
         if array.dims.contains(&0) {
             return Ok(Located { first: self.first, strides, extent: 0..0 });
         }
@@ -112,15 +107,36 @@ impl HostArray {
     }
 
     fn extent(&self, array: &ArrayShape, strides: &[i64]) -> Option<Range<usize>> {
-        let (mut low, mut high) =
-            (self.first, self.first.checked_add(array.element_type.host_bytes())?);
-        for (&size, &stride) in array.dims.iter().zip(strides) {
-            let reach = usize::try_from((size - 1).checked_mul(stride)?.unsigned_abs()).ok()?;
-            match stride < 0 {
-                true => low = low.checked_sub(reach)?,
-                false => high = high.checked_add(reach)?,
-            }
-        }
+        let (below, size) = Self::reach(array, strides).ok()?;
+        let low = self.first.checked_sub(below)?;
+        let high = low.checked_add(size)?;
         (self.storage.start <= low && high <= self.storage.end).then_some(low..high)
     }
+
+    /// How many bytes of the static `array` lie below its first element, and how many it spans.
+    pub(crate) fn reach(array: &ArrayShape, strides: &[i64]) -> Result<(usize, usize)> {
+        check_stride_count(array, strides)?;
+        if array.dims.contains(&0) {
+            return Ok((0, 0));
+        }
+        let add = |(below, size): (usize, usize), (&count, &stride): (&i64, &i64)| {
+            let reach = usize::try_from((count - 1).checked_mul(stride)?.unsigned_abs()).ok()?;
+            let size = size.checked_add(reach)?;
+            Some((if stride < 0 { below + reach } else { below }, size))
+        };
+        let reach =
+            array.dims.iter().zip(strides).try_fold((0, array.element_type.host_bytes()), add);
+        reach
+            .ok_or_else(|| error!(InvalidArgument, "the byte strides {strides:?} overflow 64 bits"))
+    }
+}
+
+fn check_stride_count(array: &ArrayShape, strides: &[i64]) -> Result {
+    let (rank, count) = (array.rank(), strides.len());
+    ensure!(
+        count == rank,
+        InvalidArgument,
+        "{count} byte strides were given for {rank} dimensions"
+    );
+    Ok(())
 }
