@@ -110,7 +110,8 @@ typedef enum {
 typedef enum {
   // A `rawbuf_buffer *` of this copy of the library.
   RAWBUF_SOURCE_BUFFER = 1,
-  // A `PJRT_Buffer *`. The `context` is the `PJRT_Api *` of the plugin that owns it.
+  // A `PJRT_Buffer *`. The `context` is the `PJRT_Api *` of the plugin that owns it, or NULL
+  // where that is not known.
   RAWBUF_SOURCE_PJRT_BUFFER = 2,
   // This and all higher kinds are for callers and their own factories.
   RAWBUF_SOURCE_USER = 1024,
@@ -133,6 +134,25 @@ typedef enum {
   // After the last byte.
   RAWBUF_RIGHT = 1,
 } rawbuf_side;
+
+// PJRT's buffer.
+typedef struct PJRT_Buffer PJRT_Buffer;
+
+// PJRT's client. Like the PJRT types below, it is named as in upstream's headers, which may be
+// included before this one, after it or not at all.
+typedef struct PJRT_Client PJRT_Client;
+
+// PJRT's copy-to-device stream.
+typedef struct PJRT_CopyToDeviceStream PJRT_CopyToDeviceStream;
+
+// The vtable of a PJRT device event.
+typedef struct PJRT_DeviceEvent_FunctionTable PJRT_DeviceEvent_FunctionTable;
+
+// PJRT's event.
+typedef struct PJRT_Event PJRT_Event;
+
+// PJRT's raw buffer.
+typedef struct PJRT_RawBuffer PJRT_RawBuffer;
 
 // A tracked buffer: memory with a shape. Operations wait for its definition and record a use.
 typedef struct rawbuf_buffer rawbuf_buffer;
@@ -873,6 +893,36 @@ typedef struct {
   const char *(*report_message)(const rawbuf_report *report);
   // Frees a report.
   void (*report_destroy)(rawbuf_report *report);
+  // ---- PJRT ----
+  //
+  // Each conversion gives a new handle to the same object, and leaves its argument with the
+  // caller. A handle of another plugin, or of another copy of this library, is refused.
+  //
+  // Our handle for a PJRT client.
+  // The client lives until its last handle, of either table, is destroyed.
+  rawbuf_error *(*client_from_pjrt)(const PJRT_Client *pjrt_client, rawbuf_client **client);
+  // A PJRT handle for a client.
+  rawbuf_error *(*client_to_pjrt)(const rawbuf_client *client, PJRT_Client **pjrt_client);
+  // Our handle for a PJRT buffer.
+  // Deleting either deletes both; destroying one leaves the other.
+  rawbuf_error *(*buffer_from_pjrt)(const PJRT_Buffer *pjrt_buffer, rawbuf_buffer **buffer);
+  // A PJRT handle for a buffer. Tuples are refused.
+  rawbuf_error *(*buffer_to_pjrt)(const rawbuf_buffer *buffer, PJRT_Buffer **pjrt_buffer);
+  // Our handle for a PJRT raw buffer.
+  rawbuf_error *(*raw_from_pjrt)(const PJRT_RawBuffer *pjrt_raw, rawbuf_raw **raw);
+  // A PJRT handle for a raw buffer.
+  rawbuf_error *(*raw_to_pjrt)(const rawbuf_raw *raw, PJRT_RawBuffer **pjrt_raw);
+  // Our handle for a PJRT event.
+  rawbuf_error *(*event_from_pjrt)(const PJRT_Event *pjrt_event, rawbuf_event **event);
+  // A PJRT handle for an event.
+  rawbuf_error *(*event_to_pjrt)(const rawbuf_event *event, PJRT_Event **pjrt_event);
+  // An event that settles as a `PJRT_DeviceEvent` of any runtime does, given its two fields.
+  // The caller keeps its reference. A NULL `device_event` has succeeded.
+  rawbuf_error *(*event_from_device_event)(const PJRT_DeviceEvent_FunctionTable *vtable,
+                                           void *device_event,
+                                           rawbuf_event **event);
+  // Consumes a writer, and gives it as a PJRT stream.
+  rawbuf_error *(*writer_to_pjrt)(rawbuf_writer *writer, PJRT_CopyToDeviceStream **stream);
 } rawbuf_api;
 
 #ifdef __cplusplus

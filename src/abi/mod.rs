@@ -2,5 +2,7 @@
 
 mod table;
 
+mod pjrt;
+
 mod error;
 mod fence;

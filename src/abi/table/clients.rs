@@ -8,6 +8,7 @@ use super::allocators::supplied;
 use super::convert::*;
 use super::header::*;
 use crate::abi::fence::{self, c_string};
+use crate::abi::pjrt::open_client;
 use crate::backend::Place;
 use crate::client::{Client, ClientOptions, OptionValue};
 use crate::error::{Result, error};
@@ -33,7 +34,7 @@ pub unsafe extern "C" fn client_create(
 ) -> *mut rawbuf_error {
     guard(|| {
         // SAFETY: the config is null or follows the header's rules.
-        give(client, "client", || Ok(Arc::new(Client::new(&unsafe { options(config) }?)?).into()))
+        give(client, "client", || Ok(open_client(&unsafe { options(config) }?)?.into()))
     })
 }
 

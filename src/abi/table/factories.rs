@@ -4,11 +4,13 @@ use std::ffi::c_void;
 use std::ptr;
 
 use super::convert::*;
-use super::header::rawbuf_source_kind::RAWBUF_SOURCE_BUFFER;
+use super::header::rawbuf_source_kind::{RAWBUF_SOURCE_BUFFER, RAWBUF_SOURCE_PJRT_BUFFER};
 use super::header::*;
-use crate::abi::error;
+use crate::abi::{error, pjrt};
 use crate::buffer::{self, FactoryId, ForeignSource, RawBuffer, Source};
 use crate::error::Result;
+
+const _: () = assert!(pjrt::SOURCE_KIND == RAWBUF_SOURCE_PJRT_BUFFER as i32);
 
 pub unsafe extern "C" fn raw_alias(
     source: *const rawbuf_source,
@@ -28,6 +30,9 @@ unsafe fn alias(source: rawbuf_source) -> Result<RawBuffer> {
             && let Some(buffer) = object.cast::<rawbuf_buffer>().as_ref()
         {
             return RawBuffer::alias(Source::Buffer(&buffer.0));
+        }
+        if kind == pjrt::SOURCE_KIND {
+            return pjrt::alias(object.cast(), context);
         }
         RawBuffer::alias(Source::Foreign(&ForeignSource::new(kind, object, context)))
     }

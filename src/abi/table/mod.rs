@@ -12,6 +12,7 @@ mod factories;
 mod feeds;
 mod holds;
 mod literals;
+mod pjrt;
 mod raw;
 mod redzones;
 mod shapes;
@@ -166,4 +167,14 @@ static API: Shared<rawbuf_api> = Shared(rawbuf_api {
     report_violation: redzones::report_violation,
     report_message: redzones::report_message,
     report_destroy: redzones::report_destroy,
+    client_from_pjrt: pjrt::client_from_pjrt,
+    client_to_pjrt: pjrt::client_to_pjrt,
+    buffer_from_pjrt: pjrt::buffer_from_pjrt,
+    buffer_to_pjrt: pjrt::buffer_to_pjrt,
+    raw_from_pjrt: pjrt::raw_from_pjrt,
+    raw_to_pjrt: pjrt::raw_to_pjrt,
+    event_from_pjrt: pjrt::event_from_pjrt,
+    event_to_pjrt: pjrt::event_to_pjrt,
+    event_from_device_event: pjrt::event_from_device_event,
+    writer_to_pjrt: pjrt::writer_to_pjrt,
 });

@@ -774,6 +774,66 @@ pub struct rawbuf_api {
     pub report_message: unsafe extern "C" fn(report: Option<&rawbuf_report>) -> *const c_char,
     /// Frees a report.
     pub report_destroy: unsafe extern "C" fn(report: Option<Box<rawbuf_report>>),
+
+    /// ---- PJRT ----
+    ///
+    /// Each conversion gives a new handle to the same object, and leaves its argument with the
+    /// caller. A handle of another plugin, or of another copy of this library, is refused.
+    ///
+    /// Our handle for a PJRT client.
+    /// The client lives until its last handle, of either table, is destroyed.
+    pub client_from_pjrt: unsafe extern "C" fn(
+        pjrt_client: *const PJRT_Client,
+        client: Option<&mut *mut rawbuf_client>,
+    ) -> *mut rawbuf_error,
+    /// A PJRT handle for a client.
+    pub client_to_pjrt: unsafe extern "C" fn(
+        client: Option<&rawbuf_client>,
+        pjrt_client: Option<&mut *mut PJRT_Client>,
+    ) -> *mut rawbuf_error,
+    /// Our handle for a PJRT buffer.
+    /// Deleting either deletes both; destroying one leaves the other.
+    pub buffer_from_pjrt: unsafe extern "C" fn(
+        pjrt_buffer: *const PJRT_Buffer,
+        buffer: Option<&mut *mut rawbuf_buffer>,
+    ) -> *mut rawbuf_error,
+    /// A PJRT handle for a buffer. Tuples are refused.
+    pub buffer_to_pjrt: unsafe extern "C" fn(
+        buffer: Option<&rawbuf_buffer>,
+        pjrt_buffer: Option<&mut *mut PJRT_Buffer>,
+    ) -> *mut rawbuf_error,
+    /// Our handle for a PJRT raw buffer.
+    pub raw_from_pjrt: unsafe extern "C" fn(
+        pjrt_raw: *const PJRT_RawBuffer,
+        raw: Option<&mut *mut rawbuf_raw>,
+    ) -> *mut rawbuf_error,
+    /// A PJRT handle for a raw buffer.
+    pub raw_to_pjrt: unsafe extern "C" fn(
+        raw: Option<&rawbuf_raw>,
+        pjrt_raw: Option<&mut *mut PJRT_RawBuffer>,
+    ) -> *mut rawbuf_error,
+    /// Our handle for a PJRT event.
+    pub event_from_pjrt: unsafe extern "C" fn(
+        pjrt_event: *const PJRT_Event,
+        event: Option<&mut *mut rawbuf_event>,
+    ) -> *mut rawbuf_error,
+    /// A PJRT handle for an event.
+    pub event_to_pjrt: unsafe extern "C" fn(
+        event: Option<&rawbuf_event>,
+        pjrt_event: Option<&mut *mut PJRT_Event>,
+    ) -> *mut rawbuf_error,
+    /// An event that settles as a `PJRT_DeviceEvent` of any runtime does, given its two fields.
+    /// The caller keeps its reference. A NULL `device_event` has succeeded.
+    pub event_from_device_event: unsafe extern "C" fn(
+        vtable: *const PJRT_DeviceEvent_FunctionTable,
+        device_event: *mut c_void,
+        event: Option<&mut *mut rawbuf_event>,
+    ) -> *mut rawbuf_error,
+    /// Consumes a writer, and gives it as a PJRT stream.
+    pub writer_to_pjrt: unsafe extern "C" fn(
+        writer: Option<Box<rawbuf_writer>>,
+        stream: Option<&mut *mut PJRT_CopyToDeviceStream>,
+    ) -> *mut rawbuf_error,
 }
 
 unsafe extern "C" {

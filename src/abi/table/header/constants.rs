@@ -87,7 +87,8 @@ pub enum rawbuf_shape_kind {
 pub enum rawbuf_source_kind {
     /// A `rawbuf_buffer *` of this copy of the library.
     RAWBUF_SOURCE_BUFFER = 1,
-    /// A `PJRT_Buffer *`. The `context` is the `PJRT_Api *` of the plugin that owns it.
+    /// A `PJRT_Buffer *`. The `context` is the `PJRT_Api *` of the plugin that owns it, or NULL
+    /// where that is not known.
     RAWBUF_SOURCE_PJRT_BUFFER = 2,
     /// This and all higher kinds are for callers and their own factories.
     RAWBUF_SOURCE_USER = 1024,

@@ -83,3 +83,22 @@ pub struct rawbuf_report {
     pub message: CString,
     pub names: Vec<CString>,
 }
+
+/// PJRT's client. Like the PJRT types below, it is named as in upstream's headers, which may be
+/// included before this one, after it or not at all.
+pub struct PJRT_Client(());
+
+/// PJRT's buffer.
+pub struct PJRT_Buffer(());
+
+/// PJRT's raw buffer.
+pub struct PJRT_RawBuffer(());
+
+/// PJRT's event.
+pub struct PJRT_Event(());
+
+/// The vtable of a PJRT device event.
+pub struct PJRT_DeviceEvent_FunctionTable(());
+
+/// PJRT's copy-to-device stream.
+pub struct PJRT_CopyToDeviceStream(());

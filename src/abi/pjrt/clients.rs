@@ -1,0 +1,175 @@
+//! Slots for the plugin and its clients.
+
+use std::ptr;
+use std::sync::Arc;
+
+use super::handle::{Handle, Owned, handle};
+use super::memories::MemoryHandle;
+use super::tree::{DeviceHandle, Tree};
+use super::values::{self, sized};
+use crate::abi::fence::need;
+use crate::client::{Client, ClientOptions};
+use crate::error::{Result, ensure, error};
+use crate::memory::MemorySpace;
+use crate::sys::pjrt::*;
+
+pub struct ClientHandle {
+    pub client: Arc<Client>,
+    tree: Arc<Tree>,
+}
+
+handle!(ClientHandle => PJRT_Client);
+
+/// Creates a client whose memory, whichever table it comes from, can be handed to PJRT.
+pub fn open_client(options: &ClientOptions) -> Result<Arc<Client>> {
+    let client = Client::new(options)?;
+    Tree::of(&client);
+    Ok(Arc::new(client))
+}
+
+impl ClientHandle {
+    pub fn new(client: Arc<Client>) -> ClientHandle {
+        ClientHandle { tree: Tree::of(&client), client }
+    }
+
+    /// The space that `memory` stands for, which must be this client's.
+    ///
+    /// # Safety
+    /// `memory` is null or live.
+    pub(super) unsafe fn space(&self, memory: *mut PJRT_Memory) -> Result<MemorySpace> {
+        // SAFETY: as the caller promised.
+        let space = unsafe { MemoryHandle::borrow(memory, "memory") }?.space()?;
+        let is_ours = Arc::ptr_eq(space.scope(), &self.client.scope);
+        ensure!(is_ours, InvalidArgument, "{space} belongs to another client");
+        Ok(space)
+    }
+
+    /// Like [`space`](Self::space), but a null `memory` means the default memory of `device`.
+    ///
+    /// # Safety
+    /// The pointer that counts is null or live.
+    pub(super) unsafe fn space_or_default(
+        &self,
+        memory: *mut PJRT_Memory,
+        device: *mut PJRT_Device,
+    ) -> Result<MemorySpace> {
+        // SAFETY: as the caller promised.
+        unsafe {
+            self.space(match memory.is_null() {
+                true => DeviceHandle::borrow(device, "device")?.default_memory().as_c(),
+                false => memory,
+            })
+        }
+    }
+
+    fn find_device(
+        &self,
+        what: &str,
+        wanted: i32,
+        number: fn(&DeviceHandle) -> i32,
+    ) -> Result<*mut PJRT_Device> {
+        let devices = &self.tree.devices;
+        devices.iter().find(|device| number(device) == wanted).map(Owned::as_c).ok_or_else(|| {
+            let count = devices.len();
+            error!(InvalidArgument, "no device has the {what} {wanted}; the client has {count}")
+        })
+    }
+}
+
+pub fn initialize_plugin(_: &mut PJRT_Plugin_Initialize_Args) -> Result {
+    Ok(())
+}
+
+pub fn plugin_attributes(args: &mut PJRT_Plugin_Attributes_Args) -> Result {
+    (args.attributes, args.num_attributes) = (ptr::null(), 0);
+    Ok(())
+}
+
+pub unsafe fn create(args: &mut PJRT_Client_Create_Args) -> Result {
+    // SAFETY: the list is the caller's.
+    let given = unsafe { values::named(args.create_options, args.num_options, "create_options") }?;
+    let pairs: Vec<_> = given.iter().map(|option| (&*option.name, option.value())).collect();
+    args.client = ClientHandle::new(open_client(&ClientOptions::from_pairs(&pairs)?)?).into_c();
+    Ok(())
+}
+
+pub unsafe fn destroy(args: &mut PJRT_Client_Destroy_Args) -> Result {
+    // SAFETY: the caller gives up the handle.
+    unsafe { ClientHandle::release(args.client, "client") }
+}
+
+pub fn platform_name(args: &mut PJRT_Client_PlatformName_Args, client: &ClientHandle) -> Result {
+    (args.platform_name, args.platform_name_size) = sized(client.client.platform_name());
+    Ok(())
+}
+
+pub fn version(args: &mut PJRT_Client_PlatformVersion_Args, client: &ClientHandle) -> Result {
+    (args.platform_version, args.platform_version_size) = sized(client.client.platform_version());
+    Ok(())
+}
+
+pub fn process_index(args: &mut PJRT_Client_ProcessIndex_Args, _: &ClientHandle) -> Result {
+    args.process_index = 0;
+    Ok(())
+}
+
+/// We run no collectives, so the state of other processes does not concern us.
+pub fn update_processes(_: &mut PJRT_Client_UpdateGlobalProcessInfo_Args) -> Result {
+    Ok(())
+}
+
+pub fn devices(args: &mut PJRT_Client_Devices_Args, client: &ClientHandle) -> Result {
+    (args.devices, args.num_devices) = Owned::list(&client.tree.devices);
+    Ok(())
+}
+
+pub fn addressable_devices(
+    args: &mut PJRT_Client_AddressableDevices_Args,
+    client: &ClientHandle,
+) -> Result {
+    (args.addressable_devices, args.num_addressable_devices) = Owned::list(&client.tree.devices);
+    Ok(())
+}
+
+pub fn memories(args: &mut PJRT_Client_AddressableMemories_Args, client: &ClientHandle) -> Result {
+    (args.addressable_memories, args.num_addressable_memories) = Owned::list(&client.tree.memories);
+    Ok(())
+}
+
+pub fn lookup(args: &mut PJRT_Client_LookupDevice_Args, client: &ClientHandle) -> Result {
+    args.device = client.find_device("id", args.id, |device| device.description.id)?;
+    Ok(())
+}
+
+pub fn lookup_addressable(
+    args: &mut PJRT_Client_LookupAddressableDevice_Args,
+    client: &ClientHandle,
+) -> Result {
+    args.addressable_device =
+        client.find_device("hardware id", args.local_hardware_id, |device| device.hardware_id)?;
+    Ok(())
+}
+
+pub unsafe fn default_assignment(
+    args: &mut PJRT_Client_DefaultDeviceAssignment_Args,
+    client: &ClientHandle,
+) -> Result {
+    let devices = client.client.default_assignment(args.num_replicas, args.num_partitions)?;
+    let (room, count) = (args.default_assignment_size, devices.len());
+    ensure!(room >= count, InvalidArgument, "the assignment needs {count} entries, not {room}");
+    let out = need(ptr::NonNull::new(args.default_assignment), "default_assignment")?;
+    for (index, device) in devices.iter().enumerate() {
+        // SAFETY: the caller's list has room for this many.
+        unsafe { out.add(index).write(device.id()) };
+    }
+    Ok(())
+}
+
+pub unsafe fn dma_map(args: &mut PJRT_Client_DmaMap_Args, client: &ClientHandle) -> Result {
+    // SAFETY: the caller keeps the range mapped.
+    unsafe { client.client.register_host_memory(args.data.cast(), args.size) }
+}
+
+pub fn dma_unmap(args: &mut PJRT_Client_DmaUnmap_Args, client: &ClientHandle) -> Result {
+    client.client.unregister_host_memory(args.data.cast())
+}

@@ -1,0 +1,174 @@
+//! Slots that make buffers.
+
+use super::buffers::BufferHandle;
+use super::clients::ClientHandle;
+use super::events::EventHandle;
+use super::handle::{Handle, handle};
+use super::shapes::{ShapeArgs, shape_args};
+use super::slot::without_error;
+use super::values;
+use crate::abi::fence::{self, UserData};
+use crate::backend::Place;
+use crate::buffer::{Buffer, Fulfiller, RawBuffer};
+use crate::error::{Result, ensure};
+use crate::event::{Event, Promise};
+use crate::memory::Access;
+use crate::shape::Shape;
+use crate::sys::pjrt::*;
+use crate::transfer::{HostArray, HostSemantics};
+
+pub unsafe fn from_host(
+    args: &mut PJRT_Client_BufferFromHostBuffer_Args,
+    client: &ClientHandle,
+) -> Result {
+    let semantics = HostSemantics::from_number(args.host_buffer_semantics)?;
+    let dims = (args.dims, args.num_dims);
+    let shape = ShapeArgs { element_type: args.r#type, dims, layout: args.device_layout };
+    // SAFETY: the pointers are the caller's, and the semantics say how long the data stays.
+    let (space, shape, host) = unsafe {
+        let strides = fence::dims(args.byte_strides, args.num_byte_strides, "byte_strides")?;
+        let strides = Some(strides).filter(|strides| !strides.is_empty());
+        let host = HostArray::unbounded(args.data.cast_mut().cast(), strides);
+        (client.space_or_default(args.memory, args.device)?, shape.on_device()?, host)
+    };
+    let (buffer, done) = match shape {
+        Shape::Token => (Buffer::allocate(&space, &shape)?, Event::ready()),
+        _ => Buffer::import(&space, &shape, &host, semantics)?,
+    };
+    args.buffer = BufferHandle::export(buffer)?;
+    args.done_with_host_buffer = EventHandle::export(done);
+    Ok(())
+}
+
+pub unsafe fn uninitialized(
+    args: &mut PJRT_Client_CreateUninitializedBuffer_Args,
+    client: &ClientHandle,
+) -> Result {
+    // SAFETY: the pointers are the caller's.
+    let (space, shape) = unsafe {
+        (client.space_or_default(args.memory, args.device)?, shape_args!(args).on_device()?)
+    };
+    args.buffer = BufferHandle::export(Buffer::allocate(&space, &shape)?)?;
+    Ok(())
+}
+
+pub unsafe fn failed(
+    args: &mut PJRT_Client_CreateErrorBuffer_Args,
+    client: &ClientHandle,
+) -> Result {
+    // SAFETY: the pointers are the caller's.
+    let (space, shape, mut error, payloads) = unsafe {
+        (
+            client.space(args.memory)?,
+            shape_args!(args).on_device()?,
+            values::failure(args.error_code, args.error_message, args.error_message_size)?,
+            values::named(args.payload, args.num_payload, "payload")?,
+        )
+    };
+    for payload in &payloads {
+        error = error.with_payload(&*payload.name, payload.bytes()?);
+    }
+    args.buffer = BufferHandle::export(Buffer::failed(&space, &shape, error)?)?;
+    Ok(())
+}
+
+/// After an error the memory is still the caller's, so its callback does not run: JAX then frees
+/// the memory itself.
+pub unsafe fn view(
+    args: &mut PJRT_Client_CreateViewOfDeviceBuffer_Args,
+    client: &ClientHandle,
+) -> Result {
+    let dims = (args.dims, args.num_dims);
+    let shape = ShapeArgs { element_type: args.element_type, dims, layout: args.layout };
+    // SAFETY: the pointers are the caller's.
+    let (space, shape) =
+        unsafe { (client.space_or_default(args.memory, args.device)?, shape.on_device()?) };
+    ensure!(
+        args.stream == 0 || space.place() == Place::Host,
+        Unimplemented,
+        "a view cannot wait for a stream; synchronise the stream, and pass 0"
+    );
+    let (address, size) = (UserData::new(args.device_buffer_ptr), shape.device_size()?);
+    let (callback, user_arg) =
+        (args.on_delete_callback, UserData::new(args.on_delete_callback_arg));
+    // SAFETY: the memory is valid until the caller's callback runs.
+    let raw = unsafe {
+        RawBuffer::foreign(&space, address.get().cast(), size, Access::ReadWrite, move || {
+            callback.into_iter().for_each(|callback| callback(address.get(), user_arg.get()));
+        })
+    }?;
+    args.buffer = BufferHandle::export(Buffer::over(&raw, &shape, &[])?)?;
+    Ok(())
+}
+
+handle!(Fulfiller => PJRT_FulfillAliasBufferCallback);
+
+pub unsafe fn placeholder(
+    args: &mut PJRT_Client_CreateAliasBuffer_Args,
+    client: &ClientHandle,
+) -> Result {
+    // SAFETY: the pointers are the caller's.
+    let (space, shape) = unsafe { (client.space(args.memory)?, shape_args!(args).on_device()?) };
+    let (buffer, fulfiller) = Buffer::placeholder(&space, &shape)?;
+    args.alias_buffer = BufferHandle::export(buffer)?;
+    args.fulfill_alias_buffer_cb = fulfiller.into_c();
+    Ok(())
+}
+
+/// Consumes the callback object and settles the placeholder, even if the buffer is refused.
+pub unsafe fn fulfil(args: &mut PJRT_Client_FulfillAliasBuffer_Args) -> Result {
+    const NAME: &str = "fulfill_alias_buffer_cb";
+    // SAFETY: the pointers are the caller's, who gives up the callback object.
+    let (fulfiller, source) = unsafe {
+        let fulfiller = fence::need(Fulfiller::take(args.fulfill_alias_buffer_cb, NAME)?, NAME)?;
+        let status = values::status(args.status_code, args.error_message, args.error_message_size);
+        if let Err(error) = status {
+            fulfiller.fail(error);
+            return Ok(());
+        }
+        (fulfiller, BufferHandle::borrow(args.buffer, "buffer"))
+    };
+    match source {
+        Ok(source) => fulfiller.fulfil(&source.buffer),
+        Err(error) => {
+            fulfiller.fail(error.clone());
+            Err(error)
+        }
+    }
+}
+
+pub unsafe fn bitcast(args: &mut PJRT_Buffer_Bitcast_Args, buffer: &BufferHandle) -> Result {
+    let dims = (args.dims, args.num_dims);
+    let shape = ShapeArgs { element_type: args.element_type, dims, layout: args.device_layout };
+    // SAFETY: the pointers are the caller's.
+    let shape = unsafe { shape.on_device() }?;
+    args.out_buffer = BufferHandle::export(buffer.buffer.bitcast(&shape)?)?;
+    Ok(())
+}
+
+pub fn donate(
+    args: &mut PJRT_Buffer_DonateWithControlDependency_Args,
+    buffer: &BufferHandle,
+) -> Result {
+    let dependency = Promise::new();
+    args.out_buffer = BufferHandle::export(buffer.buffer.donate_after(&dependency.event())?)?;
+    args.callback_data = Box::into_raw(Box::new(dependency)).cast();
+    args.dependency_ready_callback = Some(dependency_ready);
+    Ok(())
+}
+
+unsafe extern "C" fn dependency_ready(
+    args: *mut PJRT_Buffer_DonateWithControlDependency_Callback_Args,
+) {
+    // SAFETY: the caller hands back, once, the box that `donate` made.
+    unsafe {
+        without_error(args, |args| {
+            let dependency =
+                fence::need(args.callback_data.cast::<Promise>().as_mut(), "callback_data")?;
+            let status =
+                values::status(args.error_code, args.error_message, args.error_message_size);
+            Box::from_raw(dependency).set(status);
+            Ok(())
+        });
+    }
+}

@@ -1,0 +1,63 @@
+//! Slots of the Layouts extension.
+
+use std::ptr;
+
+use super::buffers::BufferHandle;
+use super::clients::ClientHandle;
+use super::handle::{Handle, handle};
+use super::shapes::ShapeArgs;
+use super::values::sized;
+use crate::error::Result;
+use crate::shape::Layout;
+use crate::sys::pjrt::*;
+
+/// A layout as XLA's text. One more reference to it serves as its serialized form.
+pub struct LayoutHandle(String);
+
+handle!(LayoutHandle => PJRT_Layouts_MemoryLayout);
+
+/// A token has no layout, and gets that of a scalar.
+fn export(layout: Option<&Layout>) -> *mut PJRT_Layouts_MemoryLayout {
+    LayoutHandle(layout.unwrap_or(&Layout::row_major(0)).to_string()).into_c()
+}
+
+pub unsafe fn destroy(args: &mut PJRT_Layouts_MemoryLayout_Destroy_Args) -> Result {
+    // SAFETY: the caller gives up the handle.
+    unsafe { LayoutHandle::release(args.layout, "layout") }
+}
+
+pub unsafe fn serialize(
+    args: &mut PJRT_Layouts_MemoryLayout_Serialize_Args,
+    layout: &LayoutHandle,
+) -> Result {
+    // SAFETY: it is the pointer that `layout` came from.
+    unsafe { LayoutHandle::retain(args.layout) };
+    (args.serialized_bytes, args.serialized_bytes_size) = sized(&layout.0);
+    args.serialized_layout = args.layout.cast();
+    args.serialized_layout_deleter = Some(delete_serialized);
+    Ok(())
+}
+
+unsafe extern "C" fn delete_serialized(serialized: *mut PJRT_Layouts_SerializedLayout) {
+    // SAFETY: the caller gives up the reference that `serialize` took.
+    let _ = unsafe { LayoutHandle::release(serialized.cast(), "serialized_layout") };
+}
+
+pub unsafe fn default(
+    args: &mut PJRT_Layouts_PJRT_Client_GetDefaultLayout_Args,
+    _: &ClientHandle,
+) -> Result {
+    let dims = (args.dims, args.num_dims);
+    let shape = ShapeArgs { element_type: args.r#type, dims, layout: ptr::null() };
+    // SAFETY: the dimensions are the caller's.
+    args.layout = export(unsafe { shape.on_device() }?.as_array().map(|array| &array.layout));
+    Ok(())
+}
+
+pub fn of_buffer(
+    args: &mut PJRT_Layouts_PJRT_Buffer_MemoryLayout_Args,
+    buffer: &BufferHandle,
+) -> Result {
+    args.layout = export(buffer.layout());
+    Ok(())
+}

@@ -1,0 +1,45 @@
+//! The PJRT C API: the table of `GetPjrtApi`, its extensions and its vtables.
+//!
+//! Upstream's headers are every slot's safety contract, and SAFETY comments here rely on them.
+
+mod api;
+
+mod clients;
+mod copies;
+mod copy_to;
+mod creation;
+mod devices;
+mod errors;
+mod layouts;
+mod raw_extension;
+mod streams;
+mod uploads;
+
+mod buffers;
+mod raw;
+
+mod device_events;
+mod events;
+mod tree;
+
+mod foreign;
+mod handle;
+mod memories;
+mod shapes;
+mod slot;
+mod values;
+
+pub use buffers::BufferHandle;
+pub use clients::{ClientHandle, open_client};
+pub use device_events::import as import_device_event;
+pub use events::EventHandle;
+pub use handle::Handle;
+pub use raw::RawHandle;
+pub use raw_extension::{SOURCE_KIND, alias};
+pub use streams::StreamHandle;
+
+#[unsafe(no_mangle)]
+extern "C" fn GetPjrtApi() -> *const crate::sys::pjrt::PJRT_Api {
+    super::fence::silence_panics();
+    &api::API.0
+}

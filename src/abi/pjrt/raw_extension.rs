@@ -1,0 +1,74 @@
+//! Slots of the RawBuffer extension.
+
+use std::ffi::c_void;
+use std::ptr;
+
+use super::buffers::BufferHandle;
+use super::events::EventHandle;
+use super::handle::Handle;
+use super::raw::RawHandle;
+use crate::buffer::{ForeignSource, RawBuffer, Source};
+use crate::error::Result;
+use crate::sys::pjrt::*;
+
+/// The kind of source that factories know a `PJRT_Buffer` by.
+pub const SOURCE_KIND: i32 = 2;
+
+/// Aliases a buffer of ours directly, and asks the factories for any other, null included.
+///
+/// # Safety
+/// `buffer` is null or a live buffer of any plugin, and `api` is null or that plugin's table.
+pub unsafe fn alias(buffer: *mut PJRT_Buffer, api: *const c_void) -> Result<RawBuffer> {
+    // SAFETY: as the caller promised.
+    unsafe {
+        match BufferHandle::recognise(buffer) {
+            Some(ours) => RawBuffer::alias(Source::Buffer(&ours.buffer)),
+            None => {
+                let source = ForeignSource::new(SOURCE_KIND, buffer.cast(), api);
+                RawBuffer::alias(Source::Foreign(&source))
+            }
+        }
+    }
+}
+
+pub unsafe fn create(args: &mut PJRT_RawBuffer_CreateRawAliasOfBuffer_Args) -> Result {
+    // SAFETY: the buffer is the caller's.
+    args.raw_buffer = RawHandle::export(unsafe { alias(args.buffer, ptr::null()) }?)?;
+    Ok(())
+}
+
+pub unsafe fn destroy(args: &mut PJRT_RawBuffer_Destroy_Args) -> Result {
+    // SAFETY: the caller gives up a reference.
+    unsafe { RawHandle::release(args.buffer, "buffer") }
+}
+
+pub fn size(args: &mut PJRT_RawBuffer_GetOnDeviceSizeInBytes_Args, buffer: &RawHandle) -> Result {
+    args.on_device_size_in_bytes = buffer.raw.len();
+    Ok(())
+}
+
+pub fn memory(args: &mut PJRT_RawBuffer_GetMemorySpace_Args, buffer: &RawHandle) -> Result {
+    args.memory_space = buffer.memory.as_c();
+    Ok(())
+}
+
+pub fn host_pointer(args: &mut PJRT_RawBuffer_GetHostPointer_Args, buffer: &RawHandle) -> Result {
+    args.host_pointer = buffer.host_pointer();
+    Ok(())
+}
+
+pub unsafe fn write(args: &mut PJRT_RawBuffer_CopyRawHostToDevice_Args, dst: &RawHandle) -> Result {
+    let (offset, size) = (args.offset as usize, args.transfer_size as usize);
+    // SAFETY: the caller keeps `src` until the event.
+    let copied = unsafe { dst.raw.write_from(offset, args.src.cast(), size, &[]) }?;
+    args.event = EventHandle::export(copied);
+    Ok(())
+}
+
+pub unsafe fn read(args: &mut PJRT_RawBuffer_CopyRawDeviceToHost_Args, src: &RawHandle) -> Result {
+    let (offset, size) = (args.offset as usize, args.transfer_size as usize);
+    // SAFETY: the caller keeps `dst` until the event.
+    let copied = unsafe { src.raw.read_to(offset, args.dst.cast(), size, &[]) }?;
+    args.event = EventHandle::export(copied);
+    Ok(())
+}

@@ -1,0 +1,141 @@
+//! Turns a Rust function into a slot of a PJRT table.
+
+use std::ptr;
+
+use crate::abi::error::guard;
+use crate::abi::fence::need;
+use crate::error::{Result, ensure, error};
+use crate::sys::SizedStruct;
+use crate::sys::pjrt::{PJRT_Error, Slot};
+
+/// A slot that checks its argument struct and then calls a function.
+///
+/// - `slot!(function)` calls `function(args)`.
+/// - `slot!(field => function)` calls `function(args, handle)`, with the handle in `args.field`.
+/// - A last argument `optional from Args.field` also serves older structs, which end before it.
+macro_rules! slot {
+    ($module:ident::$function:ident $($rest:tt)*) => {
+        slot!([] $module::$function $($rest)*)
+    };
+    ($subject:ident => $($rest:tt)*) => {
+        slot!([$subject] $($rest)*)
+    };
+    (
+        [$($subject:ident)?] $module:ident::$function:ident
+        $(, optional from $args:ident.$field:ident)?
+    ) => {
+        $crate::abi::pjrt::slot::fenced::<
+            { [$(::std::mem::offset_of!($args, $field),)? usize::MAX][0] },
+            _,
+            _,
+        >(|args| {
+            #[allow(unused_unsafe)]
+            // SAFETY: the caller fills the struct as upstream's header says.
+            unsafe {
+                $module::$function(
+                    args
+                    $(, super::Handle::borrow(args.$subject, stringify!($subject))?)?
+                )
+            }
+        })
+    };
+}
+
+pub(super) use slot;
+
+/// The work of [`slot!`]. `Body` captures nothing, so its type alone is enough to call it.
+pub const fn fenced<const OPTIONAL_FROM: usize, Args, Body>(_: Body) -> Slot<Args>
+where
+    Args: SizedStruct,
+    Body: Fn(&mut Args) -> Result + Copy,
+{
+    assert!(size_of::<Body>() == 0);
+    Some(enter::<OPTIONAL_FROM, Args, Body>)
+}
+
+unsafe extern "C" fn enter<const OPTIONAL_FROM: usize, Args, Body>(
+    args: *mut Args,
+) -> *mut PJRT_Error
+where
+    Args: SizedStruct,
+    Body: Fn(&mut Args) -> Result + Copy,
+{
+    // SAFETY: `fenced` was given a value of this type, which is `Copy` and has no bytes. The
+    // struct is the caller's.
+    guard(|| unsafe { with_args(args, OPTIONAL_FROM, std::mem::zeroed::<Body>()) })
+}
+
+/// The fence of a function that cannot return an error, and so can only log one.
+///
+/// # Safety
+/// As for [`with_args`].
+pub unsafe fn without_error<Args: SizedStruct>(
+    args: *mut Args,
+    body: impl FnOnce(&mut Args) -> Result,
+) {
+    // SAFETY: as the caller promised.
+    let result = crate::error::catch_panic(|| unsafe { with_args(args, usize::MAX, body) });
+    if let Err(error) = result {
+        tracing::error!("{error}");
+    }
+}
+
+/// Runs `body` on the caller's struct. Optional fields that it lacks read as zero.
+///
+/// # Safety
+/// `args` is null or leads to as many bytes as its first word says.
+#[inline]
+unsafe fn with_args<Args: SizedStruct>(
+    args: *mut Args,
+    optional_from: usize,
+    body: impl FnOnce(&mut Args) -> Result,
+) -> Result {
+    // SAFETY: the struct starts with its size.
+    let given = *need(unsafe { args.cast::<usize>().as_ref() }, "args")?;
+    let known = known_size::<Args>(given, optional_from)?;
+    // Even a whole struct is copied, because the caller's size leaves out trailing padding.
+    let mut ours = Args::ZEROED;
+    let (theirs, copy) = (args.cast::<u8>(), (&raw mut ours).cast::<u8>());
+    // SAFETY: both structs have `known` bytes, and any bytes are valid for their fields.
+    unsafe { ptr::copy_nonoverlapping(theirs, copy, known) };
+    body(&mut ours)?;
+    // SAFETY: as above.
+    unsafe { ptr::copy_nonoverlapping((&raw const ours).cast(), theirs, known) };
+    Ok(())
+}
+
+/// The end of the last field that lies wholly within `given` bytes.
+#[inline]
+fn known_size<Args: SizedStruct>(given: usize, optional_from: usize) -> Result<usize> {
+    if given >= Args::STRUCT_SIZE {
+        return Ok(Args::STRUCT_SIZE);
+    }
+    let (name, required) = (Args::NAME, optional_from.min(Args::STRUCT_SIZE));
+    ensure!(
+        given >= required,
+        InvalidArgument,
+        "the struct_size of {name} is {given}, but must be at least {required}"
+    );
+    let ends = Args::FIELDS.iter().map(|field| field.end());
+    Ok(ends.filter(|&end| end <= given).max().unwrap_or(required))
+}
+
+/// Why a slot is UNIMPLEMENTED: it needs a compiled or running program.
+pub const NO_PROGRAMS: usize = 0;
+/// Why a slot is UNIMPLEMENTED: it needs a topology description.
+pub const NO_TOPOLOGY: usize = 1;
+
+const REASONS: [&str; 2] = [
+    "rawbuf devices hold data, but compile and run no programs. Move the array to a device that \
+     computes, as in jax.device_put(x, jax.devices(\"cpu\")[0]), or read it with numpy.asarray(x). \
+     To put data on a rawbuf device, use jax.device_put(numpy_array, device)",
+    "rawbuf has no topology descriptions",
+];
+
+/// A slot that answers UNIMPLEMENTED, for one of the reasons above.
+pub const fn unimplemented<const REASON: usize, Args>() -> Slot<Args> {
+    extern "C" fn refuse<const REASON: usize, Args>(_: *mut Args) -> *mut PJRT_Error {
+        guard(|| Err(error!(Unimplemented, "{}", REASONS[REASON])))
+    }
+    Some(refuse::<REASON, Args>)
+}

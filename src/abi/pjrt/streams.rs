@@ -1,0 +1,56 @@
+//! Slots of the copy-to-device stream, which is the writing end of a receive.
+
+use super::events::EventHandle;
+use super::handle::{Handle, handle};
+use crate::abi::fence::{UserData, need};
+use crate::error::Result;
+use crate::event::Event;
+use crate::sys::pjrt::*;
+use crate::transfer::ChunkWriter;
+
+pub struct StreamHandle(pub ChunkWriter);
+
+handle!(StreamHandle => PJRT_CopyToDeviceStream);
+
+pub unsafe fn destroy(args: &mut PJRT_CopyToDeviceStream_Destroy_Args) -> Result {
+    // SAFETY: the caller gives up the handle.
+    unsafe { StreamHandle::release(args.stream, "stream") }
+}
+
+/// The chunk is ours on every path. As upstream says, one that does not fit fails the event.
+pub unsafe fn add_chunk(args: &mut PJRT_CopyToDeviceStream_AddChunk_Args) -> Result {
+    // SAFETY: the chunk is the caller's.
+    let chunk = *need(unsafe { args.chunk.as_ref() }, "chunk")?;
+    // SAFETY: the stream is the caller's, and the data stays until its deleter runs.
+    let copied = unsafe {
+        StreamHandle::borrow(args.stream, "stream").map(|stream| {
+            stream.0.add_chunk_from(chunk.data.cast(), chunk.size).unwrap_or_else(Event::failed)
+        })
+    };
+    if let Some(deleter) = chunk.deleter {
+        let (data, user_arg) = (UserData::new(chunk.data), UserData::new(chunk.deleter_arg));
+        let unused = copied.clone().unwrap_or(Event::ready());
+        // SAFETY: the caller gave the three together.
+        unused.notify(move |_| unsafe { deleter(data.get(), user_arg.get()) });
+    }
+    args.transfer_complete = EventHandle::export(copied?);
+    Ok(())
+}
+
+pub fn total(args: &mut PJRT_CopyToDeviceStream_TotalBytes_Args, stream: &StreamHandle) -> Result {
+    args.total_bytes = stream.0.total_bytes() as i64;
+    Ok(())
+}
+
+pub fn current(
+    args: &mut PJRT_CopyToDeviceStream_CurrentBytes_Args,
+    stream: &StreamHandle,
+) -> Result {
+    args.current_bytes = stream.0.current_bytes() as i64;
+    Ok(())
+}
+
+pub fn granule(args: &mut PJRT_CopyToDeviceStream_GranuleSize_Args, _: &StreamHandle) -> Result {
+    args.granule_size_in_bytes = 1;
+    Ok(())
+}
