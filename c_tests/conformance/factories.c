@@ -1,0 +1,118 @@
+// Raw aliases and the registry of factories.
+
+#include "fixture.h"
+
+// A factory's behaviour, and a count of its calls.
+typedef struct {
+  rawbuf_raw* answer;
+  const char* failure;
+  rawbuf_event* wait_for;
+  bool removes_itself;
+  uint64_t id;
+  atomic_int calls, returns;
+  rawbuf_source seen;
+} Mock;
+
+static rawbuf_error* mock_factory(const rawbuf_source* source, void* user_data, rawbuf_raw** raw) {
+  Mock* mock = user_data;
+  mock->seen = *source;
+  mock->calls++;
+  if (mock->wait_for) SUCCEEDS(mock->wait_for);
+  if (mock->removes_itself) OK(rb->factory_unregister(mock->id));
+  if (mock->answer) OK(rb->raw_slice(mock->answer, 0, rb->raw_size(mock->answer), raw));
+  mock->returns++;
+  return mock->failure ? rb->error_create(RAWBUF_INVALID_ARGUMENT, mock->failure) : NULL;
+}
+
+static void add(Mock* mock) { OK(rb->factory_register(mock_factory, mock, &mock->id)); }
+
+static int object, context;
+static const rawbuf_source foreign = {sizeof foreign, RAWBUF_SOURCE_USER, &object, &context};
+static const rawbuf_source null_buffer = {sizeof null_buffer, RAWBUF_SOURCE_BUFFER, NULL, NULL};
+
+TEST(alias_of_our_own_buffer_shares_its_bytes_and_asks_no_factory) {
+  Mock mock = {.failure = "asked"};
+  add(&mock);
+  rawbuf_buffer* buffer = NEW(buffer, buffer_allocate, device_memory(), shape_of("s32[256]"));
+  rawbuf_source source = {sizeof source, RAWBUF_SOURCE_BUFFER, buffer, NULL};
+  rawbuf_raw* raw = NEW(raw, raw_alias, &source);
+  CHECK(rb->raw_memory_space(raw) == rb->buffer_memory_space(buffer));
+  CHECK_EQ(rb->raw_size(raw), 1024);
+
+  int32_t values[256];
+  for (int i = 0; i < 256; i++) values[i] = 47 + i;
+  RUN(raw_write, raw, 0, values, 1024);
+  CHECK_READS(buffer, values);
+  CHECK_EQ(mock.calls, 0);
+}
+
+TEST(alias_that_no_factory_answers_is_refused) {
+  Mock declining = {0};
+  add(&declining);
+  REFUSED(INVALID_ARGUMENT, "null buffer.", raw_alias, &null_buffer);
+  REFUSED(UNIMPLEMENTED, rb->library_version, raw_alias, &foreign);
+  CHECK_EQ(declining.calls, 2);
+}
+
+TEST(factories_are_asked_in_order_until_one_answers) {
+  Mock declining = {0}, first = {.answer = RAW_OF("first")}, second = {.answer = RAW_OF("second")};
+  add(&declining);
+  add(&first);
+  add(&second);
+  CHECK_HOLDS(NEW(raw, raw_alias, &foreign), "first");
+  CHECK_EQ(declining.calls, 1);
+  CHECK_EQ(second.calls, 0);
+  CHECK_EQ(first.seen.struct_size, sizeof foreign);
+  CHECK_EQ(first.seen.kind, RAWBUF_SOURCE_USER);
+  CHECK(first.seen.object == &object && first.seen.context == &context);
+
+  OK(rb->factory_unregister(first.id));
+  CHECK_HOLDS(NEW(raw, raw_alias, &foreign), "second");
+  FAILS(NOT_FOUND, "factory", rb->factory_unregister(first.id));
+}
+
+TEST(factory_error_is_final_and_unchanged) {
+  Mock failing = {.failure = "MockFactory"}, later = {.answer = RAW_OF("later")};
+  add(&failing);
+  add(&later);
+  REFUSED(INVALID_ARGUMENT, "MockFactory", raw_alias, &null_buffer);
+  CHECK_EQ(later.calls, 0);
+}
+
+TEST(factory_that_gives_both_a_handle_and_an_error_leaks_neither) {
+  Mock both = {.answer = RAW_OF("both"), .failure = "both"};
+  add(&both);
+  REFUSED(INVALID_ARGUMENT, "both", raw_alias, &foreign);
+  drop(both.answer);
+  EVENTUALLY(bytes_in_use() == 0);
+}
+
+TEST(factory_may_remove_itself) {
+  Mock once = {.answer = RAW_OF("once"), .removes_itself = true};
+  add(&once);
+  CHECK_HOLDS(NEW(raw, raw_alias, &foreign), "once");
+  REFUSED(UNIMPLEMENTED, "no factory", raw_alias, &foreign);
+}
+
+static void ask_in_vain(void* source) { REFUSED(UNIMPLEMENTED, "no factory", raw_alias, source); }
+
+static void remove_and_see_no_call_open(void* user_data) {
+  Mock* mock = user_data;
+  OK(rb->factory_unregister(mock->id));
+  CHECK_EQ(mock->returns, mock->calls);
+}
+
+TEST(factory_removal_waits_for_a_call_under_way) {
+  Gate gate = new_gate();
+  Mock slow = {.wait_for = gate.event}, other = {0};
+  add(&slow);
+  Thread* asker = start_thread(ask_in_vain, (void*)&foreign);
+  EVENTUALLY(slow.calls == 1);
+  Thread* remover = start_thread(remove_and_see_no_call_open, &slow);
+  sleep_ms(5 * MOMENT_MS);
+  // Neither the call nor the removal holds the registry's lock.
+  add(&other);
+  open_gate(gate);
+  join_thread(remover);
+  join_thread(asker);
+}

@@ -1,0 +1,176 @@
+// Guard bands and their reports.
+
+#include "fixture.h"
+
+enum { WIDTH = 512, PATTERN = 0x7E };
+
+static rawbuf_redzones* redzones_in(const rawbuf_memory_space* space, int64_t width) {
+  rawbuf_redzone_options options = {sizeof options, width, PATTERN};
+  return NEW(redzones, redzones_create, space, &options);
+}
+
+// Bytes at any offset from the start of `raw`, as a faulty kernel reaches them.
+static rawbuf_raw* beyond(const rawbuf_raw* raw, int64_t offset, int64_t size) {
+  void* address = (void*)((uintptr_t)rb->raw_device_pointer(raw) + offset);
+  return NEW(raw, raw_wrap, rb->raw_memory_space(raw), address, size, 0, NULL, NULL);
+}
+
+static void poke(const rawbuf_raw* raw, int64_t offset, uint8_t byte) {
+  RUN(raw_write, beyond(raw, offset, 1), 0, &byte, 1);
+}
+
+static rawbuf_report* check_finds(const rawbuf_redzones* redzones, size_t count) {
+  rawbuf_report* report = NEW(report, redzones_check, redzones, NOW);
+  CHECK_EQ(rb->report_count(report), count);
+  return report;
+}
+
+static rawbuf_violation violation_in(const rawbuf_report* report, size_t index) {
+  rawbuf_violation violation = {.struct_size = sizeof violation};
+  OK(rb->report_violation(report, index, &violation));
+  return violation;
+}
+
+static void check_finds_one_byte(const rawbuf_redzones* redzones, int side, int64_t offset) {
+  rawbuf_violation violation = violation_in(check_finds(redzones, 1), 0);
+  CHECK_EQ(violation.side, side);
+  CHECK_EQ(violation.first, offset);
+  CHECK_EQ(violation.last, offset);
+  CHECK_EQ(violation.count, 1);
+}
+
+TEST(redzones_raise_no_false_alarm) {
+  rawbuf_redzones* redzones = redzones_in(device_memory(), WIDTH);
+  check_finds(redzones, 0);
+  const int64_t sizes[] = {0, 1, 13, 4097};
+  for (size_t i = 0; i < COUNT(sizes); i++) {
+    rawbuf_raw* raw = NEW(raw, redzones_allocate, redzones, "exact", sizes[i]);
+    CHECK_EQ(rb->raw_size(raw), sizes[i]);
+    CHECK_EQ((uintptr_t)rb->raw_device_pointer(raw) % 64, 0);
+    RUN(raw_fill, raw, 0, sizes[i], "x", 1);
+    REFUSED(INVALID_ARGUMENT, "invalid offset", raw_write, raw, sizes[i], "x", 1, NOW);
+  }
+  rawbuf_report* report = check_finds(redzones, 0);
+  CHECK_STR_EQ(rb->report_message(report), "");
+  FAILS(INVALID_ARGUMENT, "no violation 0",
+        rb->report_violation(report, 0, &(rawbuf_violation){.struct_size = sizeof(rawbuf_violation)}));
+}
+
+TEST(redzones_catch_one_byte_on_either_side_in_every_space) {
+  for (size_t i = 0; i < SPACE_COUNT; i++) {
+    rawbuf_redzones* redzones = redzones_in(some_space(i), WIDTH);
+    rawbuf_raw* raw = NEW(raw, redzones_allocate, redzones, "thirteen", 13);
+    poke(raw, 13, 0);
+    check_finds_one_byte(redzones, RAWBUF_RIGHT, 0);
+    poke(raw, -1, 0);
+    check_finds_one_byte(redzones, RAWBUF_LEFT, -1);
+    check_finds(redzones, 0);
+  }
+}
+
+TEST(redzones_catch_the_far_ends_of_wide_guards) {
+  enum { WIDE = 2 * MIB, SIZE = MIB + 1 };
+  rawbuf_redzones* redzones = redzones_in(device_memory(), WIDE);
+  rawbuf_raw* raw = NEW(raw, redzones_allocate, redzones, "wide", SIZE);
+  CHECK_HOLDS_ONLY(beyond(raw, -WIDE, WIDE), PATTERN);
+  CHECK_HOLDS_ONLY(beyond(raw, SIZE, WIDE), PATTERN);
+  poke(raw, -WIDE, 0);
+  check_finds_one_byte(redzones, RAWBUF_LEFT, -WIDE);
+  poke(raw, SIZE + WIDE - 1, 0);
+  check_finds_one_byte(redzones, RAWBUF_RIGHT, WIDE - 1);
+  check_finds(redzones, 0);
+}
+
+TEST(redzones_default_to_eight_mebibytes_of_ones) {
+  rawbuf_redzones* redzones = NEW(redzones, redzones_create, device_memory(), NULL);
+  poke(NEW(raw, redzones_allocate, redzones, "default", 1), -8 * MIB, 0);
+  rawbuf_violation violation = violation_in(check_finds(redzones, 1), 0);
+  CHECK_EQ(violation.first, -8 * MIB);
+  CHECK_EQ(violation.expected, 0xFF);
+}
+
+TEST(redzone_width_is_rounded_up) {
+  rawbuf_redzones* redzones = redzones_in(device_memory(), 257);
+  poke(NEW(raw, redzones_allocate, redzones, "rounded", 1), -512, 0);
+  check_finds_one_byte(redzones, RAWBUF_LEFT, -512);
+}
+
+TEST(report_names_only_the_damaged_buffer) {
+  rawbuf_redzones* redzones = redzones_in(device_memory(), WIDTH);
+  char name[] = "culprit";
+  NEW(raw, redzones_allocate, redzones, "innocent", 64);
+  rawbuf_raw* raw = NEW(raw, redzones_allocate, redzones, name, 64);
+  name[0] = 'X';
+  poke(raw, 64 + 2, 1);
+  poke(raw, 64 + 4, 2);
+
+  rawbuf_report* report = check_finds(redzones, 1);
+  rawbuf_violation violation = violation_in(report, 0);
+  CHECK_STR_EQ(violation.name, "culprit");
+  CHECK_EQ(violation.index, 1);
+  CHECK_EQ(violation.expected, PATTERN);
+  CHECK(violation.first == 2 && violation.last == 4 && violation.count == 2);
+  CHECK_EQ(violation.found_size, 3);
+  CHECK_BYTES(violation.found, BYTES(1, PATTERN, 2), 3);
+  CHECK_CONTAINS(rb->report_message(report), "culprit");
+  CHECK(!strstr(rb->report_message(report), "innocent"));
+}
+
+TEST(report_has_every_damaged_side_and_repair_spares_the_contents) {
+  rawbuf_redzones* redzones = redzones_in(device_memory(), WIDTH);
+  rawbuf_raw* raws[2];
+  for (size_t i = 0; i < 2; i++) {
+    raws[i] = NEW(raw, redzones_allocate, redzones, "both", 10);
+    RUN(raw_fill, beyond(raws[i], -40, 90), 0, 90, "x", 1);
+  }
+  rawbuf_report* report = check_finds(redzones, 4);
+  for (size_t i = 0; i < 4; i++) {
+    rawbuf_violation violation = violation_in(report, i);
+    CHECK_EQ(violation.index, i / 2);
+    CHECK_EQ(violation.side, i % 2 ? RAWBUF_RIGHT : RAWBUF_LEFT);
+    CHECK_EQ(violation.count, 40);
+    CHECK_EQ(violation.found_size, 16);
+    CHECK_HOLDS_ONLY(raws[i / 2], 'x');
+  }
+  check_finds(redzones, 0);
+}
+
+static void open_soon(void* gate) {
+  sleep_ms(MOMENT_MS);
+  open_gate(*(Gate*)gate);
+}
+
+TEST(redzone_check_waits_for_its_dependencies) {
+  rawbuf_redzones* redzones = redzones_in(device_memory(), WIDTH);
+  rawbuf_raw* guard = beyond(NEW(raw, redzones_allocate, redzones, "late", 8), 8, 1);
+  Gate gate = new_gate(), failed = new_gate();
+  fail_gate(failed);
+  REFUSED(DATA_LOSS, "the gate failed", redzones_check, redzones, AFTER(failed.event));
+
+  rawbuf_event* kernel = START(raw_write, guard, 0, "x", 1, AFTER(gate.event));
+  Thread* opener = start_thread(open_soon, &gate);
+  CHECK_EQ(rb->report_count(NEW(report, redzones_check, redzones, AFTER(kernel))), 1);
+  join_thread(opener);
+}
+
+TEST(guarded_buffer_outlives_its_allocator) {
+  rawbuf_redzones* redzones = redzones_in(device_memory(), WIDTH);
+  rawbuf_raw* raw = NEW(raw, redzones_allocate, redzones, "last", 4);
+  drop(redzones);
+  RUN(raw_write, raw, 0, "abc", 4);
+  CHECK_HOLDS(raw, "abc");
+  drop(raw);
+  EVENTUALLY(bytes_in_use() == 0);
+}
+
+TEST(redzones_refuse_bad_options_and_sizes) {
+  rawbuf_redzone_options negative = {sizeof negative, -1, 0}, wide = {sizeof wide, 256, 256};
+  REFUSED(INVALID_ARGUMENT, "width", redzones_create, device_memory(), &negative);
+  REFUSED(INVALID_ARGUMENT, "pattern 256", redzones_create, device_memory(), &wide);
+  rawbuf_redzones* redzones = redzones_in(device_memory(), WIDTH);
+  REFUSED(INVALID_ARGUMENT, "-1", redzones_allocate, redzones, "negative", -1);
+  REFUSED(RESOURCE_EXHAUSTED, "", redzones_allocate, redzones, "huge", (int64_t)1 << 60);
+  REFUSED(INVALID_ARGUMENT, "overflow", redzones_allocate, redzones_in(device_memory(), INT64_MAX),
+          "overflowing", 1);
+  check_finds(redzones, 0);
+}
