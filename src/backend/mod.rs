@@ -15,7 +15,7 @@ pub(crate) use work::{
 };
 
 use crate::error::Result;
-use crate::event::Mark;
+use crate::event::Event;
 
 /// Which back end a client uses.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -99,15 +99,14 @@ pub(crate) trait Backend: Send + Sync {
     /// Undoes the `register_host` that began at `address`.
     fn unregister_host(&self, address: usize) -> Result;
 
-    /// Whether work can be queued behind `mark` without the host waiting for it. That requires
-    /// the later work to fail, having moved nothing, whenever the marked work fails.
-    fn can_follow(&self, mark: &Mark) -> bool;
+    /// Whether work can be queued behind the pending `event` without the host waiting for it.
+    fn can_follow(&self, event: &Event) -> bool;
 
     /// Starts `work` behind `after`, without waiting for the device, and finishes `done` when
-    /// the work has ended and will touch no memory again.
+    /// the work has ended and will touch no memory again. If an event fails, nothing moves.
     ///
     /// # Safety
     /// Every address is valid for its access until `done` is finished or dropped. Each range has
-    /// a side in [`place`](Self::place), and each mark passed `can_follow`.
-    unsafe fn submit(&self, work: Work, after: &[Mark], done: Completion);
+    /// a side in [`place`](Self::place), and each event passed `can_follow`.
+    unsafe fn submit(&self, work: Work, after: &[Event], done: Completion);
 }

@@ -47,6 +47,12 @@ pub struct CopyRange {
 }
 
 impl CopyRange {
+    /// Whether `next` starts, on both sides, where this range ends.
+    #[inline]
+    pub fn is_followed_by(&self, next: &CopyRange) -> bool {
+        self.src.plus(self.len) == next.src && self.dst.plus(self.len) == next.dst
+    }
+
     pub fn overlaps_itself(&self) -> bool {
         self.src.place == self.dst.place && self.src.value.abs_diff(self.dst.value) < self.len
     }

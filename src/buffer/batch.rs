@@ -76,6 +76,12 @@ impl Endpoint<'_> {
         }
     }
 
+    /// The same for all ends in one block of memory, and 0 for a host pointer.
+    #[inline]
+    fn memory_id(self) -> usize {
+        self.buffer.map_or(0, |raw| Arc::as_ptr(&raw.memory) as usize)
+    }
+
     /// The space, if the host cannot reach its memory by itself.
     fn accelerator(&self) -> Option<&MemorySpace> {
         self.buffer.map(RawBuffer::space).filter(|space| space.place() != Place::Host)
@@ -101,6 +107,8 @@ struct Group {
     ranges: CopyList,
     /// Ends whose memory does not exist yet, and whose address so far is only an offset.
     unresolved: Vec<Unresolved>,
+    /// The memories of the last range's ends, if another range may be merged into it.
+    last_memories: Option<[usize; 2]>,
 }
 
 struct Unresolved {
@@ -204,7 +212,12 @@ impl Batch {
             // Most batches have one group. Without the room, `push` grows the list or refuses.
             let mut ranges = CopyList::new();
             let _ = ranges.try_reserve_exact(std::mem::take(&mut self.expected));
-            self.groups.push(Group { space: space.cloned(), ranges, unresolved: Vec::new() });
+            self.groups.push(Group {
+                space: space.cloned(),
+                ranges,
+                unresolved: Vec::new(),
+                last_memories: None,
+            });
             self.groups.len() - 1
         });
         &mut self.groups[index]
@@ -217,7 +230,16 @@ impl Group {
         let full = |_| error!(ResourceExhausted, "no host memory for the entries of the batch");
         self.ranges.try_reserve(1).map_err(full)?;
         let range = CopyRange { src: self.locate(src, true), dst: self.locate(dst, false), len };
-        self.ranges.push(range);
+        // Only here is it known that neighbours lie in one allocation, which a driver requires.
+        let resolved = self.unresolved.last().is_none_or(|end| end.range < self.ranges.len());
+        let memories = resolved.then(|| [src.memory_id(), dst.memory_id()]);
+        let same_memories = std::mem::replace(&mut self.last_memories, memories) == memories;
+        match self.ranges.last_mut() {
+            Some(last) if resolved && same_memories && last.is_followed_by(&range) => {
+                last.len += len
+            }
+            _ => self.ranges.push(range),
+        }
         Ok(())
     }
 

@@ -13,4 +13,4 @@ pub use pending::Pending;
 pub use promise::Promise;
 pub(crate) use scope::{Scope, destroyed};
 pub use state::Event;
-pub(crate) use state::{Mark, Progress};
+pub(crate) use state::Progress;

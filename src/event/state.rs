@@ -1,6 +1,5 @@
 //! The event: a result that arrives once.
 
-use std::any::Any;
 use std::ffi::c_void;
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
@@ -19,17 +18,11 @@ use crate::os::sync::{Condvar, Deadline, Mutex};
 #[derive(Clone, Debug)]
 pub struct Event(pub(super) Option<Arc<State>>);
 
-/// A point in a device's queue, which only the back end that made it understands.
-pub(crate) type Mark = Arc<dyn Any + Send + Sync>;
-
 /// Where the work behind a pending event is.
 #[derive(Clone)]
 pub(crate) enum Progress {
     /// With the work runner, where a thread that waits can lend a hand.
     Running(Weak<runner::Job>),
-    /// Wholly in a device's queue, where later work can wait for it without the host.
-    #[expect(dead_code, reason = "the CPU back end has no device queue")]
-    Queued(Mark),
 }
 
 pub(super) struct State {
@@ -207,14 +200,6 @@ impl Event {
             if !state.is_settled() {
                 waiters.progress = Some(progress);
             }
-        }
-    }
-
-    /// The point in a device's queue at which the pending work ends.
-    pub(crate) fn mark(&self) -> Option<Mark> {
-        match self.pending_state()?.progress()? {
-            Progress::Queued(mark) => Some(mark),
-            Progress::Running(_) => None,
         }
     }
 

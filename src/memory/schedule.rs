@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 use super::MemorySpace;
 use crate::backend::{self, Completion, Work};
 use crate::error::{Result, catch_panic};
-use crate::event::{Event, Mark, Promise};
+use crate::event::{Event, Promise};
 
 /// Runs the work that `build` makes, on the back end of `space` or else on the host, after `after`.
 ///
@@ -21,12 +21,13 @@ pub unsafe fn schedule<'a, H: Send + 'static>(
     build: impl FnOnce(&H) -> Result<Work> + Send + 'static,
 ) -> Event {
     let backend = space.map_or_else(backend::host, |space| space.backend().clone());
-    let open: SmallVec<[&Event; 2]> =
-        after.into_iter().filter(|event| !event.has_succeeded()).collect();
+    let open: SmallVec<[Event; 2]> =
+        after.into_iter().filter(|event| !event.has_succeeded()).cloned().collect();
     // The device can do the waiting only if it can do all of it.
-    let followable = |event: &&Event| event.mark().filter(|mark| backend.can_follow(mark));
-    let marks: Option<SmallVec<[Mark; 2]>> = open.iter().map(followable).collect();
-    let gate = if marks.is_some() { Event::ready() } else { Event::join(open) };
+    let (gate, followed) = match open.iter().all(|event| backend.can_follow(event)) {
+        true => (Event::ready(), open),
+        false => (Event::join(&open), SmallVec::new()),
+    };
     let gate = match space {
         Some(space) => space.scope().bound(gate),
         None => gate,
@@ -38,8 +39,8 @@ pub unsafe fn schedule<'a, H: Send + 'static>(
         let work = passed.and_then(|()| catch_panic(|| build(&held)));
         let done = Completion::new(promise, held);
         match work {
-            // SAFETY: the caller vouches for the work, `done` has `held`, and the marks are checked.
-            Ok(work) => unsafe { backend.submit(work, &marks.unwrap_or_default(), done) },
+            // SAFETY: the caller vouches for the work, `done` has `held`, and the events are checked.
+            Ok(work) => unsafe { backend.submit(work, &followed, done) },
             Err(error) => done.finish(Err(error)),
         }
     });

@@ -7,7 +7,7 @@ use std::ptr;
 
 use super::{Backend, Completion, CopyRange, FillRange, Hardware, Place, Supply, Work};
 use crate::error::Result;
-use crate::event::Mark;
+use crate::event::Event;
 use crate::host_ops::{self, Stores};
 
 /// Up to this many bytes, handing work to another thread costs more than it gains.
@@ -46,11 +46,11 @@ impl Backend for Cpu {
         Ok(())
     }
 
-    fn can_follow(&self, _: &Mark) -> bool {
+    fn can_follow(&self, _: &Event) -> bool {
         false
     }
 
-    unsafe fn submit(&self, work: Work, _: &[Mark], done: Completion) {
+    unsafe fn submit(&self, work: Work, _: &[Event], done: Completion) {
         // SAFETY: the caller vouches for the addresses, and this back end's place is the host.
         unsafe {
             match work {
