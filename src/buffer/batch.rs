@@ -197,7 +197,7 @@ impl Batch {
         let host_space =
             memories.iter().map(|memory| &memory.space).find(|space| space.place() == Place::Host);
         let submit = |group: Group| {
-            let Group { space, ranges, unresolved } = group;
+            let Group { space, ranges, unresolved, .. } = group;
             let build = move |_: &_| Ok(Work::Copy(resolve(ranges, &unresolved)));
             // SAFETY: every range was checked and lies in `memories` or in vouched-for host memory.
             unsafe { schedule(space.as_ref().or(host_space), waits(), memories.clone(), build) }
