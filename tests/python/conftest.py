@@ -1,0 +1,59 @@
+"""Starts JAX with the checkout's package and release library, and gives the shared fixtures."""
+
+import os
+import sys
+from pathlib import Path
+
+import pytest
+
+PACKAGES = str(Path(__file__).resolve().parents[2] / "python")
+
+# Each JAX platform to test, and the back end behind it.
+PLATFORMS = {"rawbuf": "cpu"}
+
+sys.path.insert(0, PACKAGES)
+# Child processes inherit these.
+os.environ.update(PYTHONPATH=PACKAGES, RAWBUF_DEVICE_COUNT="4", JAX_ENABLE_X64="1")
+os.environ.pop("JAX_PLATFORMS", None)
+pytest.register_assert_rewrite("arrays", "processes")
+
+
+def pytest_configure():
+    import rawbuf
+
+    rawbuf.initialize()
+
+
+@pytest.fixture(scope="session", params=PLATFORMS)
+def platform(request):
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def devices(platform):
+    import jax
+
+    return jax.devices(platform)
+
+
+@pytest.fixture(scope="session")
+def device(devices):
+    return devices[0]
+
+
+@pytest.fixture(scope="session")
+def stock():
+    """A device of JAX's own CPU back end."""
+    import jax
+
+    return jax.devices("cpu")[0]
+
+
+@pytest.fixture(scope="session")
+def space(platform):
+    """Device memory of the platform's back end, as a handle of our C table."""
+    from rawbuf._native import api, create_client, device_memory
+
+    client = create_client(backend=PLATFORMS[platform])
+    yield device_memory(client)
+    api.client_destroy(client)

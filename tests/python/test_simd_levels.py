@@ -1,0 +1,18 @@
+"""Runs the tests of device bytes again at each SIMD level, which a process chooses only once."""
+
+import sys
+
+import pytest
+from numpy._core._multiarray_umath import __cpu_features__
+from processes import run
+
+# What each level needs of the CPU, by NumPy's names.
+LEVELS = {"scalar": [], "portable": [], "avx2": ["AVX2"], "avx512": ["AVX512F", "AVX512BW"]}
+
+
+@pytest.mark.parametrize("level", LEVELS)
+def test_device_bytes_and_layouts(level):
+    if missing := [feature for feature in LEVELS[level] if not __cpu_features__.get(feature)]:
+        pytest.skip(f"the level {level} needs {' and '.join(missing)}, which this CPU lacks")
+    files = "tests/python/test_device_bytes.py", "tests/python/test_layouts.py"
+    run(sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", *files, RAWBUF_SIMD=level)
