@@ -139,3 +139,15 @@ build_release() {
     need_cargo
     cargo build --manifest-path "$ROOT/Cargo.toml" --release --workspace
 }
+
+# run_with_jax ARGUMENT...: builds the library, and runs Python with it and the newest JAX.
+run_with_jax() {
+    local version
+    for version in 3.12 3.11 ""; do
+        [[ -n $version ]] || die "JAX needs Python 3.11 or later, on PATH or in pyenv"
+        ! ensure_jax_venv "$version" || break
+    done
+    build_release
+    # A list of platforms would hide ours.
+    env -u JAX_PLATFORMS PYTHONPATH="$ROOT/python" "$TARGET/venv-$version/bin/python" "$@"
+}

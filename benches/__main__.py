@@ -1,0 +1,43 @@
+"""Measures rawbuf beside its references, and prints the ratios beside their targets."""
+
+import argparse
+import importlib.metadata
+import os
+import platform
+
+from benches import device_put
+from benches.measure import run_table
+
+import rawbuf
+
+TABLES = [device_put.TABLE]
+
+
+def describe_machine() -> str:
+    versions = [f"{name} {importlib.metadata.version(name)}" for name in ("jax", "numpy")]
+    cores = f"{len(os.sched_getaffinity(0))} {platform.machine()} cores"
+    settings = [f"{k}={v}" for k, v in os.environ.items() if k.startswith(("RAWBUF_", "MALLOC_"))]
+    return ", ".join([*versions, cores, f"load {os.getloadavg()[0]:.1f}", *settings])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="scripts/bench.sh", description=__doc__)
+    parser.add_argument("words", nargs="*", help="run only rows with one of these in their name")
+    parser.add_argument("--rounds", type=int, default=15, help="timed rounds (default: 15)")
+    args = parser.parse_args()
+    if args.rounds < 1:
+        parser.error(f"--rounds is {args.rounds}; it must be at least 1")
+
+    chosen = [(table, rows) for table in TABLES if (rows := table.select(args.words))]
+    if not chosen:
+        names = "".join(f"\n  {table.name}: {row.name}" for table in TABLES for row in table.rows)
+        parser.error(f"no row matches {' or '.join(args.words)}. The rows are:{names}")
+
+    rawbuf.initialize()
+    print(describe_machine())
+    for table, rows in chosen:
+        run_table(table, rows, args.rounds)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,50 @@
+"""Runs a contender in a child process whose allocator never gives memory back.
+
+Most of stock JAX's time goes to page faults. Without them, the comparison is one of kernels.
+"""
+
+import multiprocessing
+import os
+import resource
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
+from unittest import mock
+
+from benches.measure import Timer
+
+SETTINGS = {
+    "MALLOC_MMAP_MAX_": "0",
+    "MALLOC_TRIM_THRESHOLD_": "17179869184",
+    "MALLOC_ARENA_MAX": "1",
+}
+# The heap has stopped growing after this many rounds in a row with next to no page fault.
+QUIET_ROUNDS, QUIET_FAULTS, MAX_ROUNDS = 8, 16, 60
+
+_timer: Timer  # The child's.
+
+
+@contextmanager
+def in_warm_process(make_timer: Callable[[], Timer]) -> Iterator[Timer]:
+    """The timer that `make_timer`, which must pickle, sets up in such a process."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as child:
+        with mock.patch.dict(os.environ, SETTINGS):
+            child.submit(_set_up, make_timer).result()
+        yield lambda check: child.submit(_run, check).result()
+
+
+def _set_up(make_timer: Callable[[], Timer]) -> None:
+    global _timer
+    _timer, quiet = make_timer(), 0
+    for _ in range(MAX_ROUNDS):
+        before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+        _timer(False)
+        faults = resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before
+        quiet = quiet + 1 if faults < QUIET_FAULTS else 0
+        if quiet == QUIET_ROUNDS:
+            return
+    print(f"(In the next row, the warm process's heap still grew after {MAX_ROUNDS} rounds.)")
+
+
+def _run(check: bool) -> float:
+    return _timer(check)
