@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 use super::RawBuffer;
 use crate::backend::{Address, CopyList, CopyRange, Place, Work};
 use crate::error::{Result, ensure, error};
-use crate::event::Event;
+use crate::event::{Event, Scope};
 use crate::memory::{Memory, MemorySpace, schedule};
 
 /// The most entries that a batch may have.
@@ -189,18 +189,20 @@ impl Batch {
     pub fn submit(self, after: &[Event]) -> Event {
         let Batch { groups, memories, .. } = self;
         let memories = Arc::new(memories);
+        // The end of any client whose memory is involved cancels a wait for the caller.
+        let scopes = memories.iter().map(|memory| &**memory.space.scope());
+        let bounded = (after.iter().any(Event::awaits_outsider))
+            .then(|| Scope::bound_by_any(scopes, Event::join(after)));
+        let after = bounded.as_ref().map_or(after, std::slice::from_ref);
         let waits = || after.iter().chain(memories.iter().map(|memory| &memory.allocated));
         if groups.is_empty() {
             return Event::join(waits());
         }
-        // Work on host memory still belongs to a client, whose end must cancel the wait.
-        let host_space =
-            memories.iter().map(|memory| &memory.space).find(|space| space.place() == Place::Host);
         let submit = |group: Group| {
             let Group { space, ranges, unresolved, .. } = group;
             let build = move |_: &_| Ok(Work::Copy(resolve(ranges, &unresolved)));
             // SAFETY: every range was checked and lies in `memories` or in vouched-for host memory.
-            unsafe { schedule(space.as_ref().or(host_space), waits(), memories.clone(), build) }
+            unsafe { schedule(space.as_ref(), waits(), memories.clone(), build) }
         };
         Event::join(&groups.into_iter().map(submit).collect::<SmallVec<[Event; 1]>>())
     }

@@ -3,7 +3,7 @@
 use super::RawBuffer;
 use crate::backend::Place;
 use crate::error::{Error, Result};
-use crate::event::{Event, Promise};
+use crate::event::{Event, Promise, Scope};
 
 /// What a scheduled copy settles, each exactly once.
 #[derive(Debug, Default)]
@@ -30,22 +30,23 @@ impl RawBuffer {
     /// Copies all of this buffer to the start of `dst`, which may be larger, once `after` has settled.
     ///
     /// The first failed dependency goes unchanged to all three promises, and nothing is copied. A
-    /// copy that fails gives its error to the definition and the usage; so does one that is refused,
-    /// and that error is also returned.
+    /// copy that fails gives its error to the definition and the usage. One that is refused fails
+    /// all three at once, with the error that is returned.
     pub fn copy_to(&self, dst: &RawBuffer, after: &[Event], promises: CopyPromises) -> Result {
-        let gate = match self.gate(after) {
-            Ok(gate) => gate,
-            Err(error) => return Err(promises.fail(error)),
-        };
+        let checked = self.check_read(0, 0).and_then(|()| dst.check_write(0, self.len()));
+        if let Err(refused) = checked {
+            return Err(promises.fail(refused));
+        }
+        let scopes = [self, dst].map(|raw| &**raw.space().scope());
+        let gate = Scope::bound_by_any(scopes, Event::join(after));
         if let Some(allocation) = promises.allocation {
             allocation.follow(&gate);
         }
-        let started = self.copy_range(0, dst, 0, self.len(), std::slice::from_ref(&gate));
-        let copied = started.clone().unwrap_or_else(|refused| gate.and_then(|| Err(refused)));
+        let copied = self.copy_range(0, dst, 0, self.len(), &[gate]).unwrap_or_else(Event::failed);
         for promise in [promises.definition, promises.usage].into_iter().flatten() {
             promise.follow(&copied);
         }
-        started.map(drop)
+        Ok(())
     }
 
     /// The event that settles when all of `after` have, or when this buffer's client is destroyed.

@@ -39,7 +39,16 @@ pub struct DonationHold {
 impl Buffer {
     /// Takes a usage hold. Fails if the buffer is deleted or donated.
     pub fn hold_usage(&self) -> Result<UsageHold> {
-        let in_use = Promise::internal();
+        self.hold_until(Promise::new())
+    }
+
+    /// A usage hold that the library ends itself, so that the client's end does not cancel the
+    /// work behind it.
+    pub(crate) fn hold_for_work(&self) -> Result<UsageHold> {
+        self.hold_until(Promise::internal())
+    }
+
+    fn hold_until(&self, in_use: Promise) -> Result<UsageHold> {
         let (nodes, definition) = self.with_storage(|storage| {
             storage.add_use(in_use.event());
             (storage.nodes.clone(), storage.definition.clone())

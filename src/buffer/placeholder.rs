@@ -28,7 +28,7 @@ impl Fulfiller {
     /// Makes the placeholder share `source`'s memory and follow its definition. If `source` does
     /// not fit, the placeholder fails with the error that is returned.
     pub fn fulfil(self, source: &Buffer) -> Result {
-        let usable = self.check_shape(source).and_then(|()| source.hold_usage());
+        let usable = self.check_shape(source).and_then(|()| source.hold_for_work());
         let hold = match usable {
             Ok(hold) => hold,
             Err(error) => {

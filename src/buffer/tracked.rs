@@ -206,7 +206,7 @@ impl Buffer {
         after: &[Event],
         start: impl FnOnce(&Nodes, &[Event]) -> Result<Event>,
     ) -> Result<Event> {
-        let hold = self.hold_usage()?;
+        let hold = self.hold_for_work()?;
         let after: smallvec::SmallVec<[Event; 2]> =
             [hold.ready_event()].into_iter().chain(after).cloned().collect();
         let work = start(hold.nodes(), &after)?;

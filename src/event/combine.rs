@@ -30,7 +30,7 @@ impl Event {
 
     /// An event whose result is this one's, passed through `map`.
     pub(crate) fn map(&self, map: impl FnOnce(Result) -> Result + Send + 'static) -> Event {
-        let promise = Promise::internal();
+        let promise = Promise(State::new(self.awaits_outsider()));
         let event = promise.event();
         self.then(|result| promise.set(map(result)));
         event

@@ -29,8 +29,12 @@ impl Scope {
 
     /// A promise whose event also fails when the scope closes.
     pub fn promise(&self) -> Promise {
+        Scope::shared_promise([self])
+    }
+
+    fn shared_promise<'a>(scopes: impl IntoIterator<Item = &'a Scope>) -> Promise {
         let promise = Promise::internal();
-        if !self.watch(&promise.0) {
+        if !scopes.into_iter().all(|scope| scope.watch(&promise.0)) {
             promise.0.settle(Err(destroyed()));
         }
         promise
@@ -38,10 +42,15 @@ impl Scope {
 
     /// `event`, made sure to settle by the time the scope closes or its work ends.
     pub fn bound(&self, event: Event) -> Event {
+        Scope::bound_by_any([self], event)
+    }
+
+    /// Like [`bound`](Self::bound), for work that belongs to several clients.
+    pub fn bound_by_any<'a>(scopes: impl IntoIterator<Item = &'a Scope>, event: Event) -> Event {
         if !event.awaits_outsider() {
             return event;
         }
-        let promise = self.promise();
+        let promise = Scope::shared_promise(scopes);
         let bounded = promise.event();
         promise.follow(&event);
         bounded

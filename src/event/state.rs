@@ -204,7 +204,7 @@ impl Event {
     }
 
     /// Whether the event is pending and only someone outside the library can settle it.
-    pub(super) fn awaits_outsider(&self) -> bool {
+    pub(crate) fn awaits_outsider(&self) -> bool {
         self.pending_state().is_some_and(|state| state.external)
     }
 

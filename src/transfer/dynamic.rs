@@ -11,8 +11,8 @@ impl RawBuffer {
     /// A size that is negative or above its bound is `INVALID_ARGUMENT`.
     pub fn read_logical_shape(&self, shape: &Shape, after: &[Event]) -> Result<Pending<Shape>> {
         let shape = shape.to_buffer_shape()?;
-        shape.expect_array()?;
-        logical_shape(&shape, std::slice::from_ref(self), after)
+        let array = shape.expect_array()?;
+        logical_shape(&shape, &[self.holding(array, array.device_size()?)?], after)
     }
 
     /// The data alone, without the gap and the size slots, of an array with the static `logical` shape.
@@ -32,7 +32,7 @@ impl RawBuffer {
 impl Buffer {
     /// The buffer's shape with the run-time size in place of each dynamic dimension.
     pub fn logical_shape(&self) -> Result<Pending<Shape>> {
-        let hold = self.hold_usage()?;
+        let hold = self.hold_for_work()?;
         let logical =
             logical_shape(self.shape(), hold.nodes(), std::slice::from_ref(hold.ready_event()))?;
         hold.release_after(logical.event());

@@ -75,7 +75,16 @@ pub extern "C" fn fulfiller_set(
     fulfiller: Option<Box<rawbuf_fulfiller>>,
     source: Option<&rawbuf_buffer>,
 ) -> *mut rawbuf_error {
-    guard(|| need(fulfiller, "fulfiller")?.0.fulfil(&need(source, "source")?.0))
+    guard(|| {
+        let fulfiller = need(fulfiller, "fulfiller")?.0;
+        match need(source, "source") {
+            Ok(source) => fulfiller.fulfil(&source.0),
+            Err(error) => {
+                fulfiller.fail(error.clone());
+                Err(error)
+            }
+        }
+    })
 }
 
 pub unsafe extern "C" fn fulfiller_fail(

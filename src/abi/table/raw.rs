@@ -91,10 +91,15 @@ pub unsafe extern "C" fn delayed_allocate(
     guard(|| {
         let delayed = need(delayed, "delayed")?.0;
         if allocator.is_null() {
-            delayed.allocate()
-        } else {
-            // SAFETY: the allocator follows the header's rules.
-            delayed.allocate_with(unsafe { supplied(allocator) }?)
+            return delayed.allocate();
+        }
+        // SAFETY: the allocator follows the header's rules.
+        match unsafe { supplied(allocator) } {
+            Ok(allocator) => delayed.allocate_with(allocator),
+            Err(error) => {
+                delayed.fail(error.clone());
+                Err(error)
+            }
         }
     })
 }
