@@ -14,7 +14,8 @@ TEST(bad_range_is_refused_by_every_call_and_never_clamped) {
   for (size_t i = 0; i < COUNT(ranges); i++) {
     int64_t offset = ranges[i][0], size = ranges[i][1];
     char cause[64];
-    snprintf(cause, sizeof cause, "invalid offset %jd or size %jd", (intmax_t)offset, (intmax_t)size);
+    snprintf(cause, sizeof cause, "invalid offset %jd or size %jd", (intmax_t)offset,
+             (intmax_t)size);
     REFUSED(INVALID_ARGUMENT, cause, raw_read, raw, offset, host, size, NOW);
     REFUSED(INVALID_ARGUMENT, cause, buffer_read_raw, buffer, offset, host, size, NOW);
     REFUSED(INVALID_ARGUMENT, cause, raw_slice, raw, offset, size);

@@ -2,7 +2,7 @@
 
 #include "fixture.h"
 
-#define OPTIONS(...)                                                                \
+#define OPTIONS(...)                                                                     \
   (&(rawbuf_client_config){sizeof(rawbuf_client_config), (rawbuf_option[]){__VA_ARGS__}, \
                            COUNT(((rawbuf_option[]){__VA_ARGS__}))})
 
@@ -165,7 +165,8 @@ TEST(registration_refuses_overlap_and_unknown_ranges) {
         rb->client_register_host_memory(the_client(), host + 4 * KIB, 8 * KIB));
   FAILS(INVALID_ARGUMENT, "-1", rb->client_register_host_memory(the_client(), host, -1));
   FAILS(INVALID_ARGUMENT, "0x0", rb->client_register_host_memory(the_client(), NULL, 8));
-  FAILS(INVALID_ARGUMENT, "no registered", rb->client_unregister_host_memory(the_client(), host + 1));
+  FAILS(INVALID_ARGUMENT, "no registered",
+        rb->client_unregister_host_memory(the_client(), host + 1));
   OK(rb->client_unregister_host_memory(the_client(), host));
   FAILS(INVALID_ARGUMENT, "no registered", rb->client_unregister_host_memory(the_client(), host));
 }

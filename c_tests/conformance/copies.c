@@ -54,8 +54,8 @@ static void check_overlap(int64_t from, int64_t to, int64_t size) {
   int64_t total = from + to + size;
   uint8_t* model = host_noise(total, 1);
   rawbuf_raw* raw = raw_with(model, total);
-  rawbuf_raw* alias = NEW(raw, raw_wrap, device_memory(), rb->raw_device_pointer(raw), total, 0,
-                          NULL, NULL);
+  rawbuf_raw* alias =
+      NEW(raw, raw_wrap, device_memory(), rb->raw_device_pointer(raw), total, 0, NULL, NULL);
   RUN(raw_copy, raw, from, alias, to, size);
   memmove(model + to, model + from, size);
   CHECK_HOLDS_BYTES(raw, model, total);
@@ -132,7 +132,8 @@ TEST(ordered_writes_to_one_block_leave_the_last) {
 
 TEST(pinned_source_may_be_reused_once_the_event_fires) {
   uint8_t* data = host_noise(LARGE, 1);
-  void* pinned = rb->raw_host_pointer(raw_in(space_of(the_client(), 0, "pinned_host"), data, LARGE));
+  void* pinned =
+      rb->raw_host_pointer(raw_in(space_of(the_client(), 0, "pinned_host"), data, LARGE));
   rawbuf_raw* raw = raw_with(pinned, LARGE);
   memset(pinned, 0, LARGE);
   CHECK_HOLDS_BYTES(raw, data, LARGE);

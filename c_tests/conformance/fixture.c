@@ -5,9 +5,11 @@
 
 const rawbuf_api* rb;
 
+#ifndef LOADS_LIBRARY_ITSELF
 __attribute__((constructor)) static void get_table(void) {
   rb = rawbuf_get_api(RAWBUF_API_VERSION);
 }
+#endif
 
 // ---- Ownership ----
 
@@ -200,11 +202,30 @@ rawbuf_buffer* buffer_with(const char* shape, const void* data, int64_t size) {
   return buffer;
 }
 
+rawbuf_buffer* buffer_after(rawbuf_event* definition, const char text[4]) {
+  rawbuf_raw* raw = raw_with(text, 4);
+  rawbuf_buffer* buffer = NEW(buffer, buffer_over_raw, raw, shape_of("u8[4]"), AFTER(definition));
+  drop(raw);
+  return buffer;
+}
+
 rawbuf_event* ready_event(const rawbuf_buffer* buffer) { return START(buffer_ready_event, buffer); }
 
 rawbuf_raw* bytes_of(const rawbuf_buffer* buffer) {
   SUCCEEDS(ready_event(buffer));
   return NEW(raw, buffer_alias, buffer);
+}
+
+Delayed new_delayed(const rawbuf_memory_space* space, int64_t size) {
+  Delayed made;
+  OK(rb->raw_delayed(space, size, &made.raw, &made.delayed));
+  return (Delayed){KEEP(made.raw), made.delayed};
+}
+
+Upload new_upload(const char* shape) {
+  Upload made;
+  OK(rb->upload_create(device_memory(), shape_of(shape), &made.buffer, &made.upload));
+  return (Upload){KEEP(made.buffer), KEEP(made.upload)};
 }
 
 // ---- Gates and threads ----
@@ -219,6 +240,11 @@ void open_gate(Gate gate) { OK(rb->promise_set(give(gate.promise), NULL)); }
 
 void fail_gate(Gate gate) {
   OK(rb->promise_set(give(gate.promise), rb->error_create(RAWBUF_DATA_LOSS, "the gate failed")));
+}
+
+void count_success(rawbuf_error* error, void* count) {
+  OK(error);
+  ++*(atomic_int*)count;
 }
 
 struct Thread {

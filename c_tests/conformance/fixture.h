@@ -47,32 +47,32 @@ enum {
 #define FAILS(code, part, call) check_status(TEST_HERE, #call, call, RAWBUF_##code, part)
 
 // Calls a function whose last parameter gets a rawbuf_<type>, and gives that handle, kept.
-#define NEW(type, function, ...)                                                              \
-  ({                                                                                          \
-    rawbuf_##type* new_handle = NULL;                                                         \
+#define NEW(type, function, ...)                                                               \
+  ({                                                                                           \
+    rawbuf_##type* new_handle = NULL;                                                          \
     check_status(TEST_HERE, #function, rb->function(__VA_ARGS__, &new_handle), RAWBUF_OK, ""); \
-    KEEP(new_handle);                                                                         \
+    KEEP(new_handle);                                                                          \
   })
 
 // Such a function fails at once, and leaves its last parameter alone.
-#define REFUSED(code, part, function, ...)                                                     \
-  do {                                                                                         \
-    void* out = &out;                                                                          \
+#define REFUSED(code, part, function, ...)                                                    \
+  do {                                                                                        \
+    void* out = &out;                                                                         \
     check_status(TEST_HERE, #function, rb->function(__VA_ARGS__, (void*)&out), RAWBUF_##code, \
-                 part);                                                                        \
-    CHECK(out == &out);                                                                        \
+                 part);                                                                       \
+    CHECK(out == &out);                                                                       \
   } while (0)
 
 // Starts work and gives its event. Data written in place lasts only for the call.
 #define START(...) NEW(event, __VA_ARGS__)
 
 // Runs work that has no dependencies to its end.
-#define RUN(function, ...)                                                                    \
-  do {                                                                                        \
-    rawbuf_event* ran;                                                                        \
+#define RUN(function, ...)                                                                   \
+  do {                                                                                       \
+    rawbuf_event* ran;                                                                       \
     check_status(TEST_HERE, #function, rb->function(__VA_ARGS__, NOW, &ran), RAWBUF_OK, ""); \
-    check_event(TEST_HERE, #function, ran, RAWBUF_OK, "");                                    \
-    rb->event_destroy(ran);                                                                   \
+    check_event(TEST_HERE, #function, ran, RAWBUF_OK, "");                                   \
+    rb->event_destroy(ran);                                                                  \
   } while (0)
 
 // What becomes of an event.
@@ -81,9 +81,9 @@ enum {
 #define STAYS_PENDING(event) check_pending(TEST_HERE, #event, event)
 
 // Waits for a condition that another thread brings about.
-#define EVENTUALLY(condition)                                         \
-  for (int waited_ms = 0; !(condition); waited_ms++, sleep_ms(1)) {   \
-    if (waited_ms > PATIENCE_MS) FAIL("never saw %s", #condition);    \
+#define EVENTUALLY(condition)                                       \
+  for (int waited_ms = 0; !(condition); waited_ms++, sleep_ms(1)) { \
+    if (waited_ms > PATIENCE_MS) FAIL("never saw %s", #condition);  \
   }
 
 // The raw buffer holds exactly the bytes of this C array; or it is full of one byte.
@@ -148,10 +148,29 @@ rawbuf_shape* shape_of(const char* text);
 rawbuf_buffer* buffer_with(const char* shape, const void* data, int64_t size);
 #define BUFFER_OF(shape, array) buffer_with(shape, array, sizeof(array))
 
+// A u8[4] that already holds `text`, but is defined only by `definition`.
+rawbuf_buffer* buffer_after(rawbuf_event* definition, const char text[4]);
+
 rawbuf_event* ready_event(const rawbuf_buffer* buffer);
 
 // An alias of a buffer that has become ready.
 rawbuf_raw* bytes_of(const rawbuf_buffer* buffer);
+
+// Delayed memory, which the case must allocate or fail.
+typedef struct {
+  rawbuf_raw* raw;
+  rawbuf_delayed* delayed;
+} Delayed;
+
+Delayed new_delayed(const rawbuf_memory_space* space, int64_t size);
+
+// A buffer in device_memory(), and the upload that will define it.
+typedef struct {
+  rawbuf_buffer* buffer;
+  rawbuf_upload* upload;
+} Upload;
+
+Upload new_upload(const char* shape);
 
 // An event that the case settles. A failed gate gives DATA_LOSS and "the gate failed".
 typedef struct {
@@ -164,6 +183,9 @@ void open_gate(Gate gate);
 void fail_gate(Gate gate);
 #define ENDS_AS_GATE_DID(event) ENDS_WITH(DATA_LOSS, "the gate failed", event)
 
+// An event callback that expects success, and raises an atomic_int.
+void count_success(rawbuf_error* error, void* count);
+
 // A thread, which the case must join.
 typedef struct Thread Thread;
 Thread* start_thread(void (*run)(void*), void* argument);
@@ -175,20 +197,20 @@ void sleep_ms(int milliseconds);
 
 typedef void (*Destructor)(void*);
 
-#define DESTRUCTOR(handle)                               \
-  _Generic((handle),                                     \
-      rawbuf_buffer*: (Destructor)rb->buffer_destroy,    \
+#define DESTRUCTOR(handle)                                \
+  _Generic((handle),                                      \
+      rawbuf_buffer*: (Destructor)rb->buffer_destroy,     \
       rawbuf_channels*: (Destructor)rb->channels_destroy, \
-      rawbuf_client*: (Destructor)rb->client_destroy,    \
-      rawbuf_event*: (Destructor)rb->event_destroy,      \
-      rawbuf_hold*: (Destructor)rb->hold_destroy,        \
-      rawbuf_promise*: (Destructor)rb->promise_destroy,  \
-      rawbuf_raw*: (Destructor)rb->raw_destroy,          \
+      rawbuf_client*: (Destructor)rb->client_destroy,     \
+      rawbuf_event*: (Destructor)rb->event_destroy,       \
+      rawbuf_hold*: (Destructor)rb->hold_destroy,         \
+      rawbuf_promise*: (Destructor)rb->promise_destroy,   \
+      rawbuf_raw*: (Destructor)rb->raw_destroy,           \
       rawbuf_redzones*: (Destructor)rb->redzones_destroy, \
-      rawbuf_report*: (Destructor)rb->report_destroy,    \
-      rawbuf_shape*: (Destructor)rb->shape_destroy,      \
-      rawbuf_upload*: (Destructor)rb->upload_destroy,    \
-      rawbuf_writer*: (Destructor)rb->writer_destroy,    \
+      rawbuf_report*: (Destructor)rb->report_destroy,     \
+      rawbuf_shape*: (Destructor)rb->shape_destroy,       \
+      rawbuf_upload*: (Destructor)rb->upload_destroy,     \
+      rawbuf_writer*: (Destructor)rb->writer_destroy,     \
       void*: free)
 
 void* keep(void* handle, Destructor destroy);

@@ -19,7 +19,8 @@ TEST(rank_is_limited_to_64) {
   CHECK_READS(BUFFER_OF(rb->shape_text(highest), "abc"), "abc");
   REFUSED(INVALID_ARGUMENT, "limit of 64", shape_array, RAWBUF_U8, dims, NULL, 65);
   REFUSED(INVALID_ARGUMENT, "limit of 64", shape_array, RAWBUF_U8, dims, NULL, SIZE_MAX);
-  REFUSED(INVALID_ARGUMENT, "limit of 64", shape_parse, nest("u8[", nest("1,", "1", "", 64), "]", 1));
+  REFUSED(INVALID_ARGUMENT, "limit of 64", shape_parse,
+          nest("u8[", nest("1,", "1", "", 64), "]", 1));
 }
 
 TEST(tuple_depth_is_limited_to_64) {

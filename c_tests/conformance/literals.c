@@ -21,29 +21,39 @@ TEST(literal_has_the_same_bytes_on_the_device) {
   CHECK_READS(buffer, values);
 }
 
-// The bits on the device of each element type; 0 for the numbers that are no array type.
-static int device_bits(int type) {
-  static const uint8_t bits[] = {
-      [RAWBUF_PRED] = 8, 8, 16, 32, 64, 8, 16, 32, 64, 16, 32, 64, 16, 64, 128,
-      [RAWBUF_F8E5M2] = 8, 8, 8, 8, 8,
-      [RAWBUF_S4] = 4, 4,
-      [RAWBUF_S2] = 2, 2, 8, 8, 8, 4, 1, 1, 8, 8};
-  return bits[type];
+// Every element type, by the bits that it takes on the device.
+static const struct {
+  int bits;
+  const char* names[16];
+} types[] = {
+    {1, {"s1", "u1"}},
+    {2, {"s2", "u2"}},
+    {4, {"s4", "u4", "f4e2m1fn"}},
+    {8, {"pred", "s8", "u8", "f6e2m3fn", "f6e3m2fn", "f8e3m4", "f8e8m0fnu"}},
+    {8, {"f8e4m3", "f8e4m3fn", "f8e4m3fnuz", "f8e4m3b11fnuz", "f8e5m2", "f8e5m2fnuz"}},
+    {16, {"s16", "u16", "f16", "bf16"}},
+    {32, {"s32", "u32", "f32"}},
+    {64, {"s64", "u64", "f64", "c64"}},
+    {128, {"c128"}},
+};
+
+static void check_transposed_round_trip(const char* type, int bits) {
+  enum { ROWS = 19, COLUMNS = 35 };
+  char shape[64];
+  snprintf(shape, sizeof shape, "%s[%d,%d]{0,1}", type, ROWS, COLUMNS);
+  int64_t size = ROWS * COLUMNS * ((bits + 7) / 8);
+  uint8_t* data = host_noise(size, bits);
+  for (int i = 0; bits < 8 && i < size; i++) data[i] &= (1 << bits) - 1;
+  rawbuf_buffer* buffer = buffer_with(shape, data, size);
+  CHECK_EQ(rb->buffer_size(buffer), (ROWS * COLUMNS * bits + 7) / 8);
+  check_reads(TEST_HERE, shape, buffer, data, size);
 }
 
 TEST(literal_of_every_element_type_is_transposed_and_comes_back) {
-  enum { ROWS = 19, COLUMNS = 35 };
-  for (int type = RAWBUF_PRED; type <= RAWBUF_F6E3M2FN; type++) {
-    int bits = device_bits(type);
-    if (!bits) continue;
-    int64_t size = ROWS * COLUMNS * ((bits + 7) / 8);
-    uint8_t* data = host_noise(size, type);
-    for (int i = 0; bits < 8 && i < size; i++) data[i] &= (1 << bits) - 1;
-
-    rawbuf_shape* shape = NEW(shape, shape_array, type, DIMS(ROWS, COLUMNS), DIMS(0, 1), 2);
-    rawbuf_buffer* buffer = buffer_with(rb->shape_text(shape), data, size);
-    CHECK_EQ(rb->buffer_size(buffer), (ROWS * COLUMNS * bits + 7) / 8);
-    check_reads(TEST_HERE, rb->shape_text(shape), buffer, data, size);
+  for (size_t i = 0; i < COUNT(types); i++) {
+    for (const char* const* name = types[i].names; *name; name++) {
+      check_transposed_round_trip(*name, types[i].bits);
+    }
   }
 }
 
@@ -68,7 +78,8 @@ TEST(literal_of_every_short_length_comes_back) {
   for (int64_t length = 0; length < 2048; length++) {
     rawbuf_shape* shape = NEW(shape, shape_array, RAWBUF_F32, &length, NULL, 1);
     rawbuf_host_array array = {.data = data, .size = 4 * length};
-    rawbuf_buffer* buffer = NEW(buffer, buffer_from_literal, device_memory(), shape, NULL, &array, 1);
+    rawbuf_buffer* buffer =
+        NEW(buffer, buffer_from_literal, device_memory(), shape, NULL, &array, 1);
     check_reads(TEST_HERE, "buffer", buffer, data, 4 * length);
     drop(buffer);
   }
@@ -109,7 +120,8 @@ TEST(literal_takes_any_order_of_three_dimensions) {
 TEST(large_literal_comes_back_plain_and_transposed) {
   enum { ROWS = 1031, COLUMNS = 1021 };
   static int32_t matrix[ROWS * COLUMNS], transposed[ROWS * COLUMNS];
-  for (int i = 0; i < ROWS * COLUMNS; i++) matrix[i] = transposed[i % COLUMNS * ROWS + i / COLUMNS] = i;
+  for (int i = 0; i < ROWS * COLUMNS; i++)
+    matrix[i] = transposed[i % COLUMNS * ROWS + i / COLUMNS] = i;
   CHECK_READS(BUFFER_OF("s32[1031,1021]", matrix), matrix);
   rawbuf_buffer* buffer = BUFFER_OF("s32[1031,1021]{0,1}", matrix);
   CHECK_HOLDS(bytes_of(buffer), transposed);
@@ -119,7 +131,8 @@ TEST(large_literal_comes_back_plain_and_transposed) {
 TEST(source_strides_may_be_negative) {
   const float values[] = {0, 1, 2, 3, 4, 5, 6, 7};
   CHECK_READS(upload("f32[8]", NULL, STRIDED(values, 28, -4)), FLOATS(7, 6, 5, 4, 3, 2, 1, 0));
-  CHECK_READS(upload("f32[2,4]", NULL, STRIDED(values, 16, -16, 4)), FLOATS(4, 5, 6, 7, 0, 1, 2, 3));
+  CHECK_READS(upload("f32[2,4]", NULL, STRIDED(values, 16, -16, 4)),
+              FLOATS(4, 5, 6, 7, 0, 1, 2, 3));
 }
 
 TEST(source_strides_may_transpose_or_broadcast) {
@@ -203,9 +216,15 @@ TEST(host_array_that_would_leave_its_memory_is_refused) {
   rawbuf_buffer* buffer = BUFFER_OF("s32[6]", zero_to_five);
   uint8_t* data = host_filled(24, UNTOUCHED);
   const rawbuf_host_array bad[] = {
-      {data, 23, 0, NULL},     {data, 24, 1, NULL},           {data, 24, -1, NULL},
-      {data, -24, 0, NULL},    {NULL, 24, 0, NULL},           {data, 24, 0, DIMS(5)},
-      {data, 24, 19, DIMS(-4)}, {data, 24, 0, DIMS(INT64_MAX)}, {data, 24, 20, DIMS(INT64_MIN)},
+      {data, 23, 0, NULL},
+      {data, 24, 1, NULL},
+      {data, 24, -1, NULL},
+      {data, -24, 0, NULL},
+      {NULL, 24, 0, NULL},
+      {data, 24, 0, DIMS(5)},
+      {data, 24, 19, DIMS(-4)},
+      {data, 24, 0, DIMS(INT64_MAX)},
+      {data, 24, 20, DIMS(INT64_MIN)},
       {data, 24, INT64_MAX, NULL},
   };
   for (size_t i = 0; i < COUNT(bad); i++) {

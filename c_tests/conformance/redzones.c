@@ -53,7 +53,8 @@ TEST(redzones_raise_no_false_alarm) {
   rawbuf_report* report = check_finds(redzones, 0);
   CHECK_STR_EQ(rb->report_message(report), "");
   FAILS(INVALID_ARGUMENT, "no violation 0",
-        rb->report_violation(report, 0, &(rawbuf_violation){.struct_size = sizeof(rawbuf_violation)}));
+        rb->report_violation(report, 0,
+                             &(rawbuf_violation){.struct_size = sizeof(rawbuf_violation)}));
 }
 
 TEST(redzones_catch_one_byte_on_either_side_in_every_space) {
