@@ -28,11 +28,29 @@ add_executable(conformance ${conformance_sources} $<TARGET_OBJECTS:harness>)
 target_link_libraries(conformance PRIVATE
   harness rawbuf::rawbuf xla_headers Threads::Threads ${CMAKE_DL_LIBS} m)
 
-# CTest asks the program for its cases each time that it starts.
+# These test the library's place in a process: loading, unloading, fork and exit.
+foreach(program dlopen fork linked_factories)
+  add_executable(${program} process/${program}.c conformance/fixture.c)
+  target_include_directories(${program} PRIVATE conformance "${PROJECT_SOURCE_DIR}/include")
+  target_link_libraries(${program} PRIVATE harness Threads::Threads)
+endforeach()
+add_library(factory_module MODULE process/factory_module.c)
+foreach(linked factory_module fork linked_factories)
+  target_link_libraries(${linked} PRIVATE rawbuf::rawbuf)
+endforeach()
+target_link_libraries(dlopen PRIVATE ${CMAKE_DL_LIBS})
+target_compile_definitions(dlopen PRIVATE LOADS_LIBRARY_ITSELF
+  LIBRARY_PATH="$<TARGET_FILE:rawbuf::rawbuf>" MODULE_PATH="$<TARGET_FILE:factory_module>")
+add_dependencies(dlopen factory_module)
+
+# CTest asks each program for its cases each time that it starts.
 set(discovery "${CMAKE_CURRENT_BINARY_DIR}/conformance_cases.cmake")
 file(GENERATE OUTPUT "${discovery}" CONTENT "
   include([[${CMAKE_CURRENT_SOURCE_DIR}/add_cases.cmake]])
   add_cases([[$<TARGET_FILE:conformance>]] [[${backends}]])
+  add_cases([[$<TARGET_FILE:dlopen>]] [[${backends}]])
+  add_cases([[$<TARGET_FILE:fork>]] [[${backends}]])
+  add_cases([[$<TARGET_FILE:linked_factories>]] [[${backends}]])
 ")
 set_property(DIRECTORY APPEND PROPERTY TEST_INCLUDE_FILES "${discovery}")
 
@@ -51,7 +69,11 @@ add_test(NAME harness COMMAND "${here}/harness_test/check.sh" $<TARGET_FILE:harn
 add_test(NAME library_linkage COMMAND "${here}/library/linkage.sh" $<TARGET_FILE:rawbuf::rawbuf>)
 add_test(NAME headers_stand_alone COMMAND "${here}/library/headers.sh"
   "${PROJECT_SOURCE_DIR}/include" "${CMAKE_C_COMPILER}" "${CMAKE_CXX_COMPILER}")
-set_tests_properties(harness library_linkage headers_stand_alone PROPERTIES TIMEOUT 60)
+add_test(NAME xla_mapping_names_exist COMMAND "${here}/library/mapping.sh"
+  "${PROJECT_SOURCE_DIR}/docs/xla-mapping.md" "${PROJECT_SOURCE_DIR}/include/rawbuf.h"
+  $<TARGET_FILE:conformance> $<TARGET_FILE:dlopen> $<TARGET_FILE:linked_factories>)
+set_tests_properties(harness library_linkage headers_stand_alone xla_mapping_names_exist
+  PROPERTIES TIMEOUT 60)
 
 add_test(NAME pjrt_layout
   COMMAND "${here}/layout/check.sh" "${CARGO}" "${CMAKE_C_COMPILER}" "${upstream}"
