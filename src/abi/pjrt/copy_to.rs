@@ -1,7 +1,7 @@
 //! The vtable's `schedule_copy_to`, whose destination and promises may be any runtime's.
 //!
-//! It returns nothing, so every failure goes to the callback and to both promises. It takes over
-//! the caller's references to the destination, the promises and the dependencies.
+//! It returns nothing, so every failure goes to the callback and to both promises. As in XLA, it
+//! takes over the caller's references to the promises and the dependencies, but borrows the buffers.
 
 use std::ffi::c_void;
 use std::ptr;
@@ -40,70 +40,74 @@ impl Listeners {
     }
 }
 
-/// A reference to the raw buffer that is written.
-pub struct Destination {
-    pointer: UserData,
-    ours: Option<RawBuffer>,
+/// The raw buffer that is written.
+#[derive(Clone)]
+pub enum Destination {
+    Ours(RawBuffer),
+    Foreign(Arc<ForeignRaw>),
 }
 
-impl Destination {
-    /// # Safety
-    /// `pointer` is null or a reference that the caller gives up.
-    pub unsafe fn new(pointer: *mut PJRT_RawBuffer, ours: Option<RawBuffer>) -> Destination {
-        Destination { pointer: UserData::new(pointer.cast()), ours }
-    }
+/// Our reference to another runtime's raw buffer.
+pub struct ForeignRaw {
+    pointer: UserData,
+    write: Write,
+    dec_ref: unsafe extern "C" fn(*mut PJRT_RawBuffer),
+}
 
-    fn vtable(&self) -> Result<&PJRT_RawBuffer_FunctionTable> {
-        // SAFETY: our reference keeps the buffer, and so its vtable, alive.
-        unsafe {
-            let buffer = self.pointer.get().cast::<PJRT_RawBuffer>().as_ref();
-            foreign::vtable(need(buffer, "dst_buffer")?.vtable)
-        }
+type Write = unsafe extern "C" fn(
+    *mut PJRT_RawBuffer,
+    *const c_void,
+    i64,
+    i64,
+    *mut PJRT_DeviceEventVector,
+    *mut PJRT_DeviceEvent,
+) -> *mut PJRT_Error;
+
+impl ForeignRaw {
+    /// # Safety
+    /// `pointer` is null or a live raw buffer.
+    pub unsafe fn retain(pointer: *mut PJRT_RawBuffer) -> Result<Arc<ForeignRaw>> {
+        // SAFETY: as the caller promised.
+        let table = unsafe { foreign::vtable(need(pointer.as_ref(), "dst_buffer")?.vtable) }?;
+        let write = table.copy_raw_host_to_device_and_return_event;
+        let write = function(write, "copy_raw_host_to_device_and_return_event")?;
+        let dec_ref = function(table.dec_ref, "dec_ref")?;
+        // SAFETY: the function is the buffer's own.
+        unsafe { function(table.inc_ref, "inc_ref")?(pointer) };
+        Ok(Arc::new(ForeignRaw { pointer: UserData::new(pointer.cast()), write, dec_ref }))
     }
 
     /// # Safety
     /// `size` bytes at `src` stay readable until the event settles.
     unsafe fn write(&self, src: *const u8, size: usize) -> Result<Event> {
-        let write = self.vtable()?.copy_raw_host_to_device_and_return_event;
-        let write = function(write, "copy_raw_host_to_device_and_return_event")?;
         let mut event = PJRT_DeviceEvent { vtable: ptr::null(), device_event: ptr::null_mut() };
-        let this = self.pointer.get().cast();
+        let (this, no_dependencies) = (self.pointer.get().cast(), ptr::null_mut());
         // SAFETY: the function is the buffer's own, and gives up its error or its event.
         unsafe {
-            foreign::take_error(write(
-                this,
-                src.cast(),
-                0,
-                size as i64,
-                ptr::null_mut(),
-                &mut event,
-            ))?;
+            let error = (self.write)(this, src.cast(), 0, size as i64, no_dependencies, &mut event);
+            foreign::take_error(error)?;
             device_events::take(event)
         }
     }
 }
 
-impl Drop for Destination {
+impl Drop for ForeignRaw {
     fn drop(&mut self) {
-        if let Some(dec_ref) = self.vtable().ok().and_then(|table| table.dec_ref) {
-            let pointer = self.pointer;
-            // SAFETY: this is our reference.
-            callbacks::release(move || unsafe { dec_ref(pointer.get().cast()) });
-        }
+        let (pointer, dec_ref) = (self.pointer, self.dec_ref);
+        // SAFETY: this is our reference.
+        callbacks::release(move || unsafe { dec_ref(pointer.get().cast()) });
     }
 }
 
 pub fn schedule(
     src: Result<RawBuffer>,
     after: Result<SmallVec<[Event; 4]>>,
-    dst: Destination,
+    dst: Result<Destination>,
     listeners: Listeners,
 ) {
     let Listeners { promises, on_allocation, user_data } = listeners;
-    let gate = src.clone().and_then(|src| {
-        dst.vtable()?;
-        src.gate(&after?)
-    });
+    let ends = src.and_then(|src| Ok((src, dst?)));
+    let gate = ends.clone().and_then(|(src, _)| src.gate(&after?));
     // The destination may be used only after the callback has returned.
     let allocated = gate.unwrap_or_else(Event::failed).then_call(move |result| {
         if let Some(callback) = on_allocation {
@@ -112,21 +116,23 @@ pub fn schedule(
         }
         result.map(|()| Event::ready())
     });
-    let dst = Arc::new(dst);
-    let copied = src.and_then(|src| start(&src, dst.clone(), &allocated));
+    let copied = ends.clone().and_then(|(src, dst)| start(&src, dst, &allocated));
     copied.unwrap_or_else(|refused| allocated.and_then(|| Err(refused))).notify(move |result| {
-        drop(dst);
+        // A foreign destination is held until its write has ended.
+        drop(ends);
         // SAFETY: `Listeners::new` vouches for the promises, and this runs once.
         promises.into_iter().for_each(|promise| unsafe { settle(promise.get().cast(), &result) });
     });
 }
 
-fn start(src: &RawBuffer, dst: Arc<Destination>, allocated: &Event) -> Result<Event> {
+fn start(src: &RawBuffer, dst: Destination, allocated: &Event) -> Result<Event> {
     let size = src.len();
-    match &dst.ours {
-        Some(dst) => src.copy_range(0, dst, 0, size, std::slice::from_ref(allocated)),
-        // SAFETY: `copy_out` keeps the bytes until the write's event settles.
-        None => src.copy_out(allocated, move |bytes| unsafe { dst.write(bytes, size) }),
+    match dst {
+        Destination::Ours(dst) => src.copy_range(0, &dst, 0, size, std::slice::from_ref(allocated)),
+        Destination::Foreign(dst) => {
+            // SAFETY: `copy_out` keeps the bytes until the write's event settles.
+            src.copy_out(allocated, move |bytes| unsafe { dst.write(bytes, size) })
+        }
     }
 }
 

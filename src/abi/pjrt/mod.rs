@@ -4,9 +4,7 @@
 
 mod api;
 
-mod clients;
 mod copies;
-mod copy_to;
 mod creation;
 mod devices;
 mod errors;
@@ -16,15 +14,19 @@ mod streams;
 mod uploads;
 
 mod buffers;
+mod clients;
 mod raw;
+
+mod copy_to;
+mod tree;
 
 mod device_events;
 mod events;
-mod tree;
+mod memories;
 
 mod foreign;
+
 mod handle;
-mod memories;
 mod shapes;
 mod slot;
 mod values;

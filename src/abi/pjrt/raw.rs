@@ -3,10 +3,11 @@
 use std::ffi::c_void;
 use std::ptr;
 
+use super::copy_to::{self, Destination, ForeignRaw, Listeners};
+use super::device_events;
 use super::handle::{Handle, Owned, handle};
 use super::memories::MemoryHandle;
 use super::tree::Tree;
-use super::{copy_to, device_events};
 use crate::abi::error::guard;
 use crate::abi::fence::{Shared, need, quietly};
 use crate::buffer::RawBuffer;
@@ -193,10 +194,13 @@ unsafe extern "C" fn schedule_copy_to(
 ) {
     // SAFETY: the pointers are the caller's.
     quietly((), || unsafe {
-        let ours = |raw, name| Ok(RawHandle::borrow(raw, name)?.raw.clone());
-        let listeners = copy_to::Listeners::new(definition, usage, on_allocation, user_data);
-        let target = copy_to::Destination::new(dst, ours(dst, "dst_buffer").ok());
+        let src = RawHandle::borrow(this, "src_buffer").map(|src| src.raw.clone());
+        let listeners = Listeners::new(definition, usage, on_allocation, user_data);
+        let target = match RawHandle::recognise(dst) {
+            Some(ours) => Ok(Destination::Ours(ours.raw.clone())),
+            None => ForeignRaw::retain(dst).map(Destination::Foreign),
+        };
         let after = device_events::take_all(dependencies);
-        copy_to::schedule(ours(this, "src_buffer"), after, target, listeners);
+        copy_to::schedule(src, after, target, listeners);
     });
 }
