@@ -15,7 +15,8 @@ static const char* text_of(PJRT_Layouts_MemoryLayout* layout) {
 }
 
 static const char* layout_of(PJRT_Buffer* buffer) {
-  return text_of(CALL_IN(layouts_extension(), Layouts_PJRT_Buffer_MemoryLayout, .buffer = buffer).layout);
+  return text_of(
+      CALL_IN(layouts_extension(), Layouts_PJRT_Buffer_MemoryLayout, .buffer = buffer).layout);
 }
 
 TEST(pjrt_int4_is_packed_without_strides) {
@@ -39,7 +40,8 @@ TEST(pjrt_int4_stays_packed_in_every_memory) {
   PJRT_Memory* route[] = {pjrt_memory(0, "pinned_host"), pjrt_memory(1, "unpinned_host"),
                           pjrt_device_memory(), pjrt_device_memory()};
   for (size_t i = 0; i < COUNT(route); i++) {
-    buffer = keep_buffer(CALL(Buffer_CopyToMemory, .buffer = buffer, .dst_memory = route[i]).dst_buffer);
+    buffer =
+        keep_buffer(CALL(Buffer_CopyToMemory, .buffer = buffer, .dst_memory = route[i]).dst_buffer);
     CHECK_EQ(CALL(Buffer_Memory, .buffer = buffer).memory, route[i]);
     CHECK_DEVICE_BYTES(buffer, BYTES(0x10, 0x32, 0x54, 0x76, 0x01));
     CHECK_DOWNLOADS(buffer, values);
@@ -48,26 +50,33 @@ TEST(pjrt_int4_stays_packed_in_every_memory) {
 
 TEST(pjrt_upload_takes_negative_transposed_and_zero_strides) {
   const float ramp[] = {0, 1, 2, 3, 4, 5, 6, 7};
-  CHECK_DOWNLOADS(UPLOAD(F32, ramp + 7, DIMS_ARE(8), STRIDES_ARE(-4)), FLOATS(7, 6, 5, 4, 3, 2, 1, 0));
+  CHECK_DOWNLOADS(UPLOAD(F32, ramp + 7, DIMS_ARE(8), STRIDES_ARE(-4)),
+                  FLOATS(7, 6, 5, 4, 3, 2, 1, 0));
   CHECK_DOWNLOADS(UPLOAD(F32, ramp, DIMS_ARE(3, 2), STRIDES_ARE(4, 12)), FLOATS(0, 3, 1, 4, 2, 5));
-  CHECK_DOWNLOADS(UPLOAD(F32, ramp + 1, DIMS_ARE(2, 3), STRIDES_ARE(0, 4)), FLOATS(1, 2, 3, 1, 2, 3));
+  CHECK_DOWNLOADS(UPLOAD(F32, ramp + 1, DIMS_ARE(2, 3), STRIDES_ARE(0, 4)),
+                  FLOATS(1, 2, 3, 1, 2, 3));
 }
 
 TEST(pjrt_download_follows_the_host_layout) {
   PJRT_Buffer* buffer = UPLOAD(U8, BYTES(0, 1, 2, 3, 4, 5), DIMS_ARE(2, 3));
   uint8_t* host = host_filled(11, UNTOUCHED);
-  AWAIT(CALL(Buffer_ToHostBuffer, .src = buffer, .host_layout = ORDER(0, 1), .dst = host, .dst_size = 6).event);
+  AWAIT(CALL(Buffer_ToHostBuffer, .src = buffer, .host_layout = ORDER(0, 1), .dst = host,
+             .dst_size = 6)
+            .event);
   CHECK_BYTES(host, BYTES(0, 3, 1, 4, 2, 5, UNTOUCHED), 7);
 
   memset(host, 9, 11);
   PJRT_Buffer_MemoryLayout* upwards = BY_STRIDES(-6, 2);
   CHECK_EQ(CALL(Buffer_ToHostBuffer, .src = buffer, .host_layout = upwards).dst_size, 11);
-  AWAIT(CALL(Buffer_ToHostBuffer, .src = buffer, .host_layout = upwards, .dst = host + 6, .dst_size = 11).event);
+  AWAIT(CALL(Buffer_ToHostBuffer, .src = buffer, .host_layout = upwards, .dst = host + 6,
+             .dst_size = 11)
+            .event);
   CHECK_BYTES(host, BYTES(3, 9, 4, 9, 5, 9, 0, 9, 1, 9, 2), 11);
 }
 
 TEST(pjrt_download_without_a_layout_follows_the_buffers) {
-  PJRT_Buffer* buffer = UPLOAD(U8, BYTES(0, 1, 2, 3, 4, 5), DIMS_ARE(2, 3), .device_layout = ORDER(0, 1));
+  PJRT_Buffer* buffer =
+      UPLOAD(U8, BYTES(0, 1, 2, 3, 4, 5), DIMS_ARE(2, 3), .device_layout = ORDER(0, 1));
   uint8_t host[6];
   AWAIT(CALL(Buffer_ToHostBuffer, .src = buffer, .dst = host, .dst_size = 6).event);
   CHECK_BYTES(host, BYTES(0, 3, 1, 4, 2, 5), 6);
@@ -84,7 +93,8 @@ TEST(pjrt_device_layout_may_have_tiles_and_a_host_layout_not) {
   CHECK_DEVICE_BYTES(buffer, BYTES(1, 2, 4, 5, 3, 0, 6, 0));
   CHECK_DOWNLOADS(buffer, BYTES(1, 2, 3, 4, 5, 6));
   CHECK_STR_EQ(layout_of(buffer), "{1,0:T(2,2)}");
-  PJRT_Buffer_MemoryLayout_Tiled found = CALL(Buffer_GetMemoryLayout, .buffer = buffer).layout.tiled;
+  PJRT_Buffer_MemoryLayout_Tiled found =
+      CALL(Buffer_GetMemoryLayout, .buffer = buffer).layout.tiled;
   CHECK(found.minor_to_major_size == 2 && found.num_tiles == 1 && found.tile_dim_sizes[0] == 2);
   CHECK_BYTES(found.minor_to_major, DIMS(1, 0), 2 * sizeof(int64_t));
   CHECK_BYTES(found.tile_dims, DIMS(2, 2), 2 * sizeof(int64_t));
@@ -92,9 +102,10 @@ TEST(pjrt_device_layout_may_have_tiles_and_a_host_layout_not) {
 }
 
 TEST(pjrt_default_layout_is_row_major_and_packed) {
-#define DEFAULT_LAYOUT(element, ...)                                                           \
-  text_of(CALL_IN(layouts_extension(), Layouts_PJRT_Client_GetDefaultLayout, .client = pjrt_client(), \
-                  .type = TYPE(element), __VA_ARGS__).layout)
+#define DEFAULT_LAYOUT(element, ...)                                           \
+  text_of(CALL_IN(layouts_extension(), Layouts_PJRT_Client_GetDefaultLayout,   \
+                  .client = pjrt_client(), .type = TYPE(element), __VA_ARGS__) \
+              .layout)
   CHECK_STR_EQ(DEFAULT_LAYOUT(F32, DIMS_ARE(2, 3)), "{1,0}");
   CHECK_STR_EQ(DEFAULT_LAYOUT(U2, DIMS_ARE(2, 3)), "{1,0:E(2)}");
   CHECK_STR_EQ(DEFAULT_LAYOUT(F32, ), "{}");
@@ -110,13 +121,15 @@ TEST(pjrt_empty_arrays_and_tokens_hold_nothing) {
     AWAIT(CALL(Buffer_ToHostBuffer, .src = buffers[i]).event);
     AWAIT(CALL(Buffer_ToHostBuffer, .src = buffers[i], .dst = &host).event);
     CHECK_EQ(host, UNTOUCHED);
-    PJRT_Buffer* copy = CALL(Buffer_CopyToDevice, .buffer = buffers[i], .dst_device = pjrt_device(1)).dst_buffer;
+    PJRT_Buffer* copy =
+        CALL(Buffer_CopyToDevice, .buffer = buffers[i], .dst_device = pjrt_device(1)).dst_buffer;
     AWAIT(pjrt_ready_event(keep_buffer(copy)));
   }
 }
 
 TEST(pjrt_bad_uploads_are_refused) {
-#define BAD_UPLOAD(part, ...) CALL_FAILS(INVALID_ARGUMENT, part, Client_BufferFromHostBuffer, __VA_ARGS__)
+#define BAD_UPLOAD(part, ...) \
+  CALL_FAILS(INVALID_ARGUMENT, part, Client_BufferFromHostBuffer, __VA_ARGS__)
   const float data[6] = {0};
   BAD_UPLOAD("unknown element type 0", FROM_HOST(INVALID, data));
   BAD_UPLOAD("is null", FROM_HOST(F32, NULL), DIMS_ARE(2));
@@ -152,8 +165,9 @@ TEST(pjrt_source_may_be_reused_once_it_is_released) {
   uint8_t* source = (uint8_t*)KEEP(aligned_alloc(64, 6 * MIB)) + 4;
   for (int semantics = 0; semantics <= PJRT_HostBufferSemantics_kMutableZeroCopy; semantics++) {
     memcpy(source, original, LARGE);
-    PJRT_Client_BufferFromHostBuffer_Args made = CALL(
-        Client_BufferFromHostBuffer, FROM_HOST(U8, source), DIMS_ARE(LARGE), .host_buffer_semantics = semantics);
+    PJRT_Client_BufferFromHostBuffer_Args made =
+        CALL(Client_BufferFromHostBuffer, FROM_HOST(U8, source), DIMS_ARE(LARGE),
+             .host_buffer_semantics = semantics);
     if (semantics == PJRT_HostBufferSemantics_kImmutableOnlyDuringCall) memset(source, 0, LARGE);
     AWAIT(made.done_with_host_buffer);
     memset(source, 0, LARGE);
@@ -164,8 +178,8 @@ TEST(pjrt_source_may_be_reused_once_it_is_released) {
 TEST(pjrt_mutable_zero_copy_shares_host_memory_until_the_buffer_goes) {
   _Alignas(64) uint8_t source[] = {1, 2, 3, 4};
   PJRT_Client_BufferFromHostBuffer_Args made =
-      CALL(Client_BufferFromHostBuffer, .client = pjrt_client(), .memory = pjrt_memory(0, "unpinned_host"),
-           .type = TYPE(U8), .data = source, DIMS_ARE(4),
+      CALL(Client_BufferFromHostBuffer, .client = pjrt_client(),
+           .memory = pjrt_memory(0, "unpinned_host"), .type = TYPE(U8), .data = source, DIMS_ARE(4),
            .host_buffer_semantics = PJRT_HostBufferSemantics_kMutableZeroCopy);
   CHECK_EQ(CALL(Buffer_UnsafePointer, .buffer = made.buffer).buffer_pointer, source);
   IS_PENDING(made.done_with_host_buffer);
@@ -188,7 +202,8 @@ TEST(pjrt_dynamic_buffer_gives_its_run_time_size) {
   PJRT_Buffer* buffer = dynamic_buffer(3);
   CHECK_EQ(CALL(Buffer_Dimensions, .buffer = buffer).dims[0], 10);
   CHECK_EQ(CALL(Buffer_UnpaddedDimensions, .buffer = buffer).unpadded_dims[0], 3);
-  PJRT_Buffer_DynamicDimensionIndices_Args dynamic = CALL(Buffer_DynamicDimensionIndices, .buffer = buffer);
+  PJRT_Buffer_DynamicDimensionIndices_Args dynamic =
+      CALL(Buffer_DynamicDimensionIndices, .buffer = buffer);
   CHECK(dynamic.num_dynamic_dims == 1 && dynamic.dynamic_dim_indices[0] == 0);
   CHECK_DOWNLOADS(buffer, FLOATS(0, 1, 2));
 }
@@ -199,7 +214,8 @@ TEST(pjrt_garbage_dynamic_size_is_refused_before_any_write) {
     PJRT_Buffer* buffer = dynamic_buffer(garbage[i]);
     uint8_t* host = host_filled(64, UNTOUCHED);
     CALL_FAILS(INVALID_ARGUMENT, "bounds", Buffer_UnpaddedDimensions, .buffer = buffer);
-    AWAIT_ERROR(INVALID_ARGUMENT, "bounds", CALL(Buffer_ToHostBuffer, .src = buffer, .dst = host, .dst_size = 64).event);
+    AWAIT_ERROR(INVALID_ARGUMENT, "bounds",
+                CALL(Buffer_ToHostBuffer, .src = buffer, .dst = host, .dst_size = 64).event);
     CHECK_FILLED(host, UNTOUCHED, 64);
   }
 }

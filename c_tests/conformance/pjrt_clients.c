@@ -7,22 +7,27 @@ TEST(pjrt_client_names_its_platform) {
   CHECK_STR_EQ(terminated(name.platform_name, name.platform_name_size),
                rb->client_platform_name(the_client()));
   PJRT_Client_PlatformVersion_Args version = CALL(Client_PlatformVersion, .client = pjrt_client());
-  CHECK_CONTAINS(terminated(version.platform_version, version.platform_version_size), rb->library_version);
+  CHECK_CONTAINS(terminated(version.platform_version, version.platform_version_size),
+                 rb->library_version);
   CHECK_EQ(CALL(Plugin_Attributes, .num_attributes = 9).num_attributes, 0);
 }
 
 TEST(pjrt_client_takes_numbers_as_text_and_ignores_foreign_options) {
   PJRT_NamedValue options[] = {named_text("backend", test_backend()),
                                named_text("device_count", " 2\r\n"), named_integer("node_id", 0)};
-  PJRT_Client* client = keep_client(CALL(Client_Create, .create_options = options, .num_options = 3).client);
-  CHECK_EQ(CALL(Client_Devices, .client = client).num_devices, rb->client_device_count(the_client()));
+  PJRT_Client* client =
+      keep_client(CALL(Client_Create, .create_options = options, .num_options = 3).client);
+  CHECK_EQ(CALL(Client_Devices, .client = client).num_devices,
+           rb->client_device_count(the_client()));
 }
 
 TEST(pjrt_client_refuses_bad_options) {
   PJRT_NamedValue option = named_text("backend", "abacus");
-  CALL_FAILS(INVALID_ARGUMENT, "abacus", Client_Create, .create_options = &option, .num_options = 1);
+  CALL_FAILS(INVALID_ARGUMENT, "abacus", Client_Create, .create_options = &option,
+             .num_options = 1);
   option.type = (PJRT_NamedValue_Type)9;
-  CALL_FAILS(INVALID_ARGUMENT, "unknown type 9", Client_Create, .create_options = &option, .num_options = 1);
+  CALL_FAILS(INVALID_ARGUMENT, "unknown type 9", Client_Create, .create_options = &option,
+             .num_options = 1);
   CALL_FAILS(INVALID_ARGUMENT, "`create_options` is null", Client_Create, .num_options = 1);
 }
 
@@ -32,21 +37,27 @@ TEST(pjrt_devices_are_found_by_both_ids) {
   CHECK_GE(all.num_addressable_devices, 2);
   for (size_t i = 0; i < all.num_addressable_devices; i++) {
     PJRT_Device* device = all.addressable_devices[i];
-    PJRT_DeviceDescription* about = CALL(Device_GetDescription, .device = device).device_description;
+    PJRT_DeviceDescription* about =
+        CALL(Device_GetDescription, .device = device).device_description;
     int hardware_id = CALL(Device_LocalHardwareId, .device = device).local_hardware_id;
     CHECK_EQ(CALL(DeviceDescription_Id, .device_description = about).id, i);
     CHECK_EQ(CALL(Client_LookupDevice, .client = client, .id = i).device, device);
-    CHECK_EQ(CALL(Client_LookupAddressableDevice, .client = client, .local_hardware_id = hardware_id)
-                 .addressable_device, device);
+    CHECK_EQ(
+        CALL(Client_LookupAddressableDevice, .client = client, .local_hardware_id = hardware_id)
+            .addressable_device,
+        device);
     CHECK(CALL(Device_IsAddressable, .device = device).is_addressable);
-    PJRT_DeviceDescription_Kind_Args kind = CALL(DeviceDescription_Kind, .device_description = about);
-    CHECK_STR_EQ(terminated(kind.device_kind, kind.device_kind_size), rb->device_kind(device_of(the_client(), i)));
+    PJRT_DeviceDescription_Kind_Args kind =
+        CALL(DeviceDescription_Kind, .device_description = about);
+    CHECK_STR_EQ(terminated(kind.device_kind, kind.device_kind_size),
+                 rb->device_kind(device_of(the_client(), i)));
   }
   CALL_FAILS(INVALID_ARGUMENT, "id -1", Client_LookupDevice, .client = client, .id = -1);
 }
 
 TEST(pjrt_memories_have_unique_ids_and_know_their_device) {
-  PJRT_Client_AddressableMemories_Args all = CALL(Client_AddressableMemories, .client = pjrt_client());
+  PJRT_Client_AddressableMemories_Args all =
+      CALL(Client_AddressableMemories, .client = pjrt_client());
   CHECK_EQ(all.num_addressable_memories, 3 * rb->client_device_count(the_client()));
   for (size_t i = 0; i < all.num_addressable_memories; i++) {
     CHECK_EQ(CALL(Memory_Id, .memory = all.addressable_memories[i]).id, i);
@@ -107,12 +118,13 @@ TEST(pjrt_memory_stats_follow_allocations_and_clear) {
 
 TEST(pjrt_default_assignment_lists_devices_in_order) {
   int ids[3] = {-1, -1, -1};
-#define ASSIGN(replicas, partitions, room)                                              \
+#define ASSIGN(replicas, partitions, room)                                         \
   .client = pjrt_client(), .num_replicas = replicas, .num_partitions = partitions, \
   .default_assignment = ids, .default_assignment_size = room
   CALL_FAILS(INVALID_ARGUMENT, "needs 2 entries", Client_DefaultDeviceAssignment, ASSIGN(2, 1, 1));
   CALL_FAILS(INVALID_ARGUMENT, "-1 replicas", Client_DefaultDeviceAssignment, ASSIGN(-1, -2, 3));
-  CALL_FAILS(INVALID_ARGUMENT, "65536 replicas", Client_DefaultDeviceAssignment, ASSIGN(65536, 65536, 3));
+  CALL_FAILS(INVALID_ARGUMENT, "65536 replicas", Client_DefaultDeviceAssignment,
+             ASSIGN(65536, 65536, 3));
   CHECK_BYTES(ids, INTS(-1, -1, -1), sizeof ids);
   CALL(Client_DefaultDeviceAssignment, ASSIGN(1, 2, 3));
   CHECK_BYTES(ids, INTS(0, 1, -1), sizeof ids);
@@ -125,16 +137,19 @@ TEST(pjrt_copy_crosses_the_seam_of_two_mapped_regions) {
   memcpy(seam - 4 * KIB, host_noise(8 * KIB, 1), 8 * KIB);
   CALL(Client_DmaMap, .client = client, .data = host, .size = 2 * MIB);
   CALL(Client_DmaMap, .client = client, .data = seam, .size = 2 * MIB);
-  CALL_FAILS(ALREADY_EXISTS, "overlap", Client_DmaMap, .client = client, .data = host + 1, .size = 1);
+  CALL_FAILS(ALREADY_EXISTS, "overlap", Client_DmaMap, .client = client, .data = host + 1,
+             .size = 1);
   check_download(TEST_HERE, UPLOAD(U8, seam - 4 * KIB, DIMS_ARE(8 * KIB)), seam - 4 * KIB, 8 * KIB);
   CALL(Client_DmaUnmap, .client = client, .data = host);
   CALL(Client_DmaUnmap, .client = client, .data = seam);
-  CALL_FAILS(INVALID_ARGUMENT, "no registered range", Client_DmaUnmap, .client = client, .data = host);
+  CALL_FAILS(INVALID_ARGUMENT, "no registered range", Client_DmaUnmap, .client = client,
+             .data = host);
 }
 
 TEST(pjrt_tracking_event_is_made_and_destroyed) {
   PJRT_AsyncTrackingEvent* event = CALL(Device_CreateAsyncTrackingEvent, .device = pjrt_device(0),
-                                        .description = "load", .description_size = 4).event;
+                                        .description = "load", .description_size = 4)
+                                       .event;
   CHECK(event);
   CALL(AsyncTrackingEvent_Destroy, .event = event);
 }

@@ -17,7 +17,8 @@ TEST(pjrt_client_converts_both_ways_and_lives_until_its_last_handle) {
   PJRT_Client* again;
   OK(rb->client_to_pjrt(ours, &again));
   CHECK_EQ(CALL(Client_LookupDevice, .client = keep_client(again), .id = 1).device, device);
-  PJRT_Buffer* buffer = as_pjrt(NEW(buffer, buffer_allocate, space_of(ours, 1, "device"), shape_of("u8[1]")));
+  PJRT_Buffer* buffer =
+      as_pjrt(NEW(buffer, buffer_allocate, space_of(ours, 1, "device"), shape_of("u8[1]")));
   CHECK_EQ(CALL(Buffer_Device, .buffer = buffer).device, device);
 }
 
@@ -92,7 +93,8 @@ TEST(pjrt_handles_of_another_copy_of_the_library_are_refused) {
   PJRT_Buffer* buffer = UPLOAD_BYTES(BYTES(1));
   PJRT_Event* event = pjrt_ready_event(buffer);
   void* out = NULL;
-#define IS_FOREIGN(call) IS_ERROR(INVALID_ARGUMENT, "of this copy of rawbuf", (PJRT_Error*)other->call)
+#define IS_FOREIGN(call) \
+  IS_ERROR(INVALID_ARGUMENT, "of this copy of rawbuf", (PJRT_Error*)other->call)
   IS_FOREIGN(client_from_pjrt(pjrt_client(), (void*)&out));
   IS_FOREIGN(buffer_from_pjrt(buffer, (void*)&out));
   IS_FOREIGN(raw_from_pjrt(pjrt_alias(buffer), (void*)&out));

@@ -18,7 +18,7 @@ static void on_allocation(PJRT_Error* error, void* user_data) {
   allocation.calls++;
 }
 
-// The call takes over the references to `dst`, to the dependency and to the promises.
+// The call takes over the references to the dependency and the promises, but not to the buffers.
 static void schedule(PJRT_RawBuffer* src, PJRT_RawBuffer* dst, ForeignEvent* dependency) {
   PJRT_DeviceEventVector after;
   if (dependency) after = vector_of(share_event(dependency));
@@ -27,19 +27,19 @@ static void schedule(PJRT_RawBuffer* src, PJRT_RawBuffer* dst, ForeignEvent* dep
 }
 
 // Both promises are settled like this and released, after one call of the callback.
-#define COPY_ENDS_WITH(code, part)                                    \
-  do {                                                                \
-    EVENTUALLY(definition.references == 0 && usage.references == 0);  \
-    CHECK(definition.settlements == 1 && usage.settlements == 1);     \
-    CHECK_EQ(allocation.calls, 1);                                    \
-    IS_ERROR(code, part, definition.error);                           \
-    IS_ERROR(code, part, usage.error);                                \
+#define COPY_ENDS_WITH(code, part)                                   \
+  do {                                                               \
+    EVENTUALLY(definition.references == 0 && usage.references == 0); \
+    CHECK(definition.settlements == 1 && usage.settlements == 1);    \
+    CHECK_EQ(allocation.calls, 1);                                   \
+    IS_ERROR(code, part, definition.error);                          \
+    IS_ERROR(code, part, usage.error);                               \
   } while (0)
 
 static PJRT_RawBuffer* reference_to(const rawbuf_raw* raw) {
   PJRT_RawBuffer* reference;
   OK(rb->raw_to_pjrt(raw, &reference));
-  return reference;
+  return keep_raw(reference);
 }
 
 static PJRT_RawBuffer* three_bytes(void) { return pjrt_alias(UPLOAD_BYTES(BYTES(1, 2, 3))); }
@@ -62,7 +62,7 @@ TEST(pjrt_copy_to_asks_for_the_destination_after_its_dependencies) {
   OK(rb->raw_delayed(device_memory(), LARGE, &dst, &allocation.delayed));
   PJRT_RawBuffer* src = reference_to(raw_with(data, LARGE));
   schedule(src, reference_to(KEEP(dst)), &gate);
-  src->vtable->dec_ref(src);
+  drop(src);
   sleep_ms(MOMENT_MS);
   CHECK_EQ(allocation.calls, 0);
   settle_event(&gate, PJRT_DeviceEvent_State_Ready);
@@ -110,7 +110,7 @@ TEST(pjrt_copy_to_needs_no_listeners) {
   PJRT_RawBuffer* src = three_bytes();
   src->vtable->schedule_copy_to(src, NULL, start_raw(&dst), NULL, NULL, NULL, NULL);
   settle_event(&dst.written, PJRT_DeviceEvent_State_Ready);
-  EVENTUALLY(dst.references == 0);
+  EVENTUALLY(dst.references == 1);
   CHECK_BYTES(dst.bytes, BYTES(1, 2, 3, 0), 4);
 }
 
@@ -120,13 +120,14 @@ TEST(pjrt_copy_to_ends_with_a_foreign_destinations_write) {
   EVENTUALLY(dst.writes == 1);
   CHECK_BYTES(dst.bytes, BYTES(1, 2, 3, 0), 4);
   sleep_ms(MOMENT_MS);
-  CHECK(definition.settlements == 0 && dst.references == 1);
+  CHECK(definition.settlements == 0 && dst.references == 2);
   settle_event(&dst.written, PJRT_DeviceEvent_State_Ready);
   COPY_ENDS_WITH(OK, "");
-  EVENTUALLY(dst.references == 0 && dst.written.references == 0);
+  EVENTUALLY(dst.references == 1 && dst.written.references == 0);
 }
 
-static void check_payload(const char* key, size_t key_size, const char* value, size_t value_size, void* count) {
+static void check_payload(const char* key, size_t key_size, const char* value, size_t value_size,
+                          void* count) {
   CHECK_STR_EQ(terminated(key, key_size), "limit");
   CHECK_STR_EQ(terminated(value, value_size), "4");
   ++*(int*)count;
@@ -137,10 +138,11 @@ TEST(pjrt_copy_to_passes_on_a_foreign_destinations_error) {
   schedule(pjrt_alias(UPLOAD_BYTES(BYTES(1, 2, 3, 4, 5))), start_raw(&dst), NULL);
   EVENTUALLY(definition.settlements == 1);
   int payloads = 0;
-  CALL(Error_ForEachPayload, .error = definition.error, .visitor = check_payload, .user_arg = &payloads);
+  CALL(Error_ForEachPayload, .error = definition.error, .visitor = check_payload,
+       .user_arg = &payloads);
   CHECK_EQ(payloads, 1);
   COPY_ENDS_WITH(OUT_OF_RANGE, "too large");
-  EVENTUALLY(dst.references == 0);
+  EVENTUALLY(dst.references == 1);
 }
 
 // JAX 0.10's vtable has 88 bytes, and its copy functions take other arguments.
@@ -151,6 +153,5 @@ TEST(pjrt_copy_to_refuses_a_destination_with_an_older_vtable) {
   schedule(three_bytes(), &dst.base, NULL);
   COPY_ENDS_WITH(INVALID_ARGUMENT, "is 88, but must be at least 128");
   IS_ERROR(INVALID_ARGUMENT, "is 88", allocation.error);
-  CHECK_EQ(dst.writes, 0);
-  EVENTUALLY(dst.references == 0);
+  CHECK(dst.writes == 0 && dst.references == 1);
 }

@@ -24,7 +24,8 @@ TEST(pjrt_event_is_pending_until_it_is_set_once) {
   IS_PENDING(event);
   CALL_FAILS(FAILED_PRECONDITION, "pending", Event_Error, .event = event);
   CALL(Event_Set, .event = event);
-  CALL_FAILS(FAILED_PRECONDITION, "set already", Event_Set, .event = event, .error_code = PJRT_Error_Code_INTERNAL);
+  CALL_FAILS(FAILED_PRECONDITION, "set already", Event_Set, .event = event,
+             .error_code = PJRT_Error_Code_INTERNAL);
   CHECK(CALL(Event_IsReady, .event = event).is_ready);
   CALL(Event_Error, .event = event);
   AWAIT(event);

@@ -87,11 +87,13 @@ void check_download(TestPlace place, PJRT_Buffer* buffer, const void* data, size
   size_t rank = CALL(Buffer_Dimensions, .buffer = buffer).num_dims;
   int64_t order[64];
   for (size_t i = 0; i < rank; i++) order[i] = rank - 1 - i;
-  PJRT_Buffer_MemoryLayout row_major = {.tiled = {.minor_to_major = order, .minor_to_major_size = rank}};
+  PJRT_Buffer_MemoryLayout row_major = {
+      .tiled = {.minor_to_major = order, .minor_to_major_size = rank}};
   CHECK_EQ(CALL(Buffer_ToHostBuffer, .src = buffer, .host_layout = &row_major).dst_size, size);
   uint8_t* found = host_filled(size, UNTOUCHED);
   AWAIT(CALL(Buffer_ToHostBuffer, .src = buffer, .host_layout = &row_major, .dst = found,
-             .dst_size = size).event);
+             .dst_size = size)
+            .event);
   test_check_bytes(place, "the download", found, data, size);
 }
 
@@ -162,7 +164,8 @@ PJRT_Buffer* as_pjrt(const rawbuf_buffer* buffer) {
 }
 
 PJRT_RawBuffer* pjrt_alias(PJRT_Buffer* buffer) {
-  return keep_raw(CALL_IN(raw_extension(), RawBuffer_CreateRawAliasOfBuffer, .buffer = buffer).raw_buffer);
+  return keep_raw(
+      CALL_IN(raw_extension(), RawBuffer_CreateRawAliasOfBuffer, .buffer = buffer).raw_buffer);
 }
 
 PJRT_Event* pjrt_ready_event(PJRT_Buffer* buffer) {

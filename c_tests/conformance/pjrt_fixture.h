@@ -27,11 +27,11 @@ const PJRT_Layouts_Extension* layouts_extension(void);
 
 // Calls a slot that must succeed, and gives its arguments, with the outputs.
 #define CALL(slot, ...) CALL_IN(GetPjrtApi(), slot, __VA_ARGS__)
-#define CALL_IN(table, slot, ...)                                                          \
-  ({                                                                                       \
-    PJRT_##slot##_Args call_args = ARGS(slot, __VA_ARGS__);                                \
+#define CALL_IN(table, slot, ...)                                                                 \
+  ({                                                                                              \
+    PJRT_##slot##_Args call_args = ARGS(slot, __VA_ARGS__);                                       \
     check_pjrt_error(TEST_HERE, #slot, (table)->PJRT_##slot(&call_args), PJRT_Error_Code_OK, ""); \
-    call_args;                                                                             \
+    call_args;                                                                                    \
   })
 
 // Calls a slot that must fail at once.
@@ -48,7 +48,8 @@ const PJRT_Layouts_Extension* layouts_extension(void);
 
 // The buffer reads back, dense and row-major, as this C array; or those are its device bytes.
 #define CHECK_DOWNLOADS(buffer, array) check_download(TEST_HERE, buffer, array, sizeof(array))
-#define CHECK_DEVICE_BYTES(buffer, array) check_device_bytes(TEST_HERE, buffer, array, sizeof(array))
+#define CHECK_DEVICE_BYTES(buffer, array) \
+  check_device_bytes(TEST_HERE, buffer, array, sizeof(array))
 
 // ---- Groups of fields, written in place ----
 
@@ -62,11 +63,11 @@ const PJRT_Layouts_Extension* layouts_extension(void);
 #define MESSAGE_IS(text) .error_message = text, .error_message_size = sizeof(text) - 1
 
 // Layouts, whose struct_size is left 0 as JAX leaves it.
-#define ORDER(...)                                                  \
-  (&(PJRT_Buffer_MemoryLayout){                                     \
-      .type = PJRT_Buffer_MemoryLayout_Type_Tiled,                  \
-      .tiled = {.minor_to_major = DIMS(__VA_ARGS__), .minor_to_major_size = COUNT(DIMS(__VA_ARGS__))}})
-#define BY_STRIDES(...)                                                      \
+#define ORDER(...)                                                            \
+  (&(PJRT_Buffer_MemoryLayout){.type = PJRT_Buffer_MemoryLayout_Type_Tiled,   \
+                               .tiled = {.minor_to_major = DIMS(__VA_ARGS__), \
+                                         .minor_to_major_size = COUNT(DIMS(__VA_ARGS__))}})
+#define BY_STRIDES(...)                                                       \
   (&(PJRT_Buffer_MemoryLayout){.type = PJRT_Buffer_MemoryLayout_Type_Strides, \
                                .strides = {STRIDES_ARE(__VA_ARGS__)}})
 

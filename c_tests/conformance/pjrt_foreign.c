@@ -52,12 +52,15 @@ PJRT_DeviceEvent share_event(ForeignEvent* event) {
 static void free_events(PJRT_DeviceEvent* events) { free(events); }
 
 PJRT_DeviceEventVector vector_of(PJRT_DeviceEvent event) {
-  return (PJRT_DeviceEventVector){memcpy(malloc(sizeof event), &event, sizeof event), 1, 1, free_events};
+  return (PJRT_DeviceEventVector){memcpy(malloc(sizeof event), &event, sizeof event), 1, 1,
+                                  free_events};
 }
 
 // ---- Promises ----
 
-static void promise_inc_ref(PJRT_DeviceEventPromise* promise) { ((ForeignPromise*)promise)->references++; }
+static void promise_inc_ref(PJRT_DeviceEventPromise* promise) {
+  ((ForeignPromise*)promise)->references++;
+}
 
 static void promise_dec_ref(PJRT_DeviceEventPromise* promise) {
   CHECK_GE(--((ForeignPromise*)promise)->references, 0);
@@ -70,7 +73,9 @@ static void promise_set_error(PJRT_DeviceEventPromise* base, PJRT_Error* error) 
   CHECK_EQ(++promise->settlements, 1);
 }
 
-static void promise_set_ready(PJRT_DeviceEventPromise* promise) { promise_set_error(promise, NULL); }
+static void promise_set_ready(PJRT_DeviceEventPromise* promise) {
+  promise_set_error(promise, NULL);
+}
 
 PJRT_DeviceEventPromise* start_promise(ForeignPromise* promise) {
   static const struct PJRT_DeviceEventPromise_FunctionTable vtable = {
@@ -100,7 +105,8 @@ static PJRT_Error_Code error_code(const PJRT_Error* error) {
   return PJRT_Error_Code_OUT_OF_RANGE;
 }
 
-static void error_payloads(const PJRT_Error* error, PJRT_Error_PayloadVisitor visit, void* user_arg) {
+static void error_payloads(const PJRT_Error* error, PJRT_Error_PayloadVisitor visit,
+                           void* user_arg) {
   (void)error;
   visit("limit", 5, "4", 1, user_arg);
 }

@@ -3,7 +3,8 @@
 #include "pjrt_foreign.h"
 
 #define RAW(slot, ...) CALL_IN(raw_extension(), RawBuffer_##slot, __VA_ARGS__)
-#define RAW_FAILS(code, part, slot, ...) CALL_IN_FAILS(code, part, raw_extension(), RawBuffer_##slot, __VA_ARGS__)
+#define RAW_FAILS(code, part, slot, ...) \
+  CALL_IN_FAILS(code, part, raw_extension(), RawBuffer_##slot, __VA_ARGS__)
 
 #define WRITE(raw, ...) (raw)->vtable->copy_raw_host_to_device_and_return_event(raw, __VA_ARGS__)
 #define READ(raw, ...) (raw)->vtable->copy_raw_device_to_host_and_return_event(raw, __VA_ARGS__)
@@ -30,13 +31,16 @@ TEST(pjrt_raw_copies_refuse_bad_ranges) {
   const int64_t bad[][2] = {{1, 4}, {5, 0}, {-1, 1}, {0, -1}, {INT64_MAX, INT64_MAX}};
   for (size_t i = 0; i < COUNT(bad); i++) {
     int64_t offset = bad[i][0], size = bad[i][1];
+    const char* cause = size < 0 ? "invalid size -1" : "invalid offset";
     PJRT_DeviceEvent event;
     PJRT_RawBuffer* slice;
-    RAW_FAILS(INVALID_ARGUMENT, "invalid offset", CopyRawHostToDevice, .buffer = raw, .src = host, .offset = offset, .transfer_size = size);
-    RAW_FAILS(INVALID_ARGUMENT, "invalid offset", CopyRawDeviceToHost, .buffer = raw, .dst = host, .offset = offset, .transfer_size = size);
-    IS_ERROR(INVALID_ARGUMENT, "invalid offset", WRITE(raw, host, offset, size, NULL, &event));
-    IS_ERROR(INVALID_ARGUMENT, "invalid offset", READ(raw, host, offset, size, NULL, &event));
-    IS_ERROR(INVALID_ARGUMENT, "invalid offset", raw->vtable->slice(raw, offset, size, &slice));
+    RAW_FAILS(INVALID_ARGUMENT, cause, CopyRawHostToDevice, .buffer = raw, .src = host,
+              .offset = offset, .transfer_size = size);
+    RAW_FAILS(INVALID_ARGUMENT, cause, CopyRawDeviceToHost, .buffer = raw, .dst = host,
+              .offset = offset, .transfer_size = size);
+    IS_ERROR(INVALID_ARGUMENT, cause, WRITE(raw, host, offset, size, NULL, &event));
+    IS_ERROR(INVALID_ARGUMENT, cause, READ(raw, host, offset, size, NULL, &event));
+    IS_ERROR(INVALID_ARGUMENT, cause, raw->vtable->slice(raw, offset, size, &slice));
   }
   IS_ERROR(INVALID_ARGUMENT, "`event` is null", WRITE(raw, host, 0, 1, NULL, NULL));
   AWAIT(RAW(CopyRawHostToDevice, .buffer = raw, .offset = 4).event);
@@ -54,7 +58,8 @@ TEST(pjrt_raw_vtable_describes_and_slices) {
   CHECK_EQ(vtable->get_on_device_size_in_bytes(slice), 2);
   CHECK_EQ(vtable->get_memory_space(slice), pinned);
   CHECK(vtable->is_mutable(slice));
-  CHECK_EQ(vtable->opaque_device_memory_data_pointer(slice), CALL(Buffer_UnsafePointer, .buffer = buffer).buffer_pointer + 1);
+  CHECK_EQ(vtable->opaque_device_memory_data_pointer(slice),
+           CALL(Buffer_UnsafePointer, .buffer = buffer).buffer_pointer + 1);
   CHECK_EQ(vtable->get_host_pointer(slice), RAW(GetHostPointer, .buffer = slice).host_pointer);
   drop(raw);
   drop(buffer);
@@ -66,7 +71,8 @@ TEST(pjrt_raw_vtable_describes_and_slices) {
 
 TEST(pjrt_raw_host_pointer_is_null_unless_the_host_may_follow_it) {
   PJRT_RawBuffer* raw = pjrt_alias(UPLOAD_BYTES(BYTES(1)));
-  CHECK_EQ(raw->vtable->get_host_pointer(raw) != NULL, rb->memory_space_is_host_visible(device_memory()));
+  CHECK_EQ(raw->vtable->get_host_pointer(raw) != NULL,
+           rb->memory_space_is_host_visible(device_memory()));
 }
 
 TEST(pjrt_raw_allocation_event_follows_delayed_memory) {

@@ -45,7 +45,8 @@ TEST(pjrt_compiling_says_what_to_do_instead) {
 
 TEST(pjrt_null_and_mistaken_handles_are_refused) {
   CALL_FAILS(INVALID_ARGUMENT, "`buffer` is null", Buffer_IsDeleted, );
-  CALL_FAILS(INVALID_ARGUMENT, "not a PJRT_Buffer", Buffer_IsDeleted, .buffer = (void*)pjrt_client());
+  CALL_FAILS(INVALID_ARGUMENT, "not a PJRT_Buffer", Buffer_IsDeleted,
+             .buffer = (void*)pjrt_client());
   CALL_FAILS(INVALID_ARGUMENT, "not a PJRT_Event", Event_Destroy, .event = (void*)pjrt_device(0));
 }
 
@@ -134,7 +135,8 @@ TEST(pjrt_getters_answer_in_a_forked_child) {
   pid_t child = fork();
   if (child == 0) {
     uint8_t bytes[3];
-    CALL_FAILS(FAILED_PRECONDITION, "fork", Buffer_ToHostBuffer, .src = buffer, .dst = bytes, .dst_size = 3);
+    CALL_FAILS(FAILED_PRECONDITION, "fork", Buffer_ToHostBuffer, .src = buffer, .dst = bytes,
+               .dst_size = 3);
     CALL_FAILS(FAILED_PRECONDITION, "fork", Event_Set, .event = pending);
     AWAIT_ERROR(FAILED_PRECONDITION, "fork", pending);
     call_what_must_not_fail(buffer, raw);

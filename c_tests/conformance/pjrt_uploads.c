@@ -6,8 +6,9 @@ typedef PJRT_AsyncHostToDeviceTransferManager Manager;
 
 #define MANAGE(slot, ...) \
   CALL(AsyncHostToDeviceTransferManager_##slot, .transfer_manager = manager, __VA_ARGS__)
-#define MANAGE_FAILS(code, part, slot, ...) \
-  CALL_FAILS(code, part, AsyncHostToDeviceTransferManager_##slot, .transfer_manager = manager, __VA_ARGS__)
+#define MANAGE_FAILS(code, part, slot, ...)                                                    \
+  CALL_FAILS(code, part, AsyncHostToDeviceTransferManager_##slot, .transfer_manager = manager, \
+             __VA_ARGS__)
 
 static void destroy_manager(void* manager) { MANAGE(Destroy, ); }
 
@@ -19,7 +20,8 @@ static Manager* new_manager(void) {
   PJRT_Buffer_MemoryLayout* layouts[] = {NULL, ORDER(0, 1), NULL};
   return keep(CALL(Client_CreateBuffersForAsyncHostToDevice, .client = pjrt_client(),
                    .memory = pjrt_memory(1, "device"), .shape_specs = shapes, .num_shape_specs = 3,
-                   .device_layouts = layouts, .num_device_layouts = 3).transfer_manager,
+                   .device_layouts = layouts, .num_device_layouts = 3)
+                  .transfer_manager,
               destroy_manager);
 }
 
@@ -44,9 +46,10 @@ TEST(pjrt_manager_describes_its_buffers) {
 TEST(pjrt_manager_needs_a_layout_for_each_shape_or_none) {
   PJRT_ShapeSpec shapes[] = {{.element_type = TYPE(U8)}, {.element_type = TYPE(U8)}};
   PJRT_Buffer_MemoryLayout* layout = NULL;
-  CALL_FAILS(INVALID_ARGUMENT, "1 device layouts were given for 2", Client_CreateBuffersForAsyncHostToDevice,
-             .client = pjrt_client(), .memory = pjrt_device_memory(), .shape_specs = shapes,
-             .num_shape_specs = 2, .device_layouts = &layout, .num_device_layouts = 1);
+  CALL_FAILS(INVALID_ARGUMENT, "1 device layouts were given for 2",
+             Client_CreateBuffersForAsyncHostToDevice, .client = pjrt_client(),
+             .memory = pjrt_device_memory(), .shape_specs = shapes, .num_shape_specs = 2,
+             .device_layouts = &layout, .num_device_layouts = 1);
 }
 
 TEST(pjrt_manager_takes_chunks_in_any_order) {
@@ -54,11 +57,13 @@ TEST(pjrt_manager_takes_chunks_in_any_order) {
   PJRT_Buffer* buffer = retrieve(manager, 0);
   PJRT_Event* ready = pjrt_ready_event(buffer);
   const uint8_t data[] = {1, 2, 3, 4};
-  AWAIT(MANAGE(TransferData, .data = data + 2, .offset = 2, .transfer_size = 2).done_with_h2d_transfer);
+  AWAIT(MANAGE(TransferData, .data = data + 2, .offset = 2, .transfer_size = 2)
+            .done_with_h2d_transfer);
   MANAGE_FAILS(INVALID_ARGUMENT, "invalid offset 3", TransferData, .data = data, .offset = 3,
                .transfer_size = 2, .is_last_transfer = true);
   IS_PENDING(ready);
-  AWAIT(MANAGE(TransferData, .data = data, .transfer_size = 2, .is_last_transfer = true).done_with_h2d_transfer);
+  AWAIT(MANAGE(TransferData, .data = data, .transfer_size = 2, .is_last_transfer = true)
+            .done_with_h2d_transfer);
   AWAIT(ready);
   CHECK_DOWNLOADS(buffer, data);
   MANAGE_FAILS(FAILED_PRECONDITION, "finished", TransferData, .data = data, .transfer_size = 1);
@@ -68,9 +73,12 @@ TEST(pjrt_manager_takes_literals_in_any_layout) {
   Manager* manager = new_manager();
   const uint8_t data[] = {0, 1, 2, 3, 4, 5};
   MANAGE_FAILS(INVALID_ARGUMENT, "does not match", TransferLiteral, .data = data, SHAPE_IS(S8, 4));
-  AWAIT(MANAGE(TransferLiteral, .data = data + 3, SHAPE_IS(U8, 4), .shape_layout = BY_STRIDES(-1)).done_with_h2d_transfer);
-  AWAIT(MANAGE(TransferLiteral, .buffer_index = 1, .data = data, SHAPE_IS(U8, 2, 3)).done_with_h2d_transfer);
-  AWAIT(MANAGE(TransferLiteral, .buffer_index = 2, .shape_element_type = TYPE(TOKEN)).done_with_h2d_transfer);
+  AWAIT(MANAGE(TransferLiteral, .data = data + 3, SHAPE_IS(U8, 4), .shape_layout = BY_STRIDES(-1))
+            .done_with_h2d_transfer);
+  AWAIT(MANAGE(TransferLiteral, .buffer_index = 1, .data = data, SHAPE_IS(U8, 2, 3))
+            .done_with_h2d_transfer);
+  AWAIT(MANAGE(TransferLiteral, .buffer_index = 2, .shape_element_type = TYPE(TOKEN))
+            .done_with_h2d_transfer);
   CHECK_DOWNLOADS(retrieve(manager, 0), BYTES(3, 2, 1, 0));
   CHECK_DEVICE_BYTES(retrieve(manager, 1), BYTES(0, 3, 1, 4, 2, 5));
   AWAIT(pjrt_ready_event(retrieve(manager, 2)));
@@ -94,7 +102,9 @@ typedef struct {
   rawbuf_event* received;
 } Receive;
 
-static void take_stream(rawbuf_writer* writer, void* stream) { OK(rb->writer_to_pjrt(writer, stream)); }
+static void take_stream(rawbuf_writer* writer, void* stream) {
+  OK(rb->writer_to_pjrt(writer, stream));
+}
 
 static Receive receive_two_floats(void) {
   Receive receive = {.dst = raw_filled(8, UNTOUCHED)};
@@ -117,7 +127,8 @@ static PJRT_Chunk chunk_of(const void* data, size_t size) {
 }
 
 static PJRT_Event* add_chunk(Receive receive, PJRT_Chunk chunk) {
-  return CALL(CopyToDeviceStream_AddChunk, .stream = receive.stream, .chunk = &chunk).transfer_complete;
+  return CALL(CopyToDeviceStream_AddChunk, .stream = receive.stream, .chunk = &chunk)
+      .transfer_complete;
 }
 
 TEST(pjrt_stream_fills_a_receive_in_chunks) {
