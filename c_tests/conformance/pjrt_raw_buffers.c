@@ -31,7 +31,7 @@ TEST(pjrt_raw_copies_refuse_bad_ranges) {
   const int64_t bad[][2] = {{1, 4}, {5, 0}, {-1, 1}, {0, -1}, {INT64_MAX, INT64_MAX}};
   for (size_t i = 0; i < COUNT(bad); i++) {
     int64_t offset = bad[i][0], size = bad[i][1];
-    const char* cause = size < 0 ? "invalid size -1" : "invalid offset";
+    const char* cause = size < 0 ? "size -1" : "invalid offset";
     PJRT_DeviceEvent event;
     PJRT_RawBuffer* slice;
     RAW_FAILS(INVALID_ARGUMENT, cause, CopyRawHostToDevice, .buffer = raw, .src = host,
