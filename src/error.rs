@@ -113,7 +113,7 @@ impl Error {
     #[cold]
     pub fn context(mut self, context: impl fmt::Display) -> Error {
         let details = Arc::make_mut(&mut self.0);
-        details.message = format!("{context}: {}", details.message);
+        details.message = format!("{}: {}", abridged(format_args!("{context}")), details.message);
         self
     }
 }
@@ -138,10 +138,25 @@ impl From<std::collections::TryReserveError> for Error {
     }
 }
 
+/// The text without its middle if it is long: what it quotes, such as a shape, may take megabytes.
+#[cold]
+pub(crate) fn abridged(text: fmt::Arguments<'_>) -> String {
+    const KEPT_AT_EACH_END: usize = 1000;
+    let text = fmt::format(text);
+    let head = text.char_indices().nth(KEPT_AT_EACH_END);
+    let tail = text.char_indices().nth_back(KEPT_AT_EACH_END);
+    match head.zip(tail) {
+        Some(((head, _), (tail, _))) if head < tail => {
+            format!("{} ... {}", &text[..head], &text[tail..])
+        }
+        _ => text,
+    }
+}
+
 /// Builds an [`Error`] from a code's name and a format string.
 macro_rules! error {
     ($code:ident, $($format:tt)+) => {
-        $crate::error::Error::new($crate::error::Code::$code, format!($($format)+))
+        $crate::error::Error::new($crate::error::Code::$code, $crate::error::abridged(format_args!($($format)+)))
     };
 }
 

@@ -46,8 +46,10 @@ impl DelayedMemory {
         source_allocated.then(move |allocated| {
             let _ = self.settle(|memory| {
                 allocated?;
-                // SAFETY: the source has this size, place and access, and is kept as the owner.
-                unsafe { memory.back_with(source.allocated_address().value, || source) }
+                // SAFETY: the source has this size, place and access, and its root is kept.
+                unsafe {
+                    memory.back_with(source.allocated_address().value, || source.memory.root())
+                }
             });
         });
         Ok(())

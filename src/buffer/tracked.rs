@@ -4,6 +4,8 @@ use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use once_cell::race::OnceBox;
+
 use super::storage::{Nodes, Storage, all_settled, allocate_nodes};
 use super::{Batch, RawBuffer};
 use crate::error::{Error, Result, ensure, error};
@@ -19,6 +21,8 @@ use crate::shape::Shape;
 pub struct Buffer {
     shape: Shape,
     device_size: usize,
+    /// Kept from the first use, so that finding a member does not walk those before it.
+    member_positions: OnceBox<Vec<Vec<usize>>>,
     pub(super) shared: Arc<Shared>,
 }
 
@@ -105,6 +109,7 @@ impl Buffer {
         Buffer {
             shape,
             device_size,
+            member_positions: OnceBox::new(),
             shared: Arc::new(Shared { space, state, gone: AtomicBool::new(false) }),
         }
     }
@@ -156,7 +161,12 @@ impl Buffer {
     ///
     /// It neither waits for the definition nor records a use, and it outlives deletion.
     pub fn raw_alias(&self, path: &[usize]) -> Result<RawBuffer> {
-        let (_, position) = self.shape.locate(path)?;
+        let (mut node, mut position) = (&self.shape, 0);
+        for &index in path {
+            node = node.member(index)?;
+            let table = self.member_positions.get_or_init(|| self.shape.member_positions().into());
+            position = table[position][index];
+        }
         self.with_storage(|storage| storage.nodes[position].clone())
     }
 
@@ -207,9 +217,7 @@ impl Buffer {
         start: impl FnOnce(&Nodes, &[Event]) -> Result<Event>,
     ) -> Result<Event> {
         let hold = self.hold_for_work()?;
-        let after: smallvec::SmallVec<[Event; 2]> =
-            [hold.ready_event()].into_iter().chain(after).cloned().collect();
-        let work = start(hold.nodes(), &after)?;
+        let work = start(hold.nodes(), &self.waits(hold.ready_event(), after))?;
         hold.release_after(&work);
         Ok(work)
     }
@@ -225,11 +233,21 @@ impl Buffer {
         let start = plan(&self.with_storage(|storage| storage.nodes.clone())?)?;
         let defined = Promise::internal();
         let earlier = self.with_storage(|storage| storage.redefine(defined.event()))?;
-        let after: Vec<Event> =
-            [&all_settled(&earlier)].into_iter().chain(after).cloned().collect();
-        let work = start(&after);
+        let work = start(&self.waits(&all_settled(&earlier), after));
         defined.follow(&work);
         Ok(work)
+    }
+
+    /// `first` and `after` as a short list, since each array of a tuple waits for all of it. The
+    /// end of the client ends the wait, even for a shape that has no array to schedule.
+    fn waits(&self, first: &Event, after: &[Event]) -> smallvec::SmallVec<[Event; 2]> {
+        /// Up to this many stay apart, so that a device can wait for them itself.
+        const FEW: usize = 8;
+        let all = || [first].into_iter().chain(after);
+        if after.len() <= FEW && !all().any(Event::awaits_outsider) {
+            return all().cloned().collect();
+        }
+        smallvec::smallvec![self.space().scope().bound(Event::join(all()))]
     }
 
     /// `access` runs under the buffer's lock, so it must not settle an event or release memory.

@@ -64,9 +64,12 @@ pub fn release(function: impl FnOnce() + Send + 'static) {
     if ours && start().is_ok() { post(function) } else { function() }
 }
 
-/// Declares that user code must never run on this thread.
-pub fn forbid_on_this_thread() {
-    DOES_LIBRARY_WORK.set(true);
+/// Runs `work`, during which no user code may run on this thread.
+pub fn forbid_during<T>(work: impl FnOnce() -> T) -> T {
+    let before = DOES_LIBRARY_WORK.replace(true);
+    let result = work();
+    DOES_LIBRARY_WORK.set(before);
+    result
 }
 
 /// Hands the queue to another thread if this one is the leader.

@@ -1,6 +1,7 @@
 //! The producing side of an event.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use super::state::{Event, State};
 use crate::error::{Result, error};
@@ -33,6 +34,12 @@ impl Promise {
     /// Settles the event as `source` settles.
     pub fn follow(self, source: &Event) {
         source.then(|result| self.set(result));
+    }
+
+    /// Like [`follow`](Self::follow), for `work` that is sure to end: no scope cancels it now.
+    pub(crate) fn follow_work(self, work: &Event) {
+        self.0.in_flight.store(true, Ordering::Relaxed);
+        self.follow(work);
     }
 
     /// Refuses a promise that was inherited through `fork`.

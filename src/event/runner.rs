@@ -123,7 +123,7 @@ pub fn assist(job: &Weak<Job>, deadline: Deadline) {
             tickets.iter().take(SEARCH).position(|other| Arc::as_ptr(other) == job.as_ptr());
         found.and_then(|index| tickets.remove(index))
     };
-    if let Some(job) = ticket.filter(|job| !job.work(deadline)) {
+    if let Some(job) = ticket.filter(|job| !callbacks::forbid_during(|| job.work(deadline))) {
         pool.post(&job, 1);
     }
 }
@@ -133,7 +133,9 @@ impl Pool {
         let limit = thread_count().unwrap_or(1);
         let mut state = self.state.lock();
         while state.threads < limit && state.idle < state.tickets.len() + wanted {
-            if thread::spawn("rawbuf-copy", move || self.serve()).is_err() {
+            if thread::spawn("rawbuf-copy", move || callbacks::forbid_during(|| self.serve()))
+                .is_err()
+            {
                 break;
             }
             state.threads += 1;
@@ -150,7 +152,6 @@ impl Pool {
     }
 
     fn serve(&self) {
-        callbacks::forbid_on_this_thread();
         let mut state = self.state.lock();
         loop {
             let Some(job) = state.tickets.pop_front() else {

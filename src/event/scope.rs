@@ -1,6 +1,7 @@
 //! Fails the waits that a destroyed client would otherwise leave open.
 
 use std::any::Any;
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, OnceLock, Weak};
 
 use super::state::State;
@@ -60,7 +61,9 @@ impl Scope {
         let watched = self.watched.lock().take();
         let error = destroyed();
         for state in watched.iter().flatten().filter_map(Weak::upgrade) {
-            state.settle(Err(error.clone()));
+            if !state.in_flight.load(Ordering::Relaxed) {
+                state.settle(Err(error.clone()));
+            }
         }
     }
 

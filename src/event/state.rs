@@ -1,6 +1,7 @@
 //! The event: a result that arrives once.
 
 use std::ffi::c_void;
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
@@ -33,6 +34,8 @@ pub(super) struct State {
     pub origin: Origin,
     /// Whether only someone outside the library can settle it.
     pub external: bool,
+    /// Whether it now waits only for work in flight, which the end of a client does not cancel.
+    pub in_flight: AtomicBool,
 }
 
 #[derive(Default)]
@@ -50,6 +53,7 @@ impl State {
             settled: Condvar::default(),
             origin: Origin::current(),
             external,
+            in_flight: AtomicBool::new(false),
         })
     }
 
@@ -88,6 +92,15 @@ impl State {
         while !self.is_settled() && !deadline.has_passed() {
             waiters.has_sleepers = true;
             waiters = self.settled.wait(waiters, deadline);
+        }
+    }
+}
+
+impl Drop for State {
+    fn drop(&mut self) {
+        // The parent may have been changing them, and they own chains of any length.
+        if self.origin.is_inherited() {
+            std::mem::forget(std::mem::take(&mut self.waiters));
         }
     }
 }

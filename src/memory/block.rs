@@ -30,7 +30,7 @@ pub struct Memory {
 struct Backing {
     address: usize,
     /// Dropping it releases the memory.
-    _owner: Box<dyn Any + Send + Sync>,
+    owner: Box<dyn Any + Send + Sync>,
 }
 
 impl Memory {
@@ -86,8 +86,14 @@ impl Memory {
             InvalidArgument,
             "{size} bytes at {address:#x} run past the end of the address space"
         );
-        self.backing.get_or_init(|| Backing { address, _owner: Box::new(owner()) });
+        self.backing.get_or_init(|| Backing { address, owner: Box::new(owner()) });
         Ok(())
+    }
+
+    /// What to keep in order to share this memory: the block that it shares itself, if any, so
+    /// that no chain of owners forms.
+    pub fn root(self: &Arc<Self>) -> Arc<Memory> {
+        self.backing.get().and_then(|backing| backing.owner.downcast_ref()).unwrap_or(self).clone()
     }
 
     /// The address of the first byte, once the memory exists.

@@ -38,8 +38,8 @@ impl Shape {
 
     /// A tuple of copies of `members`, unless it would be past the limits.
     pub fn tuple_of(members: &[&Shape]) -> Result<Shape> {
-        let mut leaves = 0;
-        members.iter().try_for_each(|member| member.count_leaves(1, &mut leaves))?;
+        let mut tally = Tally::default();
+        members.iter().try_for_each(|member| member.check_limits(1, &mut tally))?;
         Ok(Shape::Tuple(members.iter().map(|&member| member.clone()).collect()))
     }
 
@@ -91,20 +91,22 @@ impl Shape {
         self.arrays().any(ArrayShape::is_dynamic)
     }
 
-    /// The member that `path` leads to, and its position among [`nodes`](Self::nodes).
-    pub fn locate(&self, path: &[usize]) -> Result<(&Shape, usize)> {
-        let (mut node, mut position) = (self, 0);
-        for &index in path {
-            let member = node.member(index)?;
-            position += 1 + node.members()[..index].iter().flat_map(Shape::nodes).count();
-            node = member;
+    /// For each of the [`nodes`](Self::nodes), the positions of its members among them.
+    pub(crate) fn member_positions(&self) -> Vec<Vec<usize>> {
+        fn add(node: &Shape, table: &mut Vec<Vec<usize>>) -> usize {
+            let position = table.len();
+            table.push(Vec::new());
+            table[position] = node.members().iter().map(|member| add(member, table)).collect();
+            position
         }
-        Ok((node, position))
+        let mut table = Vec::new();
+        add(self, &mut table);
+        table
     }
 
     /// Checks the limits on depth and leaves, and that every array can exist in memory.
     pub fn validate(&self) -> Result {
-        self.count_leaves(0, &mut 0)?;
+        self.check_limits(0, &mut Tally::default())?;
         self.nodes().try_for_each(|node| match node {
             Shape::Array(array) => array.validate(),
             Shape::Buffer(_) => Err(error!(Unimplemented, "buffer shapes, b(...), hold no memory")),
@@ -112,15 +114,21 @@ impl Shape {
         })
     }
 
-    fn count_leaves(&self, depth: usize, leaves: &mut usize) -> Result {
-        if let Shape::Tuple(_) = self {
+    fn check_limits(&self, depth: usize, tally: &mut Tally) -> Result {
+        // As in the parser, the shapes inside `b(...)` and `P(...)` count too.
+        let inner = match self {
+            Shape::Tuple(members) => Some(members.as_slice()),
+            Shape::Buffer(inner) => Some(std::slice::from_ref(&**inner)),
+            Shape::Array(array) => array.layout.physical_shape.as_deref().map(std::slice::from_ref),
+            Shape::Token | Shape::Opaque => None,
+        };
+        if inner.is_some() {
             check_depth(depth + 1)?;
         }
         if self.members().is_empty() {
-            *leaves += 1;
-            check_leaves(*leaves)?;
+            tally.add_leaf(self)?;
         }
-        self.members().iter().try_for_each(|member| member.count_leaves(depth + 1, leaves))
+        inner.into_iter().flatten().try_for_each(|shape| shape.check_limits(depth + 1, tally))
     }
 
     /// The device bytes of this node alone, in its layout. A tuple takes only its index table.
@@ -169,6 +177,33 @@ impl Shape {
             }
             other => other.clone(),
         }
+    }
+}
+
+/// What a walk over a shape has met so far.
+#[derive(Default)]
+struct Tally {
+    leaves: usize,
+    layout_entries: usize,
+}
+
+impl Tally {
+    /// More than any text can hold. Without it, copies of one huge layout could exhaust memory.
+    const MAX_LAYOUT_ENTRIES: usize = 64 * MAX_LEAVES;
+
+    fn add_leaf(&mut self, leaf: &Shape) -> Result {
+        self.leaves += 1;
+        if let Some(Layout { tiles, splits, .. }) = leaf.as_array().map(|array| &array.layout) {
+            let lists = tiles.iter().chain(splits.iter().map(|(_, cuts)| cuts));
+            self.layout_entries += lists.map(|list| list.len().max(1)).sum::<usize>();
+        }
+        ensure!(
+            self.layout_entries <= Self::MAX_LAYOUT_ENTRIES,
+            InvalidArgument,
+            "the shape is past the limit of {} entries in tiles and splits",
+            Self::MAX_LAYOUT_ENTRIES
+        );
+        check_leaves(self.leaves)
     }
 }
 

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use crate::buffer::{Endpoint, RawBuffer};
 use crate::error::{Error, Result, catch_panic, error};
-use crate::event::{Event, Promise, callbacks};
+use crate::event::{Event, Promise, callbacks, destroyed};
 use crate::os::fork::Origin;
 use crate::os::sync::Mutex;
 
@@ -173,8 +173,11 @@ impl ChunkWriter {
                 "a chunk of {size} bytes would overflow the buffer of {total} bytes, with {offset} transferred"
             ));
         }
-        let (arrived, _) =
+        let (arrived, received) =
             open.as_mut().ok_or_else(|| error!(FailedPrecondition, "the receive has ended"))?;
+        if received.event().is_done() {
+            return Err(destroyed());
+        }
         *arrived = Event::join([&*arrived, chunk]);
         self.written.store(offset + size, Ordering::Relaxed);
         Ok(offset)
@@ -184,7 +187,7 @@ impl ChunkWriter {
     fn close(&self, result: Result) {
         let open = self.open.lock().take();
         if let Some((arrived, received)) = open {
-            arrived.then(move |copied| received.set(copied.and(result)));
+            received.follow_work(&arrived.map(move |copied| copied.and(result)));
         }
     }
 

@@ -111,7 +111,9 @@ impl Upload {
         let finished = guard.take_if(|_| is_last);
         drop(guard);
 
-        finished.into_iter().for_each(|Open { arrived, defined, .. }| defined.follow(&arrived));
+        finished
+            .into_iter()
+            .for_each(|Open { arrived, defined, .. }| defined.follow_work(&arrived));
         let work = start();
         chunk.follow(&work);
         Ok(work)

@@ -1,0 +1,134 @@
+//! What becomes of work and memory when clients end, handles go and processes fork.
+
+mod common;
+
+use std::sync::mpsc;
+
+use common::{PATIENCE, assert_fails, client, contents, wait};
+use rawbuf::memory::{Access, MemoryKind};
+use rawbuf::transfer::{Channels, ChunkWriter};
+use rawbuf::{Buffer, Code, Event, Promise, RawBuffer, Shape};
+
+/// Enough for a copy to be in flight still when the next call is made.
+const LARGE: usize = 32 << 20;
+const LONG_CHAIN: usize = 200_000;
+
+#[test]
+fn a_finished_upload_outlives_its_client() {
+    let (client, memory) = client();
+    let shape = format!("u8[{LARGE}]").parse().unwrap();
+    let (buffer, upload) = Buffer::for_upload(&memory, &shape).unwrap();
+    let bytes = vec![7; LARGE];
+    // SAFETY: the bytes outlive the wait.
+    let copied = unsafe { upload.write_chunk(0, bytes.as_ptr(), LARGE, true) }.unwrap();
+    drop(client);
+    wait(&copied).unwrap();
+    wait(&buffer.ready_event()).unwrap();
+}
+
+fn receive(dst: &RawBuffer) -> (ChunkWriter, Event) {
+    let (channels, (sender, writers)) = (Channels::default(), mpsc::channel());
+    channels.on_receive(1, move |writer| sender.send(writer).unwrap()).unwrap();
+    let received = channels.receive(1, dst, &[]).unwrap();
+    (writers.recv().unwrap(), received)
+}
+
+#[test]
+fn a_full_receive_outlives_its_client() {
+    let (client, memory) = client();
+    let (writer, received) = receive(&RawBuffer::allocate(&memory, LARGE).unwrap());
+    writer.add_chunk(vec![7; LARGE]).unwrap();
+    drop(client);
+    wait(&received).unwrap();
+}
+
+#[test]
+fn a_cancelled_receive_takes_no_more_chunks() {
+    let (client, memory) = client();
+    let dst = RawBuffer::allocate(&memory, 4).unwrap();
+    dst.write(0, &[1; 4]).unwrap();
+    let (writer, received) = receive(&dst);
+    drop(client);
+    assert_fails(wait(&received), Code::Cancelled, "destroyed");
+    assert_fails(writer.add_chunk(vec![2; 4]), Code::Cancelled, "destroyed");
+    assert_eq!(contents(&dst), [1; 4]);
+}
+
+#[test]
+fn the_end_of_a_client_fails_transfers_of_tokens() {
+    let (client, memory) = client();
+    let (buffer, unset) = (Buffer::allocate(&memory, &Shape::Token).unwrap(), Promise::new());
+    let read = buffer.read_literal(&Shape::Token, &[], &[unset.event()]).unwrap();
+    let written = buffer.write_literal(&Shape::Token, &[], &[unset.event()]).unwrap();
+    drop(client);
+    for event in [read, written] {
+        assert_fails(event.poll().expect("it has settled"), Code::Cancelled, "destroyed");
+    }
+}
+
+#[test]
+fn a_release_function_may_wait_for_the_copy_that_held_its_memory() {
+    let (client, memory) = client();
+    let host = client.devices()[0].memory_space(MemoryKind::UnpinnedHost);
+    let dst = RawBuffer::allocate(&memory, 2 << 20).unwrap();
+    // Only some rounds end on the thread that waits.
+    for _ in 0..200 {
+        let (mut bytes, copied) = (vec![7; dst.len()], Promise::new());
+        let (address, awaited, (sender, outcome)) =
+            (bytes.as_mut_ptr(), copied.event(), mpsc::channel());
+        let caller = std::thread::current().id();
+        let release = move || {
+            sender.send((std::thread::current().id(), wait(&awaited))).unwrap();
+            drop(bytes);
+        };
+        // SAFETY: the release function owns the bytes.
+        let src =
+            unsafe { RawBuffer::foreign(host, address, dst.len(), Access::ReadOnly, release) };
+        let gate = Promise::new();
+        let copy = src.unwrap().copy_range(0, &dst, 0, dst.len(), &[gate.event()]).unwrap();
+        copied.follow(&copy);
+        gate.set(Ok(()));
+        wait(&copy).unwrap();
+        let (thread, waited) = outcome.recv_timeout(PATIENCE.unwrap()).unwrap();
+        waited.unwrap();
+        assert_ne!(thread, caller);
+    }
+}
+
+#[test]
+fn a_long_chain_of_shared_memory_is_released_without_recursion() {
+    let (_client, memory) = client();
+    let mut last = RawBuffer::allocate(&memory, 4).unwrap();
+    last.write(0, b"root").unwrap();
+    for _ in 0..LONG_CHAIN {
+        let (raw, delayed) = RawBuffer::delayed(&memory, 4).unwrap();
+        delayed.share(std::mem::replace(&mut last, raw)).unwrap();
+    }
+    assert_eq!(contents(&last), b"root");
+    drop(last);
+    assert_eq!(memory.stats().bytes_in_use, 0);
+}
+
+#[test]
+fn releasing_an_inherited_promise_leaves_what_follows_it_alone() {
+    let first = Promise::new();
+    let last = (0..LONG_CHAIN).fold(first.event(), |before, _| {
+        let next = Promise::new();
+        let event = next.event();
+        next.follow(&before);
+        event
+    });
+    let mut status = -1;
+    // SAFETY: the child only drops a promise and exits.
+    unsafe {
+        let child = libc::fork();
+        if child == 0 {
+            drop(first);
+            libc::_exit(0);
+        }
+        libc::waitpid(child, &mut status, 0);
+    }
+    assert_eq!(status, 0);
+    first.set(Ok(()));
+    wait(&last).unwrap();
+}
