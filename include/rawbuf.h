@@ -234,6 +234,8 @@ typedef struct {
   int64_t pool_bytes;
   // How many of them are not in use. -1 without a pool.
   int64_t pool_free_bytes;
+  // The most that the space may allocate. -1 without a limit.
+  int64_t limit_bytes;
 } rawbuf_memory_stats;
 
 // A source of memory. The struct is copied; `user_data` must outlive every allocation from it.
@@ -923,6 +925,30 @@ typedef struct {
                                            rawbuf_event **event);
   // Consumes a writer, and gives it as a PJRT stream.
   rawbuf_error *(*writer_to_pjrt)(rawbuf_writer *writer, PJRT_CopyToDeviceStream **stream);
+  // ---- The caller's CUDA streams and events ----
+  // They must belong to `device`. A NULL stream is the legacy default stream. On the CPU the
+  // first two calls give a ready event, and the last two block until `event` settles.
+  //
+  // An event that settles when the work so far in a `CUstream` has ended. Copies of pinned or
+  // device memory wait for it on the device.
+  rawbuf_error *(*event_after_stream)(const rawbuf_device *device,
+                                      void *stream,
+                                      rawbuf_event **event);
+  // The same for a `CUevent` as it is recorded now. The caller may then reuse or destroy it.
+  rawbuf_error *(*event_after_cuda_event)(const rawbuf_device *device,
+                                          void *cuda_event,
+                                          rawbuf_event **event);
+  // Makes later work in a `CUstream` wait for `event`. It blocks only until the work behind
+  // `event` is all queued on a device, or has ended. If that has failed, it gives the error.
+  rawbuf_error *(*stream_wait_event)(const rawbuf_device *device,
+                                     void *stream,
+                                     const rawbuf_event *event,
+                                     int64_t timeout_ms);
+  // Records a `CUevent` so that it stands for `event`. It blocks like `stream_wait_event`.
+  rawbuf_error *(*cuda_event_record)(const rawbuf_device *device,
+                                     void *cuda_event,
+                                     const rawbuf_event *event,
+                                     int64_t timeout_ms);
 } rawbuf_api;
 
 #ifdef __cplusplus

@@ -151,3 +151,16 @@ run_with_jax() {
     # A list of platforms would hide ours.
     env -u JAX_PLATFORMS PYTHONPATH="$ROOT/python" "$TARGET/venv-$version/bin/python" "$@"
 }
+
+# Puts NVRTC, two versions of ptxas and cuda.h under target/cuda/nvidia.
+ensure_cuda_tools() {
+    local home=$TARGET/cuda pins=$REQUIREMENTS/cuda.txt
+    if stamp_matches "$home" "$pins"; then
+        return
+    fi
+    ensure_tools
+    say "Installing NVIDIA's compilers and headers into target/cuda"
+    "$TOOLS/python" -m pip install --quiet --disable-pip-version-check --no-deps --upgrade \
+        --requirement "$pins" --target "$home" >&2 || die "pip could not install $pins"
+    write_stamp "$home" "$pins"
+}

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Checks formatting, lints, types and the committed header. Runs every check, then lists failures.
+# Checks formatting, lints, types and the generated files. Runs every check, then lists failures.
 set -euo pipefail
 source "$(dirname "$0")/env.sh"
 cd "$ROOT"
@@ -19,6 +19,7 @@ check clippy cargo clippy --workspace --all-targets -- -D warnings
 check ruff-check "$TOOLS/ruff" check
 check ruff-format "$TOOLS/ruff" format --check
 check mypy "$TOOLS/mypy"
+check kernels scripts/kernels.sh --check
 check header scripts/header.sh --check
 
 ((${#failed[@]} == 0)) || die "these checks failed: ${failed[*]}"

@@ -44,7 +44,7 @@ mod os;
 
 pub mod error;
 
-pub use backend::{BackendKind, Place};
+pub use backend::{BackendKind, CudaTuning, DeviceSync, Place};
 pub use buffer::{Batch, Buffer, RawBuffer};
 pub use client::{Client, ClientOptions, Device};
 pub use error::{Code, Error, Result};

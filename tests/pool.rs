@@ -47,7 +47,7 @@ fn a_small_buffer_does_not_pin_a_large_region() {
 #[test]
 fn the_cache_is_bounded() {
     let mut options = ClientOptions::from_env().unwrap();
-    options.pool_cache_bytes = Some(10 * MIB);
+    options.allocator.pool_cache_bytes = Some(10 * MIB);
     let client = Client::new(&options).unwrap();
     let memory = client.devices()[0].default_memory();
     drop([(); 8].map(|()| allocate(memory, 4 * MIB)));

@@ -123,6 +123,7 @@ class MemoryStats(ctypes.Structure):
         ("largest_allocation", i64),
         ("pool_bytes", i64),
         ("pool_free_bytes", i64),
+        ("limit_bytes", i64),
     )
 
 
@@ -356,4 +357,8 @@ class Api(ctypes.Structure):
         ("event_to_pjrt", fn(ptr, ptr, ptr)),
         ("event_from_device_event", fn(ptr, ptr, ptr, ptr)),
         ("writer_to_pjrt", fn(ptr, ptr, ptr)),
+        ("event_after_stream", fn(ptr, ptr, ptr, ptr)),
+        ("event_after_cuda_event", fn(ptr, ptr, ptr, ptr)),
+        ("stream_wait_event", fn(ptr, ptr, ptr, ptr, i64)),
+        ("cuda_event_record", fn(ptr, ptr, ptr, ptr, i64)),
     )

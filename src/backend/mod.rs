@@ -3,12 +3,18 @@
 //! The core checks ranges, shapes and lifetimes; a back end trusts it and stays thin. Device
 //! addresses are not host pointers, and work is queued and ends later.
 
+mod cuda;
+
 mod cpu;
+
+mod settings;
 mod work;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 pub(crate) use cpu::{copy_now, fill_now};
+pub use settings::{BackendKind, CudaTuning};
 pub use work::Place;
 pub(crate) use work::{
     Address, ArrayCopy, Completion, CopyList, CopyRange, FillRange, Guard, Work,
@@ -17,37 +23,15 @@ pub(crate) use work::{
 use crate::error::Result;
 use crate::event::Event;
 
-/// Which back end a client uses.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum BackendKind {
-    /// Host memory, presented as any number of devices.
-    #[default]
-    Cpu,
-}
-
-impl BackendKind {
-    /// Every back end.
-    pub const ALL: &[BackendKind] = &[BackendKind::Cpu];
-
-    /// The value of the client option `backend`.
-    pub fn name(self) -> &'static str {
-        match self {
-            BackendKind::Cpu => "cpu",
-        }
-    }
-
-    /// The platform name that clients report, and that JAX knows them by.
-    pub fn platform_name(self) -> &'static str {
-        match self {
-            BackendKind::Cpu => "rawbuf",
-        }
-    }
-}
-
 /// Opens every local device of a back end. Only the CPU heeds `device_count`.
-pub(crate) fn open(kind: BackendKind, device_count: usize) -> Result<Vec<Arc<dyn Backend>>> {
+pub(crate) fn open(
+    kind: BackendKind,
+    device_count: usize,
+    tuning: CudaTuning,
+) -> Result<Vec<Arc<dyn Backend>>> {
     match kind {
         BackendKind::Cpu => Ok(vec![host(); device_count]),
+        BackendKind::Cuda => cuda::open(tuning),
     }
 }
 
@@ -63,6 +47,17 @@ pub(crate) enum Supply {
     Device,
     /// Host memory that the device reaches by DMA.
     PinnedHost,
+    /// The device's own memory, from a pool of the driver's that keeps this much for reuse.
+    StreamOrdered { cache_bytes: usize },
+}
+
+/// A handle of the caller's, through which it orders its own work on a device.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum DeviceSync {
+    /// A `CUstream`. 0 and 1 are the legacy default stream, and 2 is the calling thread's own.
+    Stream(usize),
+    /// A `CUevent`.
+    Event(usize),
 }
 
 /// What a device is.
@@ -87,6 +82,9 @@ pub(crate) trait Backend: Send + Sync {
     /// The arguments are those of one `allocate`, and all work on that memory has ended.
     unsafe fn free(&self, supply: Supply, address: usize, size: usize);
 
+    /// Gives back what the driver caches for us, and returns how many bytes that was.
+    fn trim(&self) -> usize;
+
     /// Requests below this size are cheap to `allocate` and need no pool.
     fn pooling_threshold(&self) -> usize;
 
@@ -96,8 +94,8 @@ pub(crate) trait Backend: Send + Sync {
     /// The range is not empty and stays mapped until `unregister_host`.
     unsafe fn register_host(&self, address: usize, size: usize) -> Result;
 
-    /// Undoes the `register_host` that began at `address`.
-    fn unregister_host(&self, address: usize) -> Result;
+    /// Undoes the `register_host` that began at `address`, once the work that uses it has ended.
+    fn unregister_host(&self, address: usize);
 
     /// Whether work can be queued behind the pending `event` without the host waiting for it.
     fn can_follow(&self, event: &Event) -> bool;
@@ -109,4 +107,22 @@ pub(crate) trait Backend: Send + Sync {
     /// Every address is valid for its access until `done` is finished or dropped. Each range has
     /// a side in [`place`](Self::place), and each event passed `can_follow`.
     unsafe fn submit(&self, work: Work, after: &[Event], done: Completion);
+
+    /// An event that settles when the work that `handle` stands for now has ended.
+    ///
+    /// # Safety
+    /// The handle is live, and belongs to this device.
+    unsafe fn event_after(&self, handle: DeviceSync) -> Result<Event>;
+
+    /// Makes a stream wait for `event`, or a device event stand for it. The host blocks, for at most
+    /// `timeout`, only until the device can do the rest of the waiting.
+    ///
+    /// # Safety
+    /// As for [`event_after`](Self::event_after).
+    unsafe fn signal_after(
+        &self,
+        event: &Event,
+        handle: DeviceSync,
+        timeout: Option<Duration>,
+    ) -> Result;
 }

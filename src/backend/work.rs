@@ -53,6 +53,24 @@ impl CopyRange {
         self.src.plus(self.len) == next.src && self.dst.plus(self.len) == next.dst
     }
 
+    /// Removes up to `len` bytes from the start, and returns them.
+    pub fn take_front(&mut self, len: usize) -> CopyRange {
+        let front = CopyRange { len: len.min(self.len), ..*self };
+        *self = self.skip(front.len);
+        front
+    }
+
+    /// Removes up to `len` bytes from the end, and returns them.
+    pub fn take_back(&mut self, len: usize) -> CopyRange {
+        let back = self.skip(self.len.saturating_sub(len));
+        self.len -= back.len;
+        back
+    }
+
+    fn skip(self, bytes: usize) -> CopyRange {
+        CopyRange { src: self.src.plus(bytes), dst: self.dst.plus(bytes), len: self.len - bytes }
+    }
+
     pub fn overlaps_itself(&self) -> bool {
         self.src.place == self.dst.place && self.src.value.abs_diff(self.dst.value) < self.len
     }
@@ -135,6 +153,10 @@ impl Completion {
         let step = Completion::new(Promise::internal(), ());
         let event = step.event();
         (step, event)
+    }
+
+    pub fn also_holding(self, more: impl Send + 'static) -> Completion {
+        Completion::new(self.promise, (more, self.keep_alive))
     }
 
     pub fn event(&self) -> Event {

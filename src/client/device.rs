@@ -2,15 +2,14 @@
 
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::ClientOptions;
-use crate::backend::{self, Backend, Hardware, Place, Supply};
+use crate::backend::{self, Backend, DeviceSync, Hardware, Place, Supply};
 use crate::error::Result;
-use crate::event::Scope;
-use crate::memory::{Allocator, Direct, MemoryKind, MemorySpace, Pool, PoolConfig, SpaceConfig};
+use crate::event::{Event, Scope};
+use crate::memory::{MemoryKind, MemorySpace, SpaceConfig};
 use crate::transfer::Feed;
-
-const DEFAULT_CACHE_LIMIT: usize = 2 << 30;
 
 /// One device of a client.
 pub struct Device {
@@ -27,59 +26,58 @@ pub(super) fn build_all(
     backends: &[Arc<dyn Backend>],
     options: &ClientOptions,
     scope: &Arc<Scope>,
-) -> Vec<Arc<Device>> {
-    let host = backend::host();
-    let host_pool = pool(&host, Supply::Device, options);
+) -> Result<Vec<Arc<Device>>> {
+    let (host, config) = (backend::host(), &options.allocator);
     let is_host = |backend: &Arc<dyn Backend>| backend.place() == Place::Host;
+    let host_pool = config.pool(&host, Supply::Device);
     let accelerator = backends.iter().find(|backend| !is_host(backend));
     let pinned_pool = accelerator
-        .map_or_else(|| host_pool.clone(), |backend| pool(backend, Supply::PinnedHost, options));
+        .map_or_else(|| host_pool.clone(), |backend| config.pool(backend, Supply::PinnedHost));
 
     let build = |(index, backend): (usize, &Arc<dyn Backend>)| {
-        let space = |kind: MemoryKind| {
-            let (backend, allocator) = match kind {
-                MemoryKind::Device if !is_host(backend) => {
-                    (backend.clone(), pool(backend, Supply::Device, options))
-                }
-                MemoryKind::PinnedHost => (host.clone(), pinned_pool.clone()),
-                _ => (host.clone(), host_pool.clone()),
+        let shares_host_pool = is_host(backend) && config.is_plain_pool(&**backend);
+        let own = if shares_host_pool { host_pool.clone() } else { config.build(backend)? };
+        let spaces = MemoryKind::ALL.map(|kind| {
+            let (backend, allocator, limit) = match kind {
+                MemoryKind::Device => (backend.clone(), own.clone(), config.limit(&**backend)),
+                MemoryKind::PinnedHost => (host.clone(), pinned_pool.clone(), None),
+                MemoryKind::UnpinnedHost => (host.clone(), host_pool.clone(), None),
             };
             // As in XLA: first every device's default space, then every device's next.
-            let id = (kind as usize * backends.len() + index) as i32;
+            let (id, device_id) = ((kind as usize * backends.len() + index) as i32, index as i32);
             MemorySpace::new(SpaceConfig {
                 id,
                 kind,
-                device_id: index as i32,
+                device_id,
                 backend,
                 allocator,
+                limit,
                 scope: scope.clone(),
             })
-        };
-        let spaces = MemoryKind::ALL.map(space);
-        let feed = |name| Feed::new(name, &spaces[0], options.feed_capacity);
-        let (infeed, outfeed) = (feed("infeed"), feed("outfeed"));
-        Arc::new(Device {
-            id: index as i32,
+        });
+        Ok(Arc::new(Device::new(backend, spaces, options)))
+    };
+    backends.iter().enumerate().map(build).collect()
+}
+
+impl Device {
+    fn new(
+        backend: &Arc<dyn Backend>,
+        spaces: [MemorySpace; 3],
+        options: &ClientOptions,
+    ) -> Device {
+        let [infeed, outfeed] =
+            ["infeed", "outfeed"].map(|name| Feed::new(name, &spaces[0], options.feed_capacity));
+        Device {
+            id: spaces[0].device_id(),
             hardware: backend.hardware(),
             backend: backend.clone(),
             spaces,
             infeed,
             outfeed,
-        })
-    };
-    backends.iter().enumerate().map(build).collect()
-}
+        }
+    }
 
-fn pool(backend: &Arc<dyn Backend>, supply: Supply, options: &ClientOptions) -> Arc<dyn Allocator> {
-    let default_cache = || (backend.hardware().memory_bytes / 8).min(DEFAULT_CACHE_LIMIT);
-    let config = PoolConfig {
-        threshold: backend.pooling_threshold(),
-        cache_bytes: options.pool_cache_bytes.unwrap_or_else(default_cache),
-    };
-    Arc::new(Pool::new(Direct { backend: backend.clone(), supply }, config))
-}
-
-impl Device {
     /// The device's number, unique within its client.
     pub fn id(&self) -> i32 {
         self.id
@@ -113,6 +111,35 @@ impl Device {
     /// The queue from the device to the host.
     pub fn outfeed(&self) -> &Feed {
         &self.outfeed
+    }
+
+    /// An event that settles when the caller's work so far in a stream, or behind a CUDA event, has
+    /// ended. Copies on this device wait for it without the host. On the CPU it is ready.
+    ///
+    /// # Safety
+    /// The handle is live, and belongs to this device.
+    pub unsafe fn event_after(&self, handle: DeviceSync) -> Result<Event> {
+        self.default_memory().check_origin()?;
+        // SAFETY: as the caller promised.
+        unsafe { self.backend.event_after(handle) }
+    }
+
+    /// Makes the caller's later work in a stream wait for `event`, or makes a CUDA event stand for it.
+    ///
+    /// It blocks, for at most `timeout`, until the work behind `event` is all queued on a device or
+    /// has ended. If that work has failed, it gives the error and changes nothing.
+    ///
+    /// # Safety
+    /// As for [`event_after`](Self::event_after).
+    pub unsafe fn signal_after(
+        &self,
+        event: &Event,
+        handle: DeviceSync,
+        timeout: Option<Duration>,
+    ) -> Result {
+        self.default_memory().check_origin()?;
+        // SAFETY: as the caller promised.
+        unsafe { self.backend.signal_after(event, handle, timeout) }
     }
 
     /// Fails, with `ABORTED`, what is queued in both feeds and who waits on them. The device and its

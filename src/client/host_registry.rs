@@ -48,13 +48,13 @@ impl HostRegistry {
             InvalidArgument,
             "no registered range starts at {start:#x}"
         );
-        self.backend.unregister_host(start)
+        self.backend.unregister_host(start);
+        Ok(())
     }
 
     pub fn unregister_all(&self) {
         for start in std::mem::take(&mut *self.ranges.lock()).into_keys() {
-            // Nobody is left to tell, and a driver that fails here has lost the registration anyway.
-            let _ = self.backend.unregister_host(start);
+            self.backend.unregister_host(start);
         }
     }
 }

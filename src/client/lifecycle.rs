@@ -24,15 +24,12 @@ pub struct Client {
 impl Client {
     /// Opens the back end. No thread starts until there is work for it.
     pub fn new(options: &ClientOptions) -> Result<Client> {
-        options.validate()?;
+        let options = &options.validated()?;
         host_ops::simd_level()?;
         runner::thread_count()?;
         let scope = Scope::new();
-        let devices = device::build_all(
-            &backend::open(options.backend, options.device_count)?,
-            options,
-            &scope,
-        );
+        let backends = backend::open(options.backend, options.device_count, options.cuda)?;
+        let devices = device::build_all(&backends, options, &scope)?;
         let registered = HostRegistry::new(devices[0].backend.clone());
         Ok(Client { backend: options.backend, devices, registered, scope })
     }

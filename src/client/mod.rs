@@ -3,8 +3,10 @@
 mod device;
 mod host_registry;
 mod lifecycle;
+mod option_value;
 mod options;
 
 pub use device::Device;
 pub use lifecycle::Client;
-pub use options::{ClientOptions, OptionValue};
+pub use option_value::OptionValue;
+pub use options::ClientOptions;

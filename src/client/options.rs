@@ -1,28 +1,25 @@
 //! The options of a client, from code, from name-value pairs and from the environment.
 
-use std::fmt;
-use std::ops::RangeInclusive;
-
-use crate::backend::BackendKind;
+use super::option_value::{Converted, OptionValue};
+use crate::backend::{BackendKind, CudaTuning};
 use crate::error::{Result, error};
+use crate::memory::{AllocatorConfig, AllocatorKind};
 use crate::os::env;
 
-const MAX_DEVICES: usize = 4096;
-const MAX_FEED_CAPACITY: usize = 1 << 20;
-
-/// How to build a client. Each field is also the name of an option.
+/// How to build a client.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct ClientOptions {
     /// The back end.
     pub backend: BackendKind,
-    /// How many devices the CPU back end presents.
+    /// How many devices the CPU back end presents. CUDA presents those that the driver shows.
     pub device_count: usize,
-    /// The most freed memory that a pool keeps for reuse. By default an eighth of the memory that
-    /// the pool draws on, up to 2 GiB.
-    pub pool_cache_bytes: Option<usize>,
     /// How many values each infeed and outfeed holds.
     pub feed_capacity: usize,
+    /// How devices allocate their memory.
+    pub allocator: AllocatorConfig,
+    /// Sizes for the CUDA back end.
+    pub cuda: CudaTuning,
 }
 
 impl Default for ClientOptions {
@@ -30,45 +27,26 @@ impl Default for ClientOptions {
         ClientOptions {
             backend: BackendKind::Cpu,
             device_count: 1,
-            pool_cache_bytes: None,
             feed_capacity: 8,
+            allocator: AllocatorConfig::default(),
+            cuda: CudaTuning::default(),
         }
     }
 }
 
-/// The value of an option, typed as in PJRT. Numbers and flags may also come as text.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum OptionValue<'a> {
-    /// A string.
-    Text(&'a str),
-    /// An integer.
-    Integer(i64),
-    /// A list of integers.
-    Integers(&'a [i64]),
-    /// A floating-point number.
-    Float(f32),
-    /// A flag.
-    Flag(bool),
-}
-
-type Setter = fn(&mut ClientOptions, OptionValue<'_>) -> std::result::Result<(), Valid>;
-
-/// What a refused value should have been.
-struct Valid(String);
-
-const OPTIONS: &[(&str, Setter)] = &[
-    ("backend", |options, value| {
-        value.choice(BackendKind::ALL, BackendKind::name).map(|kind| options.backend = kind)
-    }),
-    ("device_count", |options, value| {
-        value.integer(1..=MAX_DEVICES).map(|count| options.device_count = count)
-    }),
-    ("pool_cache_bytes", |options, value| {
-        value.bytes().map(|bytes| options.pool_cache_bytes = Some(bytes))
-    }),
-    ("feed_capacity", |options, value| {
-        value.integer(1..=MAX_FEED_CAPACITY).map(|count| options.feed_capacity = count)
-    }),
+const NAMES: &[&str] = &[
+    "backend",
+    "device_count",
+    "feed_capacity",
+    "allocator",
+    "memory_fraction",
+    "memory_limit_bytes",
+    "preallocate",
+    "pool_cache_bytes",
+    "collective_memory_size",
+    "cuda_staging_bytes",
+    "cuda_kernel_threshold",
+    "cuda_batch_limit",
 ];
 
 impl ClientOptions {
@@ -77,18 +55,14 @@ impl ClientOptions {
     /// Unknown names are ignored, because JAX gives every plugin the options of all.
     pub fn from_pairs(explicit: &[(&str, OptionValue<'_>)]) -> Result<ClientOptions> {
         let mut options = ClientOptions::default();
-        for &(name, set) in OPTIONS {
+        for &name in NAMES {
             let variable = format!("RAWBUF_{}", name.to_uppercase());
-            let from_env = env::var(&variable);
-            let given = explicit.iter().rfind(|(given, _)| env::clean(given) == name);
-            let (origin, value) = match (given, &from_env) {
-                (Some(&(_, value)), _) => (format!("the option {name}"), value),
-                (None, Some(text)) => (variable, OptionValue::Text(text)),
-                (None, None) => continue,
-            };
-            set(&mut options, value).map_err(|Valid(valid)| {
-                error!(InvalidArgument, "{origin} is {value}; valid values are {valid}")
-            })?;
+            if let Some(&(_, value)) = explicit.iter().rfind(|(given, _)| env::clean(given) == name)
+            {
+                options.set(name, value, &format!("the option {name}"))?;
+            } else if let Some(text) = env::var(&variable) {
+                options.set(name, OptionValue::Text(&text), &variable)?;
+            }
         }
         Ok(options)
     }
@@ -98,59 +72,54 @@ impl ClientOptions {
         ClientOptions::from_pairs(&[])
     }
 
-    /// Refuses fields that were set in code to values that no option could give.
-    pub(super) fn validate(&self) -> Result {
-        for (name, value, limit) in [
-            ("device_count", self.device_count, MAX_DEVICES),
-            ("feed_capacity", self.feed_capacity, MAX_FEED_CAPACITY),
-        ] {
-            if !(1..=limit).contains(&value) {
-                return Err(error!(
-                    InvalidArgument,
-                    "the option {name} is {value}; valid values are 1 to {limit}"
-                ));
+    /// Holds fields that were set in code to the rules of their options.
+    pub(super) fn validated(&self) -> Result<ClientOptions> {
+        let mut options = self.clone();
+        let counts = [
+            ("device_count", self.device_count),
+            ("feed_capacity", self.feed_capacity),
+            ("cuda_staging_bytes", self.cuda.staging_bytes),
+        ];
+        let fraction = self
+            .allocator
+            .memory_fraction
+            .map(|fraction| ("memory_fraction", fraction.to_string()));
+        for (name, text) in
+            counts.map(|(name, count)| (name, count.to_string())).into_iter().chain(fraction)
+        {
+            options.set(name, OptionValue::Text(&text), &format!("the option {name}"))?;
+        }
+        Ok(options)
+    }
+
+    fn set(&mut self, name: &str, value: OptionValue<'_>, origin: &str) -> Result {
+        self.convert(name, value).map_err(|valid| {
+            error!(InvalidArgument, "{origin} is {value}; valid values are {valid}")
+        })
+    }
+
+    fn convert(&mut self, name: &str, value: OptionValue<'_>) -> Converted<()> {
+        let ClientOptions { allocator, cuda, .. } = self;
+        match name {
+            "backend" => self.backend = value.choice(BackendKind::ALL, BackendKind::name)?,
+            "device_count" => self.device_count = value.integer(1..=4096)?,
+            "feed_capacity" => self.feed_capacity = value.integer(1..=1 << 20)?,
+            "allocator" => {
+                allocator.kind = value.choice(AllocatorKind::ALL, AllocatorKind::name)?
             }
+            "memory_fraction" => allocator.memory_fraction = Some(value.fraction()?),
+            "memory_limit_bytes" => allocator.memory_limit_bytes = Some(value.bytes()?),
+            "preallocate" => allocator.preallocate = value.flag()?,
+            "pool_cache_bytes" => allocator.pool_cache_bytes = Some(value.bytes()?),
+            // XLA's pool for collectives, which nothing here runs.
+            "collective_memory_size" => _ = value.bytes()?,
+            "cuda_staging_bytes" => {
+                cuda.staging_bytes = value.integer(4096..=1 << 30)?.next_multiple_of(4096)
+            }
+            "cuda_kernel_threshold" => cuda.kernel_threshold = value.bytes()?,
+            "cuda_batch_limit" => cuda.batch_limit = value.integer(0..=1 << 24)?,
+            _ => unreachable!("{name} is listed but not handled"),
         }
         Ok(())
-    }
-}
-
-impl OptionValue<'_> {
-    fn choice<T: Copy>(
-        self,
-        choices: &[T],
-        name: fn(T) -> &'static str,
-    ) -> std::result::Result<T, Valid> {
-        let matches = |&choice: &T| matches!(self, Self::Text(text) if env::clean(text).eq_ignore_ascii_case(name(choice)));
-        let names = || choices.iter().map(|&choice| name(choice)).collect::<Vec<_>>().join(", ");
-        choices.iter().copied().find(matches).ok_or_else(|| Valid(names()))
-    }
-
-    fn integer(self, valid: RangeInclusive<usize>) -> std::result::Result<usize, Valid> {
-        let number = match self {
-            Self::Integer(number) => usize::try_from(number).ok(),
-            Self::Text(text) => env::clean(text).parse().ok(),
-            _ => None,
-        };
-        number
-            .filter(|number| valid.contains(number))
-            .ok_or_else(|| Valid(format!("{} to {}", valid.start(), valid.end())))
-    }
-
-    fn bytes(self) -> std::result::Result<usize, Valid> {
-        self.integer(0..=i64::MAX as usize)
-            .map_err(|_| Valid("whole numbers of bytes, from 0".to_owned()))
-    }
-}
-
-impl fmt::Display for OptionValue<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Text(text) => write!(f, "{text:?}"),
-            Self::Integer(number) => number.fmt(f),
-            Self::Integers(numbers) => write!(f, "{numbers:?}"),
-            Self::Float(number) => write!(f, "{number:?}"),
-            Self::Flag(flag) => flag.fmt(f),
-        }
     }
 }

@@ -1,5 +1,6 @@
 //! The event: a result that arrives once.
 
+use std::any::Any;
 use std::ffi::c_void;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock, Weak};
@@ -19,11 +20,16 @@ use crate::os::sync::{Condvar, Deadline, Mutex};
 #[derive(Clone, Debug)]
 pub struct Event(pub(super) Option<Arc<State>>);
 
+/// A point in a device's queue, which only the back end that made it understands.
+pub(crate) type Mark = Arc<dyn Any + Send + Sync>;
+
 /// Where the work behind a pending event is.
 #[derive(Clone)]
 pub(crate) enum Progress {
     /// With the work runner, where a thread that waits can lend a hand.
     Running(Weak<runner::Job>),
+    /// Wholly in a device's queue, where later work can wait for it without the host.
+    Queued(Mark),
 }
 
 pub(super) struct State {
@@ -165,9 +171,11 @@ impl Event {
         if let Some(state) = &self.0 {
             state.block_until(Deadline::after(timeout));
         }
-        let waited = timeout.unwrap_or_default();
-        self.poll()
-            .unwrap_or_else(|| Err(error!(DeadlineExceeded, "still pending after {waited:?}")))
+        self.poll().unwrap_or_else(|| Err(Event::timed_out(timeout)))
+    }
+
+    pub(crate) fn timed_out(timeout: Option<Duration>) -> Error {
+        error!(DeadlineExceeded, "still pending after {:?}", timeout.unwrap_or_default())
     }
 
     /// Runs `callback` once with the result: here and now if the event has settled, and otherwise
@@ -213,6 +221,14 @@ impl Event {
             if !state.is_settled() {
                 waiters.progress = Some(progress);
             }
+        }
+    }
+
+    /// The point in a device's queue at which the pending work ends.
+    pub(crate) fn mark(&self) -> Option<Mark> {
+        match self.pending_state()?.progress()? {
+            Progress::Queued(mark) => Some(mark),
+            Progress::Running(_) => None,
         }
     }
 

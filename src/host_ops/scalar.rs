@@ -16,6 +16,17 @@ pub struct Damage {
     pub count: usize,
 }
 
+impl Damage {
+    /// Adds the damage to a piece that starts at `offset` to that of the whole.
+    pub fn add_to(self, whole: &mut Option<Damage>, offset: usize) {
+        let (first, last) = (offset + self.first, offset + self.last);
+        let whole = whole.get_or_insert(Damage { first, last, count: 0 });
+        whole.first = whole.first.min(first);
+        whole.last = whole.last.max(last);
+        whole.count += self.count;
+    }
+}
+
 /// Finds the bytes that differ from `expected`.
 pub fn scan(bytes: &[u8], expected: u8) -> Option<Damage> {
     let first = bytes.iter().position(|&byte| byte != expected)?;

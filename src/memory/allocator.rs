@@ -1,6 +1,7 @@
 //! The allocator interface, and the allocators that only pass requests on.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use super::PoolStats;
 use crate::backend::{Backend, Supply};
@@ -51,6 +52,49 @@ unsafe impl Allocator for Direct {
     unsafe fn free(&self, address: usize, size: usize) {
         // SAFETY: the contract is the same.
         unsafe { self.backend.free(self.supply, address, size) }
+    }
+
+    fn trim(&self) -> usize {
+        self.backend.trim()
+    }
+}
+
+/// Keeps the bytes that are out at once within a limit.
+pub struct Limited<A> {
+    source: A,
+    limit: usize,
+    taken: AtomicUsize,
+}
+
+impl<A> Limited<A> {
+    pub fn new(source: A, limit: usize) -> Limited<A> {
+        Limited { source, limit, taken: AtomicUsize::new(0) }
+    }
+}
+
+// SAFETY: the addresses are those of the source.
+unsafe impl<A: Allocator> Allocator for Limited<A> {
+    fn allocate(&self, size: usize, alignment: usize) -> Result<usize> {
+        let add = |taken: usize| taken.checked_add(size).filter(|&total| total <= self.limit);
+        ensure!(
+            self.taken.fetch_update(Relaxed, Relaxed, add).is_ok(),
+            ResourceExhausted,
+            "that would pass the limit of {} bytes",
+            self.limit
+        );
+        self.source.allocate(size, alignment).inspect_err(|_| {
+            self.taken.fetch_sub(size, Relaxed);
+        })
+    }
+
+    unsafe fn free(&self, address: usize, size: usize) {
+        // SAFETY: the contract is the same.
+        unsafe { self.source.free(address, size) };
+        self.taken.fetch_sub(size, Relaxed);
+    }
+
+    fn trim(&self) -> usize {
+        self.source.trim()
     }
 }
 

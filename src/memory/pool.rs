@@ -10,7 +10,7 @@ use crate::os::sync::Mutex;
 /// Block sizes are multiples of this, which is also CUDA's alignment.
 const GRANULE: usize = 256;
 /// Region sizes are multiples of a huge page.
-const REGION_GRANULE: usize = 2 << 20;
+pub const REGION_GRANULE: usize = 2 << 20;
 /// Requests up to this size share regions of their own, so that they never pin a large one.
 const SMALL_BYTES: usize = REGION_GRANULE / 2;
 /// A large request splits no block more than this many times its size while the pool can grow.
@@ -28,6 +28,8 @@ pub struct PoolConfig {
 pub struct Pool {
     source: Box<dyn Allocator>,
     config: PoolConfig,
+    /// Whether it has one region, for life.
+    fixed: bool,
     state: Mutex<State>,
 }
 
@@ -101,10 +103,24 @@ impl State {
 
 impl Pool {
     pub fn new(source: impl Allocator + 'static, config: PoolConfig) -> Pool {
-        Pool { source: Box::new(source), config, state: Mutex::default() }
+        Pool { source: Box::new(source), config, fixed: false, state: Mutex::default() }
+    }
+
+    /// A pool that takes `size` bytes, a multiple of [`REGION_GRANULE`], now and never any more.
+    pub fn preallocated(source: impl Allocator + 'static, size: usize) -> Result<Pool> {
+        let mut pool = Pool::new(source, PoolConfig { threshold: 0, cache_bytes: usize::MAX });
+        pool.fixed = true;
+        // SAFETY: the block was just allocated, and nobody has seen it.
+        unsafe { pool.free(pool.grow(0, size)?, size) };
+        Ok(pool)
     }
 
     fn allocate_block(&self, size: usize) -> Result<usize> {
+        if self.fixed {
+            return self.take_any(size).ok_or_else(|| {
+                error!(ResourceExhausted, "the preallocated pool has no free block that large")
+            });
+        }
         let list = usize::from(size > SMALL_BYTES);
         let largest = size.saturating_mul(MAX_SPLIT_RATIO).max(REGION_GRANULE);
         if let Some(address) = self.state.lock().take(list, size, largest) {
@@ -136,6 +152,11 @@ impl Pool {
         state.reserved += region_size;
         state.peak_reserved = state.peak_reserved.max(state.reserved);
         Ok(address)
+    }
+
+    fn release_idle(&self) -> usize {
+        let evicted = self.state.lock().evict(0);
+        self.release(&evicted)
     }
 
     fn release(&self, regions: &[Span]) -> usize {
@@ -175,8 +196,7 @@ unsafe impl Allocator for Pool {
     }
 
     fn trim(&self) -> usize {
-        let evicted = self.state.lock().evict(0);
-        self.release(&evicted)
+        if self.fixed { 0 } else { self.release_idle() }
     }
 
     fn pool_stats(&self) -> Option<PoolStats> {
@@ -192,7 +212,7 @@ unsafe impl Allocator for Pool {
 
 impl Drop for Pool {
     fn drop(&mut self) {
-        self.trim();
+        self.release_idle();
     }
 }
 

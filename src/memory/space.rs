@@ -65,6 +65,8 @@ pub(crate) struct SpaceConfig {
     /// Works on this space's memory, which is in its place.
     pub backend: Arc<dyn Backend>,
     pub allocator: Arc<dyn Allocator>,
+    /// The most that the allocator hands out, if it has a limit.
+    pub limit: Option<usize>,
     pub scope: Arc<Scope>,
 }
 
@@ -115,7 +117,7 @@ impl MemorySpace {
     pub fn stats(&self) -> MemoryStats {
         // An inherited pool's lock may be held for ever.
         let pool = self.check_origin().ok().and_then(|()| self.allocator().pool_stats());
-        self.0.counters.snapshot(pool)
+        self.0.counters.snapshot(self.0.config.limit, pool)
     }
 
     /// Restarts the peak, the count and the largest allocation from now.

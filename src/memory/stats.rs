@@ -14,6 +14,8 @@ pub struct MemoryStats {
     pub allocation_count: usize,
     /// The largest of them.
     pub largest_allocation: usize,
+    /// The most that the space may allocate, if it has a limit.
+    pub limit: Option<usize>,
     /// The state of the space's pool, which several spaces may share.
     pub pool: Option<PoolStats>,
 }
@@ -57,12 +59,13 @@ impl Counters {
         self.largest.store(0, Relaxed);
     }
 
-    pub fn snapshot(&self, pool: Option<PoolStats>) -> MemoryStats {
+    pub fn snapshot(&self, limit: Option<usize>, pool: Option<PoolStats>) -> MemoryStats {
         MemoryStats {
             bytes_in_use: self.in_use.load(Relaxed),
             peak_bytes_in_use: self.peak.load(Relaxed),
             allocation_count: self.count.load(Relaxed),
             largest_allocation: self.largest.load(Relaxed),
+            limit,
             pool,
         }
     }

@@ -2,6 +2,7 @@
 
 #![allow(missing_docs, non_camel_case_types, non_snake_case, non_upper_case_globals)]
 
+pub mod cuda;
 mod declare;
 pub mod pjrt;
 

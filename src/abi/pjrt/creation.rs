@@ -8,9 +8,9 @@ use super::shapes::{ShapeArgs, shape_args};
 use super::slot::without_error;
 use super::values;
 use crate::abi::fence::{self, UserData};
-use crate::backend::Place;
+use crate::backend::DeviceSync;
 use crate::buffer::{Buffer, Fulfiller, RawBuffer};
-use crate::error::{Result, ensure};
+use crate::error::Result;
 use crate::event::{Event, Promise};
 use crate::memory::Access;
 use crate::shape::Shape;
@@ -83,11 +83,12 @@ pub unsafe fn view(
     // SAFETY: the pointers are the caller's.
     let (space, shape) =
         unsafe { (client.space_or_default(args.memory, args.device)?, shape.on_device()?) };
-    ensure!(
-        args.stream == 0 || space.place() == Place::Host,
-        Unimplemented,
-        "a view cannot wait for a stream; synchronise the stream, and pass 0"
-    );
+    let device = client.client.device(space.device_id())?;
+    let written = match args.stream {
+        0 => Event::ready(),
+        // SAFETY: the stream is the caller's.
+        stream => unsafe { device.event_after(DeviceSync::Stream(stream as usize)) }?,
+    };
     let (address, size) = (UserData::new(args.device_buffer_ptr), shape.device_size()?);
     let (callback, user_arg) =
         (args.on_delete_callback, UserData::new(args.on_delete_callback_arg));
@@ -97,7 +98,7 @@ pub unsafe fn view(
             callback.into_iter().for_each(|callback| callback(address.get(), user_arg.get()));
         })
     }?;
-    args.buffer = BufferHandle::export(Buffer::over(&raw, &shape, &[])?)?;
+    args.buffer = BufferHandle::export(Buffer::over(&raw, &shape, &[written])?)?;
     Ok(())
 }
 

@@ -96,7 +96,7 @@ pub fn memory_stats(args: &mut PJRT_Device_MemoryStats_Args, device: &DeviceHand
     (args.peak_bytes_in_use, args.peak_bytes_in_use_is_set) = known(stats.peak_bytes_in_use);
     (args.num_allocs, args.num_allocs_is_set) = known(stats.allocation_count);
     (args.largest_alloc_size, args.largest_alloc_size_is_set) = known(stats.largest_allocation);
-    (args.bytes_limit, args.bytes_limit_is_set) = known(device.memory_bytes);
+    (args.bytes_limit, args.bytes_limit_is_set) = known(stats.limit.unwrap_or(device.memory_bytes));
     (args.bytes_reserved, args.bytes_reserved_is_set) = unknown;
     (args.peak_bytes_reserved, args.peak_bytes_reserved_is_set) = unknown;
     (args.bytes_reservable_limit, args.bytes_reservable_limit_is_set) = unknown;

@@ -161,6 +161,7 @@ pub unsafe extern "C" fn memory_space_stats(
             peak_bytes_in_use: stats.peak_bytes_in_use as i64,
             allocation_count: stats.allocation_count as i64,
             largest_allocation: stats.largest_allocation as i64,
+            limit_bytes: stats.limit.map_or(-1, |limit| limit as i64),
             pool_bytes: stats.pool.map_or(-1, |pool| pool.reserved_bytes as i64),
             pool_free_bytes: stats.pool.map_or(-1, |pool| pool.free_bytes as i64),
         })

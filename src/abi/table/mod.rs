@@ -16,6 +16,7 @@ mod pjrt;
 mod raw;
 mod redzones;
 mod shapes;
+mod streams;
 mod uploads;
 
 mod allocators;
@@ -177,4 +178,8 @@ static API: Shared<rawbuf_api> = Shared(rawbuf_api {
     event_to_pjrt: pjrt::event_to_pjrt,
     event_from_device_event: pjrt::event_from_device_event,
     writer_to_pjrt: pjrt::writer_to_pjrt,
+    event_after_stream: streams::event_after_stream,
+    event_after_cuda_event: streams::event_after_cuda_event,
+    stream_wait_event: streams::stream_wait_event,
+    cuda_event_record: streams::cuda_event_record,
 });

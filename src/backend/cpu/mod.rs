@@ -4,8 +4,9 @@ mod pages;
 mod tasks;
 
 use std::ptr;
+use std::time::Duration;
 
-use super::{Backend, Completion, CopyRange, FillRange, Hardware, Place, Supply, Work};
+use super::{Backend, Completion, CopyRange, DeviceSync, FillRange, Hardware, Place, Supply, Work};
 use crate::error::Result;
 use crate::event::Event;
 use crate::host_ops::{self, Stores};
@@ -33,6 +34,10 @@ impl Backend for Cpu {
         unsafe { pages::free(address, size) }
     }
 
+    fn trim(&self) -> usize {
+        0
+    }
+
     fn pooling_threshold(&self) -> usize {
         pages::HEAP_BYTES
     }
@@ -42,9 +47,7 @@ impl Backend for Cpu {
         Ok(())
     }
 
-    fn unregister_host(&self, _: usize) -> Result {
-        Ok(())
-    }
+    fn unregister_host(&self, _: usize) {}
 
     fn can_follow(&self, _: &Event) -> bool {
         false
@@ -61,6 +64,31 @@ impl Backend for Cpu {
             }
         }
     }
+
+    /// The CPU has no queue, so the caller's work has ended already.
+    unsafe fn event_after(&self, _: DeviceSync) -> Result<Event> {
+        Ok(Event::ready())
+    }
+
+    unsafe fn signal_after(
+        &self,
+        event: &Event,
+        _: DeviceSync,
+        timeout: Option<Duration>,
+    ) -> Result {
+        event.wait_timeout(timeout)
+    }
+}
+
+/// Does work on host memory, with the help of the work runner, and blocks until it has ended.
+///
+/// # Safety
+/// Every address is a host pointer that is valid for its access.
+pub unsafe fn run(work: Work) -> Result {
+    let (done, event) = Completion::step();
+    // SAFETY: as the caller promised, until the wait ends.
+    unsafe { Cpu.submit(work, &[], done) };
+    event.wait()
 }
 
 /// Does the copy on this thread, without allocating, if it is small and the host sees both sides.

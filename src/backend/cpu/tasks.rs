@@ -76,18 +76,10 @@ pub unsafe fn scan(
                 std::slice::from_raw_parts(start.plus(bytes.start).as_ptr(), bytes.len())
             };
             if let Some(damage) = host_ops::scan(piece, pattern) {
-                add_damage(&mut damages.lock()[index], damage, bytes.start);
+                damage.add_to(&mut damages.lock()[index], bytes.start);
             }
         }
     });
-}
-
-fn add_damage(total: &mut Option<Damage>, piece: Damage, offset: usize) {
-    let (first, last) = (offset + piece.first, offset + piece.last);
-    let total = total.get_or_insert(Damage { first, last, count: 0 });
-    total.first = total.first.min(first);
-    total.last = total.last.max(last);
-    total.count += piece.count;
 }
 
 pub unsafe fn array(array: ArrayCopy, done: Completion) {

@@ -834,6 +834,38 @@ pub struct rawbuf_api {
         writer: Option<Box<rawbuf_writer>>,
         stream: Option<&mut *mut PJRT_CopyToDeviceStream>,
     ) -> *mut rawbuf_error,
+    /// ---- The caller's CUDA streams and events ----
+    /// They must belong to `device`. A NULL stream is the legacy default stream. On the CPU the
+    /// first two calls give a ready event, and the last two block until `event` settles.
+    ///
+    /// An event that settles when the work so far in a `CUstream` has ended. Copies of pinned or
+    /// device memory wait for it on the device.
+    pub event_after_stream: unsafe extern "C" fn(
+        device: Option<&rawbuf_device>,
+        stream: *mut c_void,
+        event: Option<&mut *mut rawbuf_event>,
+    ) -> *mut rawbuf_error,
+    /// The same for a `CUevent` as it is recorded now. The caller may then reuse or destroy it.
+    pub event_after_cuda_event: unsafe extern "C" fn(
+        device: Option<&rawbuf_device>,
+        cuda_event: *mut c_void,
+        event: Option<&mut *mut rawbuf_event>,
+    ) -> *mut rawbuf_error,
+    /// Makes later work in a `CUstream` wait for `event`. It blocks only until the work behind
+    /// `event` is all queued on a device, or has ended. If that has failed, it gives the error.
+    pub stream_wait_event: unsafe extern "C" fn(
+        device: Option<&rawbuf_device>,
+        stream: *mut c_void,
+        event: Option<&rawbuf_event>,
+        timeout_ms: i64,
+    ) -> *mut rawbuf_error,
+    /// Records a `CUevent` so that it stands for `event`. It blocks like `stream_wait_event`.
+    pub cuda_event_record: unsafe extern "C" fn(
+        device: Option<&rawbuf_device>,
+        cuda_event: *mut c_void,
+        event: Option<&rawbuf_event>,
+        timeout_ms: i64,
+    ) -> *mut rawbuf_error,
 }
 
 unsafe extern "C" {

@@ -35,6 +35,8 @@ pub struct rawbuf_memory_stats {
     pub pool_bytes: i64,
     /// How many of them are not in use. -1 without a pool.
     pub pool_free_bytes: i64,
+    /// The most that the space may allocate. -1 without a limit.
+    pub limit_bytes: i64,
 }
 
 /// A source of memory. The struct is copied; `user_data` must outlive every allocation from it.

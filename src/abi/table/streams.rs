@@ -1,0 +1,67 @@
+//! Slots that order work against the caller's CUDA streams and events.
+
+use std::ffi::c_void;
+
+use super::convert::*;
+use super::header::*;
+use crate::abi::fence::timeout;
+use crate::backend::DeviceSync;
+use crate::error::Result;
+
+pub unsafe extern "C" fn event_after_stream(
+    device: Option<&rawbuf_device>,
+    stream: *mut c_void,
+    event: Option<&mut *mut rawbuf_event>,
+) -> *mut rawbuf_error {
+    let handle = DeviceSync::Stream(stream as usize);
+    // SAFETY: the header asks for a live stream of this device.
+    guard(|| give_event(event, || unsafe { need(device, "device")?.device.event_after(handle) }))
+}
+
+pub unsafe extern "C" fn event_after_cuda_event(
+    device: Option<&rawbuf_device>,
+    cuda_event: *mut c_void,
+    event: Option<&mut *mut rawbuf_event>,
+) -> *mut rawbuf_error {
+    // SAFETY: the header asks for a live event of this device.
+    let follow =
+        || unsafe { need(device, "device")?.device.event_after(event_handle(cuda_event)?) };
+    guard(|| give_event(event, follow))
+}
+
+pub unsafe extern "C" fn stream_wait_event(
+    device: Option<&rawbuf_device>,
+    stream: *mut c_void,
+    event: Option<&rawbuf_event>,
+    timeout_ms: i64,
+) -> *mut rawbuf_error {
+    // SAFETY: the header asks for a live stream of this device.
+    guard(|| unsafe { signal(device, event, DeviceSync::Stream(stream as usize), timeout_ms) })
+}
+
+pub unsafe extern "C" fn cuda_event_record(
+    device: Option<&rawbuf_device>,
+    cuda_event: *mut c_void,
+    event: Option<&rawbuf_event>,
+    timeout_ms: i64,
+) -> *mut rawbuf_error {
+    // SAFETY: the header asks for a live event of this device.
+    guard(|| unsafe { signal(device, event, event_handle(cuda_event)?, timeout_ms) })
+}
+
+/// # Safety
+/// The handle is live, and belongs to the device.
+unsafe fn signal(
+    device: Option<&rawbuf_device>,
+    event: Option<&rawbuf_event>,
+    handle: DeviceSync,
+    timeout_ms: i64,
+) -> Result {
+    let (device, event) = (&need(device, "device")?.device, need(event, "event")?.get());
+    // SAFETY: as the caller promised.
+    unsafe { device.signal_after(&event, handle, timeout(timeout_ms)) }
+}
+
+fn event_handle(cuda_event: *mut c_void) -> Result<DeviceSync> {
+    need((!cuda_event.is_null()).then_some(DeviceSync::Event(cuda_event as usize)), "cuda_event")
+}

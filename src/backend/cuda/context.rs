@@ -1,0 +1,217 @@
+//! A device's primary context, and the streams and pooled events in it.
+//!
+//! Handles are kept as numbers: the driver lets any thread use them. Unless a function enters the
+//! context itself, its caller has.
+
+use std::cell::Cell;
+use std::ptr;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::driver::{DriverResult, cu, log_failure};
+use crate::sys::cuda::{
+    CUcontext, CUdevice, CUevent, CUevent_flags, CUresult, CUstream, CUstream_flags,
+};
+
+thread_local! {
+    /// The context that we made current on this thread, or 0.
+    static CURRENT: Cell<usize> = const { Cell::new(0) };
+}
+
+/// A reference to the context that JAX and PyTorch use too. We never reset it or set its flags.
+pub struct Context {
+    raw: usize,
+    pub ordinal: u32,
+    pub device: CUdevice,
+    spare_events: Mutex<Vec<usize>>,
+}
+
+pub fn device_at(ordinal: u32) -> DriverResult<CUdevice> {
+    let mut device = 0;
+    // SAFETY: the driver checks the ordinal.
+    unsafe { cu!(cuDeviceGet(&mut device, ordinal as i32)) }.map(|()| device)
+}
+
+impl Context {
+    pub fn retain(ordinal: u32) -> DriverResult<Arc<Context>> {
+        let (device, mut raw) = (device_at(ordinal)?, ptr::null_mut());
+        // SAFETY: the device is the driver's, and `drop` releases the reference.
+        unsafe { cu!(cuDevicePrimaryCtxRetain(&mut raw, device)) }?;
+        Ok(Arc::new(Context { raw: raw as usize, ordinal, device, spare_events: Mutex::default() }))
+    }
+
+    /// A context for host memory, which all devices share. Starting one takes hundreds of megabytes
+    /// of its device, so this prefers one of the `count` devices that the process uses already.
+    pub fn retain_any(count: u32) -> DriverResult<Arc<Context>> {
+        for ordinal in 0..count {
+            let (mut flags, mut active) = (0, 0);
+            // SAFETY: the device is the driver's.
+            unsafe {
+                cu!(cuDevicePrimaryCtxGetState(device_at(ordinal)?, &mut flags, &mut active))
+            }?;
+            if active != 0 {
+                return Context::retain(ordinal);
+            }
+        }
+        Context::retain(0)
+    }
+
+    pub fn raw(&self) -> CUcontext {
+        self.raw as CUcontext
+    }
+
+    /// Makes the context current until the result is dropped, which restores the caller's.
+    pub fn enter(&self) -> DriverResult<Entered> {
+        if CURRENT.get() == self.raw {
+            return Ok(Entered(None));
+        }
+        // SAFETY: the context is retained, and `Entered` pops it.
+        unsafe { cu!(cuCtxPushCurrent_v2(self.raw())) }?;
+        Ok(Entered(Some(CURRENT.replace(self.raw))))
+    }
+
+    /// A function that makes the context current on a thread of ours for good, which saves two
+    /// calls for each operation. It does not keep the context alive.
+    pub fn binder(self: &Arc<Self>) -> impl FnOnce() + Send + use<> {
+        let context = Arc::downgrade(self);
+        move || {
+            let Some(context) = context.upgrade() else { return };
+            // SAFETY: the context is retained. If this fails, `enter` pushes it each time.
+            if unsafe { cu!(cuCtxSetCurrent(context.raw())) }.is_ok() {
+                CURRENT.set(context.raw);
+            }
+        }
+    }
+
+    /// Runs a release in the context. If that cannot be entered, the release is still tried.
+    pub fn release(&self, release: impl FnOnce() -> DriverResult) {
+        let _entered = self.enter().or_else(|_| self.enter());
+        log_failure(release());
+    }
+
+    /// Records an event at the end of `stream`, which is in this context.
+    pub fn record(self: &Arc<Self>, stream: CUstream) -> DriverResult<Arc<Recorded>> {
+        let spare = self.spare_events.lock().pop();
+        let raw = spare.map_or_else(create_event, Ok)?;
+        let recorded = Arc::new(Recorded { raw, context: self.clone() });
+        // SAFETY: the event is live, and the driver checks the stream.
+        unsafe { cu!(cuEventRecord(recorded.raw(), stream)) }.map(|()| recorded)
+    }
+}
+
+fn create_event() -> DriverResult<usize> {
+    // Without the second flag, a thread that waits for the event spins.
+    let flags = CUevent_flags::CU_EVENT_DISABLE_TIMING as u32
+        | CUevent_flags::CU_EVENT_BLOCKING_SYNC as u32;
+    let mut raw = ptr::null_mut();
+    // SAFETY: the context's `drop` destroys the event.
+    unsafe { cu!(cuEventCreate(&mut raw, flags)) }.map(|()| raw as usize)
+}
+
+impl Drop for Context {
+    fn drop(&mut self) {
+        for event in std::mem::take(self.spare_events.get_mut()) {
+            // SAFETY: each `Recorded` holds the context, so all events are spare by now.
+            self.release(|| unsafe { cu!(cuEventDestroy_v2(event as CUevent)) });
+        }
+        // SAFETY: this undoes `retain`.
+        log_failure(unsafe { cu!(cuDevicePrimaryCtxRelease_v2(self.device)) });
+    }
+}
+
+/// Holds what `CURRENT` was, if a context was pushed.
+pub struct Entered(Option<usize>);
+
+impl Drop for Entered {
+    fn drop(&mut self) {
+        if let Some(before) = self.0 {
+            CURRENT.set(before);
+            // SAFETY: this undoes the push in `enter`, on the same thread.
+            log_failure(unsafe { cu!(cuCtxPopCurrent_v2(&mut ptr::null_mut())) });
+        }
+    }
+}
+
+/// A stream of ours, which the legacy default stream does not hold up.
+pub struct Stream {
+    raw: usize,
+    context: Arc<Context>,
+}
+
+impl Stream {
+    pub fn new(context: &Arc<Context>) -> DriverResult<Stream> {
+        let mut raw = ptr::null_mut();
+        // SAFETY: `drop` destroys the stream.
+        unsafe { cu!(cuStreamCreate(&mut raw, CUstream_flags::CU_STREAM_NON_BLOCKING as u32)) }?;
+        Ok(Stream { raw: raw as usize, context: context.clone() })
+    }
+
+    pub fn raw(&self) -> CUstream {
+        self.raw as CUstream
+    }
+
+    pub fn context(&self) -> &Arc<Context> {
+        &self.context
+    }
+
+    pub fn record(&self) -> DriverResult<Arc<Recorded>> {
+        self.context.record(self.raw())
+    }
+
+    /// Makes later work in the stream wait for `event`, on the device.
+    pub fn follow(&self, event: CUevent) -> DriverResult {
+        // SAFETY: the stream is live, and the driver checks the event.
+        unsafe { cu!(cuStreamWaitEvent(self.raw(), event, 0)) }
+    }
+
+    pub fn synchronize(&self) -> DriverResult {
+        // SAFETY: the stream is live.
+        unsafe { cu!(cuStreamSynchronize(self.raw())) }
+    }
+
+    /// Blocks until work that was queued before a failure can touch no memory. If this fails too,
+    /// the context is lost and its work has stopped.
+    pub fn drain(&self) {
+        self.context.release(|| self.synchronize());
+    }
+}
+
+impl Drop for Stream {
+    fn drop(&mut self) {
+        // SAFETY: the stream is ours, and even a busy one may be destroyed.
+        self.context.release(|| unsafe { cu!(cuStreamDestroy_v2(self.raw())) });
+    }
+}
+
+/// A point in a stream. Its event goes back to the pool on drop: a wait that is queued already keeps
+/// the record that it saw.
+pub struct Recorded {
+    raw: usize,
+    pub context: Arc<Context>,
+}
+
+impl Recorded {
+    pub fn raw(&self) -> CUevent {
+        self.raw as CUevent
+    }
+
+    pub fn is_reached(&self) -> DriverResult<bool> {
+        // SAFETY: the event is live.
+        match unsafe { cu!(cuEventQuery(self.raw())) } {
+            Err(pending) if pending.is(CUresult::CUDA_ERROR_NOT_READY) => Ok(false),
+            result => result.map(|()| true),
+        }
+    }
+
+    pub fn wait(&self) -> DriverResult {
+        // SAFETY: the event is live.
+        unsafe { cu!(cuEventSynchronize(self.raw())) }
+    }
+}
+
+impl Drop for Recorded {
+    fn drop(&mut self) {
+        self.context.spare_events.lock().push(self.raw);
+    }
+}

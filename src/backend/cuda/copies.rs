@@ -1,0 +1,199 @@
+//! Feeds copies through a lane: long lists, pageable memory, overlapping ranges and peers.
+//!
+//! Every function here is unsafe for one reason: its ranges must stay valid until the job ends.
+
+use super::context::Stream;
+use super::dma::{self, Dma, MANY_RANGES};
+use super::driver::{DriverResult, cu};
+use super::engine::{Engine, Route};
+use super::lane::{Pipeline, TABLE_ENTRIES};
+use super::peer::Peer;
+use super::routing::Copies;
+use crate::backend::{Address, CopyList, CopyRange, Place, Work, cpu};
+use crate::error::Result;
+use crate::sys::cuda::CUdeviceptr;
+
+/// A step shorter than this costs more in calls than its overlap with the next one gains.
+const SHORTEST_STEP: usize = 1 << 20;
+/// The kernel's widest word, which needs both ends equally aligned.
+const WORD: usize = 16;
+
+pub unsafe fn feed(
+    engine: &Engine,
+    pipeline: &mut Pipeline<'_>,
+    route: Route,
+    copies: Copies,
+) -> Result {
+    // SAFETY: the caller vouches for the ranges.
+    unsafe {
+        for direct in copies.direct.chunks(TABLE_ENTRIES) {
+            pipeline.acquire()?;
+            dma::queue_all(engine, pipeline, direct)?;
+            pipeline.release(None)?;
+        }
+        match route {
+            _ if copies.indirect.is_empty() => Ok(()),
+            Route::OnDevice => feed_on_device(engine, pipeline, &copies.indirect),
+            _ => feed_pageable(engine, pipeline, route, copies.indirect),
+        }
+    }
+}
+
+/// How many of `total` bytes to stage at once: few enough that the host and the DMA overlap.
+pub fn step_bytes(pipeline: &Pipeline<'_>, total: usize) -> usize {
+    (total / 4).max(SHORTEST_STEP).next_multiple_of(4096).min(pipeline.slot_bytes)
+}
+
+unsafe fn feed_pageable(
+    engine: &Engine,
+    pipeline: &mut Pipeline<'_>,
+    route: Route,
+    mut ranges: Vec<CopyRange>,
+) -> Result {
+    let step = match ranges.len() {
+        // Each step of a long list is a launch, and fewer of those are worth more than overlap.
+        MANY_RANGES.. => pipeline.slot_bytes,
+        _ => step_bytes(pipeline, ranges.iter().map(|range| range.len).sum()),
+    };
+    let mut rest = ranges.as_mut_slice();
+    while !rest.is_empty() {
+        pipeline.acquire()?;
+        let (on_host, on_device) = pack(&mut rest, route, pipeline.data()?, step);
+        // SAFETY: each piece lies in one of the caller's ranges and in the slot, which is acquired.
+        unsafe {
+            let mut on_host = Some(Work::Copy(on_host));
+            on_host.take_if(|_| route == Route::Upload).map_or(Ok(()), |load| cpu::run(load))?;
+            dma::queue_all(engine, pipeline, &on_device)?;
+            pipeline.release(on_host)?;
+        }
+    }
+    Ok(())
+}
+
+/// Takes from `ranges` what fits `size` bytes at `slot`, as the host's copies and the device's.
+fn pack(
+    ranges: &mut &mut [CopyRange],
+    route: Route,
+    slot: usize,
+    size: usize,
+) -> (CopyList, Vec<Dma>) {
+    let (mut on_host, mut on_device, mut used) = (CopyList::new(), Vec::new(), 0usize);
+    while let Some(range) = ranges.first_mut().filter(|_| on_device.len() < TABLE_ENTRIES) {
+        let device = if route == Route::Upload { range.dst } else { range.src };
+        used += device.value.wrapping_sub(slot + used) % WORD;
+        if used >= size {
+            break;
+        }
+        let (into_slot, out_of_slot) = through(
+            range.take_front(size - used),
+            Address { place: Place::Host, value: slot + used },
+        );
+        let (host_half, device_half) = if route == Route::Upload {
+            (into_slot, out_of_slot)
+        } else {
+            (out_of_slot, into_slot)
+        };
+        on_host.push(host_half);
+        on_device.push(Dma::new(device_half));
+        used += host_half.len;
+        if range.len == 0 {
+            ranges.split_off_first_mut();
+        }
+    }
+    (on_host, on_device)
+}
+
+/// The two halves of a copy that goes by way of `middle`.
+fn through(range: CopyRange, middle: Address) -> (CopyRange, CopyRange) {
+    (CopyRange { dst: middle, ..range }, CopyRange { src: middle, ..range })
+}
+
+unsafe fn feed_on_device(
+    engine: &Engine,
+    pipeline: &mut Pipeline<'_>,
+    ranges: &[CopyRange],
+) -> Result {
+    // SAFETY: the caller vouches for the ranges.
+    unsafe {
+        for &range in ranges {
+            let Place::Device(source) = range.src.place else {
+                unreachable!("both ends are on devices")
+            };
+            if source == engine.context.ordinal {
+                queue_overlapping(pipeline, range)?;
+                continue;
+            }
+            match &*engine.peer(source)? {
+                Peer::Direct(peer) => {
+                    let (src, dst) =
+                        (range.src.value as CUdeviceptr, range.dst.value as CUdeviceptr);
+                    cu!(cuMemcpyPeerAsync(
+                        dst,
+                        engine.context.raw(),
+                        src,
+                        peer.raw(),
+                        range.len,
+                        pipeline.stream.raw()
+                    ))?;
+                }
+                Peer::Staged(stream) => {
+                    feed_from_peer(pipeline, stream, range).inspect_err(|_| stream.drain())?
+                }
+            }
+        }
+        pipeline.acquire()?;
+        Ok(pipeline.release(None)?)
+    }
+}
+
+/// Copies piece by piece, starting at the end that the destination does not cover.
+unsafe fn queue_overlapping(pipeline: &mut Pipeline<'_>, mut range: CopyRange) -> DriverResult {
+    let distance = range.src.value.abs_diff(range.dst.value);
+    let step = distance.max(pipeline.slot_bytes);
+    while range.len > 0 && distance > 0 {
+        let piece = if range.dst.value < range.src.value {
+            range.take_front(step)
+        } else {
+            range.take_back(step)
+        };
+        // SAFETY: the piece lies in the caller's range, and fits the scratch memory if it overlaps.
+        unsafe {
+            if piece.overlaps_itself() {
+                let (out, back) =
+                    through(piece, Address { value: pipeline.scratch()?, ..piece.dst });
+                dma::queue_one(pipeline.stream, &out)?;
+                dma::queue_one(pipeline.stream, &back)?;
+            } else {
+                dma::queue_one(pipeline.stream, &piece)?;
+            }
+        }
+    }
+    Ok(())
+}
+
+unsafe fn feed_from_peer(
+    pipeline: &mut Pipeline<'_>,
+    peer: &Stream,
+    mut range: CopyRange,
+) -> Result {
+    let step = step_bytes(pipeline, range.len);
+    while range.len > 0 {
+        pipeline.acquire()?;
+        let (out, back) = through(
+            range.take_front(step),
+            Address { place: Place::Host, value: pipeline.data()? },
+        );
+        // SAFETY: the piece lies in the caller's range and fits the slot, which every device reaches.
+        unsafe {
+            let arrived = {
+                let _entered = peer.context().enter()?;
+                dma::queue_one(peer, &out)?;
+                peer.record()?
+            };
+            pipeline.stream.follow(arrived.raw())?;
+            dma::queue_one(pipeline.stream, &back)?;
+            pipeline.release(None)?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,160 @@
+//! One CUDA device behind the back-end trait.
+
+use std::ffi::CStr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use once_cell::sync::OnceCell;
+
+use super::allocation::{self, OrderedPool};
+use super::context::{Context, device_at};
+use super::driver::{self, cu};
+use super::engine::{Engine, mark_of};
+use super::pinned::Pinned;
+use super::{submit, sync};
+use crate::backend::{Backend, Completion, CudaTuning, DeviceSync, Hardware, Place, Supply, Work};
+use crate::error::{Result, ensure};
+use crate::event::Event;
+use crate::sys::cuda::CUdevice_attribute;
+
+/// Lists the devices, and starts a context on none of them.
+pub fn open(tuning: CudaTuning) -> Result<Vec<Arc<dyn Backend>>> {
+    driver::start()?;
+    let mut count = 0;
+    // SAFETY: the driver is initialised.
+    unsafe { cu!(cuDeviceGetCount(&mut count)) }?;
+    ensure!(count > 0, Unavailable, "the CUDA driver finds no device");
+    let device = |ordinal| -> Result<Arc<dyn Backend>> {
+        let (hardware, device_count) = (describe(ordinal)?, count as u32);
+        Ok(Arc::new(Cuda {
+            ordinal,
+            device_count,
+            hardware,
+            tuning,
+            engine: OnceCell::new(),
+            ordered_pool: OnceCell::new(),
+        }))
+    };
+    (0..count as u32).map(device).collect()
+}
+
+fn describe(ordinal: u32) -> Result<Hardware> {
+    let (device, mut name, mut memory_bytes, mut unified) = (device_at(ordinal)?, [0u8; 256], 0, 0);
+    // SAFETY: the device is the driver's, and the name's last byte stays NUL.
+    unsafe {
+        cu!(cuDeviceGetName(name.as_mut_ptr().cast(), name.len() as i32 - 1, device))?;
+        cu!(cuDeviceTotalMem_v2(&mut memory_bytes, device))?;
+        cu!(cuDeviceGetAttribute(
+            &mut unified,
+            CUdevice_attribute::CU_DEVICE_ATTRIBUTE_UNIFIED_ADDRESSING,
+            device
+        ))?;
+    }
+    let name = CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into_owned();
+    ensure!(unified != 0, Unavailable, "CUDA device {ordinal} ({name}) has no unified addressing");
+    Ok(Hardware { name, memory_bytes })
+}
+
+struct Cuda {
+    ordinal: u32,
+    device_count: u32,
+    hardware: Hardware,
+    tuning: CudaTuning,
+    engine: OnceCell<Arc<Engine>>,
+    ordered_pool: OnceCell<OrderedPool>,
+}
+
+impl Cuda {
+    fn engine(&self) -> Result<&Arc<Engine>> {
+        self.engine.get_or_try_init(|| Engine::start(self.ordinal, self.tuning))
+    }
+}
+
+impl Backend for Cuda {
+    fn hardware(&self) -> Hardware {
+        self.hardware.clone()
+    }
+
+    fn place(&self) -> Place {
+        Place::Device(self.ordinal)
+    }
+
+    fn allocate(&self, supply: Supply, size: usize) -> Result<usize> {
+        Ok(match supply {
+            Supply::Device => allocation::allocate(&self.engine()?.context, size)?,
+            Supply::PinnedHost => {
+                Pinned::allocate(&Context::retain_any(self.device_count)?, size)?.publish()
+            }
+            Supply::StreamOrdered { cache_bytes } => {
+                let context = &self.engine()?.context;
+                self.ordered_pool
+                    .get_or_try_init(|| OrderedPool::new(context, cache_bytes))?
+                    .allocate(size)?
+            }
+        })
+    }
+
+    unsafe fn free(&self, supply: Supply, address: usize, _: usize) {
+        // SAFETY: as the caller promised. Whatever made the allocation has been started.
+        unsafe {
+            match supply {
+                Supply::Device => self
+                    .engine
+                    .get()
+                    .into_iter()
+                    .for_each(|engine| allocation::free(&engine.context, address)),
+                Supply::PinnedHost => Pinned::withdraw(address),
+                Supply::StreamOrdered { .. } => {
+                    self.ordered_pool.get().into_iter().for_each(|pool| pool.free(address))
+                }
+            }
+        }
+    }
+
+    fn trim(&self) -> usize {
+        self.ordered_pool.get().and_then(|pool| pool.trim().ok()).unwrap_or(0)
+    }
+
+    fn pooling_threshold(&self) -> usize {
+        0
+    }
+
+    unsafe fn register_host(&self, address: usize, size: usize) -> Result {
+        // SAFETY: as the caller promised.
+        unsafe { Pinned::register(&Context::retain_any(self.device_count)?, address, size) }?
+            .publish();
+        Ok(())
+    }
+
+    fn unregister_host(&self, address: usize) {
+        Pinned::withdraw(address);
+    }
+
+    /// Queued work fails only when its context is lost, which stops later work on that device alone.
+    fn can_follow(&self, event: &Event) -> bool {
+        mark_of(event).is_some_and(|mark| mark.context.ordinal == self.ordinal)
+    }
+
+    unsafe fn submit(&self, work: Work, after: &[Event], done: Completion) {
+        match self.engine() {
+            // SAFETY: the contract is the same.
+            Ok(engine) => unsafe { submit::submit(engine.clone(), work, after, done) },
+            Err(error) => done.finish(Err(error)),
+        }
+    }
+
+    unsafe fn event_after(&self, handle: DeviceSync) -> Result<Event> {
+        // SAFETY: the contract is the same.
+        unsafe { sync::event_after(self.engine()?, handle) }
+    }
+
+    unsafe fn signal_after(
+        &self,
+        event: &Event,
+        handle: DeviceSync,
+        timeout: Option<Duration>,
+    ) -> Result {
+        // SAFETY: the contract is the same.
+        unsafe { sync::signal_after(self.engine()?, event, handle, timeout) }
+    }
+}

@@ -1,0 +1,127 @@
+//! Queues copies between memory that the device reaches, in the cheapest way for their sizes.
+
+use std::ffi::c_void;
+
+use super::context::Stream;
+use super::driver::{self, DriverResult, cu};
+use super::engine::Engine;
+use super::kernels::CopyEntry;
+use super::lane::Pipeline;
+use crate::backend::{Address, CopyRange, Place};
+use crate::sys::cuda::{
+    BatchCopy, CU_MEMCPY_SRC_ACCESS_ORDER_STREAM, CUdeviceptr, CUmemcpyAttributes,
+};
+
+/// Fewer ranges than this are cheapest as plain calls.
+pub const MANY_RANGES: usize = 16;
+
+/// A range, not empty and not overlapping itself, whose ends each lie in one allocation of this
+/// device or of pinned memory.
+#[derive(Clone, Copy)]
+pub struct Dma {
+    pub range: CopyRange,
+    /// What to add to the host end, if there is one, to get the address that kernels see.
+    pub mapping_offset: usize,
+}
+
+impl Dma {
+    /// For memory that has one address for all.
+    pub fn new(range: CopyRange) -> Dma {
+        Dma { range, mapping_offset: 0 }
+    }
+
+    fn entry(&self) -> CopyEntry {
+        let mapped = |end: Address| {
+            end.value.wrapping_add(if end.place == Place::Host { self.mapping_offset } else { 0 })
+                as u64
+        };
+        CopyEntry {
+            src: mapped(self.range.src),
+            dst: mapped(self.range.dst),
+            len: self.range.len as u64,
+        }
+    }
+}
+
+/// Queues at most one table's worth of copies, using the slot that is acquired.
+///
+/// # Safety
+/// The ranges stay valid until the stream has passed them.
+pub unsafe fn queue_all(
+    engine: &Engine,
+    pipeline: &mut Pipeline<'_>,
+    copies: &[Dma],
+) -> DriverResult {
+    // The copy engine takes as long for a small range as for one of tens of kilobytes.
+    let is_small = |copy: &&Dma| copy.range.len < engine.tuning.kernel_threshold;
+    let kernels = engine
+        .kernels
+        .as_ref()
+        .ok()
+        .filter(|_| copies.iter().filter(is_small).count() >= MANY_RANGES);
+    let rest: Vec<CopyRange> = copies
+        .iter()
+        .filter(|copy| kernels.is_none() || !is_small(copy))
+        .map(|copy| copy.range)
+        .collect();
+    // SAFETY: as the caller promised. The slot keeps its table until the stream has passed.
+    unsafe {
+        if let Some(kernels) = kernels {
+            let table = pipeline
+                .table(&copies.iter().filter(is_small).map(Dma::entry).collect::<Vec<_>>())?;
+            kernels.launch(pipeline.stream, table)?;
+        }
+        match driver::api()
+            .batch_copy
+            .filter(|_| rest.len() >= MANY_RANGES && engine.tuning.batch_limit > 0)
+        {
+            Some(call) => rest
+                .chunks(engine.tuning.batch_limit)
+                .try_for_each(|ranges| queue_batch(call, pipeline.stream, ranges)),
+            None => rest.iter().try_for_each(|range| queue_one(pipeline.stream, range)),
+        }
+    }
+}
+
+/// # Safety
+/// The range is one that a [`Dma`] may hold, and stays valid until the stream has passed it.
+pub unsafe fn queue_one(stream: &Stream, range: &CopyRange) -> DriverResult {
+    let (src, dst, len, stream) = (range.src.value, range.dst.value, range.len, stream.raw());
+    // SAFETY: as the caller promised.
+    unsafe {
+        match (range.src.place, range.dst.place) {
+            (Place::Host, _) => {
+                cu!(cuMemcpyHtoDAsync_v2(dst as CUdeviceptr, src as *const c_void, len, stream))
+            }
+            (_, Place::Host) => {
+                cu!(cuMemcpyDtoHAsync_v2(dst as *mut c_void, src as CUdeviceptr, len, stream))
+            }
+            _ => cu!(cuMemcpyDtoDAsync_v2(dst as CUdeviceptr, src as CUdeviceptr, len, stream)),
+        }
+    }
+}
+
+unsafe fn queue_batch(call: BatchCopy, stream: &Stream, ranges: &[CopyRange]) -> DriverResult {
+    let mut dsts: Vec<_> = ranges.iter().map(|range| range.dst.value as CUdeviceptr).collect();
+    let mut srcs: Vec<_> = ranges.iter().map(|range| range.src.value as CUdeviceptr).collect();
+    let mut sizes: Vec<_> = ranges.iter().map(|range| range.len).collect();
+    let (dsts, srcs, sizes, count) =
+        (dsts.as_mut_ptr(), srcs.as_mut_ptr(), sizes.as_mut_ptr(), ranges.len());
+    // Any other order could read a source before earlier work in the stream has written it.
+    let mut attributes = CUmemcpyAttributes {
+        srcAccessOrder: CU_MEMCPY_SRC_ACCESS_ORDER_STREAM,
+        ..Default::default()
+    };
+    // SAFETY: the lists have `count` items, and the caller vouches for the ranges.
+    let code = unsafe {
+        match call {
+            BatchCopy::V1(call) => {
+                call(dsts, srcs, sizes, count, &mut attributes, &mut 0, 1, &mut 0, stream.raw())
+            }
+            BatchCopy::V2(call) => {
+                call(dsts, srcs, sizes, count, &mut attributes, &mut 0, 1, stream.raw())
+            }
+        }
+    };
+    driver::check(code, "cuMemcpyBatchAsync")
+}

@@ -1,0 +1,149 @@
+//! Opens the driver at run time, and turns its result codes into errors.
+
+use std::ffi::{CStr, CString};
+use std::ptr;
+
+use once_cell::race::OnceBox;
+
+use crate::error::{Code, Error, Result, ensure, error};
+use crate::os::env;
+use crate::os::fork::Origin;
+use crate::sys::cuda::{Api, CUresult};
+
+/// The driver's own name. Plain `libcuda.so` may be a toolkit's stub.
+const LIBRARY: &str = "libcuda.so.1";
+/// Our PTX needs CUDA 12.0, which the driver reports as this.
+const OLDEST_VERSION: i32 = 12_000;
+
+static DRIVER: OnceBox<(Api, Origin)> = OnceBox::new();
+
+/// Calls the driver, inside the caller's `unsafe` block, and gives a `Result<(), DriverError>`.
+macro_rules! cu {
+    ($name:ident($($argument:expr),* $(,)?)) => {
+        $crate::backend::cuda::driver::check(($crate::backend::cuda::driver::api().$name)($($argument),*), stringify!($name))
+    };
+}
+pub(super) use cu;
+
+/// Opens and initialises the driver, which is then never unloaded.
+pub fn start() -> Result {
+    let (_, origin) =
+        DRIVER.get_or_try_init(|| load().map(|api| Box::new((api, Origin::current()))))?;
+    ensure!(
+        !origin.is_inherited(),
+        FailedPrecondition,
+        "CUDA cannot be used in a process that forked after opening it"
+    );
+    let mut version = 0;
+    // SAFETY: these calls have no precondition.
+    let started = unsafe { cu!(cuInit(0)).and_then(|()| cu!(cuDriverGetVersion(&mut version))) };
+    started.map_err(|cause| {
+        error!(Unavailable, "CUDA cannot start: {}", Error::from(cause).message())
+    })?;
+    let (major, minor) = (version / 1000, version % 1000 / 10);
+    ensure!(
+        version >= OLDEST_VERSION,
+        Unavailable,
+        "the CUDA driver serves version {major}.{minor}, but 12.0 or later is needed"
+    );
+    Ok(())
+}
+
+/// The table, which [`start`] has loaded.
+pub fn api() -> &'static Api {
+    &DRIVER.get().expect("the driver is started before it is called").0
+}
+
+fn load() -> Result<Api> {
+    // SAFETY: it only reads a value that the kernel gave the process.
+    let privileged = unsafe { libc::getauxval(libc::AT_SECURE) } != 0;
+    let path = env::var("RAWBUF_CUDA_DRIVER")
+        .filter(|_| !privileged)
+        .unwrap_or_else(|| LIBRARY.to_owned());
+    let c_path = CString::new(path.as_str()).unwrap_or_default();
+    // SAFETY: the path is a C string, and names a CUDA driver, whose symbols are never unloaded.
+    unsafe {
+        let library = libc::dlopen(c_path.as_ptr(), libc::RTLD_NOW | libc::RTLD_LOCAL);
+        if library.is_null() {
+            let cause = libc::dlerror().as_ref().map(|text| CStr::from_ptr(text).to_string_lossy());
+            return Err(error!(
+                Unavailable,
+                "cannot open the CUDA driver {path}: {}",
+                cause.unwrap_or_default()
+            ));
+        }
+        Api::load(&|name| libc::dlsym(library, name.as_ptr()))
+            .map_err(|name| error!(Unavailable, "the CUDA driver {path} lacks the function {name}"))
+    }
+}
+
+/// A driver call that failed.
+#[derive(Clone, Copy, Debug)]
+pub struct DriverError {
+    code: u32,
+    call: &'static str,
+}
+
+pub type DriverResult<T = ()> = std::result::Result<T, DriverError>;
+
+pub fn check(code: u32, call: &'static str) -> DriverResult {
+    if code == 0 { Ok(()) } else { Err(DriverError { code, call }) }
+}
+
+/// Logs the failure of a call whose caller has nobody to tell, such as a release.
+pub fn log_failure(result: DriverResult) {
+    // The driver shuts down before some destructors run, and takes everything with it.
+    if let Some(failure) =
+        result.err().filter(|failure| !failure.is(CUresult::CUDA_ERROR_DEINITIALIZED))
+    {
+        tracing::warn!("{}", Error::from(failure));
+    }
+}
+
+impl DriverError {
+    pub fn is(self, code: CUresult) -> bool {
+        self.code == code as u32
+    }
+
+    fn status(self) -> Code {
+        use CUresult::*;
+        let known = [
+            (CUDA_ERROR_OUT_OF_MEMORY, Code::ResourceExhausted),
+            (CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED, Code::AlreadyExists),
+            (CUDA_ERROR_INVALID_VALUE, Code::InvalidArgument),
+            (CUDA_ERROR_INVALID_HANDLE, Code::InvalidArgument),
+            (CUDA_ERROR_NOT_SUPPORTED, Code::Unimplemented),
+            (CUDA_ERROR_DEINITIALIZED, Code::Unavailable),
+            (CUDA_ERROR_DEVICE_UNAVAILABLE, Code::Unavailable),
+        ];
+        known
+            .into_iter()
+            .find(|&(code, _)| self.is(code))
+            .map_or(Code::Internal, |(_, status)| status)
+    }
+
+    fn name(self) -> String {
+        let mut name = ptr::null();
+        // SAFETY: the driver leaves the pointer null or sets it to a static C string.
+        let name = unsafe {
+            (api().cuGetErrorName)(self.code, &mut name);
+            name.as_ref().map(|name| CStr::from_ptr(name).to_string_lossy())
+        };
+        // A toolkit's stub cannot even name its own error.
+        let fallback = if self.is(CUresult::CUDA_ERROR_STUB_LIBRARY) {
+            "CUDA_ERROR_STUB_LIBRARY"
+        } else {
+            "an unknown error"
+        };
+        name.map_or_else(|| fallback.to_owned(), Into::into)
+    }
+}
+
+impl From<DriverError> for Error {
+    fn from(failure: DriverError) -> Error {
+        Error::new(
+            failure.status(),
+            format!("{} failed with {} ({})", failure.call, failure.name(), failure.code),
+        )
+    }
+}

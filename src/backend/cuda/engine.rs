@@ -1,0 +1,97 @@
+//! Everything that one device needs to do work. It starts on first use.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::context::{Context, Recorded, Stream};
+use super::driver::DriverResult;
+use super::kernels::Kernels;
+use super::lane::Lane;
+use super::peer::Peer;
+use super::watcher::Watcher;
+use crate::backend::{Completion, CudaTuning, Place};
+use crate::error::Result;
+use crate::event::{Event, Progress};
+use crate::sys::cuda::CUresult;
+
+/// How a driver says that it cannot compile our PTX for this device.
+const NO_COMPILER: [CUresult; 4] = [
+    CUresult::CUDA_ERROR_JIT_COMPILER_NOT_FOUND,
+    CUresult::CUDA_ERROR_JIT_COMPILATION_DISABLED,
+    CUresult::CUDA_ERROR_INVALID_PTX,
+    CUresult::CUDA_ERROR_NO_BINARY_FOR_GPU,
+];
+
+/// Directions run side by side, because each has its own copy engine.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Route {
+    Upload,
+    Download,
+    OnDevice,
+}
+
+pub struct Engine {
+    pub context: Arc<Context>,
+    pub tuning: CudaTuning,
+    /// An error if the driver cannot compile PTX. Copies then do without.
+    pub kernels: DriverResult<Kernels>,
+    pub watcher: Watcher,
+    /// Idle streams that stand between a caller's event and ours.
+    pub relays: Mutex<Vec<Stream>>,
+    lanes: [Lane; 3],
+    peers: Mutex<HashMap<u32, Arc<Peer>>>,
+}
+
+impl Engine {
+    pub fn start(ordinal: u32, tuning: CudaTuning) -> Result<Arc<Engine>> {
+        let context = Context::retain(ordinal)?;
+        let _entered = context.enter()?;
+        let kernels = match Kernels::load(&context) {
+            Err(failure) if !NO_COMPILER.into_iter().any(|code| failure.is(code)) => {
+                return Err(failure.into());
+            }
+            kernels => kernels,
+        };
+        let lane = |name| Lane::start(name, &context);
+        Ok(Arc::new(Engine {
+            lanes: [lane("rawbuf-upload")?, lane("rawbuf-download")?, lane("rawbuf-device")?],
+            watcher: Watcher::start(&context)?,
+            context: context.clone(),
+            tuning,
+            kernels,
+            relays: Mutex::default(),
+            peers: Mutex::default(),
+        }))
+    }
+
+    pub fn place(&self) -> Place {
+        Place::Device(self.context.ordinal)
+    }
+
+    pub fn lane(&self, route: Route) -> &Lane {
+        &self.lanes[route as usize]
+    }
+
+    pub fn peer(&self, ordinal: u32) -> DriverResult<Arc<Peer>> {
+        let mut peers = self.peers.lock();
+        let peer = peers
+            .get(&ordinal)
+            .cloned()
+            .map_or_else(|| Peer::connect(&self.context, ordinal).map(Arc::new), Ok)?;
+        peers.insert(ordinal, peer.clone());
+        Ok(peer)
+    }
+
+    /// Finishes `done` at `recorded`, and until then lets later work wait for it on the device.
+    pub fn finish_at(&self, queue: usize, recorded: Arc<Recorded>, done: Completion) {
+        done.event().set_progress(Progress::Queued(recorded.clone()));
+        self.watcher.watch(queue, recorded, |result| done.finish(result));
+    }
+}
+
+/// The point in a stream at which the pending `event` ends, if all its work is queued.
+pub fn mark_of(event: &Event) -> Option<Arc<Recorded>> {
+    event.mark()?.downcast().ok()
+}

@@ -1,0 +1,102 @@
+//! Fills ranges and scans guard bands with kernels.
+//!
+//! Every function here is unsafe for one reason: its ranges must stay valid until the work ends.
+
+use std::ops::Range;
+
+use super::context::Stream;
+use super::driver::{DriverResult, cu};
+use super::engine::Engine;
+use super::kernels::{FillEntry, ScanEntry};
+use super::lane::{Pipeline, TABLE_ENTRIES};
+use crate::backend::{FillRange, Guard};
+use crate::error::Result;
+use crate::host_ops::Damage;
+use crate::sys::cuda::CUdeviceptr;
+
+/// Enough blocks to fill any device several times over.
+const TARGET_BLOCKS: usize = 4096;
+/// A block needs this much work to hide the time that it takes to fetch its entry from the host.
+const SHORTEST_PIECE: usize = 32 << 10;
+/// Offsets within a piece have 32 bits.
+const LONGEST_PIECE: usize = 1 << 30;
+
+/// Whether the driver's own memset can do the fill.
+pub fn is_one_byte(fill: &FillRange) -> bool {
+    fill.pattern == [fill.pattern[0]; 16]
+}
+
+pub unsafe fn queue_memset(stream: &Stream, fill: &FillRange) -> DriverResult {
+    // SAFETY: the caller vouches for the range.
+    unsafe {
+        cu!(cuMemsetD8Async(fill.dst.value as CUdeviceptr, fill.pattern[0], fill.len, stream.raw()))
+    }
+}
+
+pub unsafe fn fill(engine: &Engine, pipeline: &mut Pipeline<'_>, fills: &[FillRange]) -> Result {
+    let kernels = engine.kernels.as_ref().map_err(|&failure| failure)?;
+    let entry = |(index, bytes): (usize, Range<usize>)| {
+        let FillRange { dst, mut pattern, .. } = fills[index];
+        pattern.rotate_right(dst.value % 16);
+        FillEntry { dst: (dst.value + bytes.start) as u64, len: bytes.len() as u64, pattern }
+    };
+    let entries: Vec<_> = pieces(fills.iter().map(|fill| fill.len)).map(entry).collect();
+    for entries in entries.chunks(TABLE_ENTRIES) {
+        pipeline.acquire()?;
+        let table = pipeline.table(entries)?;
+        // SAFETY: the caller vouches for the ranges, and the slot keeps the table.
+        unsafe {
+            kernels.launch(pipeline.stream, table)?;
+            pipeline.release(None)?;
+        }
+    }
+    Ok(())
+}
+
+/// One launch and one wait, for any number of guards. The kernel writes its findings to the host.
+pub unsafe fn scan(
+    engine: &Engine,
+    pipeline: &mut Pipeline<'_>,
+    guards: &[Guard],
+) -> Result<Vec<Option<Damage>>> {
+    let kernels = engine.kernels.as_ref().map_err(|&failure| failure)?;
+    let pieces: Vec<_> = pieces(guards.iter().map(|guard| guard.len)).collect();
+    let entry = |(index, bytes): &(usize, Range<usize>)| {
+        let Guard { start, pattern, .. } = guards[*index];
+        ScanEntry {
+            start: (start.value + bytes.start) as u64,
+            len: bytes.len() as u32,
+            pattern: pattern.into(),
+            ..Default::default()
+        }
+    };
+    let table = pipeline.result_table(&pieces.iter().map(entry).collect::<Vec<_>>())?;
+    // SAFETY: the caller vouches for the guards, and the table is read only after the kernel ends.
+    let results = unsafe {
+        kernels.launch(pipeline.stream, table)?;
+        pipeline.wait()?;
+        &*table
+    };
+
+    let mut damages = vec![None; guards.len()];
+    for ((index, bytes), found) in pieces.iter().zip(results).filter(|(_, found)| found.count > 0) {
+        let damage = Damage {
+            first: found.first as usize,
+            last: found.last as usize,
+            count: found.count as usize,
+        };
+        damage.add_to(&mut damages[*index], bytes.start);
+    }
+    Ok(damages)
+}
+
+/// Cuts ranges of these lengths into one piece for each block: a range's index, and which bytes.
+fn pieces(
+    lens: impl Iterator<Item = usize> + Clone,
+) -> impl Iterator<Item = (usize, Range<usize>)> {
+    let total = lens.clone().fold(0, usize::saturating_add);
+    let size = (total / TARGET_BLOCKS).clamp(SHORTEST_PIECE, LONGEST_PIECE).next_multiple_of(4096);
+    lens.enumerate().flat_map(move |(index, len)| {
+        (0..len).step_by(size).map(move |start| (index, start..len.min(start + size)))
+    })
+}

@@ -1,0 +1,32 @@
+//! The CUDA back end.
+//!
+//! Work that is a few plain DMA calls is queued by the thread that submits it. The rest goes to one
+//! of three lanes (upload, download and on-device), each with a stream, a thread and a ring of
+//! pinned memory. A watcher thread turns the driver's events into ours.
+
+mod device;
+
+mod submit;
+mod sync;
+
+mod arrays;
+mod copies;
+mod guards;
+mod routing;
+
+mod dma;
+mod engine;
+
+mod kernels;
+mod lane;
+mod peer;
+mod watcher;
+
+mod allocation;
+mod pinned;
+mod window;
+
+mod context;
+mod driver;
+
+pub use device::open;

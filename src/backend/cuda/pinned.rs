@@ -1,0 +1,200 @@
+//! Host memory that the device reaches by DMA, and how to tell whether an address is such memory.
+
+use std::collections::BTreeMap;
+use std::ffi::c_void;
+use std::ops::Range;
+use std::ptr;
+use std::sync::Arc;
+
+use parking_lot::RwLock;
+
+use super::context::Context;
+use super::driver::{DriverResult, cu};
+use crate::sys::cuda::*;
+
+/// Page-locked host memory, for every device. Dropping it frees or unregisters it.
+pub struct Pinned {
+    pub range: Range<usize>,
+    /// Whether it is the caller's memory, which kernels may see at another address.
+    registered: bool,
+    context: Arc<Context>,
+}
+
+/// The pinned memory that all clients have allocated for buffers or registered, by address.
+static KNOWN: RwLock<BTreeMap<usize, Arc<Pinned>>> = RwLock::new(BTreeMap::new());
+
+impl Pinned {
+    /// Not write-combined: the host reads such memory very slowly.
+    pub fn allocate(context: &Arc<Context>, size: usize) -> DriverResult<Pinned> {
+        let (_entered, mut start) = (context.enter()?, ptr::null_mut());
+        // SAFETY: `drop` frees the memory.
+        unsafe {
+            cu!(cuMemHostAlloc(
+                &mut start,
+                size,
+                CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP
+            ))
+        }?;
+        Ok(Pinned {
+            range: start as usize..start as usize + size,
+            registered: false,
+            context: context.clone(),
+        })
+    }
+
+    /// # Safety
+    /// The range stays mapped until the result is dropped.
+    pub unsafe fn register(
+        context: &Arc<Context>,
+        start: usize,
+        size: usize,
+    ) -> DriverResult<Pinned> {
+        let _entered = context.enter()?;
+        let flags = CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP;
+        // SAFETY: as the caller promised.
+        let register =
+            |flags| unsafe { cu!(cuMemHostRegister_v2(start as *mut c_void, size, flags)) };
+        register(flags).or_else(|refused| {
+            // This is how the driver refuses a read-only mapping, such as a file of weights.
+            let read_only = refused.is(CUresult::CUDA_ERROR_INVALID_VALUE)
+                || refused.is(CUresult::CUDA_ERROR_OPERATING_SYSTEM);
+            if read_only {
+                register(flags | CU_MEMHOSTREGISTER_READ_ONLY).map_err(|_| refused)
+            } else {
+                Err(refused)
+            }
+        })?;
+        Ok(Pinned { range: start..start + size, registered: true, context: context.clone() })
+    }
+
+    /// Lets copies find the memory, and returns its address.
+    pub fn publish(self) -> usize {
+        let start = self.range.start;
+        KNOWN.write().insert(start, Arc::new(self));
+        start
+    }
+
+    /// Releases published memory, as soon as the copies that use it have ended.
+    pub fn withdraw(start: usize) {
+        let withdrawn = KNOWN.write().remove(&start);
+        drop(withdrawn);
+    }
+}
+
+impl Drop for Pinned {
+    fn drop(&mut self) {
+        let start = self.range.start as *mut c_void;
+        // SAFETY: this undoes `allocate` or `register`, and all work holds what it uses.
+        self.context.release(|| unsafe {
+            if self.registered {
+                cu!(cuMemHostUnregister(start))
+            } else {
+                cu!(cuMemFreeHost(start))
+            }
+        });
+    }
+}
+
+/// One pinned allocation or registration. No DMA may cross its ends.
+#[derive(Clone)]
+pub struct Mapping {
+    pub range: Range<usize>,
+    /// Where kernels see its first byte.
+    pub device_start: usize,
+}
+
+/// Finds the pinned memory that one operation uses, with as few driver calls as it can.
+pub struct Finder<'a> {
+    context: &'a Context,
+    found: BTreeMap<usize, Mapping>,
+    /// What was found of ours, which the operation must hold until it ends.
+    pub held: Vec<Arc<Pinned>>,
+    asked_in_vain: bool,
+}
+
+impl<'a> Finder<'a> {
+    /// After one miss, a range shorter than this is staged without asking the driver about it.
+    const WORTH_ASKING: usize = 256 << 10;
+
+    pub fn new(context: &'a Context) -> Finder<'a> {
+        Finder { context, found: BTreeMap::new(), held: Vec::new(), asked_in_vain: false }
+    }
+
+    /// The mapping that holds the first of `len` bytes at `address`, or `None` to stage them.
+    pub fn find(&mut self, address: usize, len: usize) -> DriverResult<Option<Mapping>> {
+        let holds = |range: &Range<usize>| range.contains(&address);
+        if let Some((_, mapping)) =
+            self.found.range(..=address).next_back().filter(|(_, mapping)| holds(&mapping.range))
+        {
+            return Ok(Some(mapping.clone()));
+        }
+        let ours = KNOWN
+            .read()
+            .range(..=address)
+            .next_back()
+            .map(|(_, pinned)| pinned)
+            .filter(|pinned| holds(&pinned.range))
+            .cloned();
+        let mapping = match ours {
+            Some(pinned) => Some(self.hold(pinned)?),
+            None if self.asked_in_vain && len < Self::WORTH_ASKING => None,
+            None => self.ask_driver(address)?,
+        };
+        self.asked_in_vain |= mapping.is_none();
+        self.found.extend(mapping.clone().map(|mapping| (mapping.range.start, mapping)));
+        Ok(mapping)
+    }
+
+    fn hold(&mut self, pinned: Arc<Pinned>) -> DriverResult<Mapping> {
+        let (range, mut device_start) = (pinned.range.clone(), pinned.range.start as CUdeviceptr);
+        if pinned.registered {
+            let _entered = self.context.enter()?;
+            // SAFETY: the memory is registered while `pinned` lives.
+            unsafe {
+                cu!(cuMemHostGetDevicePointer_v2(&mut device_start, range.start as *mut c_void, 0))
+            }?;
+        }
+        self.held.push(pinned);
+        Ok(Mapping { range, device_start: device_start as usize })
+    }
+
+    /// Finds memory that another library pinned. For other addresses the driver answers with zeros.
+    fn ask_driver(&self, address: usize) -> DriverResult<Option<Mapping>> {
+        use CUpointer_attribute::*;
+        let mut names = [
+            CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
+            CU_POINTER_ATTRIBUTE_DEVICE_POINTER,
+            CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
+            CU_POINTER_ATTRIBUTE_RANGE_SIZE,
+        ];
+        let (mut kind, mut mapped, mut start, mut size) = (0u32, 0usize, 0usize, 0usize);
+        let mut values: [*mut c_void; 4] = [
+            (&raw mut kind).cast(),
+            (&raw mut mapped).cast(),
+            (&raw mut start).cast(),
+            (&raw mut size).cast(),
+        ];
+        let _entered = self.context.enter()?;
+        // SAFETY: each value has the type of its attribute.
+        unsafe {
+            cu!(cuPointerGetAttributes(
+                4,
+                names.as_mut_ptr(),
+                values.as_mut_ptr(),
+                address as CUdeviceptr
+            ))
+        }?;
+        if kind != CUmemorytype::CU_MEMORYTYPE_HOST as u32 || mapped == 0 {
+            return Ok(None);
+        }
+        // The header does not say which of the two addresses the range is given in.
+        let offset = [address, mapped]
+            .into_iter()
+            .filter_map(|at| at.checked_sub(start))
+            .find(|&offset| offset < size && offset <= address.min(mapped));
+        Ok(offset.map(|offset| Mapping {
+            range: address - offset..address - offset + size,
+            device_start: mapped - offset,
+        }))
+    }
+}

@@ -1,0 +1,74 @@
+//! Sorts a list of copies by direction, and by whether the device can do each as it stands.
+
+use std::sync::Arc;
+
+use super::dma::{Dma, MANY_RANGES};
+use super::driver::DriverResult;
+use super::engine::{Engine, Route};
+use super::pinned::{Finder, Pinned};
+use crate::backend::{CopyRange, Place};
+
+/// The copies of one direction.
+#[derive(Default)]
+pub struct Copies {
+    pub direct: Vec<Dma>,
+    /// Those with pageable host memory; on the device, those that overlap or come from a peer.
+    pub indirect: Vec<CopyRange>,
+}
+
+impl Copies {
+    /// Whether a few calls that need no slot, and so cannot block, do it all.
+    pub fn are_plain(&self) -> bool {
+        self.indirect.is_empty() && self.direct.len() < MANY_RANGES
+    }
+}
+
+/// The directions that have any copies, and the pinned memory that must outlive them.
+pub struct Routed {
+    pub routes: Vec<(Route, Copies)>,
+    pub pinned: Vec<Arc<Pinned>>,
+}
+
+pub fn route(engine: &Engine, ranges: &[CopyRange]) -> DriverResult<Routed> {
+    let mut routes =
+        [Route::Upload, Route::Download, Route::OnDevice].map(|route| (route, Copies::default()));
+    let mut finder = Finder::new(&engine.context);
+    for &range in ranges.iter().filter(|range| range.len > 0) {
+        let route = match (range.src.place, range.dst.place) {
+            (Place::Host, _) => Route::Upload,
+            (_, Place::Host) => Route::Download,
+            _ => Route::OnDevice,
+        };
+        let copies = &mut routes[route as usize].1;
+        match route {
+            Route::OnDevice if range.src.place != engine.place() || range.overlaps_itself() => {
+                copies.indirect.push(range)
+            }
+            Route::OnDevice => copies.direct.push(Dma::new(range)),
+            _ => split_by_pinning(&mut finder, range, copies)?,
+        }
+    }
+    let used =
+        |(_, copies): &(Route, Copies)| !copies.direct.is_empty() || !copies.indirect.is_empty();
+    Ok(Routed { routes: routes.into_iter().filter(used).collect(), pinned: finder.held })
+}
+
+/// Cuts the range at the end of each pinned mapping. What follows the last one is staged.
+fn split_by_pinning(
+    finder: &mut Finder<'_>,
+    mut range: CopyRange,
+    copies: &mut Copies,
+) -> DriverResult {
+    while range.len > 0 {
+        let host = if range.src.place == Place::Host { range.src.value } else { range.dst.value };
+        let Some(mapping) = finder.find(host, range.len)? else {
+            copies.indirect.push(range);
+            break;
+        };
+        let mapping_offset = mapping.device_start.wrapping_sub(mapping.range.start);
+        copies
+            .direct
+            .push(Dma { range: range.take_front(mapping.range.end - host), mapping_offset });
+    }
+    Ok(())
+}

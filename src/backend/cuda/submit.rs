@@ -1,0 +1,155 @@
+//! Decides how each piece of work reaches the device, and sees that it always ends.
+
+use std::sync::Arc;
+
+use super::context::{Recorded, Stream};
+use super::driver::DriverResult;
+use super::engine::{Engine, Route, mark_of};
+use super::lane::Pipeline;
+use super::routing::{self, Copies, Routed};
+use super::{arrays, copies, dma, guards};
+use crate::backend::{Completion, CopyRange, Work};
+use crate::error::Result;
+use crate::event::Event;
+use crate::host_ops::Direction;
+
+/// # Safety
+/// As for `Backend::submit`.
+pub unsafe fn submit(engine: Arc<Engine>, work: Work, after: &[Event], done: Completion) {
+    // SAFETY: `done` keeps the work's memory valid, and is finished only after the work has ended.
+    unsafe {
+        match work {
+            Work::Copy(ranges) => submit_copies(engine, &ranges, after, done),
+            Work::Fill(fills) => match fills[..] {
+                [fill] if fill.len > 0 && guards::is_one_byte(&fill) => {
+                    queue(engine, Route::OnDevice, after, done, move |stream| {
+                        guards::queue_memset(stream, &fill)
+                    })
+                }
+                _ => feed(engine, Route::OnDevice, after, done, move |engine, pipeline| {
+                    guards::fill(engine, pipeline, &fills)
+                }),
+            },
+            Work::Array(array) => {
+                let route = if array.direction == Direction::ToDevice {
+                    Route::Upload
+                } else {
+                    Route::Download
+                };
+                feed(engine, route, after, done, |engine, pipeline| {
+                    arrays::feed(engine, pipeline, array)
+                });
+            }
+            Work::Scan { guards, found } => {
+                feed(engine, Route::OnDevice, after, done, move |engine, pipeline| {
+                    let _ = found.set(guards::scan(engine, pipeline, &guards)?);
+                    Ok(())
+                })
+            }
+        }
+    }
+}
+
+unsafe fn submit_copies(
+    engine: Arc<Engine>,
+    ranges: &[CopyRange],
+    after: &[Event],
+    done: Completion,
+) {
+    let Routed { mut routes, pinned } = match routing::route(&engine, ranges) {
+        Ok(routed) => routed,
+        Err(failure) => return done.finish(Err(failure.into())),
+    };
+    let done = done.also_holding(pinned);
+    let start = |(route, copies): (Route, Copies), done| {
+        // SAFETY: the caller vouches for the ranges until the whole work's completion is finished.
+        unsafe {
+            match copies.are_plain() {
+                true => queue(engine.clone(), route, after, done, move |stream| {
+                    copies.direct.iter().try_for_each(|copy| dma::queue_one(stream, &copy.range))
+                }),
+                false => feed(engine.clone(), route, after, done, move |engine, pipeline| {
+                    copies::feed(engine, pipeline, route, copies)
+                }),
+            }
+        }
+    };
+    if routes.len() == 1 {
+        return start(routes.remove(0), done);
+    }
+    let mut steps = after.to_vec();
+    for routed in routes {
+        let (step, event) = Completion::step();
+        start(routed, step);
+        steps.push(event);
+    }
+    Event::join(&steps).then(|result| done.finish(result));
+}
+
+/// Makes the calls of `work`, which never block, on this thread, and lets the device wait for `after`.
+fn queue(
+    engine: Arc<Engine>,
+    route: Route,
+    after: &[Event],
+    done: Completion,
+    work: impl FnOnce(&Stream) -> DriverResult + Send + 'static,
+) {
+    let open = after.iter().filter(|event| !event.has_succeeded());
+    let Some(marks) = open.map(mark_of).collect::<Option<Vec<Arc<Recorded>>>>() else {
+        // An event lost its mark by settling a moment ago, so look at its result.
+        return once_succeeded(after, done, move |done| queue(engine, route, &[], done, work));
+    };
+    let chained = !marks.is_empty();
+    let stream = stream_of(&engine, route, chained);
+    let queued = engine.context.enter().and_then(|_entered| {
+        marks.iter().try_for_each(|mark| stream.follow(mark.raw()))?;
+        work(stream)?;
+        stream.record()
+    });
+    match queued {
+        Ok(recorded) => engine.finish_at(stream.raw() as usize, recorded, done),
+        // Some calls may have gone through, and waiting for them is not for this thread.
+        Err(failure) => engine.clone().lane(route).post(move || {
+            stream_of(&engine, route, chained).drain();
+            drop(engine);
+            done.finish(Err(failure.into()));
+        }),
+    }
+}
+
+fn stream_of(engine: &Engine, route: Route, chained: bool) -> &Stream {
+    if chained { &engine.lane(route).chained } else { &engine.lane(route).stream }
+}
+
+/// Runs `work` on the lane's thread. The host waits for `after`, or the ring would stall behind it.
+fn feed(
+    engine: Arc<Engine>,
+    route: Route,
+    after: &[Event],
+    done: Completion,
+    work: impl FnOnce(&Engine, &mut Pipeline<'_>) -> Result + Send + 'static,
+) {
+    once_succeeded(after, done, move |done| {
+        engine.clone().lane(route).post(move || {
+            let lane = engine.lane(route);
+            match lane.feed(engine.tuning.staging_bytes, |pipeline| work(&engine, pipeline)) {
+                Ok(Some(recorded)) => engine.finish_at(lane.stream.raw() as usize, recorded, done),
+                ended => {
+                    drop(engine);
+                    done.finish(ended.map(drop));
+                }
+            }
+        });
+    });
+}
+
+fn once_succeeded(
+    after: &[Event],
+    done: Completion,
+    next: impl FnOnce(Completion) + Send + 'static,
+) {
+    Event::join(after).then(|result| match result {
+        Ok(()) => next(done),
+        failed => done.finish(failed),
+    });
+}

@@ -1,0 +1,88 @@
+//! Orders our events against the caller's streams and CUDA events, in both directions.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::context::{Recorded, Stream};
+use super::driver::{DriverResult, cu};
+use super::engine::{Engine, mark_of};
+use crate::backend::{Completion, DeviceSync};
+use crate::error::Result;
+use crate::event::Event;
+use crate::os::sync::Deadline;
+use crate::sys::cuda::{CUevent, CUstream};
+
+/// How often to look whether the work behind an event has been queued.
+const POLL: Duration = Duration::from_micros(100);
+
+/// # Safety
+/// The handle is a live stream or event of the engine's device.
+pub unsafe fn event_after(engine: &Arc<Engine>, handle: DeviceSync) -> Result<Event> {
+    let _entered = engine.context.enter()?;
+    let recorded = match handle {
+        DeviceSync::Stream(stream) => engine.context.record(stream as CUstream)?,
+        // The caller may record or destroy its event at any time, so take its state now.
+        DeviceSync::Event(event) => relay(engine, |relay| relay.follow(event as CUevent))?,
+    };
+    let (done, event) = Completion::step();
+    // The caller's streams have no order among themselves, so each record is a queue of its own.
+    engine.finish_at(recorded.raw() as usize, recorded, done);
+    Ok(event)
+}
+
+/// # Safety
+/// As for [`event_after`].
+pub unsafe fn signal_after(
+    engine: &Arc<Engine>,
+    event: &Event,
+    handle: DeviceSync,
+    timeout: Option<Duration>,
+) -> Result {
+    let mark = queued_or_done(event, timeout)?;
+    let _entered = engine.context.enter()?;
+    // SAFETY: the mark is live, and the caller vouches for the handle.
+    unsafe {
+        match (handle, mark) {
+            (DeviceSync::Stream(_), None) => {}
+            (DeviceSync::Stream(stream), Some(mark)) => {
+                cu!(cuStreamWaitEvent(stream as CUstream, mark.raw(), 0))?
+            }
+            (DeviceSync::Event(theirs), mark) => drop(relay(engine, |relay| {
+                mark.map_or(Ok(()), |mark| relay.follow(mark.raw()))?;
+                cu!(cuEventRecord(theirs as CUevent, relay.raw()))
+            })?),
+        }
+    }
+    Ok(())
+}
+
+/// Blocks until the device can do the rest of the waiting, which gives a mark, or there is none left.
+fn queued_or_done(event: &Event, timeout: Option<Duration>) -> Result<Option<Arc<Recorded>>> {
+    let deadline = Deadline::after(timeout);
+    loop {
+        if let Some(mark) = mark_of(event) {
+            return Ok(Some(mark));
+        }
+        if event.is_done() || deadline.has_passed() {
+            return event.poll().unwrap_or_else(|| Err(Event::timed_out(timeout))).map(|()| None);
+        }
+        let _ = event.wait_timeout(Some(POLL));
+    }
+}
+
+/// Runs `calls` on a stream that has no other work, and gives the point after them.
+fn relay(
+    engine: &Arc<Engine>,
+    calls: impl FnOnce(&Stream) -> DriverResult,
+) -> DriverResult<Arc<Recorded>> {
+    let idle = engine.relays.lock().pop();
+    let stream = idle.map_or_else(|| Stream::new(&engine.context), Ok)?;
+    calls(&stream)?;
+    let (recorded, owner) = (stream.record()?, Arc::downgrade(engine));
+    engine.watcher.watch(stream.raw() as usize, recorded.clone(), move |_| {
+        if let Some(engine) = owner.upgrade() {
+            engine.relays.lock().push(stream);
+        }
+    });
+    Ok(recorded)
+}

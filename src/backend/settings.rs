@@ -1,0 +1,52 @@
+//! What a client chooses about its back end.
+
+/// Which back end a client uses.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum BackendKind {
+    /// Host memory, presented as any number of devices.
+    #[default]
+    Cpu,
+    /// NVIDIA GPUs, through the driver that is found at run time.
+    Cuda,
+}
+
+impl BackendKind {
+    /// Every back end.
+    pub const ALL: &[BackendKind] = &[BackendKind::Cpu, BackendKind::Cuda];
+
+    /// The value of the client option `backend`.
+    pub fn name(self) -> &'static str {
+        match self {
+            BackendKind::Cpu => "cpu",
+            BackendKind::Cuda => "cuda",
+        }
+    }
+
+    /// The platform name that clients report, and that JAX knows them by.
+    pub fn platform_name(self) -> &'static str {
+        match self {
+            BackendKind::Cpu => "rawbuf",
+            BackendKind::Cuda => "rawbuf_cuda",
+        }
+    }
+}
+
+/// Sizes whose best values depend on the GPU. Each is the client option `cuda_<field>`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct CudaTuning {
+    /// The size of each of the three pinned chunks through which one direction stages pageable
+    /// memory, and of the device memory through which overlapping copies go.
+    pub staging_bytes: usize,
+    /// In a batch, ranges shorter than this go to the gather and scatter kernel. 0 turns it off.
+    pub kernel_threshold: usize,
+    /// The most ranges in one call of the driver's batch copy. 0 turns it off.
+    pub batch_limit: usize,
+}
+
+impl Default for CudaTuning {
+    fn default() -> CudaTuning {
+        CudaTuning { staging_bytes: 8 << 20, kernel_threshold: 28 << 10, batch_limit: 8192 }
+    }
+}
