@@ -63,11 +63,10 @@ impl Lane {
         };
         let bind = context.binder();
         thread::spawn(name, move || {
-            callbacks::forbid_on_this_thread();
             bind();
             for job in queue {
                 let _ = catch_panic(|| {
-                    job();
+                    callbacks::forbid_during(job);
                     Ok(())
                 });
             }

@@ -34,9 +34,8 @@ impl Watcher {
     pub fn start(context: &Arc<Context>) -> Result<Watcher> {
         let ((sender, receiver), bind) = (mpsc::channel(), context.binder());
         thread::spawn("rawbuf-cuda", move || {
-            callbacks::forbid_on_this_thread();
             bind();
-            serve(&receiver);
+            callbacks::forbid_during(|| serve(&receiver));
         })?;
         Ok(Watcher(sender))
     }
