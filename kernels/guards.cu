@@ -91,5 +91,7 @@ KERNEL scan_guards(ScanEntry* entries, u64 count) {
       entry.last = total.last;
       entry.count = total.count;
     }
+    // The compiler has every thread load `total.count`, which would race with the next reset.
+    __syncthreads();
   }
 }
