@@ -152,15 +152,32 @@ run_with_jax() {
     env -u JAX_PLATFORMS PYTHONPATH="$ROOT/python" "$TARGET/venv-$version/bin/python" "$@"
 }
 
-# Puts NVRTC, two versions of ptxas and cuda.h under target/cuda/nvidia.
-ensure_cuda_tools() {
-    local home=$TARGET/cuda pins=$REQUIREMENTS/cuda.txt
+# ensure_wheels DIRECTORY PIN_FILE: unpacks those packages there, without their dependencies.
+ensure_wheels() {
+    local home=$1 pins=$2
     if stamp_matches "$home" "$pins"; then
         return
     fi
     ensure_tools
-    say "Installing NVIDIA's compilers and headers into target/cuda"
+    say "Installing ${pins#"$ROOT"/} into ${home#"$ROOT"/}"
     "$TOOLS/python" -m pip install --quiet --disable-pip-version-check --no-deps --upgrade \
         --requirement "$pins" --target "$home" >&2 || die "pip could not install $pins"
+    write_stamp "$home" "$pins"
+}
+
+# Puts NVRTC, two versions of ptxas and cuda.h under target/cuda/nvidia.
+ensure_cuda_tools() { ensure_wheels "$TARGET/cuda" "$REQUIREMENTS/cuda.txt"; }
+
+# Puts NVIDIA's own driver libraries at target/drivers/libcuda.so.<release>.
+ensure_drivers() {
+    local home=$TARGET/drivers pins=$REQUIREMENTS/drivers.txt
+    if stamp_matches "$home" "$pins"; then
+        return
+    fi
+    rm -rf "$home"
+    ensure_wheels "$home/python" "$REQUIREMENTS/unpack.txt"
+    say "Fetching NVIDIA's driver libraries into target/drivers"
+    PYTHONPATH=$home/python "$TOOLS/python" "$ROOT/scripts/fetch_drivers.py" "$pins" "$home" ||
+        die "could not fetch $pins"
     write_stamp "$home" "$pins"
 }

@@ -11,9 +11,10 @@ usage() {
     cat <<'END'
 usage: scripts/test.sh [STAGE...]
 
-Runs the named stages, or all four, and stops at the first that fails.
+Runs the named stages, or all of them, and stops at the first that fails.
   rust      the Rust tests of the workspace
   c         the CTest suite
+  driver    the CUDA back end against NVIDIA's own header and libraries, and with no driver
   valgrind  the C conformance suite under Valgrind
   python    tests/python, once for each JAX version
 END
@@ -40,6 +41,26 @@ stage_c() {
     ran+=("CTest")
 }
 
+run_real_driver_test() { cargo test --quiet --test real_driver -- --ignored --nocapture "$1"; }
+
+stage_driver() {
+    local library
+    need_cargo
+    ensure_cuda_tools
+    run_real_driver_test header_agrees
+    RAWBUF_CUDA_DRIVER=$TARGET/drivers/absent.so run_real_driver_test missing_library
+    if [[ $(uname -m) != x86_64 ]]; then
+        say "The pinned driver libraries are for x86-64: leaving them out"
+        ran+=("cuda.h, and no driver")
+        return
+    fi
+    ensure_drivers
+    for library in "$TARGET"/drivers/libcuda.so.*; do
+        RAWBUF_CUDA_DRIVER=$library run_real_driver_test library_has_every_function
+    done
+    ran+=("cuda.h, no driver, and NVIDIA's driver libraries")
+}
+
 stage_valgrind() {
     ensure_valgrind
     run_ctest --build-config Valgrind --label-regex valgrind
@@ -58,7 +79,7 @@ stage_python() {
     done
 }
 
-(($#)) || set -- rust c valgrind python
+(($#)) || set -- rust c driver valgrind python
 for stage in "$@"; do
     if [[ $stage == -h || $stage == --help ]]; then
         usage
