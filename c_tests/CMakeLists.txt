@@ -43,6 +43,8 @@ target_compile_definitions(dlopen PRIVATE LOADS_LIBRARY_ITSELF
   LIBRARY_PATH="$<TARGET_FILE:rawbuf::rawbuf>" MODULE_PATH="$<TARGET_FILE:factory_module>")
 add_dependencies(dlopen factory_module)
 
+add_subdirectory(cuda)
+
 # CTest asks each program for its cases each time that it starts.
 set(discovery "${CMAKE_CURRENT_BINARY_DIR}/conformance_cases.cmake")
 file(GENERATE OUTPUT "${discovery}" CONTENT "

@@ -1,0 +1,21 @@
+# The programs of the hardware check. The contract suite also runs here, on the fake driver.
+add_custom_target(fetch_cuda_headers
+  COMMAND bash -c "source scripts/env.sh && ensure_cuda_tools"
+  WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}" VERBATIM)
+
+add_library(cuda_driver STATIC driver.c)
+target_include_directories(cuda_driver SYSTEM PUBLIC
+  "${PROJECT_SOURCE_DIR}/target/cuda/nvidia/cu13/include")
+target_include_directories(cuda_driver PRIVATE ..)
+target_link_libraries(cuda_driver PUBLIC ${CMAKE_DL_LIBS})
+# It makes and checks gigabytes of noise.
+target_compile_options(cuda_driver PRIVATE -O2)
+add_dependencies(cuda_driver fetch_cuda_headers)
+
+file(GLOB contract_sources CONFIGURE_DEPENDS contract_*.c)
+add_executable(cuda_contract ${contract_sources})
+target_link_libraries(cuda_contract PRIVATE cuda_driver harness)
+
+add_executable(cuda_bench bench.c ../conformance/fixture.c)
+target_include_directories(cuda_bench PRIVATE ../conformance)
+target_link_libraries(cuda_bench PRIVATE cuda_driver harness rawbuf::rawbuf Threads::Threads)

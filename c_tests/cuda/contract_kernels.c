@@ -1,0 +1,80 @@
+// What the back end assumes of kernels and their faults. A fault lasts for the rest of its
+// process, and the harness gives each case its own.
+
+#include <stdlib.h>
+
+#include "driver.h"
+
+static const char INCREMENT[] =
+    ".version 8.0\n"
+    ".target sm_75\n"
+    ".address_size 64\n"
+    ".visible .entry increment(.param .u64 word) {\n"
+    "  .reg .b64 %address;\n"
+    "  .reg .b32 %value;\n"
+    "  ld.param.u64 %address, [word];\n"
+    "  ld.global.u32 %value, [%address];\n"
+    "  add.u32 %value, %value, 1;\n"
+    "  st.global.u32 [%address], %value;\n"
+    "  ret;\n"
+    "}\n";
+
+static void launch_increment(CUstream stream, CUdeviceptr word) {
+  CUmodule module;
+  CUfunction function;
+  CU(cuModuleLoadData, &module, INCREMENT);
+  CU(cuModuleGetFunction, &function, module, "increment");
+  CU(cuLaunchKernel, function, 1, 1, 1, 1, 1, 1, 0, stream, (void*[]){&word}, NULL);
+}
+
+static void check_increments(uint32_t* word, CUdeviceptr address) {
+  CUstream stream = new_stream();
+  CUevent event = new_event();
+  *word = 41;
+  launch_increment(stream, address);
+  CU(cuEventRecord, event, stream);
+  CU(cuEventSynchronize, event);
+  CHECK_EQ(*word, 42);
+}
+
+TEST(kernel_reaches_pinned_memory_at_the_hosts_address) {
+  enter_device(0);
+  uint32_t* word = (uint32_t*)new_pinned(sizeof *word);
+  check_increments(word, (CUdeviceptr)word);
+}
+
+TEST(kernel_reaches_registered_memory_at_its_mapped_address) {
+  enter_device(0);
+  uint32_t* words = calloc(4096, sizeof *words);
+  CUdeviceptr mapped;
+  CU(cuMemHostRegister, words, 4096 * sizeof *words,
+     CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP);
+  CU(cuMemHostGetDevicePointer, &mapped, words, 0);
+  check_increments(words + 3000, mapped + 3000 * sizeof *words);
+}
+
+// The watcher only polls, so polling must find the fault. After that no wait may block.
+static void check_fault_sticks(CUdeviceptr word, CUresult fault) {
+  CUstream stream = new_stream(), other = new_stream();
+  CUevent event = new_event();
+  launch_increment(stream, word);
+  CUresult result = TRY(cuEventRecord, event, stream);
+  if (result == CUDA_SUCCESS) {
+    while ((result = TRY(cuEventQuery, event)) == CUDA_ERROR_NOT_READY) continue;
+  }
+  CHECK_EQ(result, fault);
+  CHECK_EQ(TRY(cuEventSynchronize, event), fault);
+  CHECK_EQ(TRY(cuStreamSynchronize, stream), fault);
+  CHECK_EQ(TRY(cuStreamSynchronize, other), fault);
+  CHECK_EQ(TRY(cuMemAlloc, &word, 1), fault);
+}
+
+TEST(illegal_address_sticks) {
+  enter_device(0);
+  check_fault_sticks(256, CUDA_ERROR_ILLEGAL_ADDRESS);
+}
+
+TEST(misaligned_address_sticks) {
+  enter_device(0);
+  check_fault_sticks(new_device_memory(256) + 1, CUDA_ERROR_MISALIGNED_ADDRESS);
+}

@@ -1,0 +1,103 @@
+// What the back end assumes of the order of work. Every case is legal on hardware.
+
+#include <cudaTypedefs.h>
+#include <string.h>
+
+#include "driver.h"
+
+enum { SIZE = 8 << 20, REPEATS = 32, RANGE = 1024, RANGES = SIZE / RANGE };
+
+// Device memory that a busy stream fills with noise only as its last step.
+typedef struct {
+  CUstream stream;
+  CUdeviceptr device;
+  uint8_t* result;  // pinned, and zero
+  // Made beforehand, because making them may wait for the busy stream.
+  CUstream idle[2];
+  CUevent event;
+} Slow;
+
+static Slow start_slow_upload(void) {
+  enter_device(0);
+  Slow slow = {new_stream(), new_device_memory(SIZE), memset(new_pinned(SIZE), 0, SIZE),
+               {new_stream(), new_stream()}, new_event()};
+  uint8_t *zeros = memset(new_pinned(SIZE), 0, SIZE), *noise = new_pinned(SIZE);
+  write_noise(noise, SIZE);
+  for (int i = 0; i < REPEATS; i++) CU(cuMemcpyHtoDAsync, slow.device, zeros, SIZE, slow.stream);
+  CU(cuMemcpyHtoDAsync, slow.device, noise, SIZE, slow.stream);
+  return slow;
+}
+
+static void check_sees_the_upload(Slow slow, CUstream stream) {
+  download(stream, slow.result, slow.device, SIZE);
+  check_noise(slow.result, SIZE);
+}
+
+TEST(wait_keeps_its_record_when_the_event_is_recorded_again) {
+  Slow slow = start_slow_upload();
+  CU(cuEventRecord, slow.event, slow.stream);
+  CU(cuStreamWaitEvent, slow.idle[0], slow.event, 0);
+  CU(cuEventRecord, slow.event, slow.idle[1]);
+  check_sees_the_upload(slow, slow.idle[0]);
+}
+
+TEST(wait_outlives_its_event_and_that_events_stream) {
+  Slow slow = start_slow_upload();
+  CU(cuEventRecord, slow.event, slow.stream);
+  CU(cuStreamWaitEvent, slow.idle[0], slow.event, 0);
+  CU(cuEventDestroy, slow.event);
+  CU(cuStreamDestroy, slow.stream);
+  check_sees_the_upload(slow, slow.idle[0]);
+}
+
+TEST(order_passes_through_an_empty_stream_to_the_default_stream) {
+  Slow slow = start_slow_upload();
+  CU(cuEventRecord, slow.event, slow.stream);
+  CU(cuStreamWaitEvent, slow.idle[0], slow.event, 0);
+  CU(cuEventRecord, slow.event, slow.idle[0]);
+  CU(cuStreamWaitEvent, NULL, slow.event, 0);
+  check_sees_the_upload(slow, NULL);
+}
+
+TEST(polling_alone_makes_progress_and_shows_the_bytes) {
+  Slow slow = start_slow_upload();
+  CU(cuMemcpyDtoHAsync, slow.result, slow.device, SIZE, slow.stream);
+  CU(cuEventRecord, slow.event, slow.stream);
+  CUresult result;
+  while ((result = TRY(cuEventQuery, slow.event)) == CUDA_ERROR_NOT_READY) continue;
+  CHECK_EQ(result, CUDA_SUCCESS);
+  check_noise(slow.result, SIZE);
+}
+
+TEST(event_that_was_never_recorded_holds_nothing_up) {
+  enter_device(0);
+  CUstream stream = new_stream();
+  CUevent event = new_event();
+  CU(cuEventQuery, event);
+  CU(cuStreamWaitEvent, stream, event, 0);
+  CU(cuStreamSynchronize, stream);
+}
+
+// As many ranges as the back end puts in one call by default.
+TEST(batch_copy_reads_its_sources_in_stream_order_and_its_lists_at_once) {
+  PFN_cuMemcpyBatchAsync_v13000 newer = optional_symbol("cuMemcpyBatchAsync_v2");
+  PFN_cuMemcpyBatchAsync_v12080 older = optional_symbol("cuMemcpyBatchAsync");
+  if (!newer && !older) SKIP("drivers before 12.8 have no batch copy");
+  Slow slow = start_slow_upload();
+  static CUdeviceptr to[RANGES], from[RANGES];
+  static size_t sizes[RANGES];
+  for (size_t i = 0; i < RANGES; i++) {
+    size_t offset = i * 5 % RANGES * RANGE;
+    to[i] = (CUdeviceptr)slow.result + offset;
+    from[i] = slow.device + offset;
+    sizes[i] = RANGE;
+  }
+  CUmemcpyAttributes order = {.srcAccessOrder = CU_MEMCPY_SRC_ACCESS_ORDER_STREAM};
+  size_t first = 0, failed = 0;
+  CHECK_EQ(newer ? newer(to, from, sizes, RANGES, &order, &first, 1, slow.stream)
+                 : older(to, from, sizes, RANGES, &order, &first, 1, &failed, slow.stream),
+           CUDA_SUCCESS);
+  memset(sizes, 0, sizeof sizes);
+  CU(cuStreamSynchronize, slow.stream);
+  check_noise(slow.result, SIZE);
+}
