@@ -84,7 +84,7 @@ TEST(client_on_the_cpu_needs_no_driver) {
 
 TEST(devices_have_ids_in_order_and_a_kind) {
   size_t count = rb->client_device_count(the_client());
-  CHECK_GE(count, 2);
+  need_second_device(count);
   for (size_t i = 0; i < count; i++) {
     CHECK_EQ(rb->device_id(device_of(the_client(), i)), i);
     CHECK_GT(strlen(rb->device_kind(device_of(the_client(), i))), 0);

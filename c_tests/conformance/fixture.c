@@ -116,7 +116,13 @@ rawbuf_client* the_client(void) {
   return client ? client : (client = new_client(NULL, NULL));
 }
 
+void need_second_device(size_t device_count) {
+  if (device_count == 1 && strcmp(test_backend(), "cuda") == 0) SKIP("needs a second GPU");
+  CHECK_GE(device_count, 2);
+}
+
 const rawbuf_device* device_of(const rawbuf_client* client, size_t index) {
+  if (index > 0) need_second_device(rb->client_device_count(client));
   const rawbuf_device* device;
   OK(rb->client_device(client, index, &device));
   return device;
@@ -138,7 +144,8 @@ const rawbuf_memory_space* some_space(size_t index) {
   static const char* const kinds[] = {"device", "pinned_host", "unpinned_host"};
   static rawbuf_client* second;
   if (index < COUNT(kinds)) return space_of(the_client(), 0, kinds[index]);
-  if (index == COUNT(kinds)) return space_of(the_client(), 1, "device");
+  size_t last_device = rb->client_device_count(the_client()) - 1;
+  if (index == COUNT(kinds)) return space_of(the_client(), last_device, "device");
   if (!second) second = new_client(NULL, NULL);
   return space_of(second, 0, "device");
 }

@@ -108,11 +108,14 @@ void* give(const void* kept);
 
 // ---- Things to test with ----
 
-// The case's client, made on first use. It has at least two devices.
+// The case's client, made on first use. It has at least two devices, unless there is one GPU.
 rawbuf_client* the_client(void);
 
 // Another such client, with one more option unless `name` is null.
 rawbuf_client* new_client(const char* name, const char* value);
+
+// Skips the case on a machine with one GPU. So does asking for any device but the first.
+void need_second_device(size_t device_count);
 
 const rawbuf_device* device_of(const rawbuf_client* client, size_t index);
 const rawbuf_memory_space* space_of(const rawbuf_client* client, size_t device, const char* kind);
@@ -122,7 +125,7 @@ const rawbuf_device* the_device(void);
 const rawbuf_memory_space* device_memory(void);
 const rawbuf_memory_space* host_memory(void);
 
-// Each kind of memory, then a second device, then a second client.
+// Each kind of memory, then the last device, then a second client.
 enum { SPACE_COUNT = 5 };
 const rawbuf_memory_space* some_space(size_t index);
 

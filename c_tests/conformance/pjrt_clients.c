@@ -34,7 +34,7 @@ TEST(pjrt_client_refuses_bad_options) {
 TEST(pjrt_devices_are_found_by_both_ids) {
   PJRT_Client* client = pjrt_client();
   PJRT_Client_AddressableDevices_Args all = CALL(Client_AddressableDevices, .client = client);
-  CHECK_GE(all.num_addressable_devices, 2);
+  need_second_device(all.num_addressable_devices);
   for (size_t i = 0; i < all.num_addressable_devices; i++) {
     PJRT_Device* device = all.addressable_devices[i];
     PJRT_DeviceDescription* about =

@@ -128,6 +128,7 @@ PJRT_Client* pjrt_client(void) {
 
 PJRT_Device* pjrt_device(size_t index) {
   PJRT_Client_Devices_Args all = CALL(Client_Devices, .client = pjrt_client());
+  if (index > 0) need_second_device(all.num_devices);
   CHECK_LT(index, all.num_devices);
   return all.devices[index];
 }
