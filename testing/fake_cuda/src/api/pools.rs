@@ -1,0 +1,168 @@
+//! Stream-ordered allocation.
+
+use std::ffi::c_void;
+
+use cudarc::driver::sys::CUmemPool_attribute::*;
+use cudarc::driver::sys::CUresult::*;
+use cudarc::driver::sys::*;
+
+use super::allocations::free_bytes;
+use super::{array, not_modelled, out};
+use crate::call::Call;
+use crate::driver::new_handle;
+use crate::failure::{Outcome, broken, require};
+use crate::memory::{Allocation, Kind, Pool};
+use crate::work::Work;
+
+export!(
+    #[class(Initialised)]
+    fn cuMemPoolCreate(
+        call: &mut Call,
+        pool: *mut CUmemoryPool,
+        properties: *const CUmemPoolProps,
+    ) -> Outcome {
+        let properties = &array(properties, 1)?[0];
+        require!(
+            properties.allocType == CUmemAllocationType::CU_MEM_ALLOCATION_TYPE_PINNED
+                && properties.reserved == [0; 64],
+            CUDA_ERROR_INVALID_VALUE,
+            "a pool's type must be PINNED and its reserved bytes 0"
+        );
+        let (handle, device) = (new_handle(), device_at(call, properties.location)?);
+        *out(pool)? = handle as CUmemoryPool;
+        call.memory.pools.retain(|_, pool| !pool.destroyed || pool.used + pool.freeing > 0);
+        call.memory.pools.insert(handle, Pool { device, ..Pool::default() });
+        Ok(())
+    }
+
+    #[class(Release)]
+    fn cuMemPoolDestroy(call: &mut Call, pool: CUmemoryPool) -> Outcome {
+        pool_of(call, pool)?.destroyed = true;
+        Ok(())
+    }
+
+    #[class(Initialised)]
+    fn cuMemPoolSetAttribute(
+        call: &mut Call,
+        pool: CUmemoryPool,
+        attribute: CUmemPool_attribute,
+        value: *mut c_void,
+    ) -> Outcome {
+        if attribute != CU_MEMPOOL_ATTR_RELEASE_THRESHOLD {
+            return Err(not_modelled(attribute));
+        }
+        pool_of(call, pool)?.threshold = array(value.cast::<usize>(), 1)?[0];
+        Ok(())
+    }
+
+    #[class(Initialised)]
+    fn cuMemPoolGetAttribute(
+        call: &mut Call,
+        pool: CUmemoryPool,
+        attribute: CUmemPool_attribute,
+        value: *mut c_void,
+    ) -> Outcome {
+        let pool = pool_of(call, pool)?;
+        *out(value.cast())? = match attribute {
+            CU_MEMPOOL_ATTR_RELEASE_THRESHOLD => pool.threshold,
+            CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT => pool.reserved,
+            CU_MEMPOOL_ATTR_USED_MEM_CURRENT => pool.used,
+            other => return Err(not_modelled(other)),
+        };
+        Ok(())
+    }
+
+    #[class(Initialised)]
+    fn cuMemPoolSetAccess(
+        call: &mut Call,
+        pool: CUmemoryPool,
+        grants: *const CUmemAccessDesc,
+        count: usize,
+    ) -> Outcome {
+        for grant in array(grants, count)? {
+            let (guest, has_peers) = (device_at(call, grant.location)?, call.settings.peer);
+            let pool = pool_of(call, pool)?;
+            if guest != pool.device && !has_peers {
+                return Err(CUDA_ERROR_INVALID_DEVICE.into());
+            }
+            match grant.flags {
+                CUmemAccess_flags::CU_MEM_ACCESS_FLAGS_PROT_READWRITE => pool.guests.insert(guest),
+                CUmemAccess_flags::CU_MEM_ACCESS_FLAGS_PROT_NONE => pool.guests.remove(&guest),
+                other => return Err(not_modelled(other)),
+            };
+        }
+        Ok(())
+    }
+
+    #[class(Initialised)]
+    fn cuMemPoolTrimTo(call: &mut Call, pool: CUmemoryPool, keep: usize) -> Outcome {
+        pool_of(call, pool).map(|pool| pool.trim(keep))
+    }
+
+    #[class(InContext)]
+    fn cuMemAllocFromPoolAsync(
+        call: &mut Call,
+        address: *mut CUdeviceptr,
+        len: usize,
+        pool: CUmemoryPool,
+        stream: CUstream,
+    ) -> Outcome {
+        let (address, place) = (out(address)?, call.place_in(stream)?);
+        require!(len > 0, CUDA_ERROR_INVALID_VALUE, "the size is 0");
+        let &mut Pool { device, used, reserved, .. } = pool_of(call, pool)?;
+        if len > reserved - used + free_bytes(call, device) {
+            return Err(CUDA_ERROR_OUT_OF_MEMORY.into());
+        }
+        let kind =
+            Kind::Pooled { pool: pool as usize, allocated: place.stamp.clone(), freed: None };
+        let start = call.memory.allocate_on_device(kind, device, len)?;
+        let pool = pool_of(call, pool)?;
+        (pool.used, pool.reserved) = (used + len, reserved.max(used + len));
+        call.memory.add_user(start, &place.stamp);
+        call.submit(place, Work::Mark);
+        *address = start as CUdeviceptr;
+        Ok(())
+    }
+
+    #[class(ReleaseInContext)]
+    fn cuMemFreeAsync(call: &mut Call, address: CUdeviceptr, stream: CUstream) -> Outcome {
+        let start = address as usize;
+        let place = call.lost.is_none().then(|| call.place_in(stream)).transpose()?;
+        let memory = &mut call.memory;
+        let Some(Allocation {
+            kind: Kind::Pooled { pool, freed: freed @ None, .. },
+            range,
+            users,
+            ..
+        }) = memory.allocations.get_mut(&start)
+        else {
+            return Err(broken!(
+                CUDA_ERROR_INVALID_VALUE,
+                "no pool allocation starts at {start:#x}"
+            ));
+        };
+        // After a sticky error no stream runs any more.
+        let Some(place) = place else {
+            memory.remove(start);
+            return Ok(());
+        };
+        users.require_before(&place)?;
+        *freed = Some(place.clone());
+        let pool = memory.pools.get_mut(pool).expect("a pool outlives its allocations");
+        (pool.used, pool.freeing) = (pool.used - range.len(), pool.freeing + range.len());
+        call.submit(place, Work::Free(start));
+        Ok(())
+    }
+);
+
+fn pool_of(call: &mut Call, handle: CUmemoryPool) -> Outcome<&mut Pool> {
+    let pool = call.memory.pools.get_mut(&(handle as usize)).filter(|pool| !pool.destroyed);
+    pool.ok_or_else(|| broken!(CUDA_ERROR_INVALID_VALUE, "{handle:p} is no live pool"))
+}
+
+fn device_at(call: &Call, location: CUmemLocation) -> Outcome<usize> {
+    match location.type_ {
+        CUmemLocationType::CU_MEM_LOCATION_TYPE_DEVICE => call.device(location.id),
+        other => Err(not_modelled(other)),
+    }
+}
