@@ -117,6 +117,7 @@ TEST(pjrt_memory_stats_follow_allocations_and_clear) {
 }
 
 TEST(pjrt_default_assignment_lists_devices_in_order) {
+  need_second_device(CALL(Client_Devices, .client = pjrt_client()).num_devices);
   int ids[3] = {-1, -1, -1};
 #define ASSIGN(replicas, partitions, room)                                         \
   .client = pjrt_client(), .num_replicas = replicas, .num_partitions = partitions, \

@@ -1,4 +1,4 @@
-# The programs of the hardware check. The contract suite also runs here, on the fake driver.
+# The programs of the hardware check. They also run here, on the fake driver.
 add_custom_target(fetch_cuda_headers
   COMMAND bash -c "source scripts/env.sh && ensure_cuda_tools"
   WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}" VERBATIM)
@@ -19,3 +19,15 @@ target_link_libraries(cuda_contract PRIVATE cuda_driver harness)
 add_executable(cuda_bench bench.c ../conformance/fixture.c)
 target_include_directories(cuda_bench PRIVATE ../conformance)
 target_link_libraries(cuda_bench PRIVATE cuda_driver harness rawbuf::rawbuf Threads::Threads)
+
+function(add_test_on_fake name program setting)
+  add_test(NAME ${name} COMMAND ${program} cuda)
+  set_tests_properties(${name} PROPERTIES TIMEOUT 120
+    ENVIRONMENT "RAWBUF_CUDA_DRIVER=${cargo_target_dir}/release/libfake_cuda.so;${setting}")
+endfunction()
+
+add_test_on_fake(cuda_contract.eager cuda_contract FAKE_CUDA_SCHEDULE=eager)
+add_test_on_fake(cuda_contract.late cuda_contract FAKE_CUDA_SCHEDULE=late)
+add_test_on_fake(cuda_contract.random cuda_contract FAKE_CUDA_SCHEDULE=random:1)
+add_test_on_fake(cuda_contract.driver-12.8 cuda_contract FAKE_CUDA_VERSION=12080)
+add_test_on_fake(cuda_bench.rehearsal cuda_bench GPU_CHECK_REHEARSAL=1)

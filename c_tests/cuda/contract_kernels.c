@@ -55,6 +55,10 @@ TEST(kernel_reaches_registered_memory_at_its_mapped_address) {
 
 // The watcher only polls, so polling must find the fault. After that no wait may block.
 static void check_fault_sticks(CUdeviceptr word, CUresult fault) {
+  // The fake would otherwise end the process at the fault.
+  void (*collect_violations)(bool) = optional_symbol("fake_cuda_collect_violations");
+  if (collect_violations) collect_violations(true);
+
   CUstream stream = new_stream(), other = new_stream();
   CUevent event = new_event();
   launch_increment(stream, word);
