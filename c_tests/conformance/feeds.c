@@ -97,6 +97,16 @@ TEST(outfeed_value_that_does_not_fit_stays_queued) {
   CHECK_STR_EQ(found, "abc");
 }
 
+TEST(outfeed_dynamic_value_that_does_not_fit_stays_queued) {
+  START(outfeed_push, the_device(), BUFFER_OF("u8[<=4]", "abc"), 0);
+  char small[3], found[4] = {0};
+  rawbuf_shape* bounded = shape_of("u8[<=4]");
+  REFUSED(INVALID_ARGUMENT, "3 bytes", outfeed_pop, the_device(), bounded, ARRAYS(DENSE(small)),
+          PATIENCE_MS);
+  SUCCEEDS(START(outfeed_pop, the_device(), bounded, ARRAYS(DENSE(found)), PATIENCE_MS));
+  CHECK_STR_EQ(found, "abc");
+}
+
 TEST(reset_fails_what_is_queued_and_leaves_the_device_usable) {
   const rawbuf_device* other = device_of(the_client(), 1);
   rawbuf_buffer* buffer = BUFFER_OF("u8[4]", "abc");

@@ -4,9 +4,8 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use super::HostArray;
-use super::literal::check_compatible;
 use crate::buffer::Buffer;
-use crate::error::{Error, Result, error};
+use crate::error::{Error, Result, catch_panic, error};
 use crate::event::{Event, Promise, callbacks, destroyed};
 use crate::memory::MemorySpace;
 use crate::os::sync::{Condvar, Deadline, Mutex, MutexGuard};
@@ -28,6 +27,8 @@ pub struct Feed {
 #[derive(Default)]
 struct State {
     items: VecDeque<Item>,
+    /// Whether a consumer is looking at the oldest value, and may yet put it back.
+    first_is_out: bool,
     resets: u64,
     closed: bool,
 }
@@ -67,10 +68,7 @@ impl Feed {
 
     /// Takes the oldest value.
     pub fn pop_buffer(&self, timeout: Option<Duration>) -> Result<Buffer> {
-        let (mut state, _) = self.wait_until("a value", timeout, |items| !items.is_empty())?;
-        let item = state.items.pop_front().expect("the queue is not empty");
-        drop(state);
-        Ok(self.hand_over(item))
+        self.pop_if(timeout, |_| Ok(())).map(|(buffer, ())| buffer)
     }
 
     /// Takes the oldest value and starts to read it into a literal; the event ends the read. If the
@@ -81,20 +79,20 @@ impl Feed {
         arrays: &[HostArray],
         timeout: Option<Duration>,
     ) -> Result<Event> {
-        let (mut state, resets) = self.wait_until("a value", timeout, |items| !items.is_empty())?;
-        check_compatible(state.items[0].buffer.shape(), shape, arrays)?;
-        let item = state.items.pop_front().expect("the queue is not empty");
-        drop(state);
-        match item.buffer.read_literal(shape, arrays, &[]) {
-            Ok(read) => {
-                self.hand_over(item);
-                Ok(read)
+        let deadline = Deadline::after(timeout);
+        let read = |buffer: &Buffer| {
+            if !buffer.shape().is_dynamic() {
+                return buffer.read_literal(shape, arrays, &[]);
             }
-            Err(refused) => {
-                self.put_back(item, resets);
-                Err(refused)
+            // Only the run-time sizes tell whether the literal fits.
+            let logical = buffer.logical_shape()?;
+            let _ = logical.wait(deadline.time_left());
+            match logical.event().poll().ok_or_else(|| Event::timed_out(timeout))? {
+                Ok(()) => buffer.read_literal_as(logical.filled(), shape, arrays),
+                Err(error) => Ok(Event::failed(error)),
             }
-        }
+        };
+        self.pop_if(timeout, read).map(|(_, read)| read)
     }
 
     /// Fails the values that are queued and the calls that wait. The queue stays usable.
@@ -108,8 +106,9 @@ impl Feed {
     }
 
     fn push(&self, buffer: Buffer, timeout: Option<Duration>) -> Result<Event> {
-        let (mut state, _) =
-            self.wait_until("room", timeout, |items| items.len() < self.capacity)?;
+        let has_room =
+            |state: &State| state.items.len() + usize::from(state.first_is_out) < self.capacity;
+        let (mut state, _) = self.wait_until("room", timeout, has_room)?;
         let taken = Promise::internal();
         let event = taken.event();
         state.items.push_back(Item { buffer, taken });
@@ -117,20 +116,30 @@ impl Feed {
         Ok(event)
     }
 
-    fn hand_over(&self, item: Item) -> Buffer {
-        self.changed.notify_all();
-        item.taken.set(Ok(()));
-        item.buffer
-    }
+    /// Takes the oldest value if `accept`, which runs without the lock, succeeds on it.
+    fn pop_if<T>(
+        &self,
+        timeout: Option<Duration>,
+        accept: impl FnOnce(&Buffer) -> Result<T>,
+    ) -> Result<(Buffer, T)> {
+        let has_value = |state: &State| !state.first_is_out && !state.items.is_empty();
+        let (mut state, resets) = self.wait_until("a value", timeout, has_value)?;
+        let item = state.items.pop_front().expect("the queue is not empty");
+        state.first_is_out = true;
+        drop(state);
 
-    fn put_back(&self, item: Item, resets: u64) {
+        let accepted = catch_panic(|| accept(&item.buffer));
         let mut state = self.state.lock();
-        if let Some(error) = self.interruption(&state, resets) {
-            drop(state);
-            return item.taken.set(Err(error));
-        }
-        state.items.push_front(item);
+        state.first_is_out = false;
         self.changed.notify_all();
+        let interruption = self.interruption(&state, resets);
+        if let (Err(refused), None) = (&accepted, &interruption) {
+            state.items.push_front(item);
+            return Err(refused.clone());
+        }
+        drop(state);
+        item.taken.set(interruption.filter(|_| accepted.is_err()).map_or(Ok(()), Err));
+        accepted.map(|value| (item.buffer, value))
     }
 
     /// Returns the locked state, and its count of resets.
@@ -138,7 +147,7 @@ impl Feed {
         &self,
         wanted: &str,
         timeout: Option<Duration>,
-        ready: impl Fn(&VecDeque<Item>) -> bool,
+        ready: impl Fn(&State) -> bool,
     ) -> Result<(MutexGuard<'_, State>, u64)> {
         self.space.check_origin()?;
         callbacks::before_blocking();
@@ -149,7 +158,7 @@ impl Feed {
             if let Some(error) = self.interruption(&state, resets) {
                 return Err(error);
             }
-            if ready(&state.items) {
+            if ready(&state) {
                 return Ok((state, resets));
             }
             if deadline.has_passed() {

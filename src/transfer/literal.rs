@@ -63,6 +63,18 @@ impl Buffer {
                 .and_then(move |logical| start_read(logical, &nodes, &host_shape, &arrays, &[])))
         })
     }
+
+    /// Like [`read_literal`](Self::read_literal) once the `logical` shape is known, so that a
+    /// literal which does not fit is refused at once.
+    pub(super) fn read_literal_as(
+        &self,
+        logical: &Shape,
+        host_shape: &Shape,
+        arrays: &[HostArray],
+    ) -> Result<Event> {
+        check_compatible(self.shape(), host_shape, arrays)?;
+        self.read_with(&[], |nodes, after| start_read(logical, nodes, host_shape, arrays, after))
+    }
 }
 
 /// The checked transfers of all of a literal's arrays.
@@ -145,7 +157,7 @@ fn join_with(after: &[Event], work: impl Iterator<Item = Event>) -> Event {
 }
 
 /// Refuses a literal whose tree, types or dimensions the buffer cannot have.
-pub(super) fn check_compatible(shape: &Shape, host_shape: &Shape, arrays: &[HostArray]) -> Result {
+fn check_compatible(shape: &Shape, host_shape: &Shape, arrays: &[HostArray]) -> Result {
     host_shape.validate()?;
     let arrays_agree = |device: &ArrayShape, host: &ArrayShape| {
         device.element_type == host.element_type && device.admits(&host.dims)
