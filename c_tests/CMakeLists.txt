@@ -1,5 +1,7 @@
-# The conformance suite runs once on each of these.
-set(backends cpu)
+# The conformance suite runs once for each of these: a back end, and how the fake CUDA driver
+# orders its work.
+set(runs cpu cuda-eager cuda-late cuda-random:1)
+set(fake_cuda "${cargo_target_dir}/release/libfake_cuda.so")
 
 set(CMAKE_C_STANDARD 11)
 set(CMAKE_C_STANDARD_REQUIRED ON)
@@ -49,22 +51,20 @@ add_subdirectory(cuda)
 set(discovery "${CMAKE_CURRENT_BINARY_DIR}/conformance_cases.cmake")
 file(GENERATE OUTPUT "${discovery}" CONTENT "
   include([[${CMAKE_CURRENT_SOURCE_DIR}/add_cases.cmake]])
-  add_cases([[$<TARGET_FILE:conformance>]] [[${backends}]])
-  add_cases([[$<TARGET_FILE:dlopen>]] [[${backends}]])
-  add_cases([[$<TARGET_FILE:fork>]] [[${backends}]])
-  add_cases([[$<TARGET_FILE:linked_factories>]] [[${backends}]])
+  add_cases([[$<TARGET_FILE:conformance>]] [[${runs}]] [[${fake_cuda}]])
+  add_cases([[$<TARGET_FILE:dlopen>]] [[${runs}]] [[${fake_cuda}]])
+  add_cases([[$<TARGET_FILE:fork>]] [[${runs}]] [[${fake_cuda}]])
+  add_cases([[$<TARGET_FILE:linked_factories>]] [[${runs}]] [[${fake_cuda}]])
 ")
 set_property(DIRECTORY APPEND PROPERTY TEST_INCLUDE_FILES "${discovery}")
 
-# These run only under `ctest -C Valgrind`. Memory that is "possibly lost" is no error: the
+# This runs only under `ctest -C Valgrind`. Memory that is "possibly lost" is no error: the
 # library's threads and pools outlive main, and Rust points into the middle of its blocks.
-foreach(backend IN LISTS backends)
-  add_test(NAME valgrind.${backend} CONFIGURATIONS Valgrind
-    COMMAND valgrind --quiet --error-exitcode=99 --fair-sched=yes --leak-check=full
-      --show-leak-kinds=definite,indirect --errors-for-leak-kinds=definite,indirect
-      $<TARGET_FILE:conformance> ${backend})
-  set_tests_properties(valgrind.${backend} PROPERTIES LABELS valgrind TIMEOUT 600)
-endforeach()
+add_test(NAME valgrind CONFIGURATIONS Valgrind
+  COMMAND valgrind --quiet --error-exitcode=99 --fair-sched=yes --leak-check=full
+    --show-leak-kinds=definite,indirect --errors-for-leak-kinds=definite,indirect
+    $<TARGET_FILE:conformance> cpu)
+set_tests_properties(valgrind PROPERTIES LABELS valgrind TIMEOUT 900)
 
 set(here "${CMAKE_CURRENT_SOURCE_DIR}")
 add_test(NAME harness COMMAND "${here}/harness_test/check.sh" $<TARGET_FILE:harness_cases>)

@@ -49,6 +49,6 @@ pub use buffer::{Batch, Buffer, RawBuffer};
 pub use client::{Client, ClientOptions, Device};
 pub use error::{Code, Error, Result};
 pub use event::{Event, Promise};
-pub use memory::{MemoryKind, MemorySpace};
+pub use memory::{Access, MemoryKind, MemorySpace};
 pub use shape::{ElementType, Shape};
 pub use transfer::{HostArray, Literal};

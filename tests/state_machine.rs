@@ -7,7 +7,7 @@ mod common;
 
 use std::ops::Range;
 
-use common::{assert_fails, client, contents, random_bytes, wait};
+use common::{assert_fails, client, contents, eventually, random_bytes, wait};
 use fastrand::Rng;
 use rawbuf::{
     Batch, Buffer, Client, Code, ElementType, Error, Event, Literal, MemorySpace, Promise,
@@ -245,12 +245,4 @@ fn operations_match_a_model_of_byte_arrays() {
             space.stats()
         );
     }
-}
-
-/// A deleted buffer's memory may be let go by the thread that ended its last use, a moment later.
-fn eventually(condition: impl Fn() -> bool) -> bool {
-    (0..10_000).any(|_| {
-        std::thread::sleep(std::time::Duration::from_millis(1));
-        condition()
-    })
 }

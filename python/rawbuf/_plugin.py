@@ -1,23 +1,23 @@
 """Registers the library with JAX as a PJRT plugin."""
 
 from rawbuf._error import Error
+from rawbuf._native import api, create_client
 from rawbuf._paths import library_path
 from rawbuf._table import Code
 
-_PLATFORM = "rawbuf"
 # The highest priority becomes JAX's default back end, and stock CPU has 0.
 _PRIORITY = -100
 
 
 def initialize() -> None:
-    """Adds the JAX platform `rawbuf`, whose devices are `jax.devices("rawbuf")`.
+    """Adds the JAX platform `rawbuf` and, where a GPU works, `rawbuf_cuda`.
 
     Call it before JAX first uses a device. The default back end stays as it is, and a second call
     does nothing.
     """
     from jax._src import xla_bridge  # JAX has no public way to register a plugin.
 
-    if _PLATFORM in xla_bridge._backend_factories:
+    if "rawbuf" in xla_bridge._backend_factories:
         return
     if xla_bridge.backends_are_initialized():
         raise Error(
@@ -25,11 +25,28 @@ def initialize() -> None:
             "JAX has already started its back ends: call rawbuf.initialize() before the first use "
             "of a device or an array",
         )
+    _register("rawbuf", "cpu")
+    if why_cuda_is_unavailable() is None:
+        _register("rawbuf_cuda", "cuda")
+
+
+def why_cuda_is_unavailable() -> str | None:
+    """The reason that no CUDA client can be made, or None if one can. It starts no context."""
+    try:
+        api.client_destroy(create_client(backend="cuda", preallocate="false"))
+    except Error as error:
+        return str(error)
+    return None
+
+
+def _register(platform: str, backend: str) -> None:
+    from jax._src import xla_bridge
+
     xla_bridge.register_plugin(
-        _PLATFORM, priority=_PRIORITY, library_path=library_path(), options={"backend": "cpu"}
+        platform, priority=_PRIORITY, library_path=library_path(), options={"backend": backend}
     )
-    registration = xla_bridge._backend_factories[_PLATFORM]
-    # A bad option then fails `jax.devices("rawbuf")`, and not JAX as a whole.
+    registration = xla_bridge._backend_factories[platform]
+    # A bad option then fails `jax.devices(platform)`, and not JAX as a whole.
     registration.fail_quietly = True
     # Otherwise each start of JAX prints a warning, whether or not it uses the platform.
     registration.experimental = False

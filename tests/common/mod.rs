@@ -40,3 +40,14 @@ pub fn assert_fails<T: Debug>(result: Result<T>, code: Code, fragment: &str) {
     let error = result.unwrap_err();
     assert!(error.code() == code && error.message().contains(fragment), "{error}");
 }
+
+/// Waits for what a thread of the library may do a moment after an event settles, such as a release.
+pub fn eventually(condition: impl Fn() -> bool) -> bool {
+    (0..100_000).any(|_| {
+        let holds = condition();
+        if !holds {
+            std::thread::sleep(Duration::from_micros(200));
+        }
+        holds
+    })
+}

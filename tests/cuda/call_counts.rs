@@ -1,0 +1,185 @@
+//! How often the driver is called, which is what most of the speed on a GPU comes down to.
+
+use rawbuf::memory::GuardOptions;
+use rawbuf::redzone::RedzoneAllocator;
+use rawbuf::{Batch, Buffer, Client, Literal, MemoryKind, RawBuffer, Shape};
+
+use crate::common::{contents, random_bytes, wait};
+use crate::fake::Fake;
+
+const MIB: usize = 1 << 20;
+const COPY_CALLS: [&str; 3] =
+    ["cuMemcpyHtoDAsync_v2", "cuMemcpyDtoHAsync_v2", "cuMemcpyDtoDAsync_v2"];
+
+fn allocate(client: &Client, kind: MemoryKind, size: usize) -> RawBuffer {
+    RawBuffer::allocate(client.devices()[0].memory_space(kind), size).unwrap()
+}
+
+/// Copies range `i` of `src` to a shuffled place in `dst`, checks that, and counts with `calls`.
+fn shuffle(src: &RawBuffer, dst: &RawBuffer, range: usize, calls: impl Fn() -> u64) -> u64 {
+    let mut rng = fastrand::Rng::new();
+    rng.seed(range as u64);
+    let bytes = random_bytes(&mut rng, src.len());
+    src.write(0, &bytes).unwrap();
+    let mut places: Vec<usize> = (0..src.len() / range).collect();
+    rng.shuffle(&mut places);
+    let mut batch = Batch::new();
+    for (index, place) in places.iter().enumerate() {
+        batch.push(src.at(index * range), dst.at(place * range), range).unwrap();
+    }
+    let before = calls();
+    wait(&batch.submit(&[])).unwrap();
+    let count = calls() - before;
+    let copied = contents(dst);
+    assert!(
+        bytes
+            .chunks(range)
+            .zip(places)
+            .all(|(chunk, place)| *chunk == copied[place * range..][..range])
+    );
+    count
+}
+
+#[test]
+fn a_batch_of_4096_small_ranges_takes_at_most_16_calls() {
+    let fake = Fake::take();
+    let client = fake.client(&[]);
+    let device = allocate(&client, MemoryKind::Device, 16 * MIB);
+    for kind in MemoryKind::ALL {
+        let other = allocate(&client, kind, 16 * MIB);
+        for (src, dst) in [(&other, &device), (&device, &other)] {
+            // The first round allocates the ring and its events.
+            let [_, calls] = [(); 2].map(|()| shuffle(src, dst, 4096, || fake.all_calls()));
+            println!("{src:?} to {dst:?}: {calls} calls");
+            assert!(calls <= 16, "{src:?} to {dst:?} took {calls} calls");
+        }
+    }
+}
+
+#[test]
+fn large_ranges_go_to_the_batch_call_in_capped_lists() {
+    let fake = Fake::take();
+    let client = fake.client(&[("cuda_batch_limit", "40")]);
+    let [src, dst] =
+        [MemoryKind::PinnedHost, MemoryKind::Device].map(|kind| allocate(&client, kind, 100 << 15));
+    assert_eq!(shuffle(&src, &dst, 1 << 15, || fake.calls(&["cuMemcpyBatchAsync_v2"])), 3);
+}
+
+#[test]
+fn adjacent_ranges_merge_into_one_copy() {
+    let fake = Fake::take();
+    let client = fake.client(&[]);
+    let [src, dst] =
+        [MemoryKind::PinnedHost, MemoryKind::Device].map(|kind| allocate(&client, kind, MIB));
+    let mut batch = Batch::new();
+    (0..MIB).step_by(256).for_each(|at| batch.push(src.at(at), dst.at(at), 256).unwrap());
+    let before = (fake.calls(&COPY_CALLS), fake.calls(&["cuLaunchKernel"]));
+    wait(&batch.submit(&[])).unwrap();
+    assert_eq!(
+        (fake.calls(&COPY_CALLS), fake.calls(&["cuLaunchKernel"])),
+        (before.0 + 1, before.1)
+    );
+}
+
+#[test]
+fn pinned_and_registered_memory_is_not_staged() {
+    let fake = Fake::take();
+    let client = fake.client(&[]);
+    let [pinned, device] =
+        [MemoryKind::PinnedHost, MemoryKind::Device].map(|kind| allocate(&client, kind, 20 * MIB));
+    let mut registered = vec![7; 20 * MIB];
+    // SAFETY: it is unregistered below.
+    unsafe { client.register_host_memory(registered.as_mut_ptr(), registered.len()) }.unwrap();
+
+    let before = (fake.calls(&COPY_CALLS), fake.live("pinned_bytes"));
+    device.write(0, &registered).unwrap();
+    wait(&device.copy_range(0, &pinned, 0, device.len(), &[]).unwrap()).unwrap();
+    assert_eq!((fake.calls(&COPY_CALLS), fake.live("pinned_bytes")), (before.0 + 2, before.1));
+    assert!(contents(&pinned) == registered);
+    client.unregister_host_memory(registered.as_mut_ptr()).unwrap();
+}
+
+#[test]
+fn a_redzone_check_is_one_launch_and_one_wait() {
+    let fake = Fake::take();
+    let client = fake.client(&[]);
+    let redzones = RedzoneAllocator::new(
+        client.devices()[0].default_memory(),
+        GuardOptions { width: 256, pattern: 0xFF },
+    )
+    .unwrap();
+    let counts = || {
+        [
+            &["cuLaunchKernel"][..],
+            &["cuEventSynchronize", "cuStreamSynchronize", "cuEventQuery"],
+            &COPY_CALLS,
+        ]
+        .map(|names| fake.calls(names))
+    };
+    for added in [1, 30, 1000] {
+        (0..added).for_each(|size| drop(redzones.allocate("buffer", size).unwrap()));
+        let [launches, waits, copies] = counts();
+        assert_eq!(redzones.check(&[]).unwrap().violations, []);
+        assert_eq!(counts(), [launches + 1, waits + 1, copies]);
+    }
+}
+
+#[test]
+fn a_steady_state_creates_nothing_and_never_synchronises_the_context() {
+    let fake = Fake::take();
+    let client = fake.client(&[("cuda_staging_bytes", "65536")]);
+    let shapes: [Shape; 2] = ["s4[600,700]", "s4[600,700]{0,1}"].map(|text| text.parse().unwrap());
+    let round = || {
+        let literal = Literal::new(shapes[0].clone(), vec![vec![5; 600 * 700]]).unwrap();
+        let buffer =
+            Buffer::upload(client.devices()[0].default_memory(), &shapes[1], literal.clone())
+                .unwrap();
+        assert!(buffer.download().unwrap() == literal);
+        let (raw, pinned) =
+            (buffer.raw_alias(&[]).unwrap(), allocate(&client, MemoryKind::PinnedHost, 1000));
+        raw.write(0, &[1; 1000]).unwrap();
+        wait(&raw.copy_range(0, &raw, 10, 1000, &[]).unwrap()).unwrap();
+        wait(&raw.copy_range(0, &pinned, 0, 1000, &[]).unwrap()).unwrap();
+    };
+    let creations = || {
+        fake.calls(&[
+            "cuMemAlloc_v2",
+            "cuMemHostAlloc",
+            "cuMemHostRegister_v2",
+            "cuEventCreate",
+            "cuStreamCreate",
+        ])
+    };
+    let synchronisations = fake.calls(&["cuCtxSynchronize"]);
+    (0..10).for_each(|_| round());
+    let before = creations();
+    (0..50).for_each(|_| round());
+    assert_eq!((creations(), fake.calls(&["cuCtxSynchronize"])), (before, synchronisations));
+}
+
+#[test]
+fn staging_and_scratch_memory_do_not_grow_with_the_transfer() {
+    let fake = Fake::take();
+    let client = fake.client(&[("cuda_staging_bytes", "1048576")]);
+    let device = allocate(&client, MemoryKind::Device, 64 * MIB);
+    let mut bytes = random_bytes(&mut fastrand::Rng::with_seed(1), device.len());
+    device.write(0, &bytes).unwrap();
+    wait(&device.copy_range(0, &device, 3, device.len() - 3, &[]).unwrap()).unwrap();
+    bytes.copy_within(..device.len() - 3, 3);
+    assert!(contents(&device) == bytes);
+    // Three chunks for each direction, and one of scratch.
+    assert_eq!((fake.live("pinned_bytes"), fake.live("device_bytes")), (6 << 20, 65 << 20));
+}
+
+#[test]
+fn a_client_starts_no_context_on_a_device_that_it_does_not_use() {
+    let fake = Fake::take();
+    let client = fake.client(&[]);
+    assert_eq!(fake.live("contexts"), 0);
+    let _used = RawBuffer::allocate(client.devices()[1].default_memory(), 1).unwrap();
+    let _pinned = allocate(&client, MemoryKind::PinnedHost, 1);
+    let (mut flags, mut active) = (0, 1);
+    // SAFETY: device 0 exists.
+    assert_eq!(unsafe { (fake.api().cuDevicePrimaryCtxGetState)(0, &mut flags, &mut active) }, 0);
+    assert_eq!(active, 0);
+}

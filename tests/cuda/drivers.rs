@@ -1,0 +1,80 @@
+//! Other kinds of driver: older, poorer, or with another order of execution. The driver is opened
+//! once for a process, so each runs in its own.
+
+use rawbuf::memory::GuardOptions;
+use rawbuf::redzone::RedzoneAllocator;
+use rawbuf::{Client, ClientOptions, Code, RawBuffer};
+
+use crate::common::{assert_fails, contents};
+use crate::fake::{Fake, library_without, rerun};
+
+#[test]
+fn any_order_of_execution_gives_the_same_bytes() {
+    for schedule in ["eager", "random:1"] {
+        rerun("same_as_cpu::", &[("FAKE_CUDA_SCHEDULE", schedule)]);
+    }
+}
+
+#[test]
+fn the_older_batch_call_or_none_will_do() {
+    for missing in ["cuMemcpyBatchAsync_v2", "cuMemcpyBatchAsync"] {
+        rerun("same_as_cpu::copies_in", &[("TEST_DRIVER", &library_without(missing))]);
+    }
+}
+
+#[test]
+fn devices_that_are_no_peers_copy_through_the_host() {
+    rerun("same_as_cpu::copies_in_batches", &[("FAKE_CUDA_PEER", "0")]);
+}
+
+#[test]
+fn frees_that_block_cause_no_deadlock() {
+    rerun(
+        "same_as_cpu::copies_in_batches",
+        &[("FAKE_CUDA_FREE_BLOCKS", "1"), ("RAWBUF_ALLOCATOR", "platform")],
+    );
+}
+
+#[test]
+fn without_a_ptx_compiler_copies_work_and_guards_say_why_not() {
+    rerun("same_as_cpu::copies_in", &[("FAKE_CUDA_JIT", "0")]);
+    rerun("child_has_no_kernels", &[("FAKE_CUDA_JIT", "0")]);
+}
+
+#[test]
+#[ignore = "another test runs it, in a process with no PTX compiler"]
+fn child_has_no_kernels() {
+    let fake = Fake::take();
+    let client = fake.client(&[]);
+    let redzones =
+        RedzoneAllocator::new(client.devices()[0].default_memory(), GuardOptions::default())
+            .unwrap();
+    assert_fails(redzones.allocate("out", 1), Code::Internal, "JIT_COMPILER_NOT_FOUND");
+}
+
+#[test]
+fn an_unusable_driver_is_named_and_the_cpu_still_works() {
+    let lacking = library_without("cuMemPoolTrimTo");
+    for (setting, cause) in [
+        (("TEST_DRIVER", lacking.as_str()), "lacks the function cuMemPoolTrimTo"),
+        (("FAKE_CUDA_VERSION", "11080"), "serves version 11.8, but 12.0 or later is needed"),
+        (("FAKE_CUDA_DEVICES", "0"), "NO_DEVICE"),
+    ] {
+        rerun("child_has_no_cuda", &[setting, ("TEST_CAUSE", cause)]);
+    }
+}
+
+#[test]
+#[ignore = "another test runs it, in a process with an unusable driver"]
+fn child_has_no_cuda() {
+    let fake = Fake::take();
+    assert_fails(
+        fake.try_client(&[]).map(drop),
+        Code::Unavailable,
+        &std::env::var("TEST_CAUSE").unwrap(),
+    );
+    let cpu = Client::new(&ClientOptions::default()).unwrap();
+    let raw = RawBuffer::allocate(cpu.devices()[0].default_memory(), 2).unwrap();
+    raw.write(0, b"ok").unwrap();
+    assert_eq!(contents(&raw), b"ok");
+}

@@ -1,0 +1,13 @@
+//! The CUDA back end over the fake driver, which is no GPU: it checks the driver's rules, counts
+//! calls, injects faults and interprets our PTX. The C conformance suite covers the rest.
+
+#[path = "../common/mod.rs"]
+mod common;
+
+mod allocators;
+mod call_counts;
+mod drivers;
+mod fake;
+mod faults;
+mod same_as_cpu;
+mod streams;

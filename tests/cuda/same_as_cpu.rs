@@ -1,0 +1,234 @@
+//! The same seeded operations on a CUDA client and a CPU client must leave the same bytes.
+//! `drivers` runs these again on each kind of driver.
+
+use fastrand::Rng;
+use rawbuf::memory::GuardOptions;
+use rawbuf::redzone::RedzoneAllocator;
+use rawbuf::shape::{ArrayShape, Layout};
+use rawbuf::transfer::Region;
+use rawbuf::{
+    Access, Batch, Buffer, Client, ClientOptions, ElementType, HostArray, Literal, MemorySpace,
+    RawBuffer, Shape,
+};
+
+use crate::common::{contents, random_bytes, wait};
+use crate::fake::Fake;
+
+/// Runs `scenario` on both back ends. The staging chunks are small, so that transfers span many.
+fn compare<T: PartialEq>(seeds: u64, scenario: impl Fn(&Client, &mut Rng) -> T) {
+    let fake = Fake::take();
+    let cuda = fake.client(&[("cuda_staging_bytes", "16384"), ("cuda_kernel_threshold", "2000")]);
+    let mut options = ClientOptions::default();
+    options.device_count = cuda.devices().len();
+    let cpu = Client::new(&options).unwrap();
+    for seed in 0..seeds {
+        let [ours, reference] =
+            [&cuda, &cpu].map(|client| scenario(client, &mut Rng::with_seed(seed)));
+        assert!(ours == reference, "seed {seed} differs");
+    }
+}
+
+fn memory(client: &Client) -> &MemorySpace {
+    client.devices()[0].default_memory()
+}
+
+fn noisy(space: &MemorySpace, rng: &mut Rng, size: usize) -> RawBuffer {
+    let raw = RawBuffer::allocate(space, size).unwrap();
+    raw.write(0, &random_bytes(rng, size)).unwrap();
+    raw
+}
+
+/// Small sizes are as likely as large ones.
+fn size_below(rng: &mut Rng, limit: usize) -> usize {
+    let scale = 1 << rng.u32(..=limit.ilog2() + 1);
+    rng.usize(..limit.min(scale))
+}
+
+#[test]
+fn copies_in_batches_between_all_spaces() {
+    const SIZE: usize = 300_000;
+    compare(12, |client, rng| {
+        let spaces = client.devices().iter().flat_map(|device| device.memory_spaces());
+        let (sources, targets): (Vec<_>, Vec<_>) =
+            spaces.map(|space| (noisy(space, rng, SIZE), noisy(space, rng, SIZE))).unzip();
+        let mut batch = Batch::new();
+        for target in &targets {
+            let mut at = 0;
+            while at < SIZE - 6000 {
+                let (len, source) = (size_below(rng, 5000), rng.choice(&sources).unwrap());
+                batch.push(source.at(rng.usize(..SIZE - len)), target.at(at), len).unwrap();
+                at += len + rng.usize(..20);
+            }
+        }
+        wait(&batch.submit(&[])).unwrap();
+        targets.iter().map(contents).collect::<Vec<_>>()
+    });
+}
+
+#[test]
+fn copies_that_overlap() {
+    compare(60, |client, rng| {
+        let raw = noisy(memory(client), rng, 150_000);
+        let (distance, len) = (size_below(rng, 50_000), size_below(rng, 100_000));
+        let (from, to) = if rng.bool() { (0, distance) } else { (distance, 0) };
+        wait(&raw.copy_range(from, &raw, to, len, &[]).unwrap()).unwrap();
+        contents(&raw)
+    });
+}
+
+#[test]
+fn copies_over_a_seam_of_registered_memory() {
+    const HALF: usize = 2 << 20;
+    compare(1, |client, rng| {
+        let mut host = random_bytes(rng, 2 * HALF + 8192);
+        let halves = [0, HALF].map(|at| host[at..].as_mut_ptr());
+        // SAFETY: the memory outlives its registrations, the raw buffer and the copies.
+        let source = unsafe {
+            halves.iter().for_each(|&half| client.register_host_memory(half, HALF).unwrap());
+            RawBuffer::constant(
+                &client.devices()[0].memory_spaces()[2],
+                halves[0],
+                host.len(),
+                Access::ReadOnly,
+            )
+            .unwrap()
+        };
+        // Over the join, out of the second half into pageable memory, and enough for the kernel.
+        let ranges = [(HALF - 4096, 8192), (2 * HALF - 4096, 8192)]
+            .into_iter()
+            .chain((1..40).map(|at| (HALF - at, 64)));
+        let (target, mut batch) = (noisy(memory(client), rng, 41 * 8192), Batch::new());
+        for (index, (from, len)) in ranges.enumerate() {
+            batch.push(source.at(from), target.at(index * 8192), len).unwrap();
+        }
+        wait(&batch.submit(&[])).unwrap();
+        halves.iter().for_each(|&half| client.unregister_host_memory(half).unwrap());
+        contents(&target)
+    });
+}
+
+#[test]
+fn copies_in_a_batch_of_51828_ranges() {
+    const COUNT: usize = 51_828;
+    compare(1, |client, rng| {
+        let (source, target) = (
+            noisy(&client.devices()[0].memory_spaces()[1], rng, COUNT * 8),
+            noisy(memory(client), rng, COUNT * 8),
+        );
+        let mut batch = Batch::new();
+        (0..COUNT).for_each(|at| {
+            batch.push(source.at(at * 8), target.at((COUNT - 1 - at) * 8), 7).unwrap()
+        });
+        wait(&batch.submit(&[])).unwrap();
+        contents(&target)
+    });
+}
+
+#[test]
+fn copies_to_and_from_a_cpu_client() {
+    compare(1, |client, rng| {
+        let cpu = Client::new(&ClientOptions::default()).unwrap();
+        let shape: Shape = "(s4[33,1001]{0,1}, f32[<=9000])".parse().unwrap();
+        let literal =
+            Literal::new(shape.clone(), vec![random_bytes(rng, 33_033), random_bytes(rng, 36_000)])
+                .unwrap();
+        let there = Buffer::upload(memory(&cpu), &shape, literal)
+            .unwrap()
+            .copy_to_space(memory(client))
+            .unwrap();
+        there.copy_to_space(memory(&cpu)).unwrap().download().unwrap()
+    });
+}
+
+fn random_array(rng: &mut Rng) -> ArrayShape {
+    use ElementType::*;
+    let rank = rng.usize(1..=4);
+    let longest = [0, 90_000, 400, 50, 20][rank];
+    let dims: Vec<i64> = (0..rank).map(|_| rng.i64(1..longest)).collect();
+    let mut layout = Layout::row_major(rank);
+    rng.shuffle(&mut layout.minor_to_major);
+    if rng.bool() {
+        layout.tiles.push((0..rng.usize(1..=rank.min(2))).map(|_| rng.i64(1..9)).collect());
+    }
+    ArrayShape::new(rng.choice([U1, S2, S4, U8, Bf16, F32, C128]).unwrap(), &dims)
+        .with_layout(layout)
+}
+
+#[test]
+fn copies_of_arrays_and_regions_in_any_layout() {
+    compare(150, |client, rng| {
+        let array = random_array(rng);
+        let host = ArrayShape::new(array.element_type, &array.dims);
+        let literal =
+            Literal::new(host.clone().into(), vec![random_bytes(rng, host.host_size().unwrap())])
+                .unwrap();
+        let buffer = Buffer::upload(memory(client), &array.clone().into(), literal).unwrap();
+
+        let [mut written, mut read] =
+            [(); 2].map(|()| random_bytes(rng, host.host_size().unwrap()));
+        for (bytes, is_write) in [(&mut written, true), (&mut read, false)] {
+            let extent: Vec<i64> = array.dims.iter().map(|&size| rng.i64(1..=size)).collect();
+            let origin: Vec<i64> =
+                array.dims.iter().zip(&extent).map(|(size, len)| rng.i64(0..=size - len)).collect();
+            // SAFETY: the bytes outlive the wait.
+            let (region, data) = (Region { origin: &origin, extent: &extent }, unsafe {
+                HostArray::new(bytes.as_mut_ptr(), bytes.len())
+            });
+            let transfer = if is_write { Buffer::write_region } else { Buffer::read_region };
+            wait(&transfer(&buffer, region, &data, &[]).unwrap()).unwrap();
+        }
+        (contents(&buffer.raw_alias(&[]).unwrap()), read, buffer.download().unwrap())
+    });
+}
+
+#[test]
+fn kernel_fills_at_any_size_and_alignment() {
+    compare(80, |client, rng| {
+        let raw = noisy(memory(client), rng, 100_100);
+        let period = 1 << rng.u32(..5);
+        let (offset, size) = (rng.usize(..100), size_below(rng, 100_000) / period * period);
+        wait(&raw.fill(offset, size, &random_bytes(rng, period), &[]).unwrap()).unwrap();
+        contents(&raw)
+    });
+}
+
+#[test]
+fn kernel_scans_find_the_same_damage() {
+    compare(25, |client, rng| {
+        let options = GuardOptions { width: 256 << rng.u32(..10), pattern: rng.u8(..) };
+        let redzones = RedzoneAllocator::new(memory(client), options).unwrap();
+        for index in 0..rng.usize(1..5) {
+            let raw = redzones.allocate(&format!("buffer {index}"), size_below(rng, 5000)).unwrap();
+            let (start, span) = (
+                raw.device_pointer().unwrap().wrapping_sub(options.width),
+                raw.len() + 2 * options.width,
+            );
+            // SAFETY: the guards lie on both sides of the buffer, and the allocator keeps them.
+            let with_guards =
+                unsafe { RawBuffer::constant(raw.space(), start, span, Access::ReadWrite) }
+                    .unwrap();
+            for _ in 0..rng.usize(..4) {
+                let len = size_below(rng, span);
+                with_guards.write(rng.usize(..=span - len), &random_bytes(rng, len)).unwrap();
+            }
+        }
+        [(); 2].map(|()| redzones.check(&[]).unwrap())
+    });
+}
+
+#[test]
+fn kernel_work_past_4_gib() {
+    const FAR: usize = (4 << 30) + 5;
+    compare(1, |client, rng| {
+        let raw = RawBuffer::allocate(memory(client), FAR + 10_000).unwrap();
+        let (near, far) =
+            (noisy(memory(client), rng, 5000), raw.slice(FAR - 5000, 10_000).unwrap());
+        let filled = far.fill(0, far.len(), &[1, 2, 3, 4], &[]).unwrap();
+        let mut batch = Batch::new();
+        (0..50).for_each(|at| {
+            batch.push(near.at(at * 99), raw.at(FAR - 2000 + at * 101), 97).unwrap()
+        });
+        wait(&batch.submit(&[filled])).unwrap();
+        contents(&far)
+    });
+}

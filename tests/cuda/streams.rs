@@ -1,0 +1,179 @@
+//! Sharing a device with another library: its context, its streams, its events and its pinned memory.
+//! The fake fails the process on any two accesses that nothing orders.
+
+use std::ptr::null_mut;
+use std::time::Duration;
+
+use rawbuf::sys::cuda::{Api, CUcontext, CUdeviceptr, CUevent, CUstream};
+use rawbuf::{Client, Code, DeviceSync, Error, Event, MemoryKind, Promise, RawBuffer};
+
+use crate::common::{PATIENCE, assert_fails, contents, wait};
+use crate::fake::Fake;
+
+/// Calls the driver, and expects success.
+macro_rules! cu {
+    ($caller:expr, $name:ident($($argument:expr),*)) => {{
+        // SAFETY: each test passes live handles, and memory that it keeps until the work has ended.
+        let code = unsafe { ($caller.api.$name)($($argument),*) };
+        assert_eq!(code, 0, stringify!($name));
+    }};
+}
+
+/// Another library, with device 0's primary context current, a stream and an event.
+struct Caller {
+    api: Api,
+    context: CUcontext,
+    stream: CUstream,
+    event: CUevent,
+}
+
+impl Caller {
+    fn new(fake: &Fake) -> Caller {
+        let mut caller =
+            Caller { api: fake.api(), context: null_mut(), stream: null_mut(), event: null_mut() };
+        cu!(caller, cuInit(0));
+        cu!(caller, cuDevicePrimaryCtxRetain(&mut caller.context, 0));
+        cu!(caller, cuCtxPushCurrent_v2(caller.context));
+        cu!(caller, cuStreamCreate(&mut caller.stream, 1));
+        cu!(caller, cuEventCreate(&mut caller.event, 2));
+        caller
+    }
+
+    fn memset(&self, raw: &RawBuffer, byte: u8, stream: CUstream) {
+        cu!(
+            self,
+            cuMemsetD8Async(raw.device_pointer().unwrap() as CUdeviceptr, byte, raw.len(), stream)
+        );
+    }
+}
+
+impl Drop for Caller {
+    fn drop(&mut self) {
+        cu!(self, cuEventDestroy_v2(self.event));
+        cu!(self, cuStreamDestroy_v2(self.stream));
+        cu!(self, cuCtxPopCurrent_v2(&mut null_mut()));
+        cu!(self, cuDevicePrimaryCtxRelease_v2(0));
+    }
+}
+
+fn allocate(client: &Client, kind: MemoryKind) -> RawBuffer {
+    RawBuffer::allocate(client.devices()[0].memory_space(kind), 4).unwrap()
+}
+
+fn event_after(client: &Client, handle: DeviceSync) -> Event {
+    // SAFETY: each test passes a live handle of device 0.
+    unsafe { client.devices()[0].event_after(handle) }.unwrap()
+}
+
+fn signal_after(
+    client: &Client,
+    event: &Event,
+    handle: DeviceSync,
+    timeout: Option<Duration>,
+) -> rawbuf::Result {
+    // SAFETY: each test passes a live handle of device 0.
+    unsafe { client.devices()[0].signal_after(event, handle, timeout) }
+}
+
+#[test]
+fn a_copy_runs_between_two_steps_of_a_stream_without_the_host() {
+    let fake = Fake::take();
+    let (caller, client) = (Caller::new(&fake), fake.client(&[]));
+    let [device, pinned] =
+        [MemoryKind::Device, MemoryKind::PinnedHost].map(|kind| allocate(&client, kind));
+    // 0 is the legacy default stream, and 2 is this thread's.
+    for (byte, stream) in [(1, caller.stream), (2, null_mut()), (3, 2 as CUstream)] {
+        let handle = DeviceSync::Stream(stream as usize);
+        fake.hold(true);
+        caller.memset(&device, byte, stream);
+        let copied = device.copy_range(0, &pinned, 0, 4, &[event_after(&client, handle)]).unwrap();
+        signal_after(&client, &copied, handle, PATIENCE).unwrap();
+        caller.memset(&device, 0, stream);
+        assert!(!copied.is_done());
+        fake.hold(false);
+
+        wait(&Event::join([&copied, &event_after(&client, handle)])).unwrap();
+        assert_eq!((contents(&pinned), contents(&device)), (vec![byte; 4], vec![0; 4]));
+    }
+}
+
+#[test]
+fn a_copy_runs_between_two_records_of_a_cuda_event() {
+    let fake = Fake::take();
+    let (caller, client) = (Caller::new(&fake), fake.client(&[]));
+    let [device, pinned] =
+        [MemoryKind::Device, MemoryKind::PinnedHost].map(|kind| allocate(&client, kind));
+    let handle = DeviceSync::Event(caller.event as usize);
+    fake.hold(true);
+    caller.memset(&device, 5, caller.stream);
+    cu!(caller, cuEventRecord(caller.event, caller.stream));
+    let copied = device.copy_range(0, &pinned, 0, 4, &[event_after(&client, handle)]).unwrap();
+    signal_after(&client, &copied, handle, PATIENCE).unwrap();
+    cu!(caller, cuStreamWaitEvent(caller.stream, caller.event, 0));
+    caller.memset(&device, 0, caller.stream);
+    fake.hold(false);
+
+    cu!(caller, cuStreamSynchronize(caller.stream));
+    wait(&copied).unwrap();
+    assert_eq!((contents(&pinned), contents(&device)), (vec![5; 4], vec![0; 4]));
+}
+
+#[test]
+fn a_staged_copy_waits_for_a_stream_too() {
+    let fake = Fake::take();
+    let (caller, client) = (Caller::new(&fake), fake.client(&[]));
+    let device = allocate(&client, MemoryKind::Device);
+    caller.memset(&device, 6, caller.stream);
+    let read = device
+        .read_async(0, 4, &[event_after(&client, DeviceSync::Stream(caller.stream as usize))])
+        .unwrap();
+    assert_eq!(read.wait(PATIENCE).unwrap(), &[6; 4]);
+}
+
+#[test]
+fn a_stream_is_told_of_a_timeout_or_a_failure() {
+    let fake = Fake::take();
+    let (client, promise) = (fake.client(&[]), Promise::new());
+    let event = promise.event();
+    assert_fails(
+        signal_after(&client, &event, DeviceSync::Stream(0), Some(Duration::from_millis(2))),
+        Code::DeadlineExceeded,
+        "2ms",
+    );
+    promise.set(Err(Error::new(Code::DataLoss, "planted")));
+    assert_fails(
+        signal_after(&client, &event, DeviceSync::Stream(0), None),
+        Code::DataLoss,
+        "planted",
+    );
+}
+
+#[test]
+fn the_callers_context_stays_current() {
+    let fake = Fake::take();
+    let (caller, client) = (Caller::new(&fake), fake.client(&[]));
+    let other_device = RawBuffer::allocate(client.devices()[1].default_memory(), 4).unwrap();
+    wait(&other_device.fill(0, 4, &[1], &[]).unwrap()).unwrap();
+    drop((other_device, client));
+    let mut current = null_mut();
+    assert_eq!(
+        fake.function::<extern "C" fn(&mut CUcontext) -> u32>(c"cuCtxGetCurrent")(&mut current),
+        0
+    );
+    assert_eq!(current, caller.context);
+}
+
+#[test]
+fn memory_that_the_caller_pinned_is_not_staged() {
+    let fake = Fake::take();
+    let (caller, client) = (Caller::new(&fake), fake.client(&[]));
+    let (device, mut pinned) = (allocate(&client, MemoryKind::Device), null_mut());
+    cu!(caller, cuMemHostAlloc(&mut pinned, 4096, 0));
+    // SAFETY: the driver just allocated these bytes.
+    let bytes = unsafe { std::slice::from_raw_parts_mut(pinned.cast::<u8>().add(100), 8) };
+    bytes.copy_from_slice(b"abcd....");
+    device.write(0, &bytes[..4]).unwrap();
+    device.read(0, &mut bytes[4..]).unwrap();
+    assert_eq!((&*bytes, fake.live("pinned_bytes")), (&b"abcdabcd"[..], 4096));
+    cu!(caller, cuMemFreeHost(pinned));
+}
