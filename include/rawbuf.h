@@ -35,8 +35,14 @@
 // A timeout with no limit.
 #define RAWBUF_FOREVER -1
 
-// A flag of `raw_wrap`: writes to the memory are refused.
+// A flag of `raw_wrap` and of a source: writes to the memory are refused.
 #define RAWBUF_READ_ONLY 1
+
+// A flag of a source: another library's memory may be written although its object says otherwise.
+#define RAWBUF_WRITABLE 2
+
+// A flag of a source: a DLPack tensor stays the caller's, and its deleter is never called.
+#define RAWBUF_BORROW 4
 
 // Status codes, numbered as in PJRT, Abseil and gRPC.
 typedef enum {
@@ -110,9 +116,18 @@ typedef enum {
 typedef enum {
   // A `rawbuf_buffer *` of this copy of the library.
   RAWBUF_SOURCE_BUFFER = 1,
-  // A `PJRT_Buffer *`. The `context` is the `PJRT_Api *` of the plugin that owns it, or NULL
-  // where that is not known.
+  // A `PJRT_Buffer *`. The `context` is the `PJRT_Api *` of the plugin that owns it, or NULL if
+  // that is not known. Copies wait until another plugin's buffer is ready. Its handle may be
+  // deleted, but must not be destroyed before `release` runs.
   RAWBUF_SOURCE_PJRT_BUFFER = 2,
+  // A `PJRT_RawBuffer *` of any runtime. The alias takes a reference of its own.
+  RAWBUF_SOURCE_PJRT_RAW_BUFFER = 3,
+  // A contiguous `DLManagedTensor *`. On success the alias owns it, and calls its deleter.
+  RAWBUF_SOURCE_DLPACK = 4,
+  // The same for a `DLManagedTensorVersioned *`.
+  RAWBUF_SOURCE_DLPACK_VERSIONED = 5,
+  // The first of `size` bytes in `space`, or on the host. They stay valid until `release` runs.
+  RAWBUF_SOURCE_POINTER = 6,
   // This and all higher kinds are for callers and their own factories.
   RAWBUF_SOURCE_USER = 1024,
 } rawbuf_source_kind;
@@ -180,6 +195,9 @@ typedef struct rawbuf_fulfiller rawbuf_fulfiller;
 
 // A hold on a buffer, of one `rawbuf_hold_kind`.
 typedef struct rawbuf_hold rawbuf_hold;
+
+// A queue of tokens, each of which arrives when its event has settled.
+typedef struct rawbuf_inbox rawbuf_inbox;
 
 // One kind of memory of one device. It is borrowed, and valid while its client or any buffer in it
 // is. One space always has the same pointer.
@@ -274,7 +292,7 @@ typedef struct {
 // last if that is one of the caller's, and otherwise on a callback thread.
 typedef void (*rawbuf_release)(void *data, void *user_data);
 
-// A tagged object to alias. It is only read during the call.
+// A tagged object to alias. It is only read during the call. Set unused fields to zero.
 typedef struct {
   size_t struct_size;
   // A `rawbuf_source_kind`.
@@ -283,6 +301,18 @@ typedef struct {
   void *object;
   // What else the kind needs.
   const void *context;
+  // The size of a bare pointer's memory.
+  int64_t size;
+  // The space for another library's memory. NULL means that of a default client.
+  const rawbuf_memory_space *space;
+  // A `CUstream` that was handed the object: copies of device memory wait for its work so far.
+  // NULL means none; the legacy default stream is `(void *)1`.
+  void *stream;
+  // `RAWBUF_READ_ONLY` or `RAWBUF_WRITABLE`, and `RAWBUF_BORROW`.
+  uint32_t flags;
+  // If it is not NULL and the call succeeds, it gets `object` once the alias no longer needs it.
+  rawbuf_release release;
+  void *user_data;
 } rawbuf_source;
 
 // Answers with a new handle in `*raw`, or with an error; the library takes over either. It declines
@@ -523,7 +553,8 @@ typedef struct {
   // ---- Aliases and their factories ----
   //
   // Makes a raw alias of `source`: directly for our own buffers, and otherwise through the first
-  // factory that answers. If none does, a NULL object is `RAWBUF_INVALID_ARGUMENT` and any other
+  // factory that answers: the registered ones, then those built in for each known kind.
+  // If none does, a NULL object is `RAWBUF_INVALID_ARGUMENT` and any other
   // is `RAWBUF_UNIMPLEMENTED`.
   rawbuf_error *(*raw_alias)(const rawbuf_source *source, rawbuf_raw **raw);
   // Adds a factory, for the whole process, after those registered so far.
@@ -949,6 +980,32 @@ typedef struct {
                                      void *cuda_event,
                                      const rawbuf_event *event,
                                      int64_t timeout_ms);
+  // ---- Other libraries and language bindings ----
+  //
+  // A handle to the process's own client of `backend`, "cpu" or "cuda", which is made on first
+  // use and never ends. Aliases go in its spaces unless their source names one.
+  rawbuf_error *(*client_default)(const char *backend, rawbuf_client **client);
+  // The event that succeeds once no alias, slice, buffer, tensor or work uses the memory any more.
+  rawbuf_error *(*raw_release_event)(const rawbuf_raw *raw, rawbuf_event **event);
+  // Exports the start of `raw` as a static, untiled array, or as bytes if `shape` is NULL. The
+  // caller owns the `DLManagedTensorVersioned *` or `DLManagedTensor *`, which keeps the memory.
+  // It waits for no copy.
+  rawbuf_error *(*raw_to_dlpack)(const rawbuf_raw *raw,
+                                 const rawbuf_shape *shape,
+                                 bool versioned,
+                                 void **tensor);
+  // A destructor for a Python capsule that holds such a tensor. Only Python may call it.
+  void (*dlpack_capsule_destructor)(void *capsule);
+  // Creates an inbox, with which a thread of the caller's can wait for any of many events.
+  rawbuf_error *(*inbox_create)(rawbuf_inbox **inbox);
+  // Frees an inbox on which nobody waits.
+  void (*inbox_destroy)(rawbuf_inbox *inbox);
+  // Queues `token` once `event` has settled, in either way.
+  rawbuf_error *(*inbox_watch)(const rawbuf_inbox *inbox, const rawbuf_event *event, uint64_t token);
+  // Blocks until a token is queued, and takes the oldest.
+  rawbuf_error *(*inbox_take)(const rawbuf_inbox *inbox, int64_t timeout_ms, uint64_t *token);
+  // The instruction set that the kernels use, such as "avx2", which is static.
+  const char *(*simd_level)(void);
 } rawbuf_api;
 
 #ifdef __cplusplus

@@ -21,6 +21,7 @@
 
 mod abi;
 
+pub mod interop;
 pub mod redzone;
 
 pub mod client;

@@ -27,14 +27,17 @@ static rawbuf_error* mock_factory(const rawbuf_source* source, void* user_data, 
 static void add(Mock* mock) { OK(rb->factory_register(mock_factory, mock, &mock->id)); }
 
 static int object, context;
-static const rawbuf_source foreign = {sizeof foreign, RAWBUF_SOURCE_USER, &object, &context};
-static const rawbuf_source null_buffer = {sizeof null_buffer, RAWBUF_SOURCE_BUFFER, NULL, NULL};
+static const rawbuf_source foreign = {
+    .struct_size = sizeof foreign, .kind = RAWBUF_SOURCE_USER, .object = &object, .context = &context};
+static const rawbuf_source null_buffer = {
+    .struct_size = sizeof null_buffer, .kind = RAWBUF_SOURCE_BUFFER, .object = NULL};
 
 TEST(alias_of_our_own_buffer_shares_its_bytes_and_asks_no_factory) {
   Mock mock = {.failure = "asked"};
   add(&mock);
   rawbuf_buffer* buffer = NEW(buffer, buffer_allocate, device_memory(), shape_of("s32[256]"));
-  rawbuf_source source = {sizeof source, RAWBUF_SOURCE_BUFFER, buffer, NULL};
+  rawbuf_source source = {
+      .struct_size = sizeof source, .kind = RAWBUF_SOURCE_BUFFER, .object = buffer};
   rawbuf_raw* raw = NEW(raw, raw_alias, &source);
   CHECK(rb->raw_memory_space(raw) == rb->buffer_memory_space(buffer));
   CHECK_EQ(rb->raw_size(raw), 1024);

@@ -40,7 +40,8 @@ TEST(pjrt_has_no_tuple_buffers) {
 
 TEST(pjrt_buffer_is_a_source_of_raw_aliases) {
   PJRT_Buffer* buffer = UPLOAD_BYTES(BYTES(1, 2, 3));
-  rawbuf_source source = {sizeof source, RAWBUF_SOURCE_PJRT_BUFFER, buffer, GetPjrtApi()};
+  rawbuf_source source = {
+      .struct_size = sizeof source, .kind = RAWBUF_SOURCE_PJRT_BUFFER, .object = buffer, .context = GetPjrtApi()};
   RUN(raw_write, NEW(raw, raw_alias, &source), 1, BYTES(9), 1);
   CHECK_DOWNLOADS(buffer, BYTES(1, 9, 3));
 }

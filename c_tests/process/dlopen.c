@@ -95,7 +95,8 @@ TEST(library_may_be_closed_with_work_in_flight_and_loaded_again) {
   }
 }
 
-static const rawbuf_source user_source = {sizeof user_source, RAWBUF_SOURCE_USER, "object", NULL};
+static const rawbuf_source user_source = {
+    .struct_size = sizeof user_source, .kind = RAWBUF_SOURCE_USER, .object = "object"};
 
 TEST(factory_of_a_module_comes_and_goes_with_it) {
   load();

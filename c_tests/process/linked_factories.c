@@ -20,7 +20,8 @@ static rawbuf_error* refuse_mystery(const rawbuf_source* source, void* user_data
 RAWBUF_REGISTER_FACTORY(wrap_string);
 RAWBUF_REGISTER_FACTORY(refuse_mystery);
 
-#define SOURCE(kind, object) (&(rawbuf_source){sizeof(rawbuf_source), kind, object, NULL})
+#define SOURCE(tag, text) \
+  (&(rawbuf_source){.struct_size = sizeof(rawbuf_source), .kind = tag, .object = text})
 
 TEST(linked_factories_are_registered_before_main) {
   char text[] = "abc";

@@ -14,6 +14,8 @@ i32, i64, u32, u64 = ctypes.c_int32, ctypes.c_int64, ctypes.c_uint32, ctypes.c_u
 API_VERSION = 1
 FOREVER = -1
 READ_ONLY = 1
+WRITABLE = 2
+BORROW = 4
 
 
 class Code(IntEnum):
@@ -82,6 +84,10 @@ class ShapeKind(IntEnum):
 class SourceKind(IntEnum):
     SOURCE_BUFFER = 1
     SOURCE_PJRT_BUFFER = 2
+    SOURCE_PJRT_RAW_BUFFER = 3
+    SOURCE_DLPACK = 4
+    SOURCE_DLPACK_VERSIONED = 5
+    SOURCE_POINTER = 6
     SOURCE_USER = 1024
 
 
@@ -160,6 +166,12 @@ class Source(ctypes.Structure):
         ("kind", i32),
         ("object", ptr),
         ("context", ptr),
+        ("size", i64),
+        ("space", ptr),
+        ("stream", ptr),
+        ("flags", u32),
+        ("release", ptr),
+        ("user_data", ptr),
     )
 
 
@@ -361,4 +373,13 @@ class Api(ctypes.Structure):
         ("event_after_cuda_event", fn(ptr, ptr, ptr, ptr)),
         ("stream_wait_event", fn(ptr, ptr, ptr, ptr, i64)),
         ("cuda_event_record", fn(ptr, ptr, ptr, ptr, i64)),
+        ("client_default", fn(ptr, text, ptr)),
+        ("raw_release_event", fn(ptr, ptr, ptr)),
+        ("raw_to_dlpack", fn(ptr, ptr, ptr, flag, ptr)),
+        ("dlpack_capsule_destructor", fn(None, ptr)),
+        ("inbox_create", fn(ptr, ptr)),
+        ("inbox_destroy", fn(None, ptr)),
+        ("inbox_watch", fn(ptr, ptr, ptr, u64)),
+        ("inbox_take", fn(ptr, ptr, i64, ptr)),
+        ("simd_level", fn(text)),
     )

@@ -20,7 +20,7 @@ pub(crate) use work::{
     Address, ArrayCopy, Completion, CopyList, CopyRange, FillRange, Guard, Work,
 };
 
-use crate::error::Result;
+use crate::error::{Result, ensure};
 use crate::event::Event;
 
 /// Opens every local device of a back end. Only the CPU heeds `device_count`.
@@ -33,6 +33,21 @@ pub(crate) fn open(
         BackendKind::Cpu => Ok(vec![host(); device_count]),
         BackendKind::Cuda => cuda::open(tuning),
     }
+}
+
+pub(crate) use cuda::device_of;
+
+/// Confirms, where a driver can tell, that `size` bytes at another library's `address` are in `place`.
+pub(crate) fn check_address(place: Place, address: usize, size: usize) -> Result {
+    if place != Place::Host && size > 0 {
+        let found = Place::Device(device_of(address)?);
+        ensure!(
+            found == place,
+            InvalidArgument,
+            "the address {address:#x} is in {found}, not in {place}"
+        );
+    }
+    Ok(())
 }
 
 /// The back end that works on host memory, whichever device that memory belongs to.

@@ -1,5 +1,7 @@
 //! What a client chooses about its back end.
 
+use crate::error::{Result, error};
+
 /// Which back end a client uses.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
@@ -21,6 +23,14 @@ impl BackendKind {
             BackendKind::Cpu => "cpu",
             BackendKind::Cuda => "cuda",
         }
+    }
+
+    /// The back end with this name.
+    pub fn from_name(name: &str) -> Result<BackendKind> {
+        let found = Self::ALL.iter().copied().find(|kind| kind.name() == name);
+        found.ok_or_else(|| {
+            error!(InvalidArgument, "unknown back end {name:?}; valid values are cpu, cuda")
+        })
     }
 
     /// The platform name that clients report, and that JAX knows them by.

@@ -17,6 +17,15 @@ pub enum Place {
     Device(u32),
 }
 
+impl std::fmt::Display for Place {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Place::Host => f.write_str("host memory"),
+            Place::Device(ordinal) => write!(f, "the memory of GPU {ordinal}"),
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Address {
     pub place: Place,

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::RawBuffer;
+use super::raw::Release;
 use crate::error::{Error, Result, ensure};
 use crate::event::{Event, Promise};
 use crate::memory::{Access, Allocator, Memory, MemorySpace, Supplied};
@@ -18,9 +19,17 @@ pub struct DelayedMemory {
 impl RawBuffer {
     /// A raw buffer of `size` bytes whose memory does not exist yet.
     pub fn delayed(space: &MemorySpace, size: usize) -> Result<(RawBuffer, DelayedMemory)> {
+        RawBuffer::delayed_with(space, size, Access::ReadWrite)
+    }
+
+    pub(crate) fn delayed_with(
+        space: &MemorySpace,
+        size: usize,
+        access: Access,
+    ) -> Result<(RawBuffer, DelayedMemory)> {
         space.check_origin()?;
         let allocated = space.scope().promise();
-        let memory = Memory::delayed(space, size, Access::ReadWrite, allocated.event())?;
+        let memory = Memory::delayed(space, size, access, allocated.event())?;
         Ok((RawBuffer::whole(memory.clone()), DelayedMemory { memory, allocated }))
     }
 }
@@ -53,6 +62,20 @@ impl DelayedMemory {
             });
         });
         Ok(())
+    }
+
+    /// Makes the memory that at `address`, or fails it. Either way `release` runs once.
+    ///
+    /// # Safety
+    /// As for [`RawBuffer::foreign`].
+    pub(crate) unsafe fn wrap(
+        self,
+        address: Result<usize>,
+        release: impl FnOnce() + Send + 'static,
+    ) {
+        let owner = Release::new(release);
+        // SAFETY: as the caller promised.
+        let _ = self.settle(|memory| unsafe { memory.back_with(address?, || owner) });
     }
 
     /// Fails the memory, and with it all work that waits for it.

@@ -1,46 +1,14 @@
 //! The process-wide registry of factories that make raw aliases.
 
-use std::ffi::c_void;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use arc_swap::ArcSwapOption;
 
-use super::{Buffer, RawBuffer};
+use super::{ForeignSource, RawBuffer};
 use crate::error::{Result, error};
 use crate::os::fork::PerProcess;
 use crate::os::sync::{Condvar, Deadline, Mutex};
-
-/// An object to alias.
-#[derive(Clone, Copy, Debug)]
-pub enum Source<'a> {
-    /// One of this library's buffers.
-    Buffer(&'a Buffer),
-    /// Anything else.
-    Foreign(&'a ForeignSource),
-}
-
-/// A tagged pointer to an object that some factory may understand.
-#[derive(Debug)]
-#[non_exhaustive]
-pub struct ForeignSource {
-    /// What `object` is. The C header lists the known kinds; those from 1024 up are for users.
-    pub kind: i32,
-    /// The object. It may be null.
-    pub object: *mut c_void,
-    /// What else the kind needs, such as the table of the PJRT plugin that owns the object.
-    pub context: *const c_void,
-}
-
-impl ForeignSource {
-    /// Tags `object`.
-    ///
-    /// # Safety
-    /// `object` and `context` are null or what `kind` says, for as long as the source is used.
-    pub unsafe fn new(kind: i32, object: *mut c_void, context: *const c_void) -> ForeignSource {
-        ForeignSource { kind, object, context }
-    }
-}
 
 /// Makes a raw alias of a source. `None` declines, and the next factory is asked; any other
 /// answer, even an error, is final. It runs with no lock held, on any thread.
@@ -93,26 +61,28 @@ pub fn unregister_factory(id: FactoryId) -> Result {
         .ok_or_else(|| error!(NotFound, "no factory has the id {}", id.0))
 }
 
-impl RawBuffer {
-    /// Makes a raw alias of `source`: directly for our own buffers, and otherwise through the first
-    /// registered factory that answers.
-    pub fn alias(source: Source<'_>) -> Result<RawBuffer> {
-        let foreign = match source {
-            Source::Buffer(buffer) => return buffer.raw_alias(&[]),
-            Source::Foreign(foreign) => foreign,
-        };
-        listed(&ENTRIES.load_full()).find_map(|entry| entry.call(foreign)).unwrap_or_else(|| {
-            Err(match foreign.object.is_null() {
+/// A factory that comes with the library.
+pub(crate) type BuiltInFactory = fn(&ForeignSource) -> Option<Result<RawBuffer>>;
+
+/// The first answer of the registered factories, and then of those that are built in. Registered
+/// ones come first so that users can handle any kind in their own way.
+pub(crate) fn ask_factories<'a>(
+    source: &ForeignSource,
+    built_in: impl IntoIterator<Item = &'a BuiltInFactory>,
+) -> Result<RawBuffer> {
+    let answer = listed(&ENTRIES.load_full()).find_map(|entry| entry.call(source));
+    answer.or_else(|| built_in.into_iter().find_map(|factory| factory(source))).unwrap_or_else(
+        || {
+            let (version, kind) = (env!("CARGO_PKG_VERSION"), source.kind);
+            Err(match source.object.is_null() {
                 true => error!(InvalidArgument, "cannot create a raw alias of a null buffer."),
                 false => error!(
                     Unimplemented,
-                    "no factory of rawbuf {} can alias an object of kind {}",
-                    env!("CARGO_PKG_VERSION"),
-                    foreign.kind
+                    "no factory of rawbuf {version} can alias an object of kind {kind}"
                 ),
             })
-        })
-    }
+        },
+    )
 }
 
 fn listed(entries: &Option<Arc<Vec<Arc<Entry>>>>) -> impl Iterator<Item = &Arc<Entry>> {

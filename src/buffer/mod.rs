@@ -9,18 +9,19 @@ mod hold;
 mod late_read;
 mod placeholder;
 mod raw;
+mod source;
 mod storage;
 mod tracked;
 
 pub use batch::{Batch, Endpoint, MAX_BATCH_ENTRIES};
 pub use copy_to::CopyPromises;
 pub use delayed::DelayedMemory;
-pub use factory::{
-    Factory, FactoryId, ForeignSource, Source, register_factory, unregister_factory,
-};
+pub(crate) use factory::{BuiltInFactory, ask_factories};
+pub use factory::{Factory, FactoryId, register_factory, unregister_factory};
 pub use hold::{DonationHold, ExternalReference, UsageHold};
 pub use late_read::LateDestination;
 pub use placeholder::Fulfiller;
 pub use raw::RawBuffer;
+pub use source::{ForeignSource, ReleaseCallback, Source, SourceFields};
 pub(crate) use storage::Nodes;
 pub use tracked::Buffer;

@@ -18,6 +18,7 @@ pub struct RawBuffer {
     pub(crate) memory: Arc<Memory>,
     offset: usize,
     len: usize,
+    access: Access,
 }
 
 impl RawBuffer {
@@ -49,9 +50,26 @@ impl RawBuffer {
         access: Access,
         release: impl FnOnce() + Send + 'static,
     ) -> Result<RawBuffer> {
-        let memory = Memory::delayed(space, size, access, Event::ready())?;
         // SAFETY: as the caller promised.
-        unsafe { memory.back_with(address as usize, || Release(Mutex::new(Some(release)))) }?;
+        unsafe {
+            Self::foreign_after(space, address as usize, size, access, Event::ready(), release)
+        }
+    }
+
+    /// Like [`foreign`](Self::foreign), with `written` as the allocation event. Small copies on the
+    /// host do not look at that, so it is for device memory.
+    pub(crate) unsafe fn foreign_after(
+        space: &MemorySpace,
+        address: usize,
+        size: usize,
+        access: Access,
+        written: Event,
+        release: impl FnOnce() + Send + 'static,
+    ) -> Result<RawBuffer> {
+        ensure!(size <= isize::MAX as usize, InvalidArgument, "invalid size {}", size as isize);
+        let memory = Memory::delayed(space, size, access, written)?;
+        // SAFETY: as for `foreign`.
+        unsafe { memory.back_with(address, || Release::new(release)) }?;
         Ok(RawBuffer::whole(memory))
     }
 
@@ -73,7 +91,7 @@ impl RawBuffer {
     }
 
     pub(crate) fn whole(memory: Arc<Memory>) -> RawBuffer {
-        RawBuffer { len: memory.size, offset: 0, memory }
+        RawBuffer { len: memory.size, offset: 0, access: memory.access, memory }
     }
 
     /// The size in bytes. It is known even before delayed memory exists.
@@ -93,7 +111,7 @@ impl RawBuffer {
 
     /// Whether the buffer may be written.
     pub fn is_mutable(&self) -> bool {
-        self.memory.access == Access::ReadWrite
+        self.access == Access::ReadWrite
     }
 
     /// The event that succeeds once the memory exists.
@@ -114,7 +132,17 @@ impl RawBuffer {
     /// A raw buffer over `size` bytes of this one, from `offset`.
     pub fn slice(&self, offset: usize, size: usize) -> Result<RawBuffer> {
         self.check_read(offset, size)?;
-        Ok(RawBuffer { memory: self.memory.clone(), offset: self.offset + offset, len: size })
+        Ok(RawBuffer { offset: self.offset + offset, len: size, ..self.clone() })
+    }
+
+    /// The same bytes, refusing writes. Other aliases keep their access.
+    pub fn read_only(self) -> RawBuffer {
+        RawBuffer { access: Access::ReadOnly, ..self }
+    }
+
+    /// The event that succeeds once no alias, slice, buffer or work uses the memory any more.
+    pub fn release_event(&self) -> Result<Event> {
+        self.space().check_origin().map(|()| self.memory.release_event())
     }
 
     #[inline]
@@ -171,7 +199,13 @@ fn bad_range(offset: usize, size: usize, len: usize) -> Error {
 }
 
 /// Runs the owner's function as it is dropped. The lock only makes it `Sync`.
-struct Release<F: FnOnce() + Send + 'static>(Mutex<Option<F>>);
+pub(super) struct Release<F: FnOnce() + Send + 'static>(Mutex<Option<F>>);
+
+impl<F: FnOnce() + Send + 'static> Release<F> {
+    pub fn new(function: F) -> Self {
+        Release(Mutex::new(Some(function)))
+    }
+}
 
 impl<F: FnOnce() + Send + 'static> Drop for Release<F> {
     fn drop(&mut self) {

@@ -3,12 +3,14 @@
 pub(crate) mod callbacks;
 mod combine;
 mod continuations;
+mod inbox;
 mod pending;
 mod promise;
 pub(crate) mod runner;
 mod scope;
 mod state;
 
+pub use inbox::Inbox;
 pub use pending::Pending;
 pub use promise::Promise;
 pub(crate) use scope::{Scope, destroyed};

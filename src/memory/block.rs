@@ -7,7 +7,7 @@ use super::allocation::Allocation;
 use super::{Allocator, MemorySpace};
 use crate::backend::Address;
 use crate::error::{Result, ensure};
-use crate::event::Event;
+use crate::event::{Event, Promise};
 
 /// What may be done to memory that the library did not allocate.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,6 +25,7 @@ pub struct Memory {
     /// Succeeds once the memory exists.
     pub allocated: Event,
     backing: OnceLock<Backing>,
+    released: OnceLock<Promise>,
 }
 
 struct Backing {
@@ -48,6 +49,7 @@ impl Memory {
             access,
             allocated,
             backing: OnceLock::new(),
+            released: OnceLock::new(),
         }))
     }
 
@@ -96,6 +98,11 @@ impl Memory {
         self.backing.get().and_then(|backing| backing.owner.downcast_ref()).unwrap_or(self).clone()
     }
 
+    /// The event that succeeds when this is dropped.
+    pub fn release_event(&self) -> Event {
+        self.released.get_or_init(Promise::internal).event()
+    }
+
     /// The address of the first byte, once the memory exists.
     #[inline]
     pub fn address(&self) -> Option<Address> {
@@ -108,5 +115,7 @@ impl Drop for Memory {
         if self.space.is_inherited() {
             std::mem::forget(self.backing.take());
         }
+        drop(self.backing.take());
+        self.released.take().into_iter().for_each(|released| released.set(Ok(())));
     }
 }

@@ -4,6 +4,7 @@
 
 pub mod cuda;
 mod declare;
+pub mod dlpack;
 pub mod pjrt;
 
 /// A C `bool` that may hold any byte, as one that the caller never wrote does.

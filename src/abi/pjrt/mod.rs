@@ -13,11 +13,14 @@ mod raw_extension;
 mod streams;
 mod uploads;
 
+mod aliases;
+
 mod buffers;
 mod clients;
 mod raw;
 
 mod copy_to;
+mod other_buffers;
 mod tree;
 
 mod device_events;
@@ -25,19 +28,20 @@ mod events;
 mod memories;
 
 mod foreign;
+mod other_plugin;
 
 mod handle;
 mod shapes;
 mod slot;
 mod values;
 
+pub use aliases::{alias, alias_own};
 pub use buffers::BufferHandle;
 pub use clients::{ClientHandle, open_client};
 pub use device_events::import as import_device_event;
 pub use events::EventHandle;
 pub use handle::Handle;
 pub use raw::RawHandle;
-pub use raw_extension::{SOURCE_KIND, alias};
 pub use streams::StreamHandle;
 
 #[unsafe(no_mangle)]

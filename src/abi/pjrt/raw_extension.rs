@@ -1,39 +1,19 @@
 //! Slots of the RawBuffer extension.
 
-use std::ffi::c_void;
-use std::ptr;
-
-use super::buffers::BufferHandle;
+use super::aliases::alias;
 use super::events::EventHandle;
 use super::handle::Handle;
 use super::raw::RawHandle;
-use crate::buffer::{ForeignSource, RawBuffer, Source};
+use crate::buffer::{ForeignSource, SourceFields};
 use crate::error::Result;
 use crate::sys::pjrt::*;
 
-/// The kind of source that factories know a `PJRT_Buffer` by.
-pub const SOURCE_KIND: i32 = 2;
-
-/// Aliases a buffer of ours directly, and asks the factories for any other, null included.
-///
-/// # Safety
-/// `buffer` is null or a live buffer of any plugin, and `api` is null or that plugin's table.
-pub unsafe fn alias(buffer: *mut PJRT_Buffer, api: *const c_void) -> Result<RawBuffer> {
-    // SAFETY: as the caller promised.
-    unsafe {
-        match BufferHandle::recognise(buffer) {
-            Some(ours) => RawBuffer::alias(Source::Buffer(&ours.buffer)),
-            None => {
-                let source = ForeignSource::new(SOURCE_KIND, buffer.cast(), api);
-                RawBuffer::alias(Source::Foreign(&source))
-            }
-        }
-    }
-}
-
 pub unsafe fn create(args: &mut PJRT_RawBuffer_CreateRawAliasOfBuffer_Args) -> Result {
-    // SAFETY: the buffer is the caller's.
-    args.raw_buffer = RawHandle::export(unsafe { alias(args.buffer, ptr::null()) }?)?;
+    // SAFETY: the buffer is null or live. Its plugin is not known, so there is no context.
+    let source = unsafe {
+        ForeignSource::new(SourceFields::new(ForeignSource::PJRT_BUFFER, args.buffer.cast()))
+    };
+    args.raw_buffer = RawHandle::export(alias(&source)?)?;
     Ok(())
 }
 

@@ -10,6 +10,7 @@ use super::memories::MemoryHandle;
 use crate::backend::Place;
 use crate::client::{Client, Device};
 use crate::error::{Result, error};
+use crate::interop;
 use crate::memory::MemorySpace;
 use crate::sys::pjrt::*;
 
@@ -47,6 +48,10 @@ impl Tree {
 
     /// The object that stands for `space`.
     pub fn memory_of(space: &MemorySpace) -> Result<Owned<MemoryHandle>> {
+        if space.scope().attachment.get().is_none() {
+            // A default client may have been made below this layer.
+            interop::started_clients().for_each(|client| drop(Tree::of(client)));
+        }
         let find = || {
             let memories = &space.scope().attachment.get()?.downcast_ref::<Tree>()?.memories;
             let index = memories.binary_search_by_key(&space.id(), |memory| memory.id).ok()?;

@@ -1,17 +1,21 @@
 //! Slots for clients, devices and memory spaces.
 
-use std::ffi::{c_char, c_void};
+use std::ffi::{CString, c_char, c_void};
 use std::ptr;
 use std::sync::Arc;
+
+use once_cell::race::OnceBox;
 
 use super::allocators::supplied;
 use super::convert::*;
 use super::header::*;
 use crate::abi::fence::{self, c_string};
 use crate::abi::pjrt::open_client;
-use crate::backend::Place;
+use crate::backend::{BackendKind, Place};
 use crate::client::{Client, ClientOptions, OptionValue};
 use crate::error::{Result, error};
+use crate::host_ops::SimdLevel;
+use crate::interop;
 use crate::memory::MemoryKind;
 
 impl From<Arc<Client>> for rawbuf_client {
@@ -59,6 +63,23 @@ unsafe fn options(config: *const rawbuf_client_config) -> Result<ClientOptions> 
     ClientOptions::from_pairs(&Vec::from_iter(
         texts.iter().map(|(name, value)| (&**name, OptionValue::Text(value))),
     ))
+}
+
+pub unsafe extern "C" fn client_default(
+    backend: *const c_char,
+    client: Option<&mut *mut rawbuf_client>,
+) -> *mut rawbuf_error {
+    let make = || {
+        // SAFETY: the name is null or a C string.
+        let name = need(unsafe { fence::text(backend) }, "backend")?;
+        Ok(interop::default_client(BackendKind::from_name(&name)?)?.into())
+    };
+    guard(|| give(client, "client", make))
+}
+
+pub extern "C" fn simd_level() -> *const c_char {
+    static NAME: OnceBox<CString> = OnceBox::new();
+    NAME.get_or_init(|| Box::new(c_string(SimdLevel::active().name()))).as_ptr()
 }
 
 pub extern "C" fn client_destroy(client: Option<Box<rawbuf_client>>) {

@@ -4,37 +4,89 @@ use std::ffi::c_void;
 use std::ptr;
 
 use super::convert::*;
-use super::header::rawbuf_source_kind::{RAWBUF_SOURCE_BUFFER, RAWBUF_SOURCE_PJRT_BUFFER};
+use super::header::rawbuf_source_kind::*;
 use super::header::*;
 use crate::abi::{error, pjrt};
-use crate::buffer::{self, FactoryId, ForeignSource, RawBuffer, Source};
-use crate::error::Result;
+use crate::buffer::{self, FactoryId, ForeignSource, RawBuffer, SourceFields};
+use crate::error::{Result, ensure};
+use crate::memory::{Access, MemorySpace};
 
-const _: () = assert!(pjrt::SOURCE_KIND == RAWBUF_SOURCE_PJRT_BUFFER as i32);
+const _: () = assert!(
+    ForeignSource::PJRT_BUFFER == RAWBUF_SOURCE_PJRT_BUFFER as i32
+        && ForeignSource::PJRT_RAW_BUFFER == RAWBUF_SOURCE_PJRT_RAW_BUFFER as i32
+        && ForeignSource::DLPACK == RAWBUF_SOURCE_DLPACK as i32
+        && ForeignSource::DLPACK_VERSIONED == RAWBUF_SOURCE_DLPACK_VERSIONED as i32
+        && ForeignSource::POINTER == RAWBUF_SOURCE_POINTER as i32
+);
 
 pub unsafe extern "C" fn raw_alias(
     source: *const rawbuf_source,
     raw: Option<&mut *mut rawbuf_raw>,
 ) -> *mut rawbuf_error {
-    // SAFETY: the source follows the header's rules.
-    guard(|| give(raw, "raw", || unsafe { alias(read_sized(source, "source")?) }.map(rawbuf_raw)))
+    guard(|| {
+        give(raw, "raw", || {
+            // SAFETY: the source follows the header's rules.
+            unsafe { alias(&from_c(read_sized(source, "source")?)?) }.map(rawbuf_raw)
+        })
+    })
+}
+
+fn alias(source: &ForeignSource) -> Result<RawBuffer> {
+    let is_buffer = source.kind == RAWBUF_SOURCE_BUFFER as i32;
+    // SAFETY: the maker of the source vouches that the object is of its kind.
+    match is_buffer.then(|| unsafe { source.object.cast::<rawbuf_buffer>().as_ref() }).flatten() {
+        Some(buffer) => pjrt::alias_own(source, buffer.0.raw_alias(&[])?),
+        None => pjrt::alias(source),
+    }
 }
 
 /// # Safety
-/// The object and the context are null or what the kind says.
-unsafe fn alias(source: rawbuf_source) -> Result<RawBuffer> {
-    let rawbuf_source { kind, object, context, .. } = source;
+/// The source follows the header's rules.
+unsafe fn from_c(source: rawbuf_source) -> Result<ForeignSource> {
+    let flags = source.flags;
+    let access = match flags & !RAWBUF_BORROW {
+        0 => None,
+        RAWBUF_READ_ONLY => Some(Access::ReadOnly),
+        RAWBUF_WRITABLE => Some(Access::ReadWrite),
+        _ => {
+            return Err(crate::error::error!(
+                InvalidArgument,
+                "the flags {flags:#x} are unknown or at odds"
+            ));
+        }
+    };
+    ensure!(source.size >= 0, InvalidArgument, "the source's size is negative: {}", source.size);
     // SAFETY: as the caller promised.
     unsafe {
-        if kind == RAWBUF_SOURCE_BUFFER as i32
-            && let Some(buffer) = object.cast::<rawbuf_buffer>().as_ref()
-        {
-            return RawBuffer::alias(Source::Buffer(&buffer.0));
-        }
-        if kind == pjrt::SOURCE_KIND {
-            return pjrt::alias(object.cast(), context);
-        }
-        RawBuffer::alias(Source::Foreign(&ForeignSource::new(kind, object, context)))
+        Ok(ForeignSource::new(SourceFields {
+            kind: source.kind,
+            object: source.object,
+            context: source.context,
+            size: source.size as usize,
+            space: source.space.as_ref().map(|space| MemorySpace::clone(&space.get())),
+            stream: source.stream as usize,
+            access,
+            borrowed: flags & RAWBUF_BORROW != 0,
+            release: source.release.map(|release| (release, source.user_data)),
+        }))
+    }
+}
+
+fn to_c(source: &ForeignSource) -> rawbuf_source {
+    let access = source
+        .access
+        .map(|access| if access == Access::ReadOnly { RAWBUF_READ_ONLY } else { RAWBUF_WRITABLE });
+    rawbuf_source {
+        struct_size: size_of::<rawbuf_source>(),
+        kind: source.kind,
+        object: source.object,
+        context: source.context,
+        size: source.size as i64,
+        space: source.space.as_ref().map_or(ptr::null(), rawbuf_memory_space::borrowed),
+        stream: source.stream as *mut c_void,
+        flags: access.unwrap_or(0) | if source.borrowed { RAWBUF_BORROW } else { 0 },
+        release: source.release.map(|(release, _)| release),
+        user_data: source.release.map_or(ptr::null_mut(), |(_, user_data)| user_data),
     }
 }
 
@@ -47,13 +99,10 @@ pub unsafe extern "C" fn factory_register(
         let (factory, id, user_data) =
             (need(factory, "factory")?, need(id, "id")?, UserData::new(user_data));
         let ask = move |source: &ForeignSource| {
-            let &ForeignSource { kind, object, context, .. } = source;
-            let source =
-                rawbuf_source { struct_size: size_of::<rawbuf_source>(), kind, object, context };
             let mut raw = ptr::null_mut();
             // SAFETY: the factory is the caller's, and gives up the error and the handle that it returns.
             let (result, raw) = unsafe {
-                let result = error::from_c(factory(&source, user_data.get(), &mut raw));
+                let result = error::from_c(factory(&to_c(source), user_data.get(), &mut raw));
                 (result, (!raw.is_null()).then(|| Box::from_raw(raw).0))
             };
             result.map(|()| raw).transpose()

@@ -6,11 +6,13 @@ mod buffers;
 mod channels;
 mod clients;
 mod copies;
+mod dlpack;
 mod errors;
 mod events;
 mod factories;
 mod feeds;
 mod holds;
+mod inboxes;
 mod literals;
 mod pjrt;
 mod raw;
@@ -182,4 +184,13 @@ static API: Shared<rawbuf_api> = Shared(rawbuf_api {
     event_after_cuda_event: streams::event_after_cuda_event,
     stream_wait_event: streams::stream_wait_event,
     cuda_event_record: streams::cuda_event_record,
+    client_default: clients::client_default,
+    raw_release_event: raw::raw_release_event,
+    raw_to_dlpack: dlpack::raw_to_dlpack,
+    dlpack_capsule_destructor: dlpack::dlpack_capsule_destructor,
+    inbox_create: inboxes::inbox_create,
+    inbox_destroy: inboxes::inbox_destroy,
+    inbox_watch: inboxes::inbox_watch,
+    inbox_take: inboxes::inbox_take,
+    simd_level: clients::simd_level,
 });

@@ -159,3 +159,10 @@ pub extern "C" fn raw_allocation_event(
 ) -> *mut rawbuf_error {
     guard(|| give_event(event, || Ok(need(raw, "raw")?.0.allocation_event().clone())))
 }
+
+pub extern "C" fn raw_release_event(
+    raw: Option<&rawbuf_raw>,
+    event: Option<&mut *mut rawbuf_event>,
+) -> *mut rawbuf_error {
+    guard(|| give_event(event, || need(raw, "raw")?.0.release_event()))
+}

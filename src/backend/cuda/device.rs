@@ -15,7 +15,7 @@ use super::{submit, sync};
 use crate::backend::{Backend, Completion, CudaTuning, DeviceSync, Hardware, Place, Supply, Work};
 use crate::error::{Result, ensure};
 use crate::event::Event;
-use crate::sys::cuda::CUdevice_attribute;
+use crate::sys::cuda::{CUdevice_attribute, CUmemorytype, CUpointer_attribute};
 
 /// Lists the devices, and starts a context on none of them.
 pub fn open(tuning: CudaTuning) -> Result<Vec<Arc<dyn Backend>>> {
@@ -36,6 +36,28 @@ pub fn open(tuning: CudaTuning) -> Result<Vec<Arc<dyn Backend>>> {
         }))
     };
     (0..count as u32).map(device).collect()
+}
+
+/// The ordinal of the device whose memory holds `address`.
+pub fn device_of(address: usize) -> Result<u32> {
+    use CUpointer_attribute::{
+        CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
+    };
+    driver::start()?;
+    let (mut names, mut values) =
+        ([CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL], [0u32; 2]);
+    let mut places = values.each_mut().map(|value| std::ptr::from_mut(value).cast());
+    // SAFETY: both attributes are 32 bits. These need no current context.
+    unsafe {
+        cu!(cuPointerGetAttributes(2, names.as_mut_ptr(), places.as_mut_ptr(), address as u64))
+    }?;
+    let [kind, ordinal] = values;
+    ensure!(
+        kind == CUmemorytype::CU_MEMORYTYPE_DEVICE as u32,
+        InvalidArgument,
+        "the address {address:#x} is not in a CUDA device's memory"
+    );
+    Ok(ordinal)
 }
 
 fn describe(ordinal: u32) -> Result<Hardware> {

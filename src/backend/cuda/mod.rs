@@ -29,4 +29,4 @@ mod window;
 mod context;
 mod driver;
 
-pub use device::open;
+pub use device::{device_of, open};

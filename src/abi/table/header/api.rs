@@ -269,7 +269,8 @@ pub struct rawbuf_api {
     /// ---- Aliases and their factories ----
     ///
     /// Makes a raw alias of `source`: directly for our own buffers, and otherwise through the first
-    /// factory that answers. If none does, a NULL object is `RAWBUF_INVALID_ARGUMENT` and any other
+    /// factory that answers: the registered ones, then those built in for each known kind.
+    /// If none does, a NULL object is `RAWBUF_INVALID_ARGUMENT` and any other
     /// is `RAWBUF_UNIMPLEMENTED`.
     pub raw_alias: unsafe extern "C" fn(
         source: *const rawbuf_source,
@@ -866,6 +867,49 @@ pub struct rawbuf_api {
         event: Option<&rawbuf_event>,
         timeout_ms: i64,
     ) -> *mut rawbuf_error,
+    /// ---- Other libraries and language bindings ----
+    ///
+    /// A handle to the process's own client of `backend`, "cpu" or "cuda", which is made on first
+    /// use and never ends. Aliases go in its spaces unless their source names one.
+    pub client_default: unsafe extern "C" fn(
+        backend: *const c_char,
+        client: Option<&mut *mut rawbuf_client>,
+    ) -> *mut rawbuf_error,
+    /// The event that succeeds once no alias, slice, buffer, tensor or work uses the memory any more.
+    pub raw_release_event: unsafe extern "C" fn(
+        raw: Option<&rawbuf_raw>,
+        event: Option<&mut *mut rawbuf_event>,
+    ) -> *mut rawbuf_error,
+    /// Exports the start of `raw` as a static, untiled array, or as bytes if `shape` is NULL. The
+    /// caller owns the `DLManagedTensorVersioned *` or `DLManagedTensor *`, which keeps the memory.
+    /// It waits for no copy.
+    pub raw_to_dlpack: unsafe extern "C" fn(
+        raw: Option<&rawbuf_raw>,
+        shape: Option<&rawbuf_shape>,
+        versioned: bool,
+        tensor: Option<&mut *mut c_void>,
+    ) -> *mut rawbuf_error,
+    /// A destructor for a Python capsule that holds such a tensor. Only Python may call it.
+    pub dlpack_capsule_destructor: unsafe extern "C" fn(capsule: *mut c_void),
+    /// Creates an inbox, with which a thread of the caller's can wait for any of many events.
+    pub inbox_create:
+        unsafe extern "C" fn(inbox: Option<&mut *mut rawbuf_inbox>) -> *mut rawbuf_error,
+    /// Frees an inbox on which nobody waits.
+    pub inbox_destroy: unsafe extern "C" fn(inbox: Option<Box<rawbuf_inbox>>),
+    /// Queues `token` once `event` has settled, in either way.
+    pub inbox_watch: unsafe extern "C" fn(
+        inbox: Option<&rawbuf_inbox>,
+        event: Option<&rawbuf_event>,
+        token: u64,
+    ) -> *mut rawbuf_error,
+    /// Blocks until a token is queued, and takes the oldest.
+    pub inbox_take: unsafe extern "C" fn(
+        inbox: Option<&rawbuf_inbox>,
+        timeout_ms: i64,
+        token: Option<&mut u64>,
+    ) -> *mut rawbuf_error,
+    /// The instruction set that the kernels use, such as "avx2", which is static.
+    pub simd_level: unsafe extern "C" fn() -> *const c_char,
 }
 
 unsafe extern "C" {

@@ -8,8 +8,14 @@ pub const RAWBUF_API_VERSION: u32 = 1;
 /// A timeout with no limit.
 pub const RAWBUF_FOREVER: i64 = -1;
 
-/// A flag of `raw_wrap`: writes to the memory are refused.
+/// A flag of `raw_wrap` and of a source: writes to the memory are refused.
 pub const RAWBUF_READ_ONLY: u32 = 1;
+
+/// A flag of a source: another library's memory may be written although its object says otherwise.
+pub const RAWBUF_WRITABLE: u32 = 2;
+
+/// A flag of a source: a DLPack tensor stays the caller's, and its deleter is never called.
+pub const RAWBUF_BORROW: u32 = 4;
 
 /// Status codes, numbered as in PJRT, Abseil and gRPC.
 #[repr(C)]
@@ -87,9 +93,18 @@ pub enum rawbuf_shape_kind {
 pub enum rawbuf_source_kind {
     /// A `rawbuf_buffer *` of this copy of the library.
     RAWBUF_SOURCE_BUFFER = 1,
-    /// A `PJRT_Buffer *`. The `context` is the `PJRT_Api *` of the plugin that owns it, or NULL
-    /// where that is not known.
+    /// A `PJRT_Buffer *`. The `context` is the `PJRT_Api *` of the plugin that owns it, or NULL if
+    /// that is not known. Copies wait until another plugin's buffer is ready. Its handle may be
+    /// deleted, but must not be destroyed before `release` runs.
     RAWBUF_SOURCE_PJRT_BUFFER = 2,
+    /// A `PJRT_RawBuffer *` of any runtime. The alias takes a reference of its own.
+    RAWBUF_SOURCE_PJRT_RAW_BUFFER = 3,
+    /// A contiguous `DLManagedTensor *`. On success the alias owns it, and calls its deleter.
+    RAWBUF_SOURCE_DLPACK = 4,
+    /// The same for a `DLManagedTensorVersioned *`.
+    RAWBUF_SOURCE_DLPACK_VERSIONED = 5,
+    /// The first of `size` bytes in `space`, or on the host. They stay valid until `release` runs.
+    RAWBUF_SOURCE_POINTER = 6,
     /// This and all higher kinds are for callers and their own factories.
     RAWBUF_SOURCE_USER = 1024,
 }

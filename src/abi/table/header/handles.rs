@@ -9,7 +9,7 @@ use crate::buffer::{
     Buffer, DelayedMemory, DonationHold, ExternalReference, Fulfiller, RawBuffer, UsageHold,
 };
 use crate::client::{Client, Device};
-use crate::event::Promise;
+use crate::event::{Inbox, Promise};
 use crate::redzone::{RedzoneAllocator, RedzoneReport};
 use crate::shape::Shape;
 use crate::transfer::{Channels, ChunkWriter, Upload};
@@ -22,6 +22,9 @@ pub struct rawbuf_event(());
 
 /// The right to settle one event.
 pub struct rawbuf_promise(pub Promise);
+
+/// A queue of tokens, each of which arrives when its event has settled.
+pub struct rawbuf_inbox(pub Inbox);
 
 /// A set of devices on one back end.
 pub struct rawbuf_client {

@@ -3,7 +3,7 @@
 
 use std::ffi::{c_char, c_void};
 
-use super::{rawbuf_error, rawbuf_raw, rawbuf_writer};
+use super::{rawbuf_error, rawbuf_memory_space, rawbuf_raw, rawbuf_writer};
 
 /// One client option. Numbers and flags are given as text.
 #[repr(C)]
@@ -105,7 +105,7 @@ pub struct rawbuf_copy {
     pub size: i64,
 }
 
-/// A tagged object to alias. It is only read during the call.
+/// A tagged object to alias. It is only read during the call. Set unused fields to zero.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct rawbuf_source {
@@ -116,6 +116,18 @@ pub struct rawbuf_source {
     pub object: *mut c_void,
     /// What else the kind needs.
     pub context: *const c_void,
+    /// The size of a bare pointer's memory.
+    pub size: i64,
+    /// The space for another library's memory. NULL means that of a default client.
+    pub space: *const rawbuf_memory_space,
+    /// A `CUstream` that was handed the object: copies of device memory wait for its work so far.
+    /// NULL means none; the legacy default stream is `(void *)1`.
+    pub stream: *mut c_void,
+    /// `RAWBUF_READ_ONLY` or `RAWBUF_WRITABLE`, and `RAWBUF_BORROW`.
+    pub flags: u32,
+    /// If it is not NULL and the call succeeds, it gets `object` once the alias no longer needs it.
+    pub release: rawbuf_release,
+    pub user_data: *mut c_void,
 }
 
 /// The width and content of guard bands.

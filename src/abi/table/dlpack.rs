@@ -1,0 +1,62 @@
+//! Slots that export DLPack tensors.
+
+use std::ffi::{CStr, c_char, c_int, c_void};
+
+use super::convert::*;
+use super::header::*;
+use crate::interop::DlpackExport;
+use crate::shape::{ElementType, Shape};
+use crate::sys::dlpack::{DLManagedTensor, DLManagedTensorVersioned};
+
+pub extern "C" fn raw_to_dlpack(
+    raw: Option<&rawbuf_raw>,
+    shape: Option<&rawbuf_shape>,
+    versioned: bool,
+    tensor: Option<&mut *mut c_void>,
+) -> *mut rawbuf_error {
+    guard(|| {
+        let (raw, tensor) = (&need(raw, "raw")?.0, need(tensor, "tensor")?);
+        let bytes = Shape::array(ElementType::U8, &[raw.len() as i64]);
+        let export = DlpackExport::new(raw, shape.map_or(&bytes, |shape| &shape.shape))?;
+        *tensor =
+            if versioned { export.into_versioned().cast() } else { export.into_legacy()?.cast() };
+        Ok(())
+    })
+}
+
+/// A consumer renames the capsule as it takes the tensor, so one with its first name still owns it.
+pub unsafe extern "C" fn dlpack_capsule_destructor(capsule: *mut c_void) {
+    // SAFETY: Python calls this with a capsule whose name tells which tensor it holds.
+    unsafe {
+        if let Some(tensor) =
+            capsule_pointer(capsule, c"dltensor").cast::<DLManagedTensor>().as_mut()
+        {
+            tensor.deleter.into_iter().for_each(|deleter| deleter(tensor));
+        }
+        if let Some(tensor) = capsule_pointer(capsule, c"dltensor_versioned")
+            .cast::<DLManagedTensorVersioned>()
+            .as_mut()
+        {
+            tensor.deleter.into_iter().for_each(|deleter| deleter(tensor));
+        }
+    }
+}
+
+/// The capsule's pointer if it has this name, and else null. The library does not link Python, so
+/// it finds the two functions in the process.
+unsafe fn capsule_pointer(capsule: *mut c_void, name: &CStr) -> *mut c_void {
+    type Function<T> = Option<unsafe extern "C" fn(*mut c_void, *const c_char) -> T>;
+    // SAFETY: these are the functions' types, and the caller is Python, which holds its lock.
+    unsafe {
+        let is_valid: Function<c_int> =
+            std::mem::transmute(libc::dlsym(libc::RTLD_DEFAULT, c"PyCapsule_IsValid".as_ptr()));
+        let get_pointer: Function<*mut c_void> =
+            std::mem::transmute(libc::dlsym(libc::RTLD_DEFAULT, c"PyCapsule_GetPointer".as_ptr()));
+        match is_valid.zip(get_pointer) {
+            Some((is_valid, get_pointer)) if is_valid(capsule, name.as_ptr()) != 0 => {
+                get_pointer(capsule, name.as_ptr())
+            }
+            _ => std::ptr::null_mut(),
+        }
+    }
+}

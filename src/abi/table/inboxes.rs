@@ -1,0 +1,34 @@
+//! Slots for inboxes.
+
+use super::convert::*;
+use super::header::*;
+use crate::abi::fence::timeout;
+use crate::event::Inbox;
+
+pub extern "C" fn inbox_create(inbox: Option<&mut *mut rawbuf_inbox>) -> *mut rawbuf_error {
+    guard(|| give(inbox, "inbox", || Ok(rawbuf_inbox(Inbox::default()))))
+}
+
+pub extern "C" fn inbox_destroy(inbox: Option<Box<rawbuf_inbox>>) {
+    destroy(inbox);
+}
+
+pub extern "C" fn inbox_watch(
+    inbox: Option<&rawbuf_inbox>,
+    event: Option<&rawbuf_event>,
+    token: u64,
+) -> *mut rawbuf_error {
+    guard(|| need(inbox, "inbox")?.0.watch(&need(event, "event")?.get(), token))
+}
+
+pub extern "C" fn inbox_take(
+    inbox: Option<&rawbuf_inbox>,
+    timeout_ms: i64,
+    token: Option<&mut u64>,
+) -> *mut rawbuf_error {
+    guard(|| {
+        let token = need(token, "token")?;
+        *token = need(inbox, "inbox")?.0.take(timeout(timeout_ms))?;
+        Ok(())
+    })
+}

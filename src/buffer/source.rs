@@ -1,0 +1,98 @@
+//! What a factory is asked to alias.
+
+use std::ffi::c_void;
+
+use super::Buffer;
+use crate::memory::{Access, MemorySpace};
+
+/// An object to alias.
+#[derive(Clone, Copy, Debug)]
+pub enum Source<'a> {
+    /// One of this library's buffers.
+    Buffer(&'a Buffer),
+    /// Anything else.
+    Foreign(&'a ForeignSource),
+}
+
+/// A function, and the second argument for it. The first is the source's object.
+pub type ReleaseCallback = (unsafe extern "C" fn(*mut c_void, *mut c_void), *mut c_void);
+
+/// A tagged pointer to an object that some factory may understand.
+#[derive(Clone, Debug)]
+pub struct ForeignSource(SourceFields);
+
+/// The fields of a [`ForeignSource`]. The C header's `rawbuf_source` describes each kind.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct SourceFields {
+    /// What `object` is: one of [`ForeignSource`]'s constants, or from 1024 up a kind of the user's.
+    pub kind: i32,
+    /// The object. It may be null.
+    pub object: *mut c_void,
+    /// What else the kind needs, such as the table of the PJRT plugin that owns the object.
+    pub context: *const c_void,
+    /// The size of a bare pointer's memory.
+    pub size: usize,
+    /// The space for the alias. By default, one of a default client's.
+    pub space: Option<MemorySpace>,
+    /// A `CUstream` whose work so far must end before device memory is touched, or 0.
+    pub stream: usize,
+    /// Overrides what the object says about being writable.
+    pub access: Option<Access>,
+    /// Whether a DLPack tensor stays the caller's, so that its deleter is never called.
+    pub borrowed: bool,
+    /// Called once, after a successful alias has let go of the object.
+    pub release: Option<ReleaseCallback>,
+}
+
+impl ForeignSource {
+    /// A `PJRT_Buffer` of any plugin, whose table is the context.
+    pub const PJRT_BUFFER: i32 = 2;
+    /// A `PJRT_RawBuffer` of any runtime.
+    pub const PJRT_RAW_BUFFER: i32 = 3;
+    /// A `DLManagedTensor`.
+    pub const DLPACK: i32 = 4;
+    /// A `DLManagedTensorVersioned`.
+    pub const DLPACK_VERSIONED: i32 = 5;
+    /// The first of `size` bytes.
+    pub const POINTER: i32 = 6;
+
+    /// Vouches for the fields.
+    ///
+    /// # Safety
+    /// The pointers and the stream are null or what the kind says, the memory is in the space and
+    /// allows the access if those are given, and the callback can be called from any thread.
+    pub unsafe fn new(fields: SourceFields) -> ForeignSource {
+        ForeignSource(fields)
+    }
+}
+
+impl std::ops::Deref for ForeignSource {
+    type Target = SourceFields;
+
+    fn deref(&self) -> &SourceFields {
+        &self.0
+    }
+}
+
+impl SourceFields {
+    /// A kind and an object, with nothing else set.
+    pub fn new(kind: i32, object: *mut c_void) -> SourceFields {
+        SourceFields { kind, object, ..SourceFields::default() }
+    }
+
+    /// A function that calls `release`, if there is one.
+    ///
+    /// # Safety
+    /// The callback can be called from any thread.
+    pub(crate) unsafe fn releaser(&self) -> impl FnOnce() + Send + use<> {
+        let object = self.object as usize;
+        let release = self.release.map(|(function, user_data)| (function, user_data as usize));
+        move || {
+            if let Some((function, user_data)) = release {
+                // SAFETY: as the caller promised.
+                unsafe { function(object as *mut c_void, user_data as *mut c_void) };
+            }
+        }
+    }
+}

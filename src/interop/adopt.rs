@@ -1,0 +1,74 @@
+//! What every built-in factory ends with: putting the memory that it found into a space.
+
+use super::default_client;
+use crate::backend::{BackendKind, DeviceSync, Place};
+use crate::buffer::{ForeignSource, RawBuffer};
+use crate::error::{Result, ensure};
+use crate::event::Event;
+use crate::memory::{Access, MemoryKind, MemorySpace};
+
+/// Where an object says that its bytes are.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Location {
+    Host,
+    /// Host memory that CUDA has pinned.
+    PinnedHost,
+    /// The memory of the CUDA device with this ordinal.
+    Cuda(u32),
+}
+
+/// The bytes behind an object.
+pub struct Adopted {
+    pub space: MemorySpace,
+    pub address: usize,
+    pub size: usize,
+    pub access: Access,
+}
+
+/// The space that the source names, if that fits `location`, or else a default client's.
+pub fn space_for(source: &ForeignSource, location: Location) -> Result<MemorySpace> {
+    let (backend, device, kind, place) = match location {
+        Location::Host => (BackendKind::Cpu, 0, MemoryKind::Device, Place::Host),
+        // Copies find out for themselves that it is pinned, so this needs no driver.
+        Location::PinnedHost => (BackendKind::Cpu, 0, MemoryKind::PinnedHost, Place::Host),
+        Location::Cuda(ordinal) => {
+            (BackendKind::Cuda, ordinal as i32, MemoryKind::Device, Place::Device(ordinal))
+        }
+    };
+    let Some(space) = &source.space else {
+        return Ok(default_client(backend)?.device(device)?.memory_space(kind).clone());
+    };
+    ensure!(
+        space.place() == place,
+        InvalidArgument,
+        "the object is in {place}, but {space} is in {}",
+        space.place()
+    );
+    Ok(space.clone())
+}
+
+/// Wraps the bytes as the source asks. `let_go` ends the hold on the object, at the last release;
+/// after an error it is dropped and not called.
+///
+/// # Safety
+/// The bytes are in the space, and valid until `let_go` and the source's own release have run.
+pub unsafe fn adopt(
+    source: &ForeignSource,
+    found: Adopted,
+    let_go: impl FnOnce() + Send + 'static,
+) -> Result<RawBuffer> {
+    let Adopted { space, address, size, access } = found;
+    space.check_origin()?;
+    // SAFETY: as the caller promised, and as the maker of the source did for its fields.
+    unsafe {
+        let written = match source.stream {
+            0 => Event::ready(),
+            stream => space.backend().event_after(DeviceSync::Stream(stream))?,
+        };
+        let (access, release) = (source.access.unwrap_or(access), source.releaser());
+        RawBuffer::foreign_after(&space, address, size, access, written, move || {
+            let_go();
+            release();
+        })
+    }
+}

@@ -1,0 +1,145 @@
+//! Our memory as a DLPack tensor.
+
+use crate::backend::Place;
+use crate::buffer::RawBuffer;
+use crate::error::{Result, catch_panic, ensure, error};
+use crate::shape::{ArrayShape, Dims, ElementType, Shape};
+use crate::sys::dlpack::*;
+
+/// A raw buffer seen as an array, ready to become a tensor that keeps the memory alive.
+pub struct DlpackExport {
+    raw: RawBuffer,
+    address: *mut u8,
+    dims: Dims,
+    strides: Dims,
+    dtype: DLDataType,
+    /// Whether elements below 8 bits each take a byte.
+    padded: bool,
+}
+
+impl DlpackExport {
+    /// Sees the start of `raw` as the static, untiled array `shape`. The memory must exist.
+    pub fn new(raw: &RawBuffer, shape: &Shape) -> Result<DlpackExport> {
+        let shape = shape.to_buffer_shape()?;
+        let array = shape.expect_array()?;
+        let plain = !array.is_dynamic()
+            && array.layout.tiles.is_empty()
+            && array.layout.metadata_prefix == 0;
+        ensure!(plain, InvalidArgument, "DLPack cannot describe {array}: it is dynamic or tiled");
+        let raw = raw.holding(array, array.data_size()?)?;
+        let pending =
+            || error!(FailedPrecondition, "the memory is not ready: wait for its allocation event");
+        raw.allocation_event().poll().ok_or_else(pending)??;
+        let (dtype, address) = (data_type(array.element_type), raw.allocated_address().as_ptr());
+        let padded = usize::from(dtype.bits) < array.element_bits();
+        Ok(DlpackExport {
+            raw,
+            address,
+            dims: array.dims.clone(),
+            strides: element_strides(array),
+            dtype,
+            padded,
+        })
+    }
+
+    /// A tensor of DLPack 1.x, whose deleter the caller must call once.
+    pub fn into_versioned(self) -> *mut DLManagedTensorVersioned {
+        let read_only = if self.raw.is_mutable() { 0 } else { DLPACK_FLAG_BITMASK_READ_ONLY };
+        let flags =
+            read_only | if self.padded { DLPACK_FLAG_BITMASK_IS_SUBBYTE_TYPE_PADDED } else { 0 };
+        let version = DLPackVersion { major: DLPACK_MAJOR_VERSION, minor: DLPACK_MINOR_VERSION };
+        self.leak(|dl_tensor, manager_ctx| DLManagedTensorVersioned {
+            version,
+            manager_ctx,
+            deleter: Some(delete_versioned),
+            flags,
+            dl_tensor,
+        })
+    }
+
+    /// An unversioned tensor, which has no flags and so cannot be read-only or padded.
+    pub fn into_legacy(self) -> Result<*mut DLManagedTensor> {
+        ensure!(
+            self.raw.is_mutable() && !self.padded,
+            InvalidArgument,
+            "read-only memory and padded elements need a versioned DLPack tensor"
+        );
+        Ok(self.leak(|dl_tensor, manager_ctx| DLManagedTensor {
+            dl_tensor,
+            manager_ctx,
+            deleter: Some(delete_legacy),
+        }))
+    }
+
+    /// The tensor's context is the boxed export, whose lists the tensor points into.
+    fn leak<T>(self, manage: impl FnOnce(DLTensor, *mut std::ffi::c_void) -> T) -> *mut T {
+        let export = Box::leak(Box::new(self));
+        let tensor = DLTensor {
+            data: export.address.cast(),
+            device: match export.raw.space().place() {
+                Place::Host => DLDevice { device_type: kDLCPU, device_id: 0 },
+                Place::Device(ordinal) => {
+                    DLDevice { device_type: kDLCUDA, device_id: ordinal as i32 }
+                }
+            },
+            ndim: export.dims.len() as i32,
+            dtype: export.dtype,
+            shape: export.dims.as_mut_ptr(),
+            strides: export.strides.as_mut_ptr(),
+            byte_offset: 0,
+        };
+        Box::into_raw(Box::new(manage(tensor, std::ptr::from_mut(export).cast())))
+    }
+}
+
+unsafe extern "C" fn delete_versioned(tensor: *mut DLManagedTensorVersioned) {
+    // SAFETY: the consumer calls this once, with the box from `leak`.
+    unsafe { release(Box::from_raw(tensor).manager_ctx) }
+}
+
+unsafe extern "C" fn delete_legacy(tensor: *mut DLManagedTensor) {
+    // SAFETY: the consumer calls this once, with the box from `leak`.
+    unsafe { release(Box::from_raw(tensor).manager_ctx) }
+}
+
+unsafe fn release(export: *mut std::ffi::c_void) {
+    let _ = catch_panic(|| {
+        // SAFETY: a tensor's context is the export that `leak` boxed.
+        drop(unsafe { Box::from_raw(export.cast::<DlpackExport>()) });
+        Ok(())
+    });
+}
+
+fn element_strides(array: &ArrayShape) -> Dims {
+    array
+        .host_strides()
+        .iter()
+        .map(|stride| stride / array.element_type.host_bytes() as i64)
+        .collect()
+}
+
+fn data_type(element_type: ElementType) -> DLDataType {
+    use ElementType::*;
+    let code = match element_type {
+        S1 | S2 | S4 | S8 | S16 | S32 | S64 => 0,
+        U1 | U2 | U4 | U8 | U16 | U32 | U64 => 1,
+        F16 | F32 | F64 => 2,
+        Bf16 => 4,
+        C64 | C128 => 5,
+        Pred => 6,
+        F8E3M4 => 7,
+        F8E4M3 => 8,
+        F8E4M3B11Fnuz => 9,
+        F8E4M3Fn => 10,
+        F8E4M3Fnuz => 11,
+        F8E5M2 => 12,
+        F8E5M2Fnuz => 13,
+        F8E8M0Fnu => 14,
+        F6E2M3Fn => 15,
+        F6E3M2Fn => 16,
+        F4E2M1Fn => 17,
+    };
+    let bits =
+        if matches!(element_type, F6E2M3Fn | F6E3M2Fn) { 6 } else { element_type.bits() as u8 };
+    DLDataType { code, bits, lanes: 1 }
+}
