@@ -1,0 +1,7 @@
+foreach(mode exceptions no-exceptions)
+  add_executable(owners_${mode} owners.cc)
+  target_compile_options(owners_${mode} PRIVATE -f${mode} -Wpedantic -Wshadow -Wold-style-cast)
+  target_link_libraries(owners_${mode} PRIVATE rawbuf::rawbuf)
+  add_test(NAME cpp_owners_${mode} COMMAND owners_${mode})
+  set_tests_properties(cpp_owners_${mode} PROPERTIES TIMEOUT 60)
+endforeach()
