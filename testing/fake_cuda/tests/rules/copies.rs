@@ -1,0 +1,166 @@
+//! Copies, batches and fills.
+
+use crate::support::*;
+
+#[test]
+fn each_end_lies_in_one_allocation_of_the_right_kind() {
+    with("", || unsafe {
+        let (memory, next, host) = (device_memory(256), device_memory(256), pageable(64));
+        assert_eq!(next, memory + 256);
+        invalid(cuMemcpyHtoDAsync_v2(next - 1, host, 2, LEGACY), "past the end");
+        invalid(cuMemcpyHtoDAsync_v2(host as u64, host.add(8), 2, LEGACY), "no device address");
+        invalid(cuMemcpyHtoDAsync_v2(memory, next as *const _, 2, LEGACY), "is a device address");
+        invalid(cuMemcpyDtoDAsync_v2(memory, memory + 1, 2, LEGACY), "overlap");
+        ok(cuMemHostRegister_v2(host.add(8), 8, 0));
+        ok(cuMemHostRegister_v2(host.add(16), 8, 0));
+        invalid(cuMemcpyHtoDAsync_v2(memory, host, 9, LEGACY), "partly registered");
+        invalid(cuMemcpyHtoDAsync_v2(memory, host.add(8), 9, LEGACY), "past the end");
+        ok(cuMemFree_v2(next));
+        invalid(cuMemcpyAsync(memory, next, 1, LEGACY), "no live allocation");
+    });
+}
+
+#[test]
+fn a_source_is_read_when_the_copy_runs_unless_a_pageable_copy_blocks() {
+    for (settings, from_pageable) in [("", 2), ("PAGEABLE_BLOCKS=1", 1)] {
+        with(settings, || unsafe {
+            for (host, expected) in [(pinned(1), 2), (pageable(1), from_pageable)] {
+                let memory = device_memory(1);
+                host.write_bytes(1, 1);
+                ok(cuMemcpyHtoDAsync_v2(memory, host, 1, LEGACY));
+                host.write_bytes(2, 1);
+                assert_eq!(download(memory, 1), [expected]);
+            }
+        });
+    }
+}
+
+#[test]
+fn a_copy_between_host_addresses_blocks() {
+    with("", || {
+        let copy = || ok(unsafe { cuMemcpyAsync(pinned(1) as u64, pinned(1) as u64, 1, LEGACY) });
+        assert!(runs_earlier_work(LEGACY, copy));
+    });
+}
+
+#[test]
+fn synchronous_calls_that_return_early_order_no_other_stream() {
+    in_each_schedule(|| unsafe {
+        let (memory, other, stream) = (device_memory(1), device_memory(1), stream());
+        let calls: [&dyn Fn() -> u32; 3] = [
+            &|| cuMemcpyHtoD_v2(memory, pageable(1), 1),
+            &|| cuMemcpyDtoD_v2(memory, other, 1),
+            &|| cuMemsetD8_v2(memory, 0, 1),
+        ];
+        for call in calls {
+            ok(call());
+            fill(memory, 1, 1, stream);
+            finish();
+            caught("race");
+        }
+        ok(cuMemcpyHtoD_v2(memory, pinned(1), 1));
+        fill(memory, 1, 1, stream);
+        finish();
+    });
+}
+
+#[test]
+fn a_word_fill_is_aligned_and_counts_words() {
+    with("", || unsafe {
+        let memory = device_memory(9);
+        invalid(cuMemsetD32Async(memory + 2, 0, 1, LEGACY), "not aligned");
+        invalid(cuMemsetD32Async(memory, 0, 3, LEGACY), "past the end");
+        ok(cuMemsetD32Async(memory, u32::from_ne_bytes([1, 2, 3, 4]), 2, LEGACY));
+        assert_eq!(download(memory, 9), [1, 2, 3, 4, 1, 2, 3, 4, POISON]);
+    });
+}
+
+#[test]
+fn peer_access_is_one_way_and_a_peer_copy_needs_none() {
+    with("", || unsafe {
+        let (first, here) = (retain(0), device_memory(1));
+        let (second, there) = (enter(1), device_memory(1));
+        invalid(cuMemcpyPeerAsync(there, first, here, first, 1, LEGACY), "not in the context");
+        ok(cuMemcpyPeerAsync(there, second, here, first, 1, LEGACY));
+        invalid(cuMemsetD8Async(here, 0, 1, LEGACY), "no peer access");
+        ok(cuCtxEnablePeerAccess(first, 0));
+        plain(cuCtxEnablePeerAccess(first, 0), CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED);
+        ok(cuMemsetD8Async(here, 0, 1, LEGACY));
+        enter(0);
+        invalid(cuMemsetD8Async(there, 0, 1, LEGACY), "no peer access");
+    });
+}
+
+/// Copies one byte for each pair of a destination and a source, with runs of (first, order).
+fn batch(pairs: &[(u64, u64)], runs: &[(usize, i32)], stream: CUstream) -> u32 {
+    let (mut to, mut from): (Vec<_>, Vec<_>) = pairs.iter().copied().unzip();
+    let run =
+        |&(first, source_order)| (first, CopyAttributes { source_order, ..Default::default() });
+    let (mut firsts, mut attributes): (Vec<_>, Vec<_>) = runs.iter().map(run).unzip();
+    let mut lens = vec![1; pairs.len()];
+    unsafe {
+        cuMemcpyBatchAsync_v2(
+            to.as_mut_ptr(),
+            from.as_mut_ptr(),
+            lens.as_mut_ptr(),
+            pairs.len(),
+            attributes.as_mut_ptr(),
+            firsts.as_mut_ptr(),
+            runs.len(),
+            stream,
+        )
+    }
+}
+
+#[test]
+fn a_batch_needs_a_real_stream_and_attributes_for_every_copy() {
+    with("", || unsafe {
+        let (stream, memory) = (stream(), device_memory(4));
+        let pairs = [(memory, memory + 2), (memory + 1, memory + 3)];
+        invalid(batch(&pairs, &[(0, 1)], LEGACY), "legacy stream");
+        invalid(batch(&pairs, &[], stream), "empty");
+        invalid(batch(&pairs, &[(0, 1), (1, 0)], stream), "no srcAccessOrder");
+        for runs in [&[(1, 1)][..], &[(0, 1), (0, 1)], &[(0, 1), (2, 1)]] {
+            invalid(batch(&pairs, runs, stream), "attribute indices");
+        }
+        let (mut to, mut from, mut lens, mut failed) = ([memory; 2], [memory + 2; 2], [1, 3], 0);
+        let mut attributes = CopyAttributes { source_order: 1, ..Default::default() };
+        let code = cuMemcpyBatchAsync(
+            to.as_mut_ptr(),
+            from.as_mut_ptr(),
+            lens.as_mut_ptr(),
+            2,
+            &mut attributes,
+            &mut 0,
+            1,
+            &mut failed,
+            stream,
+        );
+        invalid(code, "past the end");
+        assert_eq!(failed, 1);
+    });
+}
+
+#[test]
+fn only_stream_order_reads_a_source_after_earlier_work() {
+    with("", || {
+        let (stream, from, to) = (stream(), device_memory(1), device_memory(3));
+        fill(from, 1, 1, stream);
+        ok(batch(&[(to, from), (to + 1, from), (to + 2, from)], &[(0, 1), (1, 2), (2, 3)], stream));
+        finish();
+        assert_eq!(download(to, 3), [1, POISON, POISON]);
+    });
+}
+
+#[test]
+fn a_race_is_found_between_batches_of_fifty_thousand() {
+    in_each_schedule(|| {
+        let (from, to) = (device_memory(100_000), device_memory(100_000));
+        let every_other = |first| (first..100_000).step_by(2).map(|at| (to + at, from + at));
+        ok(batch(&every_other(0).collect::<Vec<_>>(), &[(0, 1)], stream()));
+        let clash = [(to + 500, from)];
+        assert_eq!(batch(&every_other(1).chain(clash).collect::<Vec<_>>(), &[(0, 1)], stream()), 0);
+        finish();
+        caught(&format!("race at {:#x}", to + 500));
+    });
+}
