@@ -26,16 +26,22 @@ def initialize() -> None:
             "of a device or an array",
         )
     _register("rawbuf", "cpu")
-    if why_cuda_is_unavailable() is None:
+    # Any other fault, such as a bad setting, is for `jax.devices("rawbuf_cuda")` to report.
+    if (error := _try_cuda()) is None or error.code != Code.UNAVAILABLE:
         _register("rawbuf_cuda", "cuda")
 
 
 def why_cuda_is_unavailable() -> str | None:
     """The reason that no CUDA client can be made, or None if one can. It starts no context."""
+    error = _try_cuda()
+    return None if error is None else str(error)
+
+
+def _try_cuda() -> Error | None:
     try:
         api.client_destroy(create_client(backend="cuda", preallocate="false"))
     except Error as error:
-        return str(error)
+        return error
     return None
 
 
