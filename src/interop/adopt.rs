@@ -25,26 +25,45 @@ pub struct Adopted {
     pub access: Access,
 }
 
+impl Location {
+    /// Refuses a space whose memory is somewhere else.
+    pub fn check_fits(self, space: &MemorySpace) -> Result {
+        let place = match self {
+            Location::Host | Location::PinnedHost => Place::Host,
+            Location::Cuda(ordinal) => Place::Device(ordinal),
+        };
+        ensure!(
+            space.place() == place,
+            InvalidArgument,
+            "the object is in {place}, but {space} is in {}",
+            space.place()
+        );
+        Ok(())
+    }
+}
+
 /// The space that the source names, if that fits `location`, or else a default client's.
 pub fn space_for(source: &ForeignSource, location: Location) -> Result<MemorySpace> {
-    let (backend, device, kind, place) = match location {
-        Location::Host => (BackendKind::Cpu, 0, MemoryKind::Device, Place::Host),
+    if let Some(space) = &source.space {
+        return location.check_fits(space).map(|()| space.clone());
+    }
+    let (backend, device, kind) = match location {
+        Location::Host => (BackendKind::Cpu, 0, MemoryKind::Device),
         // Copies find out for themselves that it is pinned, so this needs no driver.
-        Location::PinnedHost => (BackendKind::Cpu, 0, MemoryKind::PinnedHost, Place::Host),
-        Location::Cuda(ordinal) => {
-            (BackendKind::Cuda, ordinal as i32, MemoryKind::Device, Place::Device(ordinal))
-        }
+        Location::PinnedHost => (BackendKind::Cpu, 0, MemoryKind::PinnedHost),
+        Location::Cuda(ordinal) => (BackendKind::Cuda, ordinal as i32, MemoryKind::Device),
     };
-    let Some(space) = &source.space else {
-        return Ok(default_client(backend)?.device(device)?.memory_space(kind).clone());
-    };
-    ensure!(
-        space.place() == place,
-        InvalidArgument,
-        "the object is in {place}, but {space} is in {}",
-        space.place()
-    );
-    Ok(space.clone())
+    Ok(default_client(backend)?.device(device)?.memory_space(kind).clone())
+}
+
+/// The event that succeeds when the work so far in the source's stream, if it has one, has ended.
+pub fn stream_event(source: &ForeignSource, space: &MemorySpace) -> Result<Event> {
+    space.check_origin()?;
+    match source.stream {
+        0 => Ok(Event::ready()),
+        // SAFETY: the maker of the source vouches for the stream.
+        stream => unsafe { space.backend().event_after(DeviceSync::Stream(stream)) },
+    }
 }
 
 /// Wraps the bytes as the source asks. `let_go` ends the hold on the object, at the last release;
@@ -58,13 +77,9 @@ pub unsafe fn adopt(
     let_go: impl FnOnce() + Send + 'static,
 ) -> Result<RawBuffer> {
     let Adopted { space, address, size, access } = found;
-    space.check_origin()?;
+    let written = stream_event(source, &space)?;
     // SAFETY: as the caller promised, and as the maker of the source did for its fields.
     unsafe {
-        let written = match source.stream {
-            0 => Event::ready(),
-            stream => space.backend().event_after(DeviceSync::Stream(stream))?,
-        };
         let (access, release) = (source.access.unwrap_or(access), source.releaser());
         RawBuffer::foreign_after(&space, address, size, access, written, move || {
             let_go();

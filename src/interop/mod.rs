@@ -8,7 +8,7 @@ mod dlpack_import;
 mod adopt;
 mod defaults;
 
-pub(crate) use adopt::{Adopted, Location, adopt, space_for};
+pub(crate) use adopt::{Adopted, Location, adopt, space_for, stream_event};
 pub use defaults::default_client;
 pub(crate) use defaults::started_clients;
 pub use dlpack_export::DlpackExport;

@@ -10,7 +10,7 @@ use crate::backend;
 use crate::buffer::{BuiltInFactory, ForeignSource, RawBuffer};
 use crate::error::{Result, ensure, error};
 use crate::event::{Event, Promise};
-use crate::interop::{Adopted, Location, adopt, space_for};
+use crate::interop::{Adopted, Location, adopt, space_for, stream_event};
 use crate::memory::{Access, MemorySpace};
 use crate::sys::SizedStruct;
 use crate::sys::pjrt::*;
@@ -57,6 +57,7 @@ unsafe fn adopt_when(
         // SAFETY: the hold keeps the bytes, which were found to be in the space.
         return unsafe { adopt(source, Adopted { space, address, size, access }, || drop(held)) };
     }
+    let ready = Event::join(&[ready.clone(), stream_event(source, &space)?]);
     let (raw, memory) = RawBuffer::delayed_with(&space, size, source.access.unwrap_or(access))?;
     // SAFETY: the maker of the source vouches for its callback.
     let release = unsafe { source.releaser() };
@@ -162,38 +163,43 @@ unsafe fn ready_event(plugin: Plugin, buffer: *mut PJRT_Buffer) -> Result<Event>
 struct ExternalReference {
     plugin: Plugin,
     buffer: usize,
-    /// Taken at once, because the buffer may be deleted later.
-    address: Result<usize>,
+    /// Asked for at once, because the buffer may be deleted later. `None` if it had no memory yet.
+    address: Option<usize>,
 }
 
 impl ExternalReference {
     unsafe fn take(plugin: Plugin, buffer: *mut PJRT_Buffer) -> Result<ExternalReference> {
         // SAFETY: the buffer is live and the plugin's.
-        let found = unsafe {
+        unsafe {
             call!(
                 plugin,
                 PJRT_Buffer_IncreaseExternalReferenceCount(
                     PJRT_Buffer_IncreaseExternalReferenceCount_Args { buffer }
                 )
-            )?;
-            call!(
-                plugin,
-                PJRT_Buffer_OpaqueDeviceMemoryDataPointer(
-                    PJRT_Buffer_OpaqueDeviceMemoryDataPointer_Args { buffer }
-                )
             )
-        };
-        Ok(ExternalReference {
-            plugin,
-            buffer: buffer as usize,
-            address: found.map(|found| found.device_memory_ptr as usize),
-        })
+        }?;
+        let mut reference = ExternalReference { plugin, buffer: buffer as usize, address: None };
+        reference.address = reference.address().ok();
+        Ok(reference)
     }
 }
 
 impl Held for ExternalReference {
     fn address(&self) -> Result<usize> {
-        self.address.clone()
+        if let Some(address) = self.address {
+            return Ok(address);
+        }
+        let buffer = self.buffer as *mut PJRT_Buffer;
+        // SAFETY: the header asks the caller to keep the handle.
+        let found = unsafe {
+            call!(
+                self.plugin,
+                PJRT_Buffer_OpaqueDeviceMemoryDataPointer(
+                    PJRT_Buffer_OpaqueDeviceMemoryDataPointer_Args { buffer }
+                )
+            )
+        };
+        Ok(found?.device_memory_ptr as usize)
     }
 }
 
@@ -214,9 +220,9 @@ impl Drop for ExternalReference {
 
 unsafe fn alias_raw_buffer(source: &ForeignSource, raw: TheirRaw) -> Result<RawBuffer> {
     let ready = raw.allocation_event()?;
-    let space = match (ready.poll(), &source.space) {
-        (Some(allocated), _) => space_for(source, allocated.and_then(|()| raw.location())?)?,
-        (None, Some(space)) => space.clone(),
+    let space = match (&source.space, ready.poll()) {
+        (Some(space), _) => space.clone(),
+        (None, Some(allocated)) => space_for(source, allocated.and_then(|()| raw.location())?)?,
         (None, None) => {
             return Err(error!(
                 FailedPrecondition,
@@ -224,8 +230,24 @@ unsafe fn alias_raw_buffer(source: &ForeignSource, raw: TheirRaw) -> Result<RawB
             ));
         }
     };
+    let (size, access) = (raw.size()?, raw.access()?);
     // SAFETY: the reference keeps the memory.
-    unsafe { adopt_when(source, space, raw.size()?, raw.access()?, &ready, raw) }
+    unsafe { adopt_when(source, space.clone(), size, access, &ready, ExpectedIn { space, raw }) }
+}
+
+/// A raw buffer tells where it is only once its memory exists, so its space is checked then.
+struct ExpectedIn {
+    space: MemorySpace,
+    raw: TheirRaw,
+}
+
+impl Held for ExpectedIn {
+    fn address(&self) -> Result<usize> {
+        if self.raw.size()? > 0 {
+            self.raw.location()?.check_fits(&self.space)?;
+        }
+        self.raw.address()
+    }
 }
 
 /// One reference to another runtime's raw buffer, whose vtable has been checked.
