@@ -1,5 +1,10 @@
 cmake_minimum_required(VERSION 3.20)
-project(rawbuf LANGUAGES C CXX)
+
+file(STRINGS Cargo.toml version REGEX "^version = \"" LIMIT_COUNT 1)
+string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" version "${version}")
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS Cargo.toml)
+project(rawbuf VERSION ${version} LANGUAGES C CXX
+  DESCRIPTION "Byte-level access to XLA device memory")
 
 find_program(CARGO cargo HINTS "$ENV{HOME}/.cargo/bin" REQUIRED)
 
@@ -26,6 +31,7 @@ add_dependencies(rawbuf::rawbuf rawbuf_cargo)
 
 # A project that adds this one as a subdirectory gets the library alone.
 if(CMAKE_SOURCE_DIR STREQUAL PROJECT_SOURCE_DIR)
+  include(cmake/install.cmake)
   option(BUILD_TESTING "Build the C tests" ON)
   if(BUILD_TESTING)
     enable_testing()

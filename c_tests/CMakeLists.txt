@@ -19,6 +19,16 @@ add_library(xla_headers INTERFACE)
 target_include_directories(xla_headers SYSTEM INTERFACE "${upstream}")
 add_dependencies(xla_headers fetch_xla_headers)
 
+add_custom_target(fetch_dlpack_header
+  COMMAND bash -c "source scripts/env.sh && ensure_dlpack"
+  WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}" VERBATIM)
+add_library(dlpack_header INTERFACE)
+target_include_directories(dlpack_header SYSTEM INTERFACE
+  "${PROJECT_SOURCE_DIR}/target/dlpack/tvm_ffi/include")
+add_dependencies(dlpack_header fetch_dlpack_header)
+# Both may install the tools, which must not happen twice at once.
+add_dependencies(fetch_dlpack_header fetch_xla_headers)
+
 add_library(harness OBJECT harness.c)
 target_include_directories(harness PUBLIC .)
 
@@ -28,7 +38,7 @@ target_link_libraries(harness_cases PRIVATE harness)
 file(GLOB conformance_sources CONFIGURE_DEPENDS conformance/*.c)
 add_executable(conformance ${conformance_sources} $<TARGET_OBJECTS:harness>)
 target_link_libraries(conformance PRIVATE
-  harness rawbuf::rawbuf xla_headers Threads::Threads ${CMAKE_DL_LIBS} m)
+  harness rawbuf::rawbuf dlpack_header xla_headers Threads::Threads ${CMAKE_DL_LIBS} m)
 
 # These test the library's place in a process: loading, unloading, fork and exit.
 foreach(program dlopen fork linked_factories)
@@ -40,6 +50,7 @@ add_library(factory_module MODULE process/factory_module.c)
 foreach(linked factory_module fork linked_factories)
   target_link_libraries(${linked} PRIVATE rawbuf::rawbuf)
 endforeach()
+target_sources(dlopen PRIVATE conformance/second_copy.c)
 target_link_libraries(dlopen PRIVATE ${CMAKE_DL_LIBS})
 target_compile_definitions(dlopen PRIVATE LOADS_LIBRARY_ITSELF
   LIBRARY_PATH="$<TARGET_FILE:rawbuf::rawbuf>" MODULE_PATH="$<TARGET_FILE:factory_module>")
@@ -47,6 +58,8 @@ add_dependencies(dlopen factory_module)
 
 add_subdirectory(cpp)
 add_subdirectory(cuda)
+add_subdirectory(install)
+add_subdirectory(samples)
 
 # CTest asks each program for its cases each time that it starts.
 set(discovery "${CMAKE_CURRENT_BINARY_DIR}/conformance_cases.cmake")

@@ -134,6 +134,14 @@ ensure_valgrind() {
             "(apt-get install valgrind, dnf install valgrind), or name the stages without it"
 }
 
+# Puts pkg-config on PATH.
+ensure_pkg_config() {
+    command -v pkg-config >/dev/null && return
+    ensure_wheels "$TARGET/pkgconf" "$REQUIREMENTS/pkgconf.txt"
+    ln -sf pkgconf "$TARGET/pkgconf/pkgconf/.bin/pkg-config"
+    PATH=$PATH:$TARGET/pkgconf/pkgconf/.bin
+}
+
 # Builds target/release/librawbuf.so and the test libraries beside it.
 build_release() {
     need_cargo
@@ -167,6 +175,9 @@ ensure_wheels() {
 
 # Puts NVRTC, two versions of ptxas and cuda.h under target/cuda/nvidia.
 ensure_cuda_tools() { ensure_wheels "$TARGET/cuda" "$REQUIREMENTS/cuda.txt"; }
+
+# Puts dlpack/dlpack.h under target/dlpack/tvm_ffi/include.
+ensure_dlpack() { ensure_wheels "$TARGET/dlpack" "$REQUIREMENTS/dlpack.txt"; }
 
 # Puts NVIDIA's own driver libraries at target/drivers/libcuda.so.<release>.
 ensure_drivers() {

@@ -207,6 +207,7 @@ typedef void (*Destructor)(void*);
       rawbuf_client*: (Destructor)rb->client_destroy,     \
       rawbuf_event*: (Destructor)rb->event_destroy,       \
       rawbuf_hold*: (Destructor)rb->hold_destroy,         \
+      rawbuf_inbox*: (Destructor)rb->inbox_destroy,       \
       rawbuf_promise*: (Destructor)rb->promise_destroy,   \
       rawbuf_raw*: (Destructor)rb->raw_destroy,           \
       rawbuf_redzones*: (Destructor)rb->redzones_destroy, \

@@ -20,6 +20,12 @@ add_executable(cuda_bench bench.c ../conformance/fixture.c)
 target_include_directories(cuda_bench PRIVATE ../conformance)
 target_link_libraries(cuda_bench PRIVATE cuda_driver harness rawbuf::rawbuf Threads::Threads)
 
+add_executable(cuda_handover handover.c
+  ../conformance/fixture.c ../conformance/second_copy.c ../conformance/sources.c)
+target_include_directories(cuda_handover PRIVATE ../conformance)
+target_link_libraries(cuda_handover PRIVATE
+  cuda_driver dlpack_header harness rawbuf::rawbuf xla_headers Threads::Threads)
+
 function(add_test_on_fake name program setting)
   add_test(NAME ${name} COMMAND ${program} cuda)
   set_tests_properties(${name} PROPERTIES TIMEOUT 120
@@ -31,3 +37,6 @@ add_test_on_fake(cuda_contract.late cuda_contract FAKE_CUDA_SCHEDULE=late)
 add_test_on_fake(cuda_contract.random cuda_contract FAKE_CUDA_SCHEDULE=random:1)
 add_test_on_fake(cuda_contract.driver-12.8 cuda_contract FAKE_CUDA_VERSION=12080)
 add_test_on_fake(cuda_bench.rehearsal cuda_bench GPU_CHECK_REHEARSAL=1)
+add_test_on_fake(cuda_handover.eager cuda_handover FAKE_CUDA_SCHEDULE=eager)
+add_test_on_fake(cuda_handover.late cuda_handover FAKE_CUDA_SCHEDULE=late)
+add_test_on_fake(cuda_handover.random cuda_handover FAKE_CUDA_SCHEDULE=random:1)

@@ -3,14 +3,13 @@
 #define _GNU_SOURCE
 #include <dirent.h>
 #include <dlfcn.h>
-#include <fcntl.h>
 #include <link.h>
 #include <signal.h>
 #include <stdio.h>
-#include <sys/sendfile.h>
 #include <unistd.h>
 
 #include "fixture.h"
+#include "second_copy.h"
 
 static void* open_library(const char* path) {
   void* library = dlopen(path, RTLD_NOW);
@@ -125,19 +124,6 @@ TEST(module_is_not_unloaded_under_a_call_to_its_factory) {
   CHECK_EQ(dlclose(module), 0);
   CHECK_EQ(steps, 2);
   join_thread(asker);
-}
-
-static void* open_second_copy(void) {
-  char path[] = MODULE_PATH ".copy.XXXXXX";
-  int from = open(LIBRARY_PATH, O_RDONLY), to = mkstemp(path);
-  CHECK(from >= 0 && to >= 0);
-  while (sendfile(to, from, NULL, MIB) > 0) continue;
-  close(from);
-  close(to);
-  void* library = dlopen(path, RTLD_NOW);
-  unlink(path);
-  CHECK(library);
-  return library;
 }
 
 TEST(each_copy_of_the_library_has_its_own_factories) {

@@ -67,6 +67,8 @@ static struct {
   rawbuf_hold* hold;
   rawbuf_event* pending;
   rawbuf_redzones* redzones;
+  rawbuf_inbox* inbox;
+  const rawbuf_memory_space* default_space;
   Upload up;
   Gate gate;
   atomic_int releases;
@@ -156,6 +158,41 @@ static void open_the_back_end_again(void) {
 }
 
 TEST(forked_child_can_open_only_the_cpu_again) { with_inherited_handles(open_the_back_end_again); }
+
+static void alias_and_wait_afresh(void) {
+  static char text[] = "old";
+  rawbuf_source source = {
+      .struct_size = sizeof source, .kind = RAWBUF_SOURCE_POINTER, .object = text, .size = 4};
+  rawbuf_raw* alias = NEW(raw, raw_alias, &source);
+  CHECK_EQ(rb->raw_memory_space(alias), space_of(NEW(client, client_default, "cpu"), 0, NULL));
+  CHECK_NE(rb->raw_memory_space(alias), parent.default_space);
+  RUN(raw_write, alias, 0, "new", 4);
+  CHECK_STR_EQ(text, "new");
+
+  source.space = parent.default_space;
+  INHERITED(raw_alias, &source);
+  INHERITED(inbox_take, parent.inbox, RAWBUF_FOREVER);
+  INHERITED(raw_release_event, parent.raw);
+  INHERITED(raw_to_dlpack, parent.raw, NULL, true);
+  FAILS(FAILED_PRECONDITION, "fork", rb->inbox_watch(parent.inbox, parent.pending, 1));
+  if (strcmp(test_backend(), "cuda") == 0) INHERITED(client_default, "cuda");
+
+  // An inherited event has failed, as far as the child can tell.
+  rawbuf_inbox* own;
+  uint64_t token;
+  OK(rb->inbox_create(&own));
+  OK(rb->inbox_watch(KEEP(own), parent.pending, 2));
+  OK(rb->inbox_take(own, PATIENCE_MS, &token));
+  CHECK_EQ(token, 2);
+}
+
+TEST(forked_child_gets_its_own_default_client_and_inboxes) {
+  NEW(client, client_default, test_backend());
+  parent.default_space = space_of(NEW(client, client_default, "cpu"), 0, NULL);
+  OK(rb->inbox_create(&parent.inbox));
+  KEEP(parent.inbox);
+  with_inherited_handles(alias_and_wait_afresh);
+}
 
 static void block_for_ever(rawbuf_error* error, void* started) {
   count_success(error, started);
