@@ -124,7 +124,8 @@ using Writer = Owner<rawbuf_writer>;
 class [[nodiscard]] Error : public Owner<rawbuf_error> {
  public:
   Error(rawbuf_error* error = nullptr) noexcept : Owner(error) {}
-  Error(rawbuf_code code, const char* message) noexcept : Owner(api().error_create(code, message)) {}
+  Error(rawbuf_code code, const char* message) noexcept
+      : Owner(api().error_create(code, message)) {}
 
   rawbuf_code code() const noexcept { return static_cast<rawbuf_code>(api().error_code(get())); }
 
@@ -132,12 +133,13 @@ class [[nodiscard]] Error : public Owner<rawbuf_error> {
   const char* message() const noexcept { return api().error_message(get()); }
 };
 
-// Returns a call's error from the enclosing function, whose result is rawbuf::Error or rawbuf_error*.
-#define RAWBUF_TRY(...)                                                                \
-  do {                                                                                 \
-    if (rawbuf_error* rawbuf_try_error = ::rawbuf::Error(__VA_ARGS__).release()) {     \
-      return rawbuf_try_error;                                                         \
-    }                                                                                  \
+// Returns a call's error from the enclosing function, whose result is rawbuf::Error or
+// rawbuf_error*.
+#define RAWBUF_TRY(...)                                                            \
+  do {                                                                             \
+    if (rawbuf_error* rawbuf_try_error = ::rawbuf::Error(__VA_ARGS__).release()) { \
+      return rawbuf_try_error;                                                     \
+    }                                                                              \
   } while (false)
 
 #ifdef __cpp_exceptions
@@ -158,10 +160,12 @@ inline void check(Error error) {
   if (error) throw Exception(error.code(), error.message());
 }
 
-// Runs `body` and gives what it throws as an error, for factories and callbacks, which must not unwind.
+// Runs `body` and gives what it throws as an error, for factories and callbacks, which must not
+// unwind.
 template <typename Body>
 [[nodiscard]] rawbuf_error* catching(Body&& body) noexcept {
-  static_assert(std::is_void_v<decltype(body())>, "the body must throw its errors, not return them");
+  static_assert(std::is_void_v<decltype(body())>,
+                "the body must throw its errors, not return them");
   try {
     std::forward<Body>(body)();
     return nullptr;

@@ -34,7 +34,9 @@ TEST(dlpack_tensor_of_either_form_is_aliased_in_a_default_space) {
   } places[] = {
       {device_memory(), dlpack_device(), default_space(test_backend(), "device")},
       {space_of(the_client(), 0, "unpinned_host"), {kDLCPU, 0}, default_space("cpu", "device")},
-      {space_of(the_client(), 0, "pinned_host"), {kDLCUDAHost, 0}, default_space("cpu", "pinned_host")},
+      {space_of(the_client(), 0, "pinned_host"),
+       {kDLCUDAHost, 0},
+       default_space("cpu", "pinned_host")},
   };
   for (size_t i = 0; i < COUNT(places); i++) {
     rawbuf_raw* memory = NEW(raw, raw_allocate, places[i].memory, 4);
@@ -50,7 +52,8 @@ TEST(dlpack_tensor_goes_in_the_named_space_if_it_is_there) {
   check_alias(VERSIONED(tensor_over(memory), .space = device_memory()), memory, device_memory());
   check_alias(VERSIONED(on_host, .space = host_memory()), pinned, host_memory());
   Tensor* on_gpu = new_tensor(bytes_in(memory, (DLDevice){kDLCUDA, 0}));
-  REFUSED(INVALID_ARGUMENT, "the object is in", raw_alias, VERSIONED(on_gpu, .space = host_memory()));
+  REFUSED(INVALID_ARGUMENT, "the object is in", raw_alias,
+          VERSIONED(on_gpu, .space = host_memory()));
 }
 
 TEST(dlpack_tensor_on_a_second_gpu_goes_in_its_space) {
@@ -58,7 +61,8 @@ TEST(dlpack_tensor_on_a_second_gpu_goes_in_its_space) {
   rawbuf_raw* memory = NEW(raw, raw_allocate, space_of(the_client(), 1, NULL), 4);
   const rawbuf_memory_space* expected = space_of(NEW(client, client_default, "cuda"), 1, NULL);
   check_alias(VERSIONED(new_tensor(bytes_in(memory, (DLDevice){kDLCUDA, 1}))), memory, expected);
-  check_alias(LEGACY(new_tensor(bytes_in(memory, (DLDevice){kDLCUDAManaged, 1}))), memory, expected);
+  check_alias(LEGACY(new_tensor(bytes_in(memory, (DLDevice){kDLCUDAManaged, 1}))), memory,
+              expected);
 }
 
 TEST(dlpack_deleter_waits_for_slices_and_work) {
@@ -129,18 +133,19 @@ TEST(dlpack_size_follows_the_type_for_any_dense_order) {
     rawbuf_source* source = VERSIONED(tensor, .flags = RAWBUF_BORROW);
     CHECK_HOLDS_BYTES(NEW(raw, raw_alias, source), noise + i, arrays[i].size);
   }
-  Tensor* empty = new_tensor((DLTensor){NULL, dlpack_device(), 1, {kDLInt, 8, 1}, DIMS(0), NULL, 0});
+  Tensor* empty =
+      new_tensor((DLTensor){NULL, dlpack_device(), 1, {kDLInt, 8, 1}, DIMS(0), NULL, 0});
   CHECK_EQ(rb->raw_size(NEW(raw, raw_alias, LEGACY(empty))), 0);
 }
 
 // Both forms of `good` are refused once the statements have changed its copy, `bad`.
-#define REFUSED_WITH(code, part, ...)                   \
-  do {                                                  \
-    DLTensor bad = good;                                \
-    __VA_ARGS__;                                        \
-    Tensor* tensor = new_tensor(bad);                   \
-    REFUSED(code, part, raw_alias, VERSIONED(tensor));  \
-    REFUSED(code, part, raw_alias, LEGACY(tensor));     \
+#define REFUSED_WITH(code, part, ...)                  \
+  do {                                                 \
+    DLTensor bad = good;                               \
+    __VA_ARGS__;                                       \
+    Tensor* tensor = new_tensor(bad);                  \
+    REFUSED(code, part, raw_alias, VERSIONED(tensor)); \
+    REFUSED(code, part, raw_alias, LEGACY(tensor));    \
   } while (0)
 
 TEST(dlpack_tensor_that_is_refused_stays_the_callers) {
@@ -157,7 +162,8 @@ TEST(dlpack_tensor_that_is_refused_stays_the_callers) {
   REFUSED_WITH(INVALID_ARGUMENT, "shape is null", bad.shape = NULL);
   REFUSED_WITH(INVALID_ARGUMENT, "-3", bad.shape = DIMS(2, -3));
   REFUSED_WITH(INVALID_ARGUMENT, "overflow", bad.shape = DIMS(INT64_MAX, 3));
-  REFUSED_WITH(INVALID_ARGUMENT, "overflow", bad.shape = DIMS(INT64_MAX / 2, 1), bad.dtype.bits = 64);
+  REFUSED_WITH(INVALID_ARGUMENT, "overflow", bad.shape = DIMS(INT64_MAX / 2, 1),
+               bad.dtype.bits = 64);
   REFUSED_WITH(INVALID_ARGUMENT, "byte_offset", bad.byte_offset = UINT64_MAX);
   REFUSED_WITH(INVALID_ARGUMENT, "null", bad.data = NULL, bad.byte_offset = 64);
   REFUSED_WITH(UNIMPLEMENTED, "neither the CPU nor", bad.device.device_type = kDLROCM);

@@ -4,10 +4,10 @@
 #include "sources.h"
 
 // Defines two cases: for the other plugin as it is, and with its RawBuffer extension hidden.
-#define TEST_BOTH_WAYS(name)                                          \
-  static void name(const PJRT_Api* plugin);                           \
-  TEST(name##_through_the_extension) { name(counted(true)); }         \
-  TEST(name##_through_a_reference) { name(counted(false)); }          \
+#define TEST_BOTH_WAYS(name)                                  \
+  static void name(const PJRT_Api* plugin);                   \
+  TEST(name##_through_the_extension) { name(counted(true)); } \
+  TEST(name##_through_a_reference) { name(counted(false)); }  \
   static void name(const PJRT_Api* plugin)
 
 #define BUFFER_SOURCE(buffer, ...) SOURCE(PJRT_BUFFER, buffer, .context = plugin, __VA_ARGS__)
@@ -45,7 +45,9 @@ static rawbuf_buffer* their_buffer(const char* kind, rawbuf_event* definition) {
   return buffer;
 }
 
-static int64_t their_bytes_in_use(void) { return THEIRS(stats_of(their_space("device"))).bytes_in_use; }
+static int64_t their_bytes_in_use(void) {
+  return THEIRS(stats_of(their_space("device"))).bytes_in_use;
+}
 
 static void drop_and_see_it_let_go(rawbuf_raw* alias) {
   drop(alias);
@@ -72,8 +74,8 @@ TEST_BOTH_WAYS(other_plugins_buffer_is_aliased_in_any_memory) {
 
 TEST_BOTH_WAYS(other_plugins_buffer_takes_a_space_and_flags) {
   PJRT_Buffer* handle = their_pjrt(their_buffer("device", NULL));
-  rawbuf_raw* alias =
-      NEW(raw, raw_alias, BUFFER_SOURCE(handle, .space = device_memory(), .flags = RAWBUF_READ_ONLY));
+  rawbuf_raw* alias = NEW(
+      raw, raw_alias, BUFFER_SOURCE(handle, .space = device_memory(), .flags = RAWBUF_READ_ONLY));
   CHECK_EQ(rb->raw_memory_space(alias), device_memory());
   REFUSED(INVALID_ARGUMENT, "read-only", raw_write, alias, 0, "x", 1, NOW);
   drop_and_see_it_let_go(alias);
@@ -109,7 +111,8 @@ TEST_BOTH_WAYS(other_plugins_pending_buffer_queues_copies) {
 TEST_BOTH_WAYS(other_plugins_buffer_may_get_its_memory_later) {
   rawbuf_buffer* placeholder;
   rawbuf_fulfiller* fulfiller;
-  THEIRS(OK(rb->buffer_placeholder(their_space("device"), shape_of("u8[4]"), &placeholder, &fulfiller)));
+  THEIRS(OK(
+      rb->buffer_placeholder(their_space("device"), shape_of("u8[4]"), &placeholder, &fulfiller)));
   PJRT_Buffer* handle = their_pjrt(THEIRS(KEEP(placeholder)));
   rawbuf_raw* alias = NEW(raw, raw_alias, BUFFER_SOURCE(handle));
   CHECK(!rb->raw_device_pointer(alias));

@@ -42,7 +42,8 @@ TEST(pointer_into_host_memory_ignores_a_stream) {
   void* legacy_stream = (void*)1;
   const rawbuf_memory_space* spaces[] = {NULL, space_of(the_client(), 0, "unpinned_host")};
   for (size_t i = 0; i < COUNT(spaces); i++) {
-    rawbuf_source* source = SOURCE(POINTER, text, .size = 4, .space = spaces[i], .stream = legacy_stream);
+    rawbuf_source* source =
+        SOURCE(POINTER, text, .size = 4, .space = spaces[i], .stream = legacy_stream);
     rawbuf_raw* raw = NEW(raw, raw_alias, source);
     CHECK(rb->event_is_done(START(raw_allocation_event, raw)));
     CHECK_HOLDS(raw, "abc");
@@ -69,8 +70,9 @@ static rawbuf_error* refuse_everything(const rawbuf_source* source, void* seen, 
 
 TEST(registered_factory_is_asked_before_the_built_in_ones) {
   uint64_t id;
-  rawbuf_source seen, *source = SOURCE(POINTER, &id, .size = 4, .space = host_memory(),
-                                       .stream = (void*)1, .flags = RAWBUF_WRITABLE | RAWBUF_BORROW);
+  rawbuf_source seen,
+      *source = SOURCE(POINTER, &id, .size = 4, .space = host_memory(), .stream = (void*)1,
+                       .flags = RAWBUF_WRITABLE | RAWBUF_BORROW);
   OK(rb->factory_register(refuse_everything, &seen, &id));
   REFUSED(PERMISSION_DENIED, "the user's factory", raw_alias, source);
   CHECK(seen.size == 4 && seen.space == source->space && seen.stream == source->stream);
@@ -85,7 +87,8 @@ static void find_default_space(void* found) {
 TEST(default_client_is_one_for_all_threads) {
   const rawbuf_memory_space* found[4];
   Thread* threads[COUNT(found)];
-  for (size_t i = 0; i < COUNT(found); i++) threads[i] = start_thread(find_default_space, &found[i]);
+  for (size_t i = 0; i < COUNT(found); i++)
+    threads[i] = start_thread(find_default_space, &found[i]);
   for (size_t i = 0; i < COUNT(found); i++) join_thread(threads[i]);
   for (size_t i = 1; i < COUNT(found); i++) CHECK_EQ(found[i], found[0]);
   CHECK_NE(found[0], device_memory());

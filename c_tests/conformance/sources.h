@@ -8,7 +8,7 @@
 #include "xla/pjrt/c/pjrt_c_api.h"
 
 // A source of RAWBUF_SOURCE_<type>, with any further fields. Its release raises `releases`.
-#define SOURCE(type, pointer, ...)                                        \
+#define SOURCE(type, pointer, ...)                                         \
   counting_releases(&(rawbuf_source){.struct_size = sizeof(rawbuf_source), \
                                      .kind = RAWBUF_SOURCE_##type,         \
                                      .object = pointer,                    \
@@ -48,10 +48,10 @@ DLTensor bytes_in(const rawbuf_raw* raw, DLDevice device);
 // ---- Another plugin: a second copy of the library ----
 
 // Evaluates an expression with `rb` as that copy's table.
-#define THEIRS(...)                                                                    \
-  ({                                                                                   \
+#define THEIRS(...)                                                                     \
+  ({                                                                                    \
     const rawbuf_api* ours __attribute__((cleanup(restore_table))) = use_their_table(); \
-    __VA_ARGS__;                                                                       \
+    __VA_ARGS__;                                                                        \
   })
 
 const rawbuf_api* use_their_table(void);

@@ -25,7 +25,8 @@ template <typename... Owners>
 constexpr bool are_move_only =
     ((std::is_nothrow_move_constructible_v<Owners> && std::is_nothrow_move_assignable_v<Owners> &&
       !std::is_copy_constructible_v<Owners> && !std::is_copy_assignable_v<Owners> &&
-      sizeof(Owners) == sizeof(void*)) && ...);
+      sizeof(Owners) == sizeof(void*)) &&
+     ...);
 
 static_assert(are_move_only<Buffer, Channels, Client, Delayed, Error, Event, Fulfiller, Hold, Inbox,
                             Promise, Raw, Redzones, Report, Shape, Upload, Writer>);

@@ -1,5 +1,5 @@
-// Aliases of memory that another library's stream is still writing. The fake driver ends the process
-// if a copy is not ordered after that write.
+// Aliases of memory that another library's stream is still writing. The fake driver ends the
+// process if a copy is not ordered after that write.
 
 #include "driver.h"
 #include "sources.h"
@@ -32,7 +32,8 @@ TEST(every_kind_of_work_on_a_tensor_waits_for_its_stream) {
   rawbuf_raw *other = raw_filled(SIZE, 1), *pinned = raw_in(host_memory(), ones, SIZE);
   for (int kind = 0; kind < 6; kind++) {
     Tensor* tensor = tensor_being_filled();
-    rawbuf_source* source = SOURCE(DLPACK, &tensor->legacy, .stream = stream, .flags = RAWBUF_BORROW);
+    rawbuf_source* source =
+        SOURCE(DLPACK, &tensor->legacy, .stream = stream, .flags = RAWBUF_BORROW);
     rawbuf_raw* alias = NEW(raw, raw_alias, source);
     if (kind == 0) RUN(raw_write, alias, 0, ones, SIZE);
     if (kind == 1) RUN(raw_fill, alias, 0, SIZE, ones, 4);
@@ -50,8 +51,8 @@ TEST(every_kind_of_work_on_a_tensor_waits_for_its_stream) {
 TEST(pending_buffer_of_another_plugin_also_waits_for_the_stream) {
   Gate gate = THEIRS(new_gate());
   rawbuf_raw* raw = THEIRS(raw_in(their_space("device"), host_filled(SIZE, 0), SIZE));
-  PJRT_Buffer* handle =
-      their_pjrt(THEIRS(NEW(buffer, buffer_over_raw, raw, shape_of("u8[4096]"), AFTER(gate.event))));
+  PJRT_Buffer* handle = their_pjrt(
+      THEIRS(NEW(buffer, buffer_over_raw, raw, shape_of("u8[4096]"), AFTER(gate.event))));
   start_filling(THEIRS(rb->raw_device_pointer(raw)));
   rawbuf_source* source = SOURCE(PJRT_BUFFER, handle, .context = their_plugin(), .stream = stream);
   rawbuf_raw* alias = NEW(raw, raw_alias, source);
