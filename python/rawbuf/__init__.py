@@ -1,7 +1,48 @@
-"""Byte-level access to XLA device memory."""
+"""Byte-level access to XLA device memory.
 
+    with rawbuf.alias(array) as dev:
+        dev.write(block, offset=4096).wait()
+
+Start with `alias` or `allocate`, which give a `RawBuffer`. Copies give an `Event`, and failures
+raise `Error`.
+"""
+
+from rawbuf._alias import alias, alias_shards
+from rawbuf._batch import copy, copy_blocks
+from rawbuf._buffer import RawBuffer
+from rawbuf._devices import Device, devices
 from rawbuf._error import Error
+from rawbuf._event import Event, Promise, join
+from rawbuf._jax import refresh
+from rawbuf._memory import MemoryStats, allocate, memory_stats, register_host_memory, trim, upload
 from rawbuf._paths import include_dir, library_path
 from rawbuf._plugin import initialize
+from rawbuf._streams import after_stream, stream_wait
+from rawbuf._table import Code
 
-__all__ = ["Error", "include_dir", "initialize", "library_path"]
+__all__ = [
+    "Code",
+    "Device",
+    "Error",
+    "Event",
+    "MemoryStats",
+    "Promise",
+    "RawBuffer",
+    "after_stream",
+    "alias",
+    "alias_shards",
+    "allocate",
+    "copy",
+    "copy_blocks",
+    "devices",
+    "include_dir",
+    "initialize",
+    "join",
+    "library_path",
+    "memory_stats",
+    "refresh",
+    "register_host_memory",
+    "stream_wait",
+    "trim",
+    "upload",
+]

@@ -18,3 +18,14 @@ class Error(Exception):
 
     def __str__(self) -> str:
         return f"{self.code.name}: {self.args[1]}"
+
+
+def invalid(message: str) -> Error:
+    """The error for a bad argument."""
+    return Error(Code.INVALID_ARGUMENT, message)
+
+
+def type_name(value: object) -> str:
+    """What a message calls the type of `value`, such as "numpy.ndarray"."""
+    package = type(value).__module__.partition(".")[0]
+    return f"{package}.{type(value).__name__}".removeprefix("builtins.")

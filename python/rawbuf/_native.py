@@ -7,17 +7,19 @@ NULL is None. A slot that can fail returns its error: pass that to `check` or, o
 
 import ctypes
 from collections.abc import Callable
-from types import SimpleNamespace
+from typing import Any, TypeVar
 
 from rawbuf._error import Error
 from rawbuf._paths import library_path
 from rawbuf._table import API_VERSION, Api, ClientConfig, Code, Option
 
 # How long Ctrl-C can go unnoticed in a wait.
-_WAIT_SLICE_MS = 50
+WAIT_SLICE_MS = 50
+
+_T = TypeVar("_T")
 
 
-def _load() -> SimpleNamespace:
+def _load() -> dict[str, Any]:
     path = library_path()
     get_api = ctypes.CDLL(path).rawbuf_get_api
     get_api.argtypes, get_api.restype = [ctypes.c_uint32], ctypes.POINTER(Api)
@@ -29,10 +31,21 @@ def _load() -> SimpleNamespace:
             "run `cargo build --release`",
         )
     # Reading a field of a ctypes struct builds a new object each time, so do it once.
-    return SimpleNamespace(**{name: getattr(table.contents, name) for name, *_ in Api._fields_})
+    slots = {name: getattr(table.contents, name) for name, *_ in Api._fields_}
+    # Work that ends within its call gives this one static event, as does a join of nothing.
+    return slots | {"ready_event": create(slots["event_join"], None, 0)}
 
 
-api = _load()
+class _LazyApi:
+    """Loads on first use, so that `import rawbuf` works even without the library."""
+
+    def __getattr__(self, name: str) -> Any:
+        if not vars(self):
+            vars(self).update(_load())
+        return object.__getattribute__(self, name)
+
+
+api = _LazyApi()
 
 
 def take_error(error: int) -> Error:
@@ -62,7 +75,7 @@ def wait(event: int) -> None:
     """
     try:
         while not api.event_is_done(event):
-            api.error_destroy(api.event_wait(event, _WAIT_SLICE_MS))
+            api.error_destroy(api.event_wait(event, WAIT_SLICE_MS))
         check(api.event_wait(event, 0))
     finally:
         api.event_destroy(event)
@@ -79,3 +92,14 @@ def create_client(**options: object) -> int:
 def device_memory(client: int, index: int = 0) -> int:
     """The memory space of kind "device" of one device, borrowed from the client."""
     return create(api.device_memory_space, create(api.client_device, client, index), None)
+
+
+def python_function(name: str, result: Any, *parameters: Any) -> Any:
+    """A function of Python's C API, with a prototype that no other package can change."""
+    return ctypes.PYFUNCTYPE(result, *parameters)((name, ctypes.pythonapi))
+
+
+def immortal(value: _T) -> _T:
+    """Makes `value` outlast the interpreter's exit, which native threads do not wait for."""
+    python_function("Py_IncRef", None, ctypes.py_object)(value)
+    return value

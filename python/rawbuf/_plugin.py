@@ -1,5 +1,7 @@
 """Registers the library with JAX as a PJRT plugin."""
 
+import functools
+
 from rawbuf._error import Error
 from rawbuf._native import api, create_client
 from rawbuf._paths import library_path
@@ -12,8 +14,9 @@ _PRIORITY = -100
 def initialize() -> None:
     """Adds the JAX platform `rawbuf` and, where a GPU works, `rawbuf_cuda`.
 
-    Call it before JAX first uses a device. The default back end stays as it is, and a second call
-    does nothing.
+    JAX calls it by itself if the package is installed; otherwise call it before JAX first uses a
+    device. The default back end stays as it is, and a second call does nothing. If the library
+    cannot be loaded, only `jax.devices("rawbuf")` fails, and says why.
     """
     from jax._src import xla_bridge  # JAX has no public way to register a plugin.
 
@@ -25,7 +28,8 @@ def initialize() -> None:
             "JAX has already started its back ends: call rawbuf.initialize() before the first use "
             "of a device or an array",
         )
-    _register("rawbuf", "cpu")
+    if not _register("rawbuf", "cpu"):
+        return
     # Any other fault, such as a bad setting, is for `jax.devices("rawbuf_cuda")` to report.
     if (error := _try_cuda()) is None or error.code != Code.UNAVAILABLE:
         _register("rawbuf_cuda", "cuda")
@@ -45,14 +49,24 @@ def _try_cuda() -> Error | None:
     return None
 
 
-def _register(platform: str, backend: str) -> None:
+def _register(platform: str, backend: str) -> bool:
     from jax._src import xla_bridge
 
-    xla_bridge.register_plugin(
-        platform, priority=_PRIORITY, library_path=library_path(), options={"backend": backend}
-    )
+    try:
+        xla_bridge.register_plugin(
+            platform, priority=_PRIORITY, library_path=library_path(), options={"backend": backend}
+        )
+    except Exception as error:
+        fail = functools.partial(_raise, error)
+        xla_bridge.register_backend_factory(platform, fail, priority=_PRIORITY, fail_quietly=True)
+        return False
     registration = xla_bridge._backend_factories[platform]
     # A bad option then fails `jax.devices(platform)`, and not JAX as a whole.
     registration.fail_quietly = True
     # Otherwise each start of JAX prints a warning, whether or not it uses the platform.
     registration.experimental = False
+    return True
+
+
+def _raise(error: Exception) -> None:
+    raise error

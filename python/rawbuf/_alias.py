@@ -1,0 +1,59 @@
+"""Raw buffers over the memory of other libraries' arrays."""
+
+from typing import Any
+
+import numpy as np
+
+from rawbuf import _dlpack, _host, _jax, _shape
+from rawbuf._buffer import RawBuffer
+from rawbuf._error import type_name
+from rawbuf._handle import wrap
+
+
+def alias(obj: Any) -> RawBuffer:
+    """A `RawBuffer` over the memory of `obj`, which it keeps alive. Nothing is copied.
+
+    `obj` is a `jax.Array` on one device, a NumPy array, a PyTorch tensor, any other DLPack
+    producer, or any buffer such as a `bytearray` or an `mmap`. Its elements must fill one range, in
+    any order of dimensions. Writes to a read-only object are refused.
+
+    A write reaches every array that shares the memory. Order it yourself after computations that
+    still read the array.
+
+    For a `jax.Array`:
+
+    - The call waits until the array has been computed.
+    - It is writable, unless its pages are read-only. See `refresh` for JAX's cached host copy.
+    - Close the alias before you donate the array. An open one makes JAX copy it or, for packed
+      types and rawbuf's own platforms, may then point into the result.
+    - For those arrays, JAX before 0.11.1 and the stock CUDA plugin offer no way to keep the memory.
+      Each copy then waits for `after`, raises if the array is gone, and ends before it returns.
+    """
+    if isinstance(obj, RawBuffer):
+        return obj._view(0, obj.nbytes, obj._shape)
+    if _jax.is_array(obj):
+        handle, device, shape, is_held = _jax.borrow(obj)
+        return RawBuffer(handle, device, shape, name="jax.Array", unheld=None if is_held else obj)
+    if hasattr(obj, "__dlpack__") and not isinstance(obj, np.ndarray):
+        return RawBuffer(*_dlpack.borrow(obj), name=type_name(obj))
+    return _alias_host(obj)
+
+
+def alias_shards(array: Any) -> list[RawBuffer]:
+    """An alias of each shard of a `jax.Array`, in the order of `array.addressable_shards`.
+
+    Replicas are separate memory: write to each of them.
+    """
+    return [alias(shard) for shard in _jax.shards(array)]
+
+
+def _alias_host(obj: object) -> RawBuffer:
+    array = _host.as_array(obj, "the object")
+    order = _shape.dense_order(array.shape, array.strides, array.itemsize)
+    if order is None:
+        raise _host.not_contiguous(f"the {type_name(obj)}", array)
+    shape = None
+    if isinstance(obj, np.ndarray) and (element_type := _shape.xla_type(array.dtype)):
+        shape = _shape.build(element_type, array.shape, order, is_packed=False)
+    handle = wrap(_host.address(array), array.nbytes, array.flags.writeable).owned_by(array)
+    return RawBuffer(handle, "cpu:0", shape, name=type_name(obj))

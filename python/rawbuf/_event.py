@@ -1,0 +1,243 @@
+"""Events, promises, and the start of work that ends in an event."""
+
+import contextlib
+import ctypes
+import logging
+import math
+import numbers
+import sys
+import time
+from collections.abc import Callable, Generator, Iterable, Iterator
+from typing import Any, NamedTuple, NoReturn, TypeAlias
+
+import numpy as np
+
+from rawbuf import _pending
+from rawbuf._error import Error, invalid, type_name
+from rawbuf._host import Array
+from rawbuf._native import WAIT_SLICE_MS, api, check, create
+from rawbuf._table import FOREVER, Code
+
+
+class Event:
+    """The end of some work: pending, then settled for good with success or an error.
+
+    Pass events as `after=` to order work. Dropping one does not stop its work. In a coroutine,
+    `await event` waits without blocking the loop.
+    """
+
+    __module__ = "rawbuf"
+    __slots__ = ("__weakref__", "_handle", "_tokens")
+
+    def __init__(self, handle: int) -> None:
+        self._handle = handle
+        # What the work keeps alive. A waiter drops it, so that it is free when `wait` returns.
+        self._tokens: tuple[int, ...] = ()
+
+    def done(self) -> bool:
+        """Whether the event has settled, in either way."""
+        if not api.event_is_done(self._handle):
+            return False
+        for token in self._tokens:
+            _pending.drop(token)
+        return True
+
+    def wait(self, timeout: float | None = None) -> None:
+        """Blocks until the event settles, and raises its error, if any.
+
+        After `timeout` seconds it raises DEADLINE_EXCEEDED. That and Ctrl-C end the wait, but not
+        the work, which keeps its memory alive.
+        """
+        for milliseconds in time_slices(timeout):
+            error = api.event_wait(self._handle, milliseconds)
+            api.error_destroy(error)
+            if self.done():
+                # The first error may have been only the end of the slice.
+                return check(error and api.event_wait(self._handle, 0))
+        raise timed_out(timeout)
+
+    def add_done_callback(self, callback: Callable[["Event"], object]) -> None:
+        """Calls `callback(event)` once: now if the event has settled, or else on a daemon thread.
+
+        `event.wait()` there gives the result. Callbacks run one at a time, so keep them short; an
+        exception in one is logged.
+        """
+        if not callable(callback):
+            raise invalid(f"the callback is a {type_name(callback)}, which cannot be called")
+        if self.done():
+            self._call(callback)
+        else:
+            _pending.call_after(self._handle, lambda: self._call(callback))
+
+    def _call(self, callback: Callable[["Event"], object]) -> None:
+        try:
+            callback(self)
+        except (Exception, SystemExit):
+            logging.getLogger("rawbuf").exception("the callback %r raised", callback)
+
+    def __await__(self) -> Generator[Any, None, None]:
+        import asyncio  # Slow to import, and loaded already by whoever awaits.
+
+        if not self.done():
+            loop, settled = asyncio.get_running_loop(), asyncio.Event()
+
+            def wake(_: Event) -> None:
+                with contextlib.suppress(RuntimeError):  # The loop has closed.
+                    loop.call_soon_threadsafe(settled.set)
+
+            self.add_done_callback(wake)
+            yield from settled.wait().__await__()
+        self.wait()
+
+    def __repr__(self) -> str:
+        return f"<rawbuf.Event {'done' if self.done() else 'pending'}>"
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("an Event cannot be copied or pickled")
+
+    def __del__(self, is_exiting: Callable[[], bool] = sys.is_finalizing) -> None:
+        if not is_exiting():
+            api.event_destroy(self._handle)
+
+
+class _Ready(Event):
+    """Stands for all work that ended within its call."""
+
+    __slots__ = ()
+
+    def done(self) -> bool:
+        return True
+
+    def wait(self, timeout: float | None = None) -> None:
+        pass
+
+
+READY = _Ready(0)
+
+Events: TypeAlias = Event | Iterable[Event]
+
+
+class Promise:
+    """The right to settle `event`. Dropping it unset fails the event with CANCELLED."""
+
+    __module__ = "rawbuf"
+
+    def __init__(self) -> None:
+        self._unset: list[ctypes.c_void_p] = []  # Of racing threads, only one can pop it.
+        handle = ctypes.c_void_p()
+        self.event = Event(create(api.promise_create, ctypes.byref(handle)))
+        self._unset.append(handle)
+
+    def set(self, error: BaseException | None = None) -> None:
+        """Settles the event, once: with success, or with the code and message of `error`."""
+        code, message = Code.OK, ""
+        if isinstance(error, Error):
+            code, message = error.code or Code.UNKNOWN, error.args[1]
+        elif error is not None:
+            code, message = Code.UNKNOWN, repr(error)
+        text = message.encode(errors="replace")
+        try:
+            handle = self._unset.pop()
+        except IndexError:
+            raise Error(Code.FAILED_PRECONDITION, "the promise is already set") from None
+        check(api.promise_set(handle, api.error_create(code, text)))
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a Promise cannot be copied or pickled")
+
+    def __del__(self, is_exiting: Callable[[], bool] = sys.is_finalizing) -> None:
+        if self._unset and not is_exiting():
+            api.promise_destroy(self._unset.pop())
+
+
+def join(events: Events) -> Event:
+    """An event that settles when all of `events` have, with the first error in their order."""
+    members = listed(events)
+    joined = start(api.event_join, members)
+    tokens = {token for member in members for token in member._tokens if token in _pending.kept}
+    if joined is READY:
+        for token in tokens:
+            _pending.drop(token)
+    else:
+        joined._tokens = tuple(tokens)
+    return joined
+
+
+def listed(events: Events) -> list[Event]:
+    """One event or many, as a list without those that stand for nothing."""
+    members: list[Any] = list(events) if isinstance(events, Iterable) else [events]
+    for member in members:
+        if not isinstance(member, Event):
+            raise invalid(f"expected a rawbuf.Event, not a {type_name(member)}")
+    return [member for member in members if member is not READY]
+
+
+class _InFlight(NamedTuple):
+    event: Event
+    arrays: tuple[Array, ...]
+
+
+def start(slot: Callable[..., int | None], after: Events, *arrays: Array) -> Event:
+    """Calls `slot(after, after_count, event)`, and keeps `arrays` alive until its work ends."""
+    events = listed(after)
+    handles = (ctypes.c_void_p * len(events))(*[event._handle for event in events])
+    handle, token = ctypes.c_void_p(), _pending.keep(arrays)
+    try:
+        check(slot(handles, len(events), ctypes.byref(handle)))
+    finally:
+        event = track(handle.value, token, arrays)
+    return event
+
+
+def track(handle: int | None, token: int, arrays: tuple[Array, ...]) -> Event:
+    """Takes over the event, if there is one, of work whose `arrays` are kept under `token`."""
+    if handle is None or handle == api.ready_event:
+        _pending.drop(token)
+        return READY
+    event = Event(handle)
+    event._tokens = (token,)
+    if not arrays:
+        _pending.drop(token)
+    elif not event.done():
+        _pending.kept[token] = _InFlight(event, arrays)
+        _pending.drop_after(handle, token)
+    return event
+
+
+def settle(event: Event) -> None:
+    """Waits for an event, and ignores its error."""
+    with contextlib.suppress(Error):
+        event.wait()
+
+
+def finish(event: Event) -> Event:
+    """Waits, even through Ctrl-C, for work that depends on nothing. The event keeps its error."""
+    if event is not READY:
+        api.error_destroy(api.event_wait(event._handle, FOREVER))
+    return event
+
+
+def copies_of(array: Array) -> list[Event]:
+    """The work in flight that was given host memory within `array`."""
+    return [
+        work.event
+        for work in _pending.kept.copy().values()
+        if isinstance(work, _InFlight)
+        and any(np.may_share_memory(array, other) for other in work.arrays)
+    ]
+
+
+def time_slices(timeout: float | None) -> Iterator[int]:
+    """Splits a timeout in seconds into waits in milliseconds, between which Ctrl-C is noticed."""
+    if timeout is None:
+        timeout = math.inf
+    elif not isinstance(timeout, numbers.Real) or math.isnan(timeout):
+        raise invalid(f"timeout must be a number of seconds or None, not {timeout!r}")
+    left, deadline = max(timeout, 0), time.monotonic() + timeout
+    while left >= 0:
+        yield math.ceil(min(left * 1000, WAIT_SLICE_MS))
+        left = deadline - time.monotonic()
+
+
+def timed_out(timeout: float | None) -> Error:
+    return Error(Code.DEADLINE_EXCEEDED, f"the event is still pending after {timeout} s")

@@ -1,0 +1,71 @@
+"""Sees host buffers as NumPy arrays, which keep their memory alive and in place."""
+
+import ctypes
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from rawbuf._error import Error, invalid, type_name
+from rawbuf._table import HostArray
+
+Array: TypeAlias = np.ndarray[Any, Any]
+
+# An ndarray's data pointer follows the object header, as NumPy's C ABI fixes. Reading it there is
+# far quicker than `array.ctypes.data` and, unlike a memoryview, works for bf16 and fp8.
+DATA_OFFSET = object.__basicsize__
+
+
+def address(array: Array) -> int:
+    """Where the element with all indices 0 is."""
+    return ctypes.c_size_t.from_address(id(array) + DATA_OFFSET).value
+
+
+def as_array(buffer: Any, name: str) -> Array:
+    """An ndarray as it is, or the bytes of a NumPy scalar or a contiguous buffer."""
+    if isinstance(buffer, np.ndarray | np.generic):
+        if buffer.dtype.hasobject:
+            raise invalid(f"{name} holds Python objects, not plain bytes")
+        array = np.asarray(buffer)
+        if isinstance(buffer, np.generic):
+            array.flags.writeable = False  # It is a copy, so a write would be lost.
+        return array
+    try:
+        view = memoryview(buffer)
+    except (TypeError, ValueError, BufferError) as error:
+        raise invalid(f"{name} is a {type_name(buffer)}, not a host buffer: {error}") from None
+    if not view.c_contiguous:
+        raise not_contiguous(name, view)
+    if view.format.endswith("O"):
+        raise invalid(f"{name} holds Python objects, not plain bytes")
+    return np.frombuffer(view, np.uint8)
+
+
+def contiguous(buffer: object, name: str, *, is_written: bool = False) -> Array:
+    """Like `as_array`, for a buffer whose bytes are in row-major order."""
+    array = as_array(buffer, name)
+    if not array.flags.c_contiguous:
+        raise not_contiguous(name, array)
+    if is_written and not array.flags.writeable:
+        raise read_only(f"{name}, a {type_name(buffer)},")
+    return array
+
+
+def not_contiguous(name: str, array: Array | memoryview) -> Error:
+    return invalid(
+        f"{name} is not contiguous: its shape is {array.shape} and its strides are {array.strides}"
+    )
+
+
+def read_only(name: str) -> Error:
+    return invalid(f"{name} is read-only")
+
+
+def describe(array: Array) -> HostArray:
+    """The C description of an array with any strides, which the caller keeps alive."""
+    spans = [(size - 1) * stride for size, stride in zip(array.shape, array.strides, strict=True)]
+    before = -sum(span for span in spans if span < 0) if array.size else 0
+    size = sum(map(abs, spans)) + array.itemsize if array.size else 0
+    strides = ctypes.cast((ctypes.c_int64 * array.ndim)(*array.strides), ctypes.c_void_p)
+    described = HostArray(address(array) - before, size, before, strides)
+    described.kept = strides
+    return described

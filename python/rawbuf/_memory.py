@@ -1,0 +1,106 @@
+"""Memory of rawbuf's own, host registration and statistics."""
+
+import contextlib
+import ctypes
+from collections.abc import Iterator
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from rawbuf import _host, _pending, _shape, _table
+from rawbuf._buffer import RawBuffer
+from rawbuf._devices import KINDS, Device, client_handle, devices, full_name, space_handle
+from rawbuf._event import copies_of, settle, start
+from rawbuf._handle import Handle
+from rawbuf._integers import int64
+from rawbuf._native import api, check, create
+
+_Buffer = TypeVar("_Buffer")
+
+
+def allocate(nbytes: int, device: str | Device = "cpu", kind: str = "device") -> RawBuffer:
+    """A new buffer with unspecified contents, aligned to 64 bytes.
+
+    `device` is "cpu" or like "cuda:0". `kind` is "device", "pinned_host" or "unpinned_host". Copies
+    to and from a GPU are fastest with its "pinned_host" memory, which `np.from_dlpack` can view.
+    """
+    raw = create(api.raw_allocate, space_handle(device, kind), int64(nbytes, "nbytes"))
+    return RawBuffer(Handle(raw), full_name(device))
+
+
+def upload(
+    array: ArrayLike, layout: str | None = None, device: str | Device = "cpu", kind: str = "device"
+) -> RawBuffer:
+    """Blocks, and gives a new buffer that holds `array` in the bytes that XLA would use.
+
+    `layout` is shape text such as "bf16[8,128]{0,1}", or just "{0,1}"; the default is row-major.
+    Types below 8 bits are packed. `device` and `kind` are as in `allocate`.
+    """
+    source, space = np.asarray(array), space_handle(device, kind)
+    shape, host = _shape.of_array(source, layout), ctypes.byref(_host.describe(source))
+    buffer = ctypes.c_void_p()
+
+    def fill(_after: object, _count: int, event: object) -> int | None:
+        error = api.buffer_from_literal(space, shape, None, host, 1, ctypes.byref(buffer))
+        return error or api.buffer_ready_event(buffer, event)  # type: ignore[no-any-return]
+
+    try:
+        start(fill, (), source).wait()
+        stored = _shape.Shape(create(api.buffer_shape, buffer))
+        return RawBuffer(Handle(create(api.buffer_alias, buffer)), full_name(device), stored)
+    finally:
+        api.buffer_destroy(buffer)
+
+
+@contextlib.contextmanager
+def register_host_memory(buffer: _Buffer, device: str | Device | None = None) -> Iterator[_Buffer]:
+    """Pins a contiguous host buffer for DMA within a `with` block, which gets the buffer.
+
+    `device` is by default the first GPU or, without one, the CPU, where nothing needs pinning.
+    Leaving the block waits for the copies that were given this memory as a host buffer; wait
+    yourself for those that go through an alias of it.
+    """
+    array = _host.contiguous(buffer, "the buffer")
+    if device is None:
+        device = next((each for each in devices() if each.name.startswith("cuda")), "cpu")
+    client, address = client_handle(device), _host.address(array)
+    check(api.client_register_host_memory(client, address, array.nbytes))
+    token = _pending.keep(array)  # If Ctrl-C ends the wait below, it must stay mapped.
+    try:
+        yield buffer
+    finally:
+        for event in copies_of(array):
+            settle(event)
+        check(api.client_unregister_host_memory(client, address))
+        _pending.drop(token)
+
+
+class MemoryStats(NamedTuple):
+    """What `allocate` and `upload` have taken of one kind of memory. Aliases do not count."""
+
+    bytes_in_use: int
+    peak_bytes_in_use: int
+    allocation_count: int
+    largest_allocation: int
+    pool_bytes: int | None
+    """What the pool has from the system, or None without a pool."""
+    pool_free_bytes: int | None
+    """How much of that is not in use."""
+    limit_bytes: int | None
+    """The most that may be allocated, or None without a limit."""
+
+
+def memory_stats(device: str | Device = "cpu", kind: str = "device") -> MemoryStats:
+    """A snapshot of one kind of memory of one device."""
+    stats = _table.MemoryStats(ctypes.sizeof(_table.MemoryStats))
+    check(api.memory_space_stats(space_handle(device, kind), ctypes.byref(stats)))
+    values = [getattr(stats, name) for name in MemoryStats._fields]
+    return MemoryStats._make(None if value < 0 else value for value in values)
+
+
+def trim(device: str | Device | None = None) -> int:
+    """Gives cached memory back to the system, by default on all devices. Returns the bytes."""
+    chosen: list[str | Device] = [*devices()] if device is None else [device]
+    spaces = [space_handle(each, kind) for each in chosen for kind in KINDS]
+    return sum(create(api.memory_space_trim, space) for space in spaces)

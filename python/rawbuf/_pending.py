@@ -1,0 +1,74 @@
+"""Keeps objects alive while native work uses them, and runs callbacks.
+
+Library threads never enter Python. They put a token into an inbox when an event settles, and one
+daemon thread, started on first need, takes it out.
+"""
+
+import contextlib
+import ctypes
+import itertools
+import os
+import threading
+from collections.abc import Callable
+
+from rawbuf._native import api, check, create, immortal
+from rawbuf._table import FOREVER
+
+# By token. What is still here at exit is never released, since a copy may be running.
+kept: dict[int, object] = immortal({})
+tokens = itertools.count(1)
+
+_callbacks: dict[int, Callable[[], None]] = {}
+_inboxes: dict[int, int] = {}  # By process id: a forked child needs its own.
+
+
+def keep(value: object) -> int:
+    """Keeps `value` until the token is dropped. Call it first, so that Ctrl-C can only leak."""
+    token = next(tokens)
+    kept[token] = value
+    return token
+
+
+def drop(token: int) -> None:
+    kept.pop(token, None)
+
+
+def drop_after(event: int, token: int) -> None:
+    check(api.inbox_watch(_inbox(), event, token))
+
+
+def call_after(event: int, callback: Callable[[], None]) -> None:
+    """Runs `callback`, which must not raise, on the daemon thread."""
+    token = next(tokens)
+    _callbacks[token] = callback
+    drop_after(event, token)
+
+
+def _inbox() -> int:
+    # No lock: a finalizer may come here at any point of any thread.
+    process = os.getpid()
+    if process not in _inboxes:
+        inbox = create(api.inbox_create)
+        if _inboxes.setdefault(process, inbox) == inbox:
+            _start_serving(inbox)
+        else:
+            api.inbox_destroy(inbox)
+    return _inboxes[process]
+
+
+def _start_serving(inbox: int) -> None:
+    # An interpreter that is exiting starts no thread. Waiting works without one.
+    with contextlib.suppress(RuntimeError):
+        threading.Thread(target=_serve, args=[inbox], name="rawbuf", daemon=True).start()
+
+
+def _serve(inbox: int) -> None:
+    token = ctypes.c_uint64()
+    while True:
+        check(api.inbox_take(inbox, FOREVER, ctypes.byref(token)))
+        drop(token.value)
+        if token.value in _callbacks:
+            _callbacks.pop(token.value)()
+
+
+os.register_at_fork(after_in_child=_inboxes.clear)

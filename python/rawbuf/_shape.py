@@ -1,0 +1,137 @@
+"""Array shapes: between XLA's shape text and NumPy's types."""
+
+import ctypes
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from rawbuf._error import Error, invalid, type_name
+from rawbuf._host import Array
+from rawbuf._native import api, check, create
+from rawbuf._table import Code, ElementType, ShapeInfo, ShapeKind
+
+# XLA's name for each type of NumPy and ml_dtypes.
+_XLA_NAMES = {
+    "bool": "pred",
+    "bfloat16": "bf16",
+    "float4_e2m1fn": "f4e2m1fn",
+    **{f"int{bits}": f"s{bits}" for bits in (1, 2, 4, 8, 16, 32, 64)},
+    **{f"uint{bits}": f"u{bits}" for bits in (1, 2, 4, 8, 16, 32, 64)},
+    **{f"float{bits}": f"f{bits}" for bits in (16, 32, 64)},
+    **{f"complex{bits}": f"c{bits}" for bits in (64, 128)},
+    **{f"float6_{form}": f"f6{form}" for form in ("e2m3fn", "e3m2fn")},
+    **{f"float8_{form}": f"f8{form}" for form in ("e3m4", "e4m3", "e4m3fn", "e5m2", "e8m0fnu")},
+    **{f"float8_{form}": f"f8{form}" for form in ("e4m3b11fnuz", "e4m3fnuz", "e5m2fnuz")},
+}
+_NUMPY_NAMES = {xla: numpy for numpy, xla in _XLA_NAMES.items()}
+_PACKED_BITS = {"s1": 1, "u1": 1, "s2": 2, "u2": 2, "s4": 4, "u4": 4, "f4e2m1fn": 4}
+
+
+class Shape:
+    """One array's element type, dimensions and layout. It owns a shape handle."""
+
+    def __init__(self, handle: int) -> None:
+        self._as_parameter_ = handle
+        self.text: str = api.shape_text(handle).decode()
+        info = ShapeInfo(ctypes.sizeof(ShapeInfo))
+        check(api.shape_describe(handle, ctypes.byref(info)))
+        if info.kind != ShapeKind.SHAPE_ARRAY:
+            raise invalid(f"{self.text} is not the shape of one array")
+        self.element_type = ElementType(info.element_type).name.lower()
+        dims = ctypes.cast(info.dims, ctypes.POINTER(ctypes.c_int64))
+        self.dims: tuple[int, ...] = tuple(dims[i] for i in range(info.rank))
+
+    def device_size(self) -> int:
+        return create(api.shape_device_size, self)
+
+    def dtype(self) -> np.dtype[Any]:
+        name = _NUMPY_NAMES[self.element_type]
+        if hasattr(np, name):
+            return np.dtype(name)
+        try:
+            import ml_dtypes
+
+            scalar: type[np.generic] = getattr(ml_dtypes, name)
+        except (ImportError, AttributeError):
+            message = f"NumPy needs a recent ml_dtypes package for the type {name}"
+            raise Error(Code.FAILED_PRECONDITION, message) from None
+        return np.dtype(scalar)
+
+    def check_type(self, array: Array) -> None:
+        if xla_type(array.dtype) != self.element_type:
+            raise invalid(f"the array's type is {array.dtype}, which does not fit {self.text}")
+
+    def check_whole(self, array: Array) -> None:
+        self.check_type(array)
+        if array.shape != self.dims:
+            raise invalid(f"the array's shape is {array.shape}, which does not fit {self.text}")
+
+    def __del__(self, is_exiting: Callable[[], bool] = sys.is_finalizing) -> None:
+        if not is_exiting():
+            api.shape_destroy(self._as_parameter_)
+
+
+def xla_type(dtype: Any) -> str | None:
+    """XLA's name for a NumPy type, if it has one."""
+    is_plain = isinstance(dtype, np.dtype) and dtype.isnative
+    return _XLA_NAMES.get(dtype.name) if is_plain else None
+
+
+def parse(text: str) -> Shape:
+    if not isinstance(text, str) or "\0" in text:
+        raise invalid(f'a layout is XLA shape text, such as "f32[2,3]{{0,1}}", not {text!r}')
+    return Shape(create(api.shape_parse, text.lstrip("\ufeff").encode(errors="replace")))
+
+
+def build(
+    element_type: str,
+    dims: Sequence[int],
+    minor_to_major: Sequence[int],
+    *,
+    tiles: Sequence[Sequence[int]] = (),
+    is_packed: bool = True,
+) -> Shape:
+    """Without `is_packed`, each element takes at least a byte."""
+    details = "T" + "".join(f"({_commas(tile)})" for tile in tiles) if tiles else ""
+    if element_type in _PACKED_BITS:
+        details += f"E({_PACKED_BITS[element_type] if is_packed else 8})"
+    layout = _commas(minor_to_major) + (details and f":{details}")
+    return parse(f"{element_type}[{_commas(dims)}]" + (layout and f"{{{layout}}}"))
+
+
+def of_array(array: Array, layout: str | None) -> Shape:
+    """The device shape for `array`: `layout` is whole shape text, just "{...}", or row-major."""
+    element_type = xla_type(array.dtype)
+    if element_type is None:
+        raise invalid(f"XLA has no type for a {type_name(array)} of {array.dtype}")
+    shape = resolve(layout or "", f"{element_type}[{_commas(array.shape)}]")
+    shape.check_whole(array)
+    return shape
+
+
+def resolve(layout: str, known: str) -> Shape:
+    """Parses `layout`. If that is empty or just "{...}", the rest comes from `known`."""
+    if isinstance(layout, str) and layout.lstrip("\ufeff").strip()[:1] in ("", "{"):
+        layout = known.partition("{")[0] + layout.lstrip("\ufeff").strip()
+    return parse(layout)
+
+
+def dense_order(dims: Sequence[int], strides: Sequence[int], unit: int) -> list[int] | None:
+    """The `minor_to_major` in which elements of size `unit` fill one range, if there is one."""
+    order = list(reversed(range(len(dims))))
+    if 0 in dims:
+        return order
+    # The stride of a dimension of size 1 means nothing, so those stay where they are.
+    moving = iter(sorted((axis for axis in order if dims[axis] > 1), key=strides.__getitem__))
+    order = [next(moving) if dims[axis] > 1 else axis for axis in order]
+    for axis in order:
+        if dims[axis] > 1 and strides[axis] != unit:
+            return None
+        unit *= dims[axis]
+    return order
+
+
+def _commas(numbers: Sequence[int]) -> str:
+    return ",".join(map(str, numbers))
