@@ -17,7 +17,7 @@ pub(crate) use cpu::{copy_now, fill_now};
 pub use settings::{BackendKind, CudaTuning};
 pub use work::Place;
 pub(crate) use work::{
-    Address, ArrayCopy, Completion, CopyList, CopyRange, FillRange, Guard, Work,
+    Address, ArrayCopy, ArrayPair, Completion, CopyList, CopyRange, FillRange, Guard, Work,
 };
 
 use crate::error::{Result, ensure};

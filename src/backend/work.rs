@@ -1,12 +1,13 @@
 //! What the core asks of a back end.
 
+use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use smallvec::SmallVec;
 
 use crate::error::Result;
 use crate::event::{Event, Promise};
-use crate::host_ops::{Axis, Block, Damage, Direction};
+use crate::host_ops::{Axis, Block, Criterion, Damage, Direction, Mismatches};
 
 /// Where bytes physically are.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -132,12 +133,26 @@ impl ArrayCopy {
     }
 }
 
+/// Two arrays of scalars in one place, and which of those to compare.
+#[derive(Clone, Debug)]
+pub struct ArrayPair {
+    pub a: Address,
+    pub b: Address,
+    pub criterion: Criterion,
+    pub indices: Range<usize>,
+}
+
 /// One operation. The entries of a list run in no fixed order; lists and ranges may be empty.
 #[derive(Debug)]
 pub enum Work {
     Copy(CopyList),
     Fill(Vec<FillRange>),
     Array(ArrayCopy),
+    /// Puts into `found` the scalars that fail.
+    Compare {
+        pair: ArrayPair,
+        found: Arc<OnceLock<Option<Mismatches>>>,
+    },
     /// Puts into `found` the damage to each guard, in order.
     Scan {
         guards: Vec<Guard>,

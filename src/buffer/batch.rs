@@ -9,7 +9,7 @@ use super::RawBuffer;
 use crate::backend::{Address, CopyList, CopyRange, Place, Work};
 use crate::error::{Result, ensure, error};
 use crate::event::{Event, Scope};
-use crate::memory::{Memory, MemorySpace, schedule};
+use crate::memory::{Memory, MemorySpace, checked_after, schedule};
 
 /// The most entries that a batch may have.
 pub const MAX_BATCH_ENTRIES: usize = 1 << 24;
@@ -76,6 +76,13 @@ impl Endpoint<'_> {
         }
     }
 
+    /// This end's memory, if it is in guard mode and `dst` is a host pointer.
+    #[inline]
+    pub(super) fn guarded_read_back(&self, dst: Endpoint<'_>) -> Option<&Arc<Memory>> {
+        let memory = &self.buffer.filter(|_| dst.buffer.is_none())?.memory;
+        memory.space.guard_mode().map(|_| memory)
+    }
+
     /// The same for all ends in one block of memory, and 0 for a host pointer.
     #[inline]
     fn memory_id(self) -> usize {
@@ -98,6 +105,8 @@ pub struct Batch {
     /// The entries, by the device that carries them out.
     groups: SmallVec<[Group; 1]>,
     memories: Memories,
+    /// The memory in guard mode that is read back to the host, and so is checked.
+    read_back: Memories,
     len: usize,
     expected: usize,
 }
@@ -181,12 +190,18 @@ impl Batch {
         for raw in [src.buffer, dst.buffer].into_iter().flatten() {
             self.memories.insert(&raw.memory);
         }
+        src.guarded_read_back(dst).into_iter().for_each(|memory| self.read_back.insert(memory));
         self.len += 1;
         Ok(())
     }
 
     /// Starts the copies once `after` has succeeded and all their memory exists.
-    pub fn submit(self, after: &[Event]) -> Event {
+    pub fn submit(mut self, after: &[Event]) -> Event {
+        let read_back: Vec<_> = std::mem::take(&mut self.read_back).iter().cloned().collect();
+        checked_after(self.start(after), read_back)
+    }
+
+    fn start(self, after: &[Event]) -> Event {
         let Batch { groups, memories, .. } = self;
         let memories = Arc::new(memories);
         // The end of any client whose memory is involved cancels a wait for the caller.

@@ -136,6 +136,7 @@ fn copy(src: Endpoint<'_>, dst: Endpoint<'_>, len: usize, after: &[Event]) -> Re
     src.check_read(len)?;
     dst.check_write(len)?;
     if after.iter().all(Event::has_succeeded)
+        && src.guarded_read_back(dst).is_none()
         && let (Some(src), Some(dst)) = (src.address(), dst.address())
         // SAFETY: both ranges were checked, and the endpoints keep them alive during this call.
         && unsafe { backend::copy_now(CopyRange { src, dst, len }) }

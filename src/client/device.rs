@@ -8,7 +8,7 @@ use super::ClientOptions;
 use crate::backend::{self, Backend, DeviceSync, Hardware, Place, Supply};
 use crate::error::Result;
 use crate::event::{Event, Scope};
-use crate::memory::{MemoryKind, MemorySpace, SpaceConfig};
+use crate::memory::{GuardMode, GuardOptions, MemoryKind, MemorySpace, SpaceConfig};
 use crate::transfer::Feed;
 
 /// One device of a client.
@@ -28,6 +28,8 @@ pub(super) fn build_all(
     scope: &Arc<Scope>,
 ) -> Result<Vec<Arc<Device>>> {
     let (host, config) = (backend::host(), &options.allocator);
+    let width = Some(options.redzone_bytes).filter(|&width| width > 0);
+    let guards = width.map(|width| GuardOptions { width, ..GuardOptions::default() });
     let is_host = |backend: &Arc<dyn Backend>| backend.place() == Place::Host;
     let host_pool = config.pool(&host, Supply::Device);
     let accelerator = backends.iter().find(|backend| !is_host(backend));
@@ -52,6 +54,7 @@ pub(super) fn build_all(
                 backend,
                 allocator,
                 limit,
+                guard_mode: guards.map(GuardMode::new),
                 scope: scope.clone(),
             })
         });

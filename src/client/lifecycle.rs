@@ -8,6 +8,7 @@ use crate::backend::{self, BackendKind};
 use crate::error::{Result, error};
 use crate::event::{Scope, runner};
 use crate::host_ops;
+use crate::memory::MemorySpace;
 
 /// A set of devices on one back end.
 ///
@@ -47,6 +48,11 @@ impl Client {
     /// The devices, in order of id. There is at least one.
     pub fn devices(&self) -> &[Arc<Device>] {
         &self.devices
+    }
+
+    /// Every memory space of every device.
+    pub fn spaces(&self) -> impl Iterator<Item = &MemorySpace> {
+        self.devices.iter().flat_map(|device| device.memory_spaces())
     }
 
     /// The device with this id.

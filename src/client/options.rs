@@ -16,6 +16,9 @@ pub struct ClientOptions {
     pub device_count: usize,
     /// How many values each infeed and outfeed holds.
     pub feed_capacity: usize,
+    /// If not 0, every allocation has guard bands this wide. They are checked when it is read back
+    /// to the host, when it is freed, and by [`Client::check_redzones`](super::Client::check_redzones).
+    pub redzone_bytes: usize,
     /// How devices allocate their memory.
     pub allocator: AllocatorConfig,
     /// Sizes for the CUDA back end.
@@ -28,6 +31,7 @@ impl Default for ClientOptions {
             backend: BackendKind::Cpu,
             device_count: 1,
             feed_capacity: 8,
+            redzone_bytes: 0,
             allocator: AllocatorConfig::default(),
             cuda: CudaTuning::default(),
         }
@@ -38,6 +42,7 @@ const NAMES: &[&str] = &[
     "backend",
     "device_count",
     "feed_capacity",
+    "redzone_bytes",
     "allocator",
     "memory_fraction",
     "memory_limit_bytes",
@@ -104,6 +109,7 @@ impl ClientOptions {
             "backend" => self.backend = value.choice(BackendKind::ALL, BackendKind::name)?,
             "device_count" => self.device_count = value.integer(1..=4096)?,
             "feed_capacity" => self.feed_capacity = value.integer(1..=1 << 20)?,
+            "redzone_bytes" => self.redzone_bytes = value.bytes()?,
             "allocator" => {
                 allocator.kind = value.choice(AllocatorKind::ALL, AllocatorKind::name)?
             }

@@ -7,9 +7,11 @@
 
 mod block;
 mod bytes;
+mod compare;
 mod dims;
 mod kernels;
 mod level;
+mod numbers;
 mod plan;
 mod relayout;
 mod scalar;
@@ -21,6 +23,8 @@ mod workspace;
 
 pub use block::{Axis, Block, Direction};
 pub use bytes::{Stores, copy, copy_many, fill, scan};
+pub use compare::{Criterion, Mismatches};
 pub use level::{SimdLevel, simd_level};
+pub use numbers::{Encoding, FloatFormat, Scalar};
 pub use relayout::Relayout;
 pub use scalar::Damage;

@@ -4,7 +4,8 @@ use std::any::Any;
 use std::sync::{Arc, OnceLock};
 
 use super::allocation::Allocation;
-use super::{Allocator, MemorySpace};
+use super::guard_mode::Guarded;
+use super::{Allocator, GuardBands, MemorySpace};
 use crate::backend::Address;
 use crate::error::{Result, ensure};
 use crate::event::{Event, Promise};
@@ -63,12 +64,37 @@ impl Memory {
         Ok(memory)
     }
 
+    /// Like `allocate`, but bare even in guard mode: this is what guard bands are made of.
+    pub fn allocate_unguarded(
+        space: &MemorySpace,
+        size: usize,
+        allocator: Arc<dyn Allocator>,
+    ) -> Result<Arc<Memory>> {
+        let memory = Memory::delayed(space, size, Access::ReadWrite, Event::ready())?;
+        memory.back_with_allocation(allocator).map(|()| memory)
+    }
+
     /// Backs delayed memory with a new allocation.
     pub fn allocate_now(&self, allocator: Arc<dyn Allocator>) -> Result {
         self.space.check_origin()?;
+        let Some(mode) = self.space.guard_mode() else {
+            return self.back_with_allocation(allocator);
+        };
+        let guarded = mode.allocate(&self.space, self.size, allocator)?;
+        // SAFETY: the bands surround this many bytes, in this space, for as long as they live.
+        unsafe { self.back_with(guarded.bands.inside(), || guarded) }
+    }
+
+    fn back_with_allocation(&self, allocator: Arc<dyn Allocator>) -> Result {
         let allocation = Allocation::new(&self.space, self.size, allocator)?;
         // SAFETY: the allocation has this size, in this space, for as long as it lives.
         unsafe { self.back_with(allocation.address, || allocation) }
+    }
+
+    /// The bands round this memory, if it was allocated in guard mode.
+    pub fn guard_bands(self: &Arc<Self>) -> Option<Arc<GuardBands>> {
+        self.space.guard_mode()?;
+        Some(self.root().backing.get()?.owner.downcast_ref::<Guarded>()?.bands.clone())
     }
 
     /// Backs delayed memory with the bytes at `address`. `owner` is called only on success, and

@@ -60,6 +60,20 @@ pub struct Violation {
     pub expected: u8,
     /// The bytes from `first` to `last`, or the first 16 of them.
     pub found: Vec<u8>,
+    /// The index that the damaged element nearest to the buffer would have, if it has a shape.
+    pub element: Option<i64>,
+}
+
+impl Violation {
+    pub(crate) fn lines(violations: &[Violation]) -> String {
+        violations.iter().map(Violation::to_string).collect::<Vec<_>>().join("\n")
+    }
+}
+
+/// What reports say of a buffer.
+pub struct Label {
+    pub name: String,
+    pub element_bits: Option<usize>,
 }
 
 impl fmt::Display for Violation {
@@ -74,7 +88,8 @@ impl fmt::Display for Violation {
         if far != near {
             write!(f, "..{far}")?;
         }
-        write!(f, " {edge}")
+        write!(f, " {edge}")?;
+        self.element.map_or(Ok(()), |element| write!(f, " (element {element})"))
     }
 }
 
@@ -85,18 +100,18 @@ pub struct GuardBands {
     pub width: usize,
     size: usize,
     pattern: u8,
-    name: String,
+    label: Label,
 }
 
 impl GuardBands {
-    /// Allocates `size` guarded bytes from any allocator. The event ends the filling of the guards.
+    /// Allocates `size` guarded bytes from any allocator, and blocks until the guards are filled.
     pub fn allocate(
         space: &MemorySpace,
         size: usize,
         allocator: Arc<dyn Allocator>,
         options: GuardOptions,
-        name: String,
-    ) -> Result<(Arc<GuardBands>, Event)> {
+        label: Label,
+    ) -> Result<Arc<GuardBands>> {
         let width = options.width.checked_next_multiple_of(WIDTH_GRANULE);
         // As in XLA, the right guard also takes the bytes that round the buffer up to a word.
         let total = || width?.checked_mul(2)?.checked_add(size.checked_next_multiple_of(4)?);
@@ -106,10 +121,14 @@ impl GuardBands {
                 "{size} bytes with guards of {} overflow 64 bits", options.width
             )
         })?;
-        let memory = Memory::allocate(space, total, allocator)?;
-        let bands = Arc::new(GuardBands { memory, width, size, pattern: options.pattern, name });
-        let filled = bands.refill(&[Side::Left, Side::Right], &Event::ready());
-        Ok((bands, filled))
+        let memory = Memory::allocate_unguarded(space, total, allocator)?;
+        let bands = Arc::new(GuardBands { memory, width, size, pattern: options.pattern, label });
+        bands.refill(&[Side::Left, Side::Right], &Event::ready()).wait().map(|()| bands)
+    }
+
+    /// The address of the buffer itself.
+    pub fn inside(&self) -> usize {
+        self.guard(Side::Left).start.value + self.width
     }
 
     /// Scans all of `bands`, which lie in `space`, in one operation, and repairs what it reports.
@@ -157,8 +176,13 @@ impl GuardBands {
         // SAFETY: the source lies in the guard, and the caller keeps `found` alive.
         let sampled = unsafe { schedule(Some(&self.memory.space), [], self.clone(), work) };
         let edge = if side == Side::Left { self.width as i64 } else { 0 };
+        let nearest_bit = match side {
+            Side::Left => (damage.last as i64 - edge) * 8 + 7,
+            Side::Right => (self.size + damage.first) as i64 * 8,
+        };
         let violation = Violation {
-            name: self.name.clone(),
+            element: self.label.element_bits.map(|bits| nearest_bit.div_euclid(bits as i64)),
+            name: self.label.name.clone(),
             index,
             side,
             first: damage.first as i64 - edge,

@@ -6,10 +6,12 @@ use std::mem::ManuallyDrop;
 use std::sync::{Arc, OnceLock};
 
 use super::stats::Counters;
-use super::{Allocator, MemoryStats, Supplied};
+use super::{Allocator, GuardMode, MemoryStats, Supplied};
 use crate::backend::{Backend, Place};
 use crate::error::{Result, error};
 use crate::event::Scope;
+use crate::os::fork::PerProcess;
+use crate::os::sync::Mutex;
 
 /// The kinds of memory that every device has, as JAX names them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -67,6 +69,7 @@ pub(crate) struct SpaceConfig {
     pub allocator: Arc<dyn Allocator>,
     /// The most that the allocator hands out, if it has a limit.
     pub limit: Option<usize>,
+    pub guard_mode: Option<GuardMode>,
     pub scope: Arc<Scope>,
 }
 
@@ -81,15 +84,33 @@ struct Inner {
     counters: Counters,
 }
 
+static GUARDED: PerProcess<Mutex<Vec<WeakSpace>>> = PerProcess::new();
+
 impl MemorySpace {
     pub(crate) fn new(config: SpaceConfig) -> MemorySpace {
         let place = config.backend.place();
-        MemorySpace(Arc::new(Inner {
+        let space = MemorySpace(Arc::new(Inner {
             config,
             place,
             supplied: OnceLock::new(),
             counters: Counters::default(),
-        }))
+        }));
+        if space.guard_mode().is_some() {
+            let mut guarded = GUARDED.get().lock();
+            guarded.retain(|space| space.0.strong_count() > 0);
+            guarded.push(space.downgrade());
+        }
+        space
+    }
+
+    /// The live spaces of all clients in guard mode.
+    pub(crate) fn all_guarded() -> Vec<MemorySpace> {
+        GUARDED.get().lock().iter().filter_map(WeakSpace::upgrade).collect()
+    }
+
+    #[inline]
+    pub(crate) fn guard_mode(&self) -> Option<&GuardMode> {
+        self.0.config.guard_mode.as_ref()
     }
 
     /// The space's number, unique within its client.

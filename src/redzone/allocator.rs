@@ -4,10 +4,12 @@ use std::fmt;
 use std::sync::Arc;
 
 use crate::buffer::RawBuffer;
-use crate::error::Result;
+use crate::client::Client;
+use crate::error::{Result, ensure};
 use crate::event::Event;
-use crate::memory::{GuardBands, GuardOptions, MemorySpace, Violation};
+use crate::memory::{GuardBands, GuardOptions, Label, MemorySpace, Violation};
 use crate::os::sync::Mutex;
+use crate::shape::Shape;
 
 /// Hands out guarded buffers, and keeps them until it is dropped.
 ///
@@ -15,7 +17,14 @@ use crate::os::sync::Mutex;
 pub struct RedzoneAllocator {
     space: MemorySpace,
     options: GuardOptions,
-    buffers: Mutex<Vec<Arc<GuardBands>>>,
+    limit: usize,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    buffers: Vec<Arc<GuardBands>>,
+    bytes: usize,
 }
 
 /// Every damaged side of every buffer, in order of allocation. It prints one to a line.
@@ -27,36 +36,113 @@ pub struct RedzoneReport {
 }
 
 impl RedzoneAllocator {
-    /// An allocator with no buffers yet.
+    /// An allocator with no buffers yet, and no limit.
     pub fn new(space: &MemorySpace, options: GuardOptions) -> Result<RedzoneAllocator> {
         space.check_origin()?;
-        Ok(RedzoneAllocator { space: space.clone(), options, buffers: Mutex::default() })
+        Ok(RedzoneAllocator {
+            space: space.clone(),
+            options,
+            limit: usize::MAX,
+            state: Mutex::default(),
+        })
+    }
+
+    /// Limits the sum of all buffers' sizes, without their guards.
+    pub fn with_limit(self, limit: usize) -> RedzoneAllocator {
+        RedzoneAllocator { limit, ..self }
     }
 
     /// Allocates `size` bytes with unspecified contents, and blocks until their guards are filled.
     pub fn allocate(&self, name: &str, size: usize) -> Result<RawBuffer> {
-        let allocator = self.space.allocator().clone();
-        let (bands, filled) =
-            GuardBands::allocate(&self.space, size, allocator, self.options, name.to_owned())?;
-        filled.wait()?;
-        let raw = RawBuffer::whole(bands.memory.clone()).slice(bands.width, size)?;
-        self.buffers.lock().push(bands);
-        Ok(raw)
+        self.allocate_labelled(Label { name: name.to_owned(), element_bits: None }, size)
+    }
+
+    /// Like [`allocate`](Self::allocate), for any shape but a tuple. Reports then give the shape
+    /// after the name, and count in elements too.
+    pub fn allocate_shape(&self, name: &str, shape: &Shape) -> Result<RawBuffer> {
+        let shape = shape.to_buffer_shape()?;
+        ensure!(
+            !matches!(shape, Shape::Tuple(_)),
+            InvalidArgument,
+            "one raw buffer cannot hold the tuple {shape}"
+        );
+        let array = shape.as_array();
+        let text =
+            array.map_or_else(|| shape.to_string(), |array| array.to_string_without_layout());
+        let label = Label {
+            name: format!("{name} ({text})"),
+            element_bits: array.map(|array| array.element_bits()),
+        };
+        self.allocate_labelled(label, shape.device_size()?)
     }
 
     /// Blocks until `after` has succeeded and all guards are checked. Damage is no error: it is
     /// reported, and repaired so that the next check starts clean.
     pub fn check(&self, after: &[Event]) -> Result<RedzoneReport> {
         self.space.check_origin()?;
-        let buffers = self.buffers.lock().clone();
+        let buffers = self.state.lock().buffers.clone();
         let violations = GuardBands::check(&self.space, buffers, after).wait(None)?.clone();
         Ok(RedzoneReport { violations })
     }
+
+    fn allocate_labelled(&self, label: Label, size: usize) -> Result<RawBuffer> {
+        self.space.check_origin()?;
+        self.reserve(size)?;
+        let allocator = self.space.allocator().clone();
+        let bands = GuardBands::allocate(&self.space, size, allocator, self.options, label)
+            .inspect_err(|_| self.state.lock().bytes -= size)?;
+        let raw = RawBuffer::whole(bands.memory.clone()).slice(bands.width, size)?;
+        self.state.lock().buffers.push(bands);
+        Ok(raw)
+    }
+
+    fn reserve(&self, size: usize) -> Result {
+        let (mut state, limit) = (self.state.lock(), self.limit);
+        let used = state.bytes;
+        ensure!(
+            size <= limit.saturating_sub(used),
+            ResourceExhausted,
+            "{size} more bytes would pass the limit of {limit}, with {used} allocated"
+        );
+        state.bytes += size;
+        Ok(())
+    }
+}
+
+impl Client {
+    /// In the guard mode that the option `redzone_bytes` turns on, blocks and gives the damage to
+    /// every live allocation, and to those that were freed since the last check.
+    pub fn check_redzones(&self) -> Result<RedzoneReport> {
+        ensure!(
+            self.spaces().any(|space| space.guard_mode().is_some()),
+            FailedPrecondition,
+            "the client has no guards: set its option redzone_bytes"
+        );
+        check_spaces(self.spaces())
+    }
+}
+
+/// Like [`Client::check_redzones`] for all clients in guard mode, such as those that JAX made.
+pub fn check_all_clients() -> Result<RedzoneReport> {
+    let spaces = MemorySpace::all_guarded();
+    ensure!(
+        !spaces.is_empty(),
+        FailedPrecondition,
+        "no client has guards: set RAWBUF_REDZONE_BYTES before one is made"
+    );
+    check_spaces(&spaces)
+}
+
+fn check_spaces<'a>(spaces: impl IntoIterator<Item = &'a MemorySpace>) -> Result<RedzoneReport> {
+    let mut violations = Vec::new();
+    for space in spaces {
+        violations.extend(space.guard_mode().map_or(Ok(Vec::new()), |mode| mode.check(space))?);
+    }
+    Ok(RedzoneReport { violations })
 }
 
 impl fmt::Display for RedzoneReport {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let lines: Vec<String> = self.violations.iter().map(Violation::to_string).collect();
-        f.write_str(&lines.join("\n"))
+        f.write_str(&Violation::lines(&self.violations))
     }
 }

@@ -1,5 +1,15 @@
-//! Guarded buffers for kernels, and reports of the writes that strayed.
+//! For kernel authors: guarded buffers, reports of the writes that strayed, seeded initial values,
+//! and a comparator.
+
+mod kernel_buffers;
 
 mod allocator;
+mod comparator;
+mod initial_values;
 
-pub use allocator::{RedzoneAllocator, RedzoneReport};
+pub use allocator::{RedzoneAllocator, RedzoneReport, check_all_clients};
+pub use comparator::{Comparison, Mismatch, Tolerance, compare};
+pub use initial_values::InitialValues;
+pub use kernel_buffers::{
+    BuffersToCreate, KernelBuffer, KernelBufferOptions, KernelBuffers, Signature,
+};

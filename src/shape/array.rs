@@ -130,7 +130,7 @@ impl ArrayShape {
     }
 
     /// As in XLA, only the first tile pads.
-    fn padded_element_count(&self) -> Result<usize> {
+    pub(crate) fn padded_element_count(&self) -> Result<usize> {
         let Some(tile) = self.layout.tiles.first() else { return self.element_count() };
         let order = &self.layout.minor_to_major;
         let size_at = |position: usize| match order.get(position) {

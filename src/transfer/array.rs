@@ -8,7 +8,7 @@ use crate::buffer::RawBuffer;
 use crate::error::{Result, ensure};
 use crate::event::Event;
 use crate::host_ops::{Block, Direction};
-use crate::memory::schedule;
+use crate::memory::{checked_after, schedule};
 use crate::shape::{ArrayShape, Dims, Layout};
 
 /// A transfer that can no longer be refused.
@@ -105,9 +105,12 @@ impl ArrayTransfer {
     pub fn start(self, after: &[Event]) -> Event {
         let raw = self.raw.clone();
         let after = after.iter().chain([raw.allocation_event()]);
+        let is_checked = self.direction == Direction::ToHost && raw.space().guard_mode().is_some();
         // SAFETY: planning checked the blocks against the raw buffer, which is held, and against
         // the host array, whose maker vouches for it.
-        unsafe { schedule(Some(raw.space()), after, raw.clone(), move |_| self.into_work()) }
+        let moved =
+            unsafe { schedule(Some(raw.space()), after, raw.clone(), move |_| self.into_work()) };
+        checked_after(moved, Vec::from_iter(is_checked.then_some(raw.memory)))
     }
 
     /// The device offset in bytes, if the transfer is one run of bytes that needs no change.

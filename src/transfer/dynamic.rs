@@ -15,6 +15,11 @@ impl RawBuffer {
         logical_shape(&shape, &[self.holding(array, array.device_size()?)?], after)
     }
 
+    /// Sets each size of the dynamic `array` that this buffer holds to its bound.
+    pub(crate) fn write_bounds(&self, array: &ArrayShape) -> Result<Event> {
+        size_slots(array, self)?.write_async(0, encode_sizes(&array.dims), &[])
+    }
+
     /// The data alone, without the gap and the size slots, of an array with the static `logical` shape.
     pub fn without_dynamic_metadata(&self, logical: &Shape) -> Result<RawBuffer> {
         let shape = logical.to_buffer_shape()?;

@@ -87,7 +87,9 @@ fn build_device(client: &Client, device: &Device) -> Owned<DeviceHandle> {
         text: format!("RawbufDevice(id={id})"),
         debug_text: format!("{}:{id}", client.platform_name()),
     };
-    let memory = |space| Owned::new(MemoryHandle::new(space, place == Place::Host));
+    // JAX reads an array that is "on the CPU" through a pointer, which would skip the guard check.
+    let is_on_cpu = place == Place::Host && device.default_memory().guard_mode().is_none();
+    let memory = |space| Owned::new(MemoryHandle::new(space, is_on_cpu));
     let built = Owned::new(DeviceHandle {
         description: Owned::new(description),
         hardware_id: match place {

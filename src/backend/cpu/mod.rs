@@ -60,6 +60,7 @@ impl Backend for Cpu {
                 Work::Copy(ranges) => tasks::copy(ranges, done),
                 Work::Fill(ranges) => tasks::fill(ranges, done),
                 Work::Array(array) => tasks::array(array, done),
+                Work::Compare { pair, found } => tasks::compare(pair, found, done),
                 Work::Scan { guards, found } => tasks::scan(guards, found, done),
             }
         }

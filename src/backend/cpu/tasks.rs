@@ -7,10 +7,10 @@ use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use super::INLINE_BYTES;
-use crate::backend::{ArrayCopy, Completion, CopyList, CopyRange, FillRange, Guard};
+use crate::backend::{ArrayCopy, ArrayPair, Completion, CopyList, CopyRange, FillRange, Guard};
 use crate::error::Result;
 use crate::event::{Progress, runner};
-use crate::host_ops::{self, Damage, Direction, Relayout, Stores};
+use crate::host_ops::{self, Damage, Direction, Mismatches, Relayout, Stores};
 use crate::os::sync::Mutex;
 
 /// Small enough to balance threads, and large enough that claiming a part costs nothing.
@@ -78,6 +78,27 @@ pub unsafe fn scan(
             if let Some(damage) = host_ops::scan(piece, pattern) {
                 damage.add_to(&mut damages.lock()[index], bytes.start);
             }
+        }
+    });
+}
+
+pub unsafe fn compare(pair: ArrayPair, found: Arc<OnceLock<Option<Mismatches>>>, done: Completion) {
+    let ArrayPair { a, b, criterion, indices } = pair;
+    let mismatches = Arc::new(Mutex::new(None));
+    let collected = mismatches.clone();
+    let publish = move |result| {
+        let _ = found.set(*collected.lock());
+        result
+    };
+    let (bytes, step) =
+        (criterion.bytes_of(&indices), PART_BYTES * 8 / criterion.scalar.bits.max(8));
+    run(bytes.len(), indices.len().div_ceil(step), done, publish, move |part| {
+        // SAFETY: both arrays are valid up to the last index, and so not empty or null.
+        let [a, b] =
+            [a, b].map(|array| unsafe { std::slice::from_raw_parts(array.as_ptr(), bytes.end) });
+        let start = indices.start + part * step;
+        if let Some(part) = criterion.compare(a, b, start..indices.end.min(start + step)) {
+            part.add_to(&mut mismatches.lock());
         }
     });
 }

@@ -70,13 +70,9 @@ pub unsafe fn scan(
             ..Default::default()
         }
     };
-    let table = pipeline.result_table(&pieces.iter().map(entry).collect::<Vec<_>>())?;
-    // SAFETY: the caller vouches for the guards, and the table is read only after the kernel ends.
-    let results = unsafe {
-        kernels.launch(pipeline.stream, table)?;
-        pipeline.wait()?;
-        &*table
-    };
+    let entries: Vec<_> = pieces.iter().map(entry).collect();
+    // SAFETY: the caller vouches for the guards.
+    let results = unsafe { pipeline.launch_and_wait(kernels, &entries) }?;
 
     let mut damages = vec![None; guards.len()];
     for ((index, bytes), found) in pieces.iter().zip(results).filter(|(_, found)| found.count > 0) {
@@ -91,7 +87,7 @@ pub unsafe fn scan(
 }
 
 /// Cuts ranges of these lengths into one piece for each block: a range's index, and which bytes.
-fn pieces(
+pub fn pieces(
     lens: impl Iterator<Item = usize> + Clone,
 ) -> impl Iterator<Item = (usize, Range<usize>)> {
     let total = lens.clone().fold(0, usize::saturating_add);

@@ -19,7 +19,7 @@ pub trait Entry: Copy {
     const KERNEL: usize;
 }
 
-const NAMES: [&CStr; 3] = [c"copy_ranges", c"fill_ranges", c"scan_guards"];
+const NAMES: [&CStr; 4] = [c"copy_ranges", c"fill_ranges", c"scan_guards", c"compare_ranges"];
 
 #[repr(C)]
 #[derive(Clone, Copy)]
@@ -51,6 +51,35 @@ pub struct ScanEntry {
     pub padding: u32,
 }
 
+/// The kernel sets `count`, `first` and `worst` if any scalar fails.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct CompareEntry {
+    pub a: u64,
+    pub b: u64,
+    pub narrow_values: u64,
+    pub start: u64,
+    pub len: u32,
+    pub bits: u32,
+    pub reading: Reading,
+    pub tolerance: f32,
+    pub count: u32,
+    pub first: u32,
+    pub worst: u64,
+}
+
+#[repr(u32)]
+#[derive(Clone, Copy)]
+pub enum Reading {
+    Narrow,
+    Signed,
+    Unsigned,
+    F16,
+    Bf16,
+    F32,
+    F64,
+}
+
 impl Entry for CopyEntry {
     const KERNEL: usize = 0;
 }
@@ -61,6 +90,10 @@ impl Entry for FillEntry {
 
 impl Entry for ScanEntry {
     const KERNEL: usize = 2;
+}
+
+impl Entry for CompareEntry {
+    const KERNEL: usize = 3;
 }
 
 pub struct Kernels {

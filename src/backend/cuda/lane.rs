@@ -9,7 +9,7 @@ use parking_lot::{Mutex, MutexGuard};
 use super::allocation::Scratch;
 use super::context::{Context, Recorded, Stream};
 use super::driver::DriverResult;
-use super::kernels::Entry;
+use super::kernels::{Entry, Kernels};
 use super::pinned::Pinned;
 use crate::backend::{Work, cpu};
 use crate::error::{Result, catch_panic};
@@ -130,19 +130,31 @@ impl Pipeline<'_> {
     }
 
     /// Copies at most [`TABLE_ENTRIES`] entries into the slot's table.
-    pub fn table<E: Entry>(&mut self, entries: &[E]) -> DriverResult<*mut [E]> {
+    pub fn table<E: Copy>(&mut self, entries: &[E]) -> DriverResult<*mut [E]> {
         assert!(size_of_val(entries) <= TABLE_BYTES, "too many entries for one slot");
         let start = reserve(&mut self.ring.tables, self.stream.context(), SLOTS * TABLE_BYTES)?;
         // SAFETY: the entries fit the table, which is free since the slot was acquired.
         Ok(unsafe { copy_to(entries, start + self.ring.current * TABLE_BYTES) })
     }
 
-    /// Copies any number of entries into a table that the job reads back before it ends.
-    pub fn result_table<E: Entry>(&mut self, entries: &[E]) -> DriverResult<*mut [E]> {
+    /// Runs one launch over any number of entries, and gives them as the kernel left them.
+    ///
+    /// # Safety
+    /// The ranges in the entries stay valid during the call.
+    pub unsafe fn launch_and_wait<E: Entry>(
+        &mut self,
+        kernels: &Kernels,
+        entries: &[E],
+    ) -> DriverResult<&[E]> {
         let size = size_of_val(entries).next_power_of_two().max(TABLE_BYTES);
         let start = reserve(&mut self.ring.results, self.stream.context(), size)?;
-        // SAFETY: the entries fit, and every job that used the table has waited for its kernel.
-        Ok(unsafe { copy_to(entries, start) })
+        // SAFETY: the entries fit, and only this function, which waits for the kernel, uses the table.
+        unsafe {
+            let table = copy_to(entries, start);
+            kernels.launch(self.stream, table)?;
+            self.wait()?;
+            Ok(&*table)
+        }
     }
 
     /// The address of `slot_bytes` of device memory, which the stream's order keeps to one user.
@@ -185,7 +197,7 @@ fn reserve(block: &mut Option<Pinned>, context: &Arc<Context>, size: usize) -> D
 
 /// # Safety
 /// `address` is aligned, and has room for the entries.
-unsafe fn copy_to<E: Entry>(entries: &[E], address: usize) -> *mut [E] {
+unsafe fn copy_to<E: Copy>(entries: &[E], address: usize) -> *mut [E] {
     // SAFETY: as the caller promised.
     unsafe { ptr::copy_nonoverlapping(entries.as_ptr(), address as *mut E, entries.len()) };
     ptr::slice_from_raw_parts_mut(address as *mut E, entries.len())

@@ -10,6 +10,7 @@ mod submit;
 mod sync;
 
 mod arrays;
+mod compare;
 mod copies;
 mod guards;
 mod routing;

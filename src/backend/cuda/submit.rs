@@ -7,7 +7,7 @@ use super::driver::DriverResult;
 use super::engine::{Engine, Route, mark_of};
 use super::lane::Pipeline;
 use super::routing::{self, Copies, Routed};
-use super::{arrays, copies, dma, guards};
+use super::{arrays, compare, copies, dma, guards};
 use crate::backend::{Completion, CopyRange, Work};
 use crate::error::Result;
 use crate::event::Event;
@@ -39,6 +39,12 @@ pub unsafe fn submit(engine: Arc<Engine>, work: Work, after: &[Event], done: Com
                 feed(engine, route, after, done, |engine, pipeline| {
                     arrays::feed(engine, pipeline, array)
                 });
+            }
+            Work::Compare { pair, found } => {
+                feed(engine, Route::OnDevice, after, done, move |engine, pipeline| {
+                    let _ = found.set(compare::compare(engine, pipeline, &pair)?);
+                    Ok(())
+                })
             }
             Work::Scan { guards, found } => {
                 feed(engine, Route::OnDevice, after, done, move |engine, pipeline| {

@@ -1,0 +1,108 @@
+//! The guard mode of a client, in which every allocation lies between guard bands.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Weak};
+
+use super::{Allocator, GuardBands, GuardOptions, Label, Memory, MemorySpace, Violation};
+use crate::error::{Code, Error, Result};
+use crate::event::Event;
+use crate::os::sync::Mutex;
+
+/// One space's guarded allocations, and the damage that was found as they were freed.
+pub struct GuardMode {
+    options: GuardOptions,
+    allocations: AtomicU64,
+    live: Mutex<BTreeMap<u64, Weak<GuardBands>>>,
+    freed: Arc<Mutex<Freed>>,
+}
+
+#[derive(Default)]
+struct Freed {
+    checks: Vec<Event>,
+    violations: Vec<Violation>,
+}
+
+/// A guarded allocation. Dropping it checks the guards one last time, and then frees it.
+pub struct Guarded {
+    pub bands: Arc<GuardBands>,
+    number: u64,
+}
+
+impl GuardMode {
+    pub fn new(options: GuardOptions) -> GuardMode {
+        GuardMode {
+            options,
+            allocations: AtomicU64::new(0),
+            live: Mutex::default(),
+            freed: Arc::default(),
+        }
+    }
+
+    /// Blocks until the guards are filled, since the caller may hand the pointer to a kernel at once.
+    pub(super) fn allocate(
+        &self,
+        space: &MemorySpace,
+        size: usize,
+        allocator: Arc<dyn Allocator>,
+    ) -> Result<Guarded> {
+        let number = self.allocations.fetch_add(1, Ordering::Relaxed);
+        let label = Label {
+            name: format!("allocation {number} ({size} bytes in {space})"),
+            element_bits: None,
+        };
+        let bands = GuardBands::allocate(space, size, allocator, self.options, label)?;
+        self.live.lock().insert(number, Arc::downgrade(&bands));
+        Ok(Guarded { bands, number })
+    }
+
+    /// Blocks, and gives the damage to what was freed since the last check and to all that is live.
+    pub fn check(&self, space: &MemorySpace) -> Result<Vec<Violation>> {
+        space.check_origin()?;
+        let live = self.live.lock().values().filter_map(Weak::upgrade).collect();
+        let found = GuardBands::check(space, live, &[]).wait(None)?.clone();
+        let checks = self.freed.lock().checks.clone();
+        let _ = Event::join(&checks).wait();
+        let mut violations = std::mem::take(&mut self.freed.lock().violations);
+        violations.extend(found);
+        Ok(violations)
+    }
+}
+
+impl Drop for Guarded {
+    fn drop(&mut self) {
+        let space = &self.bands.memory.space;
+        let Some(mode) = space.guard_mode() else { return };
+        mode.live.lock().remove(&self.number);
+        let freed = mode.freed.clone();
+        let checked =
+            GuardBands::check(space, vec![self.bands.clone()], &[]).and_then(move |violations| {
+                violations.iter().for_each(|violation| tracing::error!("{violation}"));
+                freed.lock().violations.extend_from_slice(violations);
+                Ok(Event::ready())
+            });
+        let checks = &mut mode.freed.lock().checks;
+        checks.retain(|check| !check.is_done());
+        checks.push(checked);
+    }
+}
+
+/// An event that follows `read`, and then fails with `DATA_LOSS` if the guards of any of the
+/// `memories` are damaged.
+pub fn checked_after(read: Event, memories: Vec<Arc<Memory>>) -> Event {
+    if memories.is_empty() {
+        return read;
+    }
+    let check = |bands: Arc<GuardBands>| {
+        let space = bands.memory.space.clone();
+        GuardBands::check(&space, vec![bands], &[]).and_then(|violations| {
+            match violations.is_empty() {
+                true => Ok(Event::ready()),
+                false => Err(Error::new(Code::DataLoss, Violation::lines(violations))),
+            }
+        })
+    };
+    read.and_then(move || {
+        Ok(Event::join(&Vec::from_iter(memories.iter().filter_map(Memory::guard_bands).map(check))))
+    })
+}
