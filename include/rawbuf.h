@@ -35,6 +35,9 @@
 // A timeout with no limit.
 #define RAWBUF_FOREVER -1
 
+// A tolerance that asks for equal bits.
+#define RAWBUF_EXACT -1
+
 // A flag of `raw_wrap` and of a source: writes to the memory are refused.
 #define RAWBUF_READ_ONLY 1
 
@@ -150,6 +153,15 @@ typedef enum {
   RAWBUF_RIGHT = 1,
 } rawbuf_side;
 
+// Which buffers of a kernel to create.
+typedef enum {
+  RAWBUF_INPUTS = 0,
+  // The inputs, and the result or each member of a tuple result.
+  RAWBUF_INPUTS_AND_OUTPUTS = 1,
+  // The same without the last member of a tuple result, which is scratch memory.
+  RAWBUF_INPUTS_AND_OUTPUTS_BUT_SCRATCH = 2,
+} rawbuf_buffers_to_create;
+
 // PJRT's buffer.
 typedef struct PJRT_Buffer PJRT_Buffer;
 
@@ -178,6 +190,9 @@ typedef struct rawbuf_channels rawbuf_channels;
 // A set of devices on one back end.
 typedef struct rawbuf_client rawbuf_client;
 
+// The result of one comparison.
+typedef struct rawbuf_comparison rawbuf_comparison;
+
 // The right to supply the memory of a delayed raw buffer.
 typedef struct rawbuf_delayed rawbuf_delayed;
 
@@ -198,6 +213,9 @@ typedef struct rawbuf_hold rawbuf_hold;
 
 // A queue of tokens, each of which arrives when its event has settled.
 typedef struct rawbuf_inbox rawbuf_inbox;
+
+// The guarded inputs and outputs of one kernel.
+typedef struct rawbuf_kernel_buffers rawbuf_kernel_buffers;
 
 // One kind of memory of one device. It is borrowed, and valid while its client or any buffer in it
 // is. One space always has the same pointer.
@@ -359,6 +377,8 @@ typedef struct {
   int64_t width;
   // The byte that fills them, from 0 to 255.
   int32_t pattern;
+  // The most that all buffers may take together, without their guards. 0 means no limit.
+  int64_t limit_bytes;
 } rawbuf_redzone_options;
 
 // The damage to one side of one buffer. The pointers are borrowed from the report.
@@ -381,7 +401,51 @@ typedef struct {
   // The bytes from `first` to `last`, or the first 16 of them.
   const uint8_t *found;
   size_t found_size;
+  // Whether the buffer has a shape.
+  bool has_element;
+  // If so, the index that the damaged element nearest to the buffer would have.
+  int64_t element;
 } rawbuf_violation;
+
+// One pair of values that failed a comparison. For a complex type, they are the part that failed.
+typedef struct {
+  // The element's position in device order.
+  int64_t index;
+  double actual;
+  double expected;
+  // Their relative error, which is infinite if only one is a NaN.
+  double error;
+} rawbuf_mismatch;
+
+// What a comparison found. The pointers are borrowed from it.
+typedef struct {
+  size_t struct_size;
+  // How many values were compared. A complex element has two.
+  int64_t value_count;
+  int64_t mismatch_count;
+  // The first with the largest error, if there are any.
+  rawbuf_mismatch worst;
+  // The first five.
+  const rawbuf_mismatch *samples;
+  size_t sample_count;
+  // All of that as one line.
+  const char *message;
+} rawbuf_comparison_info;
+
+// How to create the buffers of a kernel, as in XLA's `RedzoneBuffers`.
+typedef struct {
+  size_t struct_size;
+  // A `rawbuf_buffers_to_create`.
+  int32_t create;
+  // Unless it is 0, inputs and then outputs get the values of `raw_initialize`.
+  int32_t should_init_buffers;
+  // If it is 0, only the bytes that round each buffer up to 4 are guarded.
+  int32_t should_check_correctness;
+  // The byte that fills the guards.
+  int32_t pattern;
+  // Their width.
+  int64_t padding_bytes;
+} rawbuf_kernel_buffer_options;
 
 // The functions of the library. The table is static, and later versions only add to its end.
 typedef struct {
@@ -1006,6 +1070,70 @@ typedef struct {
   rawbuf_error *(*inbox_take)(const rawbuf_inbox *inbox, int64_t timeout_ms, uint64_t *token);
   // The instruction set that the kernels use, such as "avx2", which is static.
   const char *(*simd_level)(void);
+  // ---- Checking kernels ----
+  //
+  // Like `redzones_allocate`, for any shape but a tuple. Reports then give the shape and an element.
+  rawbuf_error *(*redzones_allocate_shape)(const rawbuf_redzones *redzones,
+                                           const char *name,
+                                           const rawbuf_shape *shape,
+                                           rawbuf_raw **raw);
+  // In the guard mode of the option `redzone_bytes`, blocks and reports the damage to every live
+  // allocation, and to those freed since the last check. A NULL client means all in the process.
+  rawbuf_error *(*client_check_redzones)(const rawbuf_client *client, rawbuf_report **report);
+  // Fills the array at the start of `raw` with XLA's seeded values, from `*cursor`, which it
+  // advances. A NULL `cursor` starts at 0.
+  rawbuf_error *(*raw_initialize)(const rawbuf_raw *raw,
+                                  const rawbuf_shape *shape,
+                                  int64_t *cursor,
+                                  rawbuf_event *const *after,
+                                  size_t after_count,
+                                  rawbuf_event **event);
+  // Blocks until `after` has succeeded and two arrays in one place are compared there. A pair fails
+  // if |a - b| / (max(|a|, |b|) + 1) exceeds `tolerance` (XLA's is 0.1), or for `RAWBUF_EXACT` if
+  // its bits differ. A difference is no error.
+  rawbuf_error *(*raw_compare)(const rawbuf_raw *actual,
+                               const rawbuf_raw *expected,
+                               const rawbuf_shape *shape,
+                               double tolerance,
+                               rawbuf_event *const *after,
+                               size_t after_count,
+                               rawbuf_comparison **comparison);
+  // Fills the caller's `info`.
+  rawbuf_error *(*comparison_describe)(const rawbuf_comparison *comparison,
+                                       rawbuf_comparison_info *info);
+  // Frees a comparison.
+  void (*comparison_destroy)(rawbuf_comparison *comparison);
+  // Allocates guarded buffers for the members of the tuple `inputs` and for `result`, and blocks
+  // until they are ready. NULL `options` mean all outputs, initial values and 8 MiB of 0xFF.
+  rawbuf_error *(*kernel_buffers_create)(const rawbuf_memory_space *space,
+                                         const rawbuf_shape *inputs,
+                                         const rawbuf_shape *result,
+                                         const rawbuf_kernel_buffer_options *options,
+                                         rawbuf_kernel_buffers **buffers);
+  // Frees the handle. Each buffer lasts as long as its own handles.
+  void (*kernel_buffers_destroy)(rawbuf_kernel_buffers *buffers);
+  // How many inputs there are.
+  size_t (*kernel_buffers_input_count)(const rawbuf_kernel_buffers *buffers);
+  // How many outputs were created.
+  size_t (*kernel_buffers_output_count)(const rawbuf_kernel_buffers *buffers);
+  // New handles for one input and, unless `shape` is NULL, its shape.
+  rawbuf_error *(*kernel_buffers_input)(const rawbuf_kernel_buffers *buffers,
+                                        size_t index,
+                                        rawbuf_raw **raw,
+                                        rawbuf_shape **shape);
+  // The same for one output.
+  rawbuf_error *(*kernel_buffers_output)(const rawbuf_kernel_buffers *buffers,
+                                         size_t index,
+                                         rawbuf_raw **raw,
+                                         rawbuf_shape **shape);
+  // The one output's shape, or else a tuple of all. It fails if only inputs were asked for.
+  rawbuf_error *(*kernel_buffers_output_shape)(const rawbuf_kernel_buffers *buffers,
+                                               rawbuf_shape **shape);
+  // Like `redzones_check`. The buffers are called "input 0", "result 0" and so on.
+  rawbuf_error *(*kernel_buffers_check)(const rawbuf_kernel_buffers *buffers,
+                                        rawbuf_event *const *after,
+                                        size_t after_count,
+                                        rawbuf_report **report);
 } rawbuf_api;
 
 #ifdef __cplusplus

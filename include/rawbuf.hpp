@@ -38,7 +38,9 @@ inline void destroy(rawbuf_error* handle) { api().error_destroy(handle); }
 inline void destroy(rawbuf_event* handle) { api().event_destroy(handle); }
 inline void destroy(rawbuf_fulfiller* handle) { api().fulfiller_fail(handle, nullptr); }
 inline void destroy(rawbuf_hold* handle) { api().hold_destroy(handle); }
+inline void destroy(rawbuf_comparison* handle) { api().comparison_destroy(handle); }
 inline void destroy(rawbuf_inbox* handle) { api().inbox_destroy(handle); }
+inline void destroy(rawbuf_kernel_buffers* handle) { api().kernel_buffers_destroy(handle); }
 inline void destroy(rawbuf_promise* handle) { api().promise_destroy(handle); }
 inline void destroy(rawbuf_raw* handle) { api().raw_destroy(handle); }
 inline void destroy(rawbuf_redzones* handle) { api().redzones_destroy(handle); }
@@ -107,7 +109,9 @@ using Channels = Owner<rawbuf_channels>;
 using Client = Owner<rawbuf_client>;
 using Event = Owner<rawbuf_event>;
 using Hold = Owner<rawbuf_hold>;
+using Comparison = Owner<rawbuf_comparison>;
 using Inbox = Owner<rawbuf_inbox>;
+using KernelBuffers = Owner<rawbuf_kernel_buffers>;
 using Raw = Owner<rawbuf_raw>;
 using Redzones = Owner<rawbuf_redzones>;
 using Report = Owner<rawbuf_report>;

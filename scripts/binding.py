@@ -19,7 +19,7 @@ import ctypes
 from enum import IntEnum
 
 fn, ptr, text = ctypes.CFUNCTYPE, ctypes.c_void_p, ctypes.c_char_p
-flag, size = ctypes.c_bool, ctypes.c_size_t
+flag, size, f64 = ctypes.c_bool, ctypes.c_size_t, ctypes.c_double
 i32, i64, u32, u64 = ctypes.c_int32, ctypes.c_int64, ctypes.c_uint32, ctypes.c_uint64
 '''
 
@@ -27,6 +27,7 @@ SCALARS = {
     "void": "None",
     "bool": "flag",
     "size_t": "size",
+    "double": "f64",
     "int32_t": "i32",
     "int64_t": "i64",
     "uint32_t": "u32",

@@ -5,7 +5,7 @@
 enum { WIDTH = 512, PATTERN = 0x7E };
 
 static rawbuf_redzones* redzones_in(const rawbuf_memory_space* space, int64_t width) {
-  rawbuf_redzone_options options = {sizeof options, width, PATTERN};
+  rawbuf_redzone_options options = {sizeof options, width, PATTERN, 0};
   return NEW(redzones, redzones_create, space, &options);
 }
 
@@ -165,7 +165,7 @@ TEST(guarded_buffer_outlives_its_allocator) {
 }
 
 TEST(redzones_refuse_bad_options_and_sizes) {
-  rawbuf_redzone_options negative = {sizeof negative, -1, 0}, wide = {sizeof wide, 256, 256};
+  rawbuf_redzone_options negative = {sizeof negative, -1, 0, 0}, wide = {sizeof wide, 256, 256, 0};
   REFUSED(INVALID_ARGUMENT, "width", redzones_create, device_memory(), &negative);
   REFUSED(INVALID_ARGUMENT, "pattern 256", redzones_create, device_memory(), &wide);
   rawbuf_redzones* redzones = redzones_in(device_memory(), WIDTH);

@@ -8,11 +8,12 @@ import ctypes
 from enum import IntEnum
 
 fn, ptr, text = ctypes.CFUNCTYPE, ctypes.c_void_p, ctypes.c_char_p
-flag, size = ctypes.c_bool, ctypes.c_size_t
+flag, size, f64 = ctypes.c_bool, ctypes.c_size_t, ctypes.c_double
 i32, i64, u32, u64 = ctypes.c_int32, ctypes.c_int64, ctypes.c_uint32, ctypes.c_uint64
 
 API_VERSION = 1
 FOREVER = -1
+EXACT = -1
 READ_ONLY = 1
 WRITABLE = 2
 BORROW = 4
@@ -100,6 +101,12 @@ class HoldKind(IntEnum):
 class Side(IntEnum):
     LEFT = 0
     RIGHT = 1
+
+
+class BuffersToCreate(IntEnum):
+    INPUTS = 0
+    INPUTS_AND_OUTPUTS = 1
+    INPUTS_AND_OUTPUTS_BUT_SCRATCH = 2
 
 
 EventCallback = fn(None, ptr, ptr)
@@ -208,6 +215,7 @@ class RedzoneOptions(ctypes.Structure):
         ("struct_size", size),
         ("width", i64),
         ("pattern", i32),
+        ("limit_bytes", i64),
     )
 
 
@@ -223,6 +231,40 @@ class Violation(ctypes.Structure):
         ("count", i64),
         ("found", ptr),
         ("found_size", size),
+        ("has_element", flag),
+        ("element", i64),
+    )
+
+
+class Mismatch(ctypes.Structure):
+    _fields_ = (
+        ("index", i64),
+        ("actual", f64),
+        ("expected", f64),
+        ("error", f64),
+    )
+
+
+class ComparisonInfo(ctypes.Structure):
+    _fields_ = (
+        ("struct_size", size),
+        ("value_count", i64),
+        ("mismatch_count", i64),
+        ("worst", Mismatch),
+        ("samples", ptr),
+        ("sample_count", size),
+        ("message", text),
+    )
+
+
+class KernelBufferOptions(ctypes.Structure):
+    _fields_ = (
+        ("struct_size", size),
+        ("create", i32),
+        ("should_init_buffers", i32),
+        ("should_check_correctness", i32),
+        ("pattern", i32),
+        ("padding_bytes", i64),
     )
 
 
@@ -382,4 +424,18 @@ class Api(ctypes.Structure):
         ("inbox_watch", fn(ptr, ptr, ptr, u64)),
         ("inbox_take", fn(ptr, ptr, i64, ptr)),
         ("simd_level", fn(text)),
+        ("redzones_allocate_shape", fn(ptr, ptr, text, ptr, ptr)),
+        ("client_check_redzones", fn(ptr, ptr, ptr)),
+        ("raw_initialize", fn(ptr, ptr, ptr, ptr, ptr, size, ptr)),
+        ("raw_compare", fn(ptr, ptr, ptr, ptr, f64, ptr, size, ptr)),
+        ("comparison_describe", fn(ptr, ptr, ptr)),
+        ("comparison_destroy", fn(None, ptr)),
+        ("kernel_buffers_create", fn(ptr, ptr, ptr, ptr, ptr, ptr)),
+        ("kernel_buffers_destroy", fn(None, ptr)),
+        ("kernel_buffers_input_count", fn(size, ptr)),
+        ("kernel_buffers_output_count", fn(size, ptr)),
+        ("kernel_buffers_input", fn(ptr, ptr, size, ptr, ptr)),
+        ("kernel_buffers_output", fn(ptr, ptr, size, ptr, ptr)),
+        ("kernel_buffers_output_shape", fn(ptr, ptr, ptr)),
+        ("kernel_buffers_check", fn(ptr, ptr, ptr, size, ptr)),
     )

@@ -13,6 +13,7 @@ mod factories;
 mod feeds;
 mod holds;
 mod inboxes;
+mod kernel_checks;
 mod literals;
 mod pjrt;
 mod raw;
@@ -193,4 +194,18 @@ static API: Shared<rawbuf_api> = Shared(rawbuf_api {
     inbox_watch: inboxes::inbox_watch,
     inbox_take: inboxes::inbox_take,
     simd_level: clients::simd_level,
+    redzones_allocate_shape: redzones::redzones_allocate_shape,
+    client_check_redzones: redzones::client_check_redzones,
+    raw_initialize: kernel_checks::raw_initialize,
+    raw_compare: kernel_checks::raw_compare,
+    comparison_describe: kernel_checks::comparison_describe,
+    comparison_destroy: kernel_checks::comparison_destroy,
+    kernel_buffers_create: kernel_checks::kernel_buffers_create,
+    kernel_buffers_destroy: kernel_checks::kernel_buffers_destroy,
+    kernel_buffers_input_count: kernel_checks::kernel_buffers_input_count,
+    kernel_buffers_output_count: kernel_checks::kernel_buffers_output_count,
+    kernel_buffers_input: kernel_checks::kernel_buffers_input,
+    kernel_buffers_output: kernel_checks::kernel_buffers_output,
+    kernel_buffers_output_shape: kernel_checks::kernel_buffers_output_shape,
+    kernel_buffers_check: kernel_checks::kernel_buffers_check,
 });

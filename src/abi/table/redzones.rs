@@ -9,7 +9,7 @@ use super::header::*;
 use crate::abi::fence::{self, c_string};
 use crate::error::{Result, error};
 use crate::memory::{GuardOptions, Side};
-use crate::redzone::{RedzoneAllocator, RedzoneReport};
+use crate::redzone::{RedzoneAllocator, RedzoneReport, check_all_clients};
 
 impl From<RedzoneReport> for rawbuf_report {
     fn from(report: RedzoneReport) -> rawbuf_report {
@@ -23,18 +23,22 @@ pub unsafe extern "C" fn redzones_create(
     options: *const rawbuf_redzone_options,
     redzones: Option<&mut *mut rawbuf_redzones>,
 ) -> *mut rawbuf_error {
-    // SAFETY: the options are null or follow the header's rules.
-    let make =
-        || RedzoneAllocator::new(&need(space, "space")?.get(), unsafe { guard_options(options) }?);
+    let make = || {
+        let space = need(space, "space")?.get();
+        if options.is_null() {
+            return RedzoneAllocator::new(&space, GuardOptions::default());
+        }
+        // SAFETY: the options follow the header's rules.
+        let given = unsafe { read_sized(options, "options") }?;
+        let limit =
+            Some(unsigned(given.limit_bytes, "options.limit_bytes")?).filter(|&limit| limit > 0);
+        Ok(RedzoneAllocator::new(&space, guard_options(given.width, given.pattern)?)?
+            .with_limit(limit.unwrap_or(usize::MAX)))
+    };
     guard(|| give(redzones, "redzones", || make().map(rawbuf_redzones)))
 }
 
-unsafe fn guard_options(options: *const rawbuf_redzone_options) -> Result<GuardOptions> {
-    if options.is_null() {
-        return Ok(GuardOptions::default());
-    }
-    // SAFETY: the options follow the header's rules.
-    let rawbuf_redzone_options { width, pattern, .. } = unsafe { read_sized(options, "options") }?;
+pub fn guard_options(width: i64, pattern: i32) -> Result<GuardOptions> {
     let pattern = u8::try_from(pattern)
         .map_err(|_| error!(InvalidArgument, "the pattern {pattern} is not a byte"))?;
     Ok(GuardOptions { width: unsigned(width, "options.width")?, pattern })
@@ -56,6 +60,28 @@ pub unsafe extern "C" fn redzones_allocate(
         need(redzones, "redzones")?.0.allocate(&name, unsigned(size, "size")?)
     };
     guard(|| give(raw, "raw", || make().map(rawbuf_raw)))
+}
+
+pub unsafe extern "C" fn redzones_allocate_shape(
+    redzones: Option<&rawbuf_redzones>,
+    name: *const c_char,
+    shape: Option<&rawbuf_shape>,
+    raw: Option<&mut *mut rawbuf_raw>,
+) -> *mut rawbuf_error {
+    let make = || {
+        // SAFETY: the name is null or a C string.
+        let name = need(unsafe { fence::text(name) }, "name")?;
+        need(redzones, "redzones")?.0.allocate_shape(&name, &need(shape, "shape")?.shape)
+    };
+    guard(|| give(raw, "raw", || make().map(rawbuf_raw)))
+}
+
+pub extern "C" fn client_check_redzones(
+    client: Option<&rawbuf_client>,
+    report: Option<&mut *mut rawbuf_report>,
+) -> *mut rawbuf_error {
+    let check = || client.map_or_else(check_all_clients, |client| client.client.check_redzones());
+    guard(|| give(report, "report", || check().map(Into::into)))
 }
 
 pub unsafe extern "C" fn redzones_check(
@@ -100,6 +126,8 @@ fn describe(report: &rawbuf_report, index: usize, struct_size: usize) -> Result<
         count: violation.count as i64,
         found: violation.found.as_ptr(),
         found_size: violation.found.len(),
+        has_element: violation.element.is_some(),
+        element: violation.element.unwrap_or(0),
     })
 }
 

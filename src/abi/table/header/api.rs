@@ -910,6 +910,93 @@ pub struct rawbuf_api {
     ) -> *mut rawbuf_error,
     /// The instruction set that the kernels use, such as "avx2", which is static.
     pub simd_level: unsafe extern "C" fn() -> *const c_char,
+    /// ---- Checking kernels ----
+    ///
+    /// Like `redzones_allocate`, for any shape but a tuple. Reports then give the shape and an element.
+    pub redzones_allocate_shape: unsafe extern "C" fn(
+        redzones: Option<&rawbuf_redzones>,
+        name: *const c_char,
+        shape: Option<&rawbuf_shape>,
+        raw: Option<&mut *mut rawbuf_raw>,
+    ) -> *mut rawbuf_error,
+    /// In the guard mode of the option `redzone_bytes`, blocks and reports the damage to every live
+    /// allocation, and to those freed since the last check. A NULL client means all in the process.
+    pub client_check_redzones: unsafe extern "C" fn(
+        client: Option<&rawbuf_client>,
+        report: Option<&mut *mut rawbuf_report>,
+    ) -> *mut rawbuf_error,
+    /// Fills the array at the start of `raw` with XLA's seeded values, from `*cursor`, which it
+    /// advances. A NULL `cursor` starts at 0.
+    pub raw_initialize: unsafe extern "C" fn(
+        raw: Option<&rawbuf_raw>,
+        shape: Option<&rawbuf_shape>,
+        cursor: Option<&mut i64>,
+        after: *const *mut rawbuf_event,
+        after_count: usize,
+        event: *mut *mut rawbuf_event,
+    ) -> *mut rawbuf_error,
+    /// Blocks until `after` has succeeded and two arrays in one place are compared there. A pair fails
+    /// if |a - b| / (max(|a|, |b|) + 1) exceeds `tolerance` (XLA's is 0.1), or for `RAWBUF_EXACT` if
+    /// its bits differ. A difference is no error.
+    pub raw_compare: unsafe extern "C" fn(
+        actual: Option<&rawbuf_raw>,
+        expected: Option<&rawbuf_raw>,
+        shape: Option<&rawbuf_shape>,
+        tolerance: f64,
+        after: *const *mut rawbuf_event,
+        after_count: usize,
+        comparison: Option<&mut *mut rawbuf_comparison>,
+    ) -> *mut rawbuf_error,
+    /// Fills the caller's `info`.
+    pub comparison_describe: unsafe extern "C" fn(
+        comparison: Option<&rawbuf_comparison>,
+        info: *mut rawbuf_comparison_info,
+    ) -> *mut rawbuf_error,
+    /// Frees a comparison.
+    pub comparison_destroy: unsafe extern "C" fn(comparison: Option<Box<rawbuf_comparison>>),
+    /// Allocates guarded buffers for the members of the tuple `inputs` and for `result`, and blocks
+    /// until they are ready. NULL `options` mean all outputs, initial values and 8 MiB of 0xFF.
+    pub kernel_buffers_create: unsafe extern "C" fn(
+        space: Option<&rawbuf_memory_space>,
+        inputs: Option<&rawbuf_shape>,
+        result: Option<&rawbuf_shape>,
+        options: *const rawbuf_kernel_buffer_options,
+        buffers: Option<&mut *mut rawbuf_kernel_buffers>,
+    ) -> *mut rawbuf_error,
+    /// Frees the handle. Each buffer lasts as long as its own handles.
+    pub kernel_buffers_destroy: unsafe extern "C" fn(buffers: Option<Box<rawbuf_kernel_buffers>>),
+    /// How many inputs there are.
+    pub kernel_buffers_input_count:
+        unsafe extern "C" fn(buffers: Option<&rawbuf_kernel_buffers>) -> usize,
+    /// How many outputs were created.
+    pub kernel_buffers_output_count:
+        unsafe extern "C" fn(buffers: Option<&rawbuf_kernel_buffers>) -> usize,
+    /// New handles for one input and, unless `shape` is NULL, its shape.
+    pub kernel_buffers_input: unsafe extern "C" fn(
+        buffers: Option<&rawbuf_kernel_buffers>,
+        index: usize,
+        raw: Option<&mut *mut rawbuf_raw>,
+        shape: Option<&mut *mut rawbuf_shape>,
+    ) -> *mut rawbuf_error,
+    /// The same for one output.
+    pub kernel_buffers_output: unsafe extern "C" fn(
+        buffers: Option<&rawbuf_kernel_buffers>,
+        index: usize,
+        raw: Option<&mut *mut rawbuf_raw>,
+        shape: Option<&mut *mut rawbuf_shape>,
+    ) -> *mut rawbuf_error,
+    /// The one output's shape, or else a tuple of all. It fails if only inputs were asked for.
+    pub kernel_buffers_output_shape: unsafe extern "C" fn(
+        buffers: Option<&rawbuf_kernel_buffers>,
+        shape: Option<&mut *mut rawbuf_shape>,
+    ) -> *mut rawbuf_error,
+    /// Like `redzones_check`. The buffers are called "input 0", "result 0" and so on.
+    pub kernel_buffers_check: unsafe extern "C" fn(
+        buffers: Option<&rawbuf_kernel_buffers>,
+        after: *const *mut rawbuf_event,
+        after_count: usize,
+        report: Option<&mut *mut rawbuf_report>,
+    ) -> *mut rawbuf_error,
 }
 
 unsafe extern "C" {

@@ -8,6 +8,9 @@ pub const RAWBUF_API_VERSION: u32 = 1;
 /// A timeout with no limit.
 pub const RAWBUF_FOREVER: i64 = -1;
 
+/// A tolerance that asks for equal bits.
+pub const RAWBUF_EXACT: i32 = -1;
+
 /// A flag of `raw_wrap` and of a source: writes to the memory are refused.
 pub const RAWBUF_READ_ONLY: u32 = 1;
 
@@ -127,4 +130,14 @@ pub enum rawbuf_side {
     RAWBUF_LEFT = 0,
     /// After the last byte.
     RAWBUF_RIGHT = 1,
+}
+
+/// Which buffers of a kernel to create.
+#[repr(C)]
+pub enum rawbuf_buffers_to_create {
+    RAWBUF_INPUTS = 0,
+    /// The inputs, and the result or each member of a tuple result.
+    RAWBUF_INPUTS_AND_OUTPUTS = 1,
+    /// The same without the last member of a tuple result, which is scratch memory.
+    RAWBUF_INPUTS_AND_OUTPUTS_BUT_SCRATCH = 2,
 }

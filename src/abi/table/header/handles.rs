@@ -5,12 +5,13 @@ use std::sync::Arc;
 
 use once_cell::race::OnceBox;
 
+use super::rawbuf_mismatch;
 use crate::buffer::{
     Buffer, DelayedMemory, DonationHold, ExternalReference, Fulfiller, RawBuffer, UsageHold,
 };
 use crate::client::{Client, Device};
 use crate::event::{Inbox, Promise};
-use crate::redzone::{RedzoneAllocator, RedzoneReport};
+use crate::redzone::{Comparison, KernelBuffers, RedzoneAllocator, RedzoneReport};
 use crate::shape::Shape;
 use crate::transfer::{Channels, ChunkWriter, Upload};
 
@@ -86,6 +87,16 @@ pub struct rawbuf_report {
     pub message: CString,
     pub names: Vec<CString>,
 }
+
+/// The result of one comparison.
+pub struct rawbuf_comparison {
+    pub comparison: Comparison,
+    pub samples: Vec<rawbuf_mismatch>,
+    pub message: CString,
+}
+
+/// The guarded inputs and outputs of one kernel.
+pub struct rawbuf_kernel_buffers(pub KernelBuffers);
 
 /// PJRT's client. Like the PJRT types below, it is named as in upstream's headers, which may be
 /// included before this one, after it or not at all.

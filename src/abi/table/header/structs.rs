@@ -139,6 +139,54 @@ pub struct rawbuf_redzone_options {
     pub width: i64,
     /// The byte that fills them, from 0 to 255.
     pub pattern: i32,
+    /// The most that all buffers may take together, without their guards. 0 means no limit.
+    pub limit_bytes: i64,
+}
+
+/// How to create the buffers of a kernel, as in XLA's `RedzoneBuffers`.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct rawbuf_kernel_buffer_options {
+    pub struct_size: usize,
+    /// A `rawbuf_buffers_to_create`.
+    pub create: i32,
+    /// Unless it is 0, inputs and then outputs get the values of `raw_initialize`.
+    pub should_init_buffers: i32,
+    /// If it is 0, only the bytes that round each buffer up to 4 are guarded.
+    pub should_check_correctness: i32,
+    /// The byte that fills the guards.
+    pub pattern: i32,
+    /// Their width.
+    pub padding_bytes: i64,
+}
+
+/// One pair of values that failed a comparison. For a complex type, they are the part that failed.
+#[repr(C)]
+#[derive(Clone, Copy, Default)]
+pub struct rawbuf_mismatch {
+    /// The element's position in device order.
+    pub index: i64,
+    pub actual: f64,
+    pub expected: f64,
+    /// Their relative error, which is infinite if only one is a NaN.
+    pub error: f64,
+}
+
+/// What a comparison found. The pointers are borrowed from it.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct rawbuf_comparison_info {
+    pub struct_size: usize,
+    /// How many values were compared. A complex element has two.
+    pub value_count: i64,
+    pub mismatch_count: i64,
+    /// The first with the largest error, if there are any.
+    pub worst: rawbuf_mismatch,
+    /// The first five.
+    pub samples: *const rawbuf_mismatch,
+    pub sample_count: usize,
+    /// All of that as one line.
+    pub message: *const c_char,
 }
 
 /// The damage to one side of one buffer. The pointers are borrowed from the report.
@@ -163,6 +211,10 @@ pub struct rawbuf_violation {
     /// The bytes from `first` to `last`, or the first 16 of them.
     pub found: *const u8,
     pub found_size: usize,
+    /// Whether the buffer has a shape.
+    pub has_element: bool,
+    /// If so, the index that the damaged element nearest to the buffer would have.
+    pub element: i64,
 }
 
 /// Gets an event's result: NULL, or an error that it must destroy.

@@ -1,0 +1,217 @@
+//! Slots for initial values, comparisons, and the guarded buffers of a kernel.
+
+use super::convert::*;
+use super::header::rawbuf_buffers_to_create::*;
+use super::header::*;
+use super::redzones::guard_options;
+use crate::abi::fence::c_string;
+use crate::error::{Result, ensure, error};
+use crate::redzone::{
+    self, BuffersToCreate, Comparison, InitialValues, KernelBuffer, KernelBufferOptions,
+    KernelBuffers, Mismatch, Signature, Tolerance,
+};
+use crate::shape::Shape;
+
+pub unsafe extern "C" fn raw_initialize(
+    raw: Option<&rawbuf_raw>,
+    shape: Option<&rawbuf_shape>,
+    cursor: Option<&mut i64>,
+    after: *const *mut rawbuf_event,
+    after_count: usize,
+    event: *mut *mut rawbuf_event,
+) -> *mut rawbuf_error {
+    let fill = |after: &[_]| {
+        let mut values =
+            InitialValues::at(unsigned(cursor.as_deref().copied().unwrap_or(0), "cursor")?);
+        let filled = values.fill(&need(raw, "raw")?.0, &need(shape, "shape")?.shape, after)?;
+        cursor.into_iter().for_each(|cursor| *cursor = values.cursor() as i64);
+        Ok(filled)
+    };
+    // SAFETY: the arguments follow the header's rules.
+    unsafe { start(after, after_count, event, fill) }
+}
+
+pub unsafe extern "C" fn raw_compare(
+    actual: Option<&rawbuf_raw>,
+    expected: Option<&rawbuf_raw>,
+    shape: Option<&rawbuf_shape>,
+    tolerance: f64,
+    after: *const *mut rawbuf_event,
+    after_count: usize,
+    comparison: Option<&mut *mut rawbuf_comparison>,
+) -> *mut rawbuf_error {
+    let compare = || {
+        // SAFETY: the list follows the header's rules.
+        let after = unsafe { events(after, after_count) }?;
+        let tolerance = if tolerance == RAWBUF_EXACT as f64 {
+            Tolerance::Exact
+        } else {
+            Tolerance::Relative(tolerance as f32)
+        };
+        redzone::compare(
+            &need(actual, "actual")?.0,
+            &need(expected, "expected")?.0,
+            &need(shape, "shape")?.shape,
+            tolerance,
+            &after,
+        )
+    };
+    guard(|| give(comparison, "comparison", || compare().map(Into::into)))
+}
+
+impl From<Comparison> for rawbuf_comparison {
+    fn from(comparison: Comparison) -> rawbuf_comparison {
+        let samples = comparison.samples.iter().copied().map(Into::into).collect();
+        rawbuf_comparison { message: c_string(&comparison.to_string()), samples, comparison }
+    }
+}
+
+impl From<Mismatch> for rawbuf_mismatch {
+    fn from(Mismatch { index, actual, expected, error, .. }: Mismatch) -> rawbuf_mismatch {
+        rawbuf_mismatch { index: index as i64, actual, expected, error: error.into() }
+    }
+}
+
+pub unsafe extern "C" fn comparison_describe(
+    comparison: Option<&rawbuf_comparison>,
+    info: *mut rawbuf_comparison_info,
+) -> *mut rawbuf_error {
+    let describe = |struct_size| {
+        let rawbuf_comparison { comparison, samples, message } = need(comparison, "comparison")?;
+        Ok(rawbuf_comparison_info {
+            struct_size,
+            value_count: comparison.value_count as i64,
+            mismatch_count: comparison.mismatch_count as i64,
+            worst: comparison.worst.map(Into::into).unwrap_or_default(),
+            samples: samples.as_ptr(),
+            sample_count: samples.len(),
+            message: message.as_ptr(),
+        })
+    };
+    // SAFETY: the struct follows the header's rules.
+    guard(|| unsafe { write_sized(info, "info", describe) })
+}
+
+pub extern "C" fn comparison_destroy(comparison: Option<Box<rawbuf_comparison>>) {
+    destroy(comparison);
+}
+
+pub unsafe extern "C" fn kernel_buffers_create(
+    space: Option<&rawbuf_memory_space>,
+    inputs: Option<&rawbuf_shape>,
+    result: Option<&rawbuf_shape>,
+    options: *const rawbuf_kernel_buffer_options,
+    buffers: Option<&mut *mut rawbuf_kernel_buffers>,
+) -> *mut rawbuf_error {
+    let make = || {
+        let (inputs, result) =
+            (&need(inputs, "inputs")?.shape, need(result, "result")?.shape.clone());
+        ensure!(
+            matches!(inputs, Shape::Tuple(_)),
+            InvalidArgument,
+            "`inputs` must be a tuple, not {inputs}"
+        );
+        // SAFETY: the options are null or follow the header's rules.
+        let options = unsafe { kernel_options(options) }?;
+        KernelBuffers::new(
+            &need(space, "space")?.get(),
+            &Signature { inputs: inputs.members().to_vec(), result },
+            options,
+        )
+    };
+    guard(|| give(buffers, "buffers", || make().map(rawbuf_kernel_buffers)))
+}
+
+unsafe fn kernel_options(
+    options: *const rawbuf_kernel_buffer_options,
+) -> Result<KernelBufferOptions> {
+    if options.is_null() {
+        return Ok(KernelBufferOptions::default());
+    }
+    // SAFETY: the options follow the header's rules.
+    let given = unsafe { read_sized(options, "options") }?;
+    let create = match given.create {
+        mode if mode == RAWBUF_INPUTS as i32 => BuffersToCreate::Inputs,
+        mode if mode == RAWBUF_INPUTS_AND_OUTPUTS as i32 => BuffersToCreate::InputsAndOutputs,
+        mode if mode == RAWBUF_INPUTS_AND_OUTPUTS_BUT_SCRATCH as i32 => {
+            BuffersToCreate::InputsAndOutputsButScratch
+        }
+        mode => return Err(error!(InvalidArgument, "unknown choice of buffers to create: {mode}")),
+    };
+    Ok(KernelBufferOptions {
+        create,
+        should_init_buffers: given.should_init_buffers != 0,
+        should_check_correctness: given.should_check_correctness != 0,
+        guards: guard_options(given.padding_bytes, given.pattern)?,
+    })
+}
+
+pub extern "C" fn kernel_buffers_destroy(buffers: Option<Box<rawbuf_kernel_buffers>>) {
+    destroy(buffers);
+}
+
+pub extern "C" fn kernel_buffers_input_count(buffers: Option<&rawbuf_kernel_buffers>) -> usize {
+    buffers.map_or(0, |buffers| buffers.0.inputs.len())
+}
+
+pub extern "C" fn kernel_buffers_output_count(buffers: Option<&rawbuf_kernel_buffers>) -> usize {
+    buffers.map_or(0, |buffers| buffers.0.outputs.len())
+}
+
+pub extern "C" fn kernel_buffers_input(
+    buffers: Option<&rawbuf_kernel_buffers>,
+    index: usize,
+    raw: Option<&mut *mut rawbuf_raw>,
+    shape: Option<&mut *mut rawbuf_shape>,
+) -> *mut rawbuf_error {
+    guard(|| give_one(&need(buffers, "buffers")?.0.inputs, index, raw, shape))
+}
+
+pub extern "C" fn kernel_buffers_output(
+    buffers: Option<&rawbuf_kernel_buffers>,
+    index: usize,
+    raw: Option<&mut *mut rawbuf_raw>,
+    shape: Option<&mut *mut rawbuf_shape>,
+) -> *mut rawbuf_error {
+    guard(|| give_one(&need(buffers, "buffers")?.0.outputs, index, raw, shape))
+}
+
+fn give_one(
+    list: &[KernelBuffer],
+    index: usize,
+    raw: Option<&mut *mut rawbuf_raw>,
+    shape: Option<&mut *mut rawbuf_shape>,
+) -> Result {
+    let buffer = list.get(index).ok_or_else(|| {
+        error!(InvalidArgument, "there is no buffer {index} among {}", list.len())
+    })?;
+    give(raw, "raw", || Ok(rawbuf_raw(buffer.raw.clone())))?;
+    shape.into_iter().for_each(|shape| *shape = boxed(buffer.shape.clone().into()));
+    Ok(())
+}
+
+pub extern "C" fn kernel_buffers_output_shape(
+    buffers: Option<&rawbuf_kernel_buffers>,
+    shape: Option<&mut *mut rawbuf_shape>,
+) -> *mut rawbuf_error {
+    let find = || {
+        need(buffers, "buffers")?
+            .0
+            .output_shape
+            .clone()
+            .ok_or_else(|| error!(FailedPrecondition, "only inputs were created"))
+    };
+    guard(|| give(shape, "shape", || find().map(Into::into)))
+}
+
+pub unsafe extern "C" fn kernel_buffers_check(
+    buffers: Option<&rawbuf_kernel_buffers>,
+    after: *const *mut rawbuf_event,
+    after_count: usize,
+    report: Option<&mut *mut rawbuf_report>,
+) -> *mut rawbuf_error {
+    // SAFETY: the list follows the header's rules.
+    let check =
+        || need(buffers, "buffers")?.0.redzones.check(&unsafe { events(after, after_count) }?);
+    guard(|| give(report, "report", || check().map(Into::into)))
+}
