@@ -13,7 +13,7 @@ import ml_dtypes
 import numpy as np
 
 import rawbuf
-from rawbuf._native import api, check, create, create_client, device_memory, wait
+from rawbuf._native import api, check, create, create_client, device_memory
 from rawbuf._table import Side, Violation
 
 
@@ -37,23 +37,23 @@ def put_arrays(device: jax.Device) -> jax.Array:
     return weights
 
 
-def write_in_place(space: int, weights: jax.Array) -> None:
+def write_in_place(weights: jax.Array) -> None:
     print("2. Overwrite bytes 1 and 2 of the weights in place, through a raw alias")
-    address, size = weights.unsafe_buffer_pointer(), weights.on_device_size_in_bytes()
-    alias = create(api.raw_wrap, space, address, size, 0, None, None)
-    wait(create(api.raw_write, alias, 1, b"\x21\x43", 2, None, 0))
-    api.raw_destroy(alias)
+    address = weights.unsafe_buffer_pointer()
+    with rawbuf.alias(weights) as raw:
+        raw.write(b"\x21\x43", offset=1).wait()
 
     # JAX keeps the host copy of its first read, so read through a new array on the same memory.
-    changed = jax.make_array_from_single_device_arrays(weights.shape, weights.sharding, [weights])
+    changed = rawbuf.refresh(weights)
     print(f"   after writing 21 43:    {changed.tolist()}")
     expect(changed.tolist() == [-8, -1, 1, 2, 3, 4, -2, 5], "four new weights and no other change")
     expect(changed.unsafe_buffer_pointer() == address, "the array to stay where it was")
 
 
-def catch_overrun(space: int) -> None:
+def catch_overrun() -> None:
     print("3. Catch a kernel that writes 14 bytes into a guarded buffer of 13")
-    redzones = create(api.redzones_create, space, None)
+    client = create_client(backend="cpu")
+    redzones = create(api.redzones_create, device_memory(client), None)
     out = create(api.redzones_allocate, redzones, b"out", 13)
     ctypes.memset(api.raw_host_pointer(out), 0x2A, 14)
 
@@ -67,6 +67,7 @@ def catch_overrun(space: int) -> None:
     api.report_destroy(report)
     api.raw_destroy(out)
     api.redzones_destroy(redzones)
+    api.client_destroy(client)
 
 
 def gigabytes_per_second(source: np.ndarray, device: jax.Device) -> float:
@@ -100,14 +101,11 @@ def main() -> None:
     rawbuf.initialize()
     device = jax.devices("rawbuf")[0]
     print(f"JAX {jax.__version__} has {device!r}; its default is still {jax.default_backend()}")
-    client = create_client(backend="cpu")
-    space = device_memory(client)
 
     weights = put_arrays(device)
-    write_in_place(space, weights)
-    catch_overrun(space)
+    write_in_place(weights)
+    catch_overrun()
     compare_speed(device)
-    api.client_destroy(client)
 
 
 if __name__ == "__main__":
