@@ -5,12 +5,12 @@ import importlib.metadata
 import os
 import platform
 
-from benches import device_put
+from benches import device_put, live_arrays
 from benches.measure import run_table
 
 import rawbuf
 
-TABLES = [device_put.TABLE]
+TABLES = [device_put.TABLE, live_arrays.TABLE]
 
 
 def describe_machine() -> str:
