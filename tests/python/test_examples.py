@@ -1,9 +1,37 @@
-"""The demo and the benchmarks, which check their own results."""
+"""The examples, the samples in the docs and the benchmarks, which check their own results."""
 
 import re
+import runpy
 import sys
+import textwrap
 
-from processes import run
+import jax.numpy as jnp
+import numpy as np
+import pytest
+import safetensors.numpy
+from processes import ROOT, run, run_python
+
+SAMPLE = re.compile(r"^ *```python\s*?\n(.*?)^ *```", re.MULTILINE | re.DOTALL)
+
+
+def samples_in_the_docs():
+    for page in ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")):
+        text = page.read_text()
+        for found in SAMPLE.finditer(text):
+            line = text.count("\n", 0, found.start()) + 1
+            yield pytest.param(textwrap.dedent(found[1]), id=f"{page.name}:{line}")
+
+
+def run_example(name):
+    # Users have no 64-bit types unless they ask for them.
+    return run(sys.executable, f"examples/{name}.py", JAX_ENABLE_X64="0").stdout
+
+
+def benchmark_rows(*words):
+    """The name of each row that ran, and how many contenders it timed."""
+    output = run(sys.executable, "-m", "benches", "--rounds=1", *words).stdout
+    rows = re.findall(r"^\|.*%.*", output, re.MULTILINE)
+    return [(row.split("|")[1].strip(), row.count("%")) for row in rows]
 
 
 def test_the_demo_shows_the_main_job():
@@ -16,8 +44,46 @@ def test_the_demo_shows_the_main_job():
     assert len(re.findall(r"\d\.\d +\d+\.\d +\d+\.\dx\n", child.stdout)) == 3
 
 
+def test_a_kv_cache_is_offloaded_and_restored():
+    assert "as if it had never left" in run_example("kv_offload")
+
+
+def test_safetensors_load_into_existing_arrays():
+    output = run_example("load_safetensors")
+    assert "Loaded embedding: bfloat16[1000, 64]" in output
+    assert "predicts with the file's weights" in output
+
+
+@pytest.mark.parametrize(("shape", "missing_bytes"), [((3, 2), 0), ((2, 3), 1)])
+def test_a_file_that_does_not_fit_changes_no_weight(tmp_path, shape, missing_bytes):
+    load_into = runpy.run_path(str(ROOT / "examples/load_safetensors.py"))["load_into"]
+    data = safetensors.numpy.save({"a": np.ones(4, np.float32), "b": np.ones(shape, np.float32)})
+    path = tmp_path / "model.safetensors"
+    path.write_bytes(data[: len(data) - missing_bytes])
+    weights = {"a": jnp.zeros(4, np.float32), "b": jnp.zeros((2, 3), np.float32)}
+    with pytest.raises(ValueError, match="has b as"):
+        load_into(weights, path)
+    assert not any(array.any() for array in weights.values())
+
+
+@pytest.mark.parametrize("sample", list(samples_in_the_docs()))
+def test_a_sample_in_the_docs_runs(sample):
+    # Once the package is installed, JAX calls `initialize` by itself.
+    start = "import rawbuf; rawbuf.initialize()\n" if "import jax" in sample else ""
+    run_python(f"{start}exec({sample!r}, {{}})", JAX_ENABLE_X64="0")
+
+
+def test_the_samples_are_found():
+    pages = {sample.id.partition(":")[0] for sample in samples_in_the_docs()}
+    assert pages >= {"README.md", "python.md"}
+
+
 def test_the_benchmark_runs_the_rows_that_it_is_asked_for():
-    output = run(sys.executable, "-m", "benches", "--rounds=1", "256 BYTES", "contig").stdout
-    _titles, _rule, *rows = re.findall(r"^\|.*", output, re.MULTILINE)
-    measured = [(row.split("|")[1].strip(), row.count("%")) for row in rows]
-    assert measured == [("contiguous, 64 MiB", 5), ("256 bytes", 2)]
+    assert benchmark_rows("256 BYTES", "contig") == [("contiguous, 64 MiB", 5), ("256 bytes", 2)]
+
+
+def test_the_benchmark_writes_into_live_arrays():
+    assert benchmark_rows("live array") == [
+        ("4096 ranges of 4 KiB, shuffled", 3),
+        ("4 KiB through an open alias", 2),
+    ]
