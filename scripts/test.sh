@@ -17,6 +17,7 @@ Runs the named stages, or all of them, and stops at the first that fails.
   driver    the CUDA back end against NVIDIA's own header and libraries, and with no driver
   valgrind  the C conformance suite under Valgrind
   python    tests/python, once for each JAX version
+  package   pip installs of the wheel, the source distribution and a git URL
 END
 }
 
@@ -79,7 +80,12 @@ stage_python() {
     done
 }
 
-(($#)) || set -- rust c driver valgrind python
+stage_package() {
+    tests/package/run.sh
+    ran+=("the wheel, the source distribution and a git URL")
+}
+
+(($#)) || set -- rust c driver valgrind python package
 for stage in "$@"; do
     if [[ $stage == -h || $stage == --help ]]; then
         usage
