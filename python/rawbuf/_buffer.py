@@ -313,8 +313,13 @@ class RawBuffer:
 
 def run(slot: Callable[..., int | None], after: Events, *sides: RawBuffer | Array) -> Event:
     """Starts a copy between `sides`. If JAX can take the memory of one, it also finishes it."""
-    arrays = [side for side in sides if isinstance(side, ndarray)]
-    if all(side._unheld is None for side in sides if isinstance(side, RawBuffer)):
+    arrays, is_held = [], True
+    for side in sides:
+        if isinstance(side, ndarray):
+            arrays.append(side)
+        elif side._unheld is not None:
+            is_held = False
+    if is_held:
         return start(slot, after, *arrays)
     ready = join(after)
     settle(ready)  # First, so that the check for deletion comes just before the copy.

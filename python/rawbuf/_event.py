@@ -8,6 +8,7 @@ import numbers
 import sys
 import time
 from collections.abc import Callable, Generator, Iterable, Iterator
+from threading import current_thread, main_thread
 from typing import Any, NamedTuple, NoReturn, TypeAlias
 
 import numpy as np
@@ -72,7 +73,10 @@ class Event:
     def _call(self, callback: Callable[["Event"], object]) -> None:
         try:
             callback(self)
-        except (Exception, SystemExit):
+        except BaseException as error:
+            # Only the main thread gets Ctrl-C, and nothing may end the daemon thread.
+            if not isinstance(error, Exception) and current_thread() is main_thread():
+                raise
             logging.getLogger("rawbuf").exception("the callback %r raised", callback)
 
     def __await__(self) -> Generator[Any, None, None]:
@@ -165,6 +169,8 @@ def join(events: Events) -> Event:
 
 def listed(events: Events) -> list[Event]:
     """One event or many, as a list without those that stand for nothing."""
+    if type(events) is tuple and not events:
+        return []
     members: list[Any] = list(events) if isinstance(events, Iterable) else [events]
     for member in members:
         if not isinstance(member, Event):
@@ -180,10 +186,10 @@ class _InFlight(NamedTuple):
 def start(slot: Callable[..., int | None], after: Events, *arrays: Array) -> Event:
     """Calls `slot(after, after_count, event)`, and keeps `arrays` alive until its work ends."""
     events = listed(after)
-    handles = (ctypes.c_void_p * len(events))(*[event._handle for event in events])
+    handles = events and (ctypes.c_void_p * len(events))(*[event._handle for event in events])
     handle, token = ctypes.c_void_p(), _pending.keep(arrays)
     try:
-        check(slot(handles, len(events), ctypes.byref(handle)))
+        check(slot(handles or None, len(events), ctypes.byref(handle)))
     finally:
         event = track(handle.value, token, arrays)
     return event

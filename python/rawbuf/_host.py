@@ -21,8 +21,8 @@ def address(array: Array) -> int:
 
 
 def as_array(buffer: Any, name: str) -> Array:
-    """An ndarray as it is, or the bytes of a NumPy scalar or a contiguous buffer."""
-    if isinstance(buffer, np.ndarray | np.generic):
+    """A view of an array, a NumPy scalar or a host tensor, or the bytes of a contiguous buffer."""
+    if isinstance(buffer, (np.ndarray, np.generic)):
         if buffer.dtype.hasobject:
             raise invalid(f"{name} holds Python objects, not plain bytes")
         array = np.asarray(buffer)
@@ -32,12 +32,23 @@ def as_array(buffer: Any, name: str) -> Array:
     try:
         view = memoryview(buffer)
     except (TypeError, ValueError, BufferError) as error:
+        if hasattr(buffer, "__dlpack__"):
+            return _view_tensor(buffer, name)
         raise invalid(f"{name} is a {type_name(buffer)}, not a host buffer: {error}") from None
     if not view.c_contiguous:
         raise not_contiguous(name, view)
     if view.format.endswith("O"):
         raise invalid(f"{name} holds Python objects, not plain bytes")
     return np.frombuffer(view, np.uint8)
+
+
+def _view_tensor(tensor: Any, name: str) -> Array:
+    try:
+        return np.from_dlpack(tensor)
+    except (TypeError, ValueError, BufferError, RuntimeError) as error:
+        raise invalid(
+            f"NumPy cannot view {name}, a {type_name(tensor)}; pass rawbuf.alias({name}): {error}"
+        ) from None
 
 
 def contiguous(buffer: object, name: str, *, is_written: bool = False) -> Array:

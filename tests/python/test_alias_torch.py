@@ -1,0 +1,42 @@
+"""PyTorch on the CPU. The group is optional, since PyTorch is large."""
+
+import numpy as np
+import pytest
+
+import rawbuf
+
+torch = pytest.importorskip("torch", reason="PyTorch is optional, and is not installed")
+
+
+@pytest.mark.parametrize("name", ["float32", "bfloat16", "float8_e4m3fn", "int64", "bool"])
+def test_a_write_is_seen_by_pytorch(name):
+    tensor = torch.zeros(2, 3).to(getattr(torch, name))
+    with rawbuf.alias(tensor) as dev:
+        assert (dev.ptr, dev.nbytes, dev.shape) == (tensor.data_ptr(), tensor.nbytes, (2, 3))
+        dev.write_region((1, 1), np.ones((1, 2), dev.dtype)).wait()
+    assert tensor.float().tolist() == [[0, 0, 0], [0, 1, 1]]
+
+
+def test_an_alias_of_a_view_outlives_the_tensor():
+    dev = rawbuf.alias(torch.arange(12, dtype=torch.int8).reshape(4, 3)[2:].T)
+    assert dev.read_array().tolist() == [[6, 9], [7, 10], [8, 11]]
+
+
+def test_tensors_are_host_buffers():
+    buffer, out = rawbuf.allocate(8), torch.zeros(2)
+    buffer.write(torch.tensor([1.0, 2.0])).wait()
+    buffer.read_into(out).wait()
+    assert out.tolist() == [1, 2]
+
+
+def test_pytorch_shares_our_memory():
+    buffer = rawbuf.upload(np.float32([[1, 2], [3, 4]]), "{0,1}")
+    torch.from_dlpack(buffer)[0].neg_()
+    assert buffer.read_array().tolist() == [[-1, -2], [3, 4]]
+
+
+def test_tensors_without_one_range_or_an_export_are_refused():
+    with pytest.raises(rawbuf.Error, match=r"torch\.Tensor: the tensor is not contiguous"):
+        rawbuf.alias(torch.zeros(8)[::2])
+    with pytest.raises(rawbuf.Error, match="detach"):
+        rawbuf.alias(torch.zeros(8, requires_grad=True))

@@ -1,0 +1,129 @@
+"""The package as a guest in the interpreter: import, exit, fork and Ctrl-C."""
+
+import shutil
+import sys
+
+import pytest
+from api_helpers import each_device
+from processes import ROOT, run, run_python
+
+import rawbuf
+
+
+def test_small_work_imports_no_framework_and_starts_no_thread():
+    child = run_python("""
+        import sys, threading, rawbuf
+
+        with rawbuf.alias(bytearray(4)) as dev:
+            dev.write(b"ab").wait()
+        print({"jax", "jaxlib", "torch"} & set(sys.modules), threading.active_count())
+    """)
+    assert child.stdout == "set() 1\n"
+
+
+@each_device
+@pytest.mark.parametrize("ending", ["work()", "atexit.register(work)", "background()"])
+def test_exit_is_silent_with_copies_in_flight(where, ending):
+    child = run_python(f"""
+        import atexit, threading, numpy as np, rawbuf
+
+        def work():
+            global gate, view, capsule
+            buffer, gate, event = rawbuf.allocate(1 << 25, {where!r}), rawbuf.Promise(), ()
+            view, capsule = np.from_dlpack(rawbuf.alias(np.ones(4))), buffer.__dlpack__()
+            buffer.write(b"a", after=gate.event).add_done_callback(id)
+            for _ in range(4):
+                event = buffer.write(np.zeros(1 << 25, np.uint8), after=event)
+                event = buffer.read_into(rawbuf.alias(np.empty(1 << 25, np.uint8)), after=event)
+                event.add_done_callback(id)
+            started.set()
+
+        def background():
+            threading.Thread(target=lambda: [work(), gate.event.wait()], daemon=True).start()
+            started.wait()
+
+        started = threading.Event()
+        {ending}
+    """)
+    assert (child.stdout, child.stderr) == ("", "")
+
+
+def test_a_forked_child_works_and_is_refused_inherited_handles():
+    child = run_python(
+        """
+        import os, threading, numpy as np, rawbuf
+
+        def work():
+            data, gate, called = np.zeros(1 << 22, np.uint8), rawbuf.Promise(), threading.Event()
+            event = rawbuf.alias(data).write(rawbuf.upload(data + 1), after=gate.event)
+            event.add_done_callback(lambda _: called.set())
+            gate.set()
+            print(called.wait(60), data.all(), flush=True)
+
+        work()
+        old, gate = rawbuf.alias(np.zeros(4)), rawbuf.Promise()
+        pending = old.write(b"a", after=gate.event)
+        if os.fork() == 0:
+            work()
+            for use in old.read, lambda: old.write(np.ones(1)).wait(), pending.wait, gate.set:
+                try:
+                    use()
+                except rawbuf.Error as error:
+                    print(error.code.name)
+            old.close()
+            del pending, gate
+        else:
+            print(os.wait()[1])
+            gate.set()
+            pending.wait()
+    """,
+        PYTHONWARNINGS="ignore::DeprecationWarning",
+    )
+    expected = ["True True"] * 2 + ["FAILED_PRECONDITION"] * 4 + ["0"]
+    assert (child.stdout.splitlines(), child.stderr) == (expected, "")
+
+
+def test_ctrl_c_ends_a_wait_but_frees_nothing_in_use():
+    child = run_python("""
+        import signal, weakref, numpy as np, rawbuf
+
+        buffer, gate, source = rawbuf.allocate(1 << 24), rawbuf.Promise(), np.ones(1 << 24, "u1")
+        alive, event = weakref.ref(source), buffer.write(source, after=gate.event)
+        del source
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        for wait in event.wait, lambda: buffer.read(after=event):
+            try:
+                signal.setitimer(signal.ITIMER_REAL, 0.05)
+                wait()
+            except KeyboardInterrupt:
+                print(alive() is not None)
+        gate.set()
+        print(buffer.read(after=event).all())
+    """)
+    assert child.stdout == "True\n" * 3
+
+
+def test_a_missing_library_leaves_jax_working_and_silent(tmp_path):
+    shutil.copytree(ROOT / "python/rawbuf", tmp_path / "site/rawbuf")
+    code = """
+        import jax, rawbuf
+
+        rawbuf.initialize()
+        try:
+            jax.devices("rawbuf")
+        except RuntimeError as error:
+            print(jax.default_backend(), error)
+    """
+    child = run_python(code, PYTHONPATH=str(tmp_path / "site"))
+    assert (child.stdout[:4], child.stderr) == ("cpu ", "")
+    assert "found neither" in child.stdout
+
+
+def test_the_command_describes_the_installation():
+    report = run(sys.executable, "-m", "rawbuf", RAWBUF_SIMD="scalar").stdout
+    for part in rawbuf.library_path(), rawbuf.include_dir(), "SIMD level: scalar", "cuda:3 (":
+        assert part in report
+    assert "unavailable" not in report
+    report = run(sys.executable, "-m", "rawbuf", RAWBUF_CUDA_DRIVER="/no/driver.so").stdout
+    assert "cpu:0" in report
+    assert "/no/driver.so" in report.partition("CUDA is unavailable")[2]
