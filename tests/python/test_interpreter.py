@@ -40,7 +40,7 @@ def test_exit_is_silent_with_copies_in_flight(where, ending):
 
         def background():
             threading.Thread(target=lambda: [work(), gate.event.wait()], daemon=True).start()
-            started.wait()
+            assert started.wait(60)
 
         started = threading.Event()
         {ending}
