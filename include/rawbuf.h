@@ -1134,6 +1134,18 @@ typedef struct {
                                         rawbuf_event *const *after,
                                         size_t after_count,
                                         rawbuf_report **report);
+  // ---- HLO text ----
+  //
+  // Reads `size` bytes (256 MiB at most) of HLO text as JAX prints it, before or after
+  // compilation. Gives the parameters, as a tuple, and the result of the entry computation if
+  // `name` is NULL, or else those of the computation, or the operands and result of the
+  // instruction, with that name. Where a name is used twice, "computation/instruction" and
+  // "computation/" say which is meant.
+  rawbuf_error *(*hlo_signature)(const char *text,
+                                 size_t size,
+                                 const char *name,
+                                 rawbuf_shape **inputs,
+                                 rawbuf_shape **result);
 } rawbuf_api;
 
 #ifdef __cplusplus

@@ -13,6 +13,7 @@ from rawbuf._buffer import RawBuffer
 from rawbuf._devices import Device, devices
 from rawbuf._error import Error
 from rawbuf._event import Event, Promise, join
+from rawbuf._hlo import HloSignature, hlo_signature
 from rawbuf._jax import refresh
 from rawbuf._memory import MemoryStats, allocate, memory_stats, register_host_memory, trim, upload
 from rawbuf._paths import include_dir, library_path
@@ -25,6 +26,7 @@ __all__ = [
     "Device",
     "Error",
     "Event",
+    "HloSignature",
     "MemoryStats",
     "Promise",
     "RawBuffer",
@@ -35,6 +37,7 @@ __all__ = [
     "copy",
     "copy_blocks",
     "devices",
+    "hlo_signature",
     "include_dir",
     "initialize",
     "join",

@@ -438,4 +438,5 @@ class Api(ctypes.Structure):
         ("kernel_buffers_output", fn(ptr, ptr, size, ptr, ptr)),
         ("kernel_buffers_output_shape", fn(ptr, ptr, ptr)),
         ("kernel_buffers_check", fn(ptr, ptr, ptr, size, ptr)),
+        ("hlo_signature", fn(ptr, text, size, text, ptr, ptr)),
     )

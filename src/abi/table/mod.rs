@@ -11,6 +11,7 @@ mod errors;
 mod events;
 mod factories;
 mod feeds;
+mod hlo;
 mod holds;
 mod inboxes;
 mod kernel_checks;
@@ -208,4 +209,5 @@ static API: Shared<rawbuf_api> = Shared(rawbuf_api {
     kernel_buffers_output: kernel_checks::kernel_buffers_output,
     kernel_buffers_output_shape: kernel_checks::kernel_buffers_output_shape,
     kernel_buffers_check: kernel_checks::kernel_buffers_check,
+    hlo_signature: hlo::hlo_signature,
 });

@@ -997,6 +997,21 @@ pub struct rawbuf_api {
         after_count: usize,
         report: Option<&mut *mut rawbuf_report>,
     ) -> *mut rawbuf_error,
+
+    /// ---- HLO text ----
+    ///
+    /// Reads `size` bytes (256 MiB at most) of HLO text as JAX prints it, before or after
+    /// compilation. Gives the parameters, as a tuple, and the result of the entry computation if
+    /// `name` is NULL, or else those of the computation, or the operands and result of the
+    /// instruction, with that name. Where a name is used twice, "computation/instruction" and
+    /// "computation/" say which is meant.
+    pub hlo_signature: unsafe extern "C" fn(
+        text: *const c_char,
+        size: usize,
+        name: *const c_char,
+        inputs: Option<&mut *mut rawbuf_shape>,
+        result: Option<&mut *mut rawbuf_shape>,
+    ) -> *mut rawbuf_error,
 }
 
 unsafe extern "C" {

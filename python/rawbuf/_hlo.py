@@ -1,0 +1,52 @@
+"""Shapes from HLO text."""
+
+import ctypes
+from typing import NamedTuple
+
+from rawbuf._error import invalid, type_name
+from rawbuf._native import api, check, create
+from rawbuf._table import ShapeInfo
+
+
+class HloSignature(NamedTuple):
+    """The inputs and the result of a computation or an instruction, as XLA shape text."""
+
+    inputs: list[str]
+    result: str
+
+
+def hlo_signature(text: str | bytes, name: str | None = None) -> HloSignature:
+    """Reads shapes from `lowered.as_text(dialect="hlo")` or `compiled.as_text()`.
+
+    It gives the parameters and result of the entry computation or of the computation called `name`,
+    or the operands and result of the instruction called `name`. Where a name is used twice,
+    "computation/instruction" and "computation/" say which is meant.
+    """
+    if not isinstance(text, str | bytes):
+        raise invalid(
+            f"HLO text is a str, not a {type_name(text)}; "
+            'pass lowered.as_text(dialect="hlo") or lowered.compile().as_text()'
+        )
+    if name is not None and (not isinstance(name, str) or "\0" in name):
+        raise invalid(f'a name in HLO text is a str, such as "fusion.1", not {name!r}')
+    data = text.encode(errors="replace") if isinstance(text, str) else text
+    wanted = None if name is None else name.encode(errors="replace")
+    inputs, result = ctypes.c_void_p(), ctypes.c_void_p()
+    check(api.hlo_signature(data, len(data), wanted, ctypes.byref(inputs), ctypes.byref(result)))
+    try:
+        info = ShapeInfo(ctypes.sizeof(ShapeInfo))
+        check(api.shape_describe(inputs, ctypes.byref(info)))
+        members = [_member_text(inputs, index) for index in range(info.member_count)]
+        return HloSignature(members, api.shape_text(result).decode())
+    finally:
+        api.shape_destroy(inputs)
+        api.shape_destroy(result)
+
+
+def _member_text(shape: ctypes.c_void_p, index: int) -> str:
+    member = create(api.shape_member, shape, index)
+    try:
+        text: str = api.shape_text(member).decode()
+        return text
+    finally:
+        api.shape_destroy(member)
