@@ -13,8 +13,6 @@ import ml_dtypes
 import numpy as np
 
 import rawbuf
-from rawbuf._native import api, check, create, create_client, device_memory
-from rawbuf._table import Side, Violation
 
 
 def expect(is_right: object, what: str) -> None:
@@ -52,22 +50,15 @@ def write_in_place(weights: jax.Array) -> None:
 
 def catch_overrun() -> None:
     print("3. Catch a kernel that writes 14 bytes into a guarded buffer of 13")
-    client = create_client(backend="cpu")
-    redzones = create(api.redzones_create, device_memory(client), None)
-    out = create(api.redzones_allocate, redzones, b"out", 13)
-    ctypes.memset(api.raw_host_pointer(out), 0x2A, 14)
-
-    report = create(api.redzones_check, redzones, None, 0)
-    print("  ", api.report_message(report).decode().strip())
-    expect(api.report_count(report) == 1, "one damaged guard")
-    damage = Violation(struct_size=ctypes.sizeof(Violation))
-    check(api.report_violation(report, 0, ctypes.byref(damage)))
-    found = damage.name, damage.side, damage.first, damage.count
-    expect(found == (b"out", Side.RIGHT, 0, 1), "damage to the one byte after the buffer")
-    api.report_destroy(report)
-    api.raw_destroy(out)
-    api.redzones_destroy(redzones)
-    api.client_destroy(client)
+    out = rawbuf.guarded(13, "uint8", name="out")
+    ctypes.memset(out.ptr, 0x2A, 14)
+    found = []
+    try:
+        out.check()
+    except rawbuf.RedzoneError as error:
+        print("  ", error)
+        found = [(each.side, each.first, each.nbytes) for each in error.violations]
+    expect(found == [("right", 0, 1)], "damage to the one byte after the buffer")
 
 
 def gigabytes_per_second(source: np.ndarray, device: jax.Device) -> float:

@@ -10,11 +10,21 @@ raise `Error`.
 from rawbuf._alias import alias, alias_shards
 from rawbuf._batch import copy, copy_blocks
 from rawbuf._buffer import RawBuffer
+from rawbuf._compare import Comparison, Mismatch, compare
 from rawbuf._devices import Device, devices
 from rawbuf._error import Error
 from rawbuf._event import Event, Promise, join
+from rawbuf._guarded import (
+    GuardedBuffer,
+    RedzoneError,
+    Redzones,
+    Violation,
+    check_redzones,
+    guarded,
+)
 from rawbuf._hlo import HloSignature, hlo_signature
 from rawbuf._jax import refresh
+from rawbuf._kernel_buffers import KernelBuffers
 from rawbuf._memory import MemoryStats, allocate, memory_stats, register_host_memory, trim, upload
 from rawbuf._paths import include_dir, library_path
 from rawbuf._plugin import initialize
@@ -23,20 +33,30 @@ from rawbuf._table import Code
 
 __all__ = [
     "Code",
+    "Comparison",
     "Device",
     "Error",
     "Event",
+    "GuardedBuffer",
     "HloSignature",
+    "KernelBuffers",
     "MemoryStats",
+    "Mismatch",
     "Promise",
     "RawBuffer",
+    "RedzoneError",
+    "Redzones",
+    "Violation",
     "after_stream",
     "alias",
     "alias_shards",
     "allocate",
+    "check_redzones",
+    "compare",
     "copy",
     "copy_blocks",
     "devices",
+    "guarded",
     "hlo_signature",
     "include_dir",
     "initialize",

@@ -87,3 +87,12 @@ def test_the_benchmark_writes_into_live_arrays():
         ("4096 ranges of 4 KiB, shuffled", 3),
         ("4 KiB through an open alias", 2),
     ]
+
+
+def test_the_picker_rejects_the_faulty_kernels_and_takes_the_fastest_of_the_rest():
+    output = run_example("pick_kernel")
+    assert re.search(r"rounds_up: rejected: .*result 0 .*20 bytes written on the right", output)
+    assert "rounds_down: rejected: 3 of 100003 values differ" in output
+    times = {name: float(time) for name, time in re.findall(r"(\w+): ([\d.]+) us", output)}
+    assert set(times) == {"blocked", "whole"}
+    assert times[output.split()[-1]] == min(times.values())

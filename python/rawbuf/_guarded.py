@@ -1,0 +1,251 @@
+"""Buffers between guard bands, and the reports of writes into those."""
+
+import contextlib
+import ctypes
+import importlib
+import sys
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple, NoReturn, Self, TypeAlias
+
+import numpy as np
+
+from rawbuf import _shape, _table
+from rawbuf._buffer import RawBuffer
+from rawbuf._devices import Device, full_name, space_handle
+from rawbuf._error import Error, invalid, type_name
+from rawbuf._event import Events, join
+from rawbuf._handle import Handle
+from rawbuf._integers import int64
+from rawbuf._native import api, check, create
+from rawbuf._table import Code
+
+# XLA's guards. Bytes of 0xFF are a NaN in the IEEE float types.
+WIDTH, PATTERN = 8 << 20, 0xFF
+
+Dimensions: TypeAlias = int | Iterable[int] | str
+
+
+class Violation(NamedTuple):
+    """The damage to one side of one buffer."""
+
+    name: str
+    """The buffer's name and shape, such as "out (f32[13])"."""
+    side: str
+    """Either "left" or "right"."""
+    first: int
+    """The lowest damaged byte: 0 is the one after the buffer, and -1 the one before it."""
+    last: int
+    """The highest damaged byte, counted in the same way."""
+    nbytes: int
+    """How many bytes differ from the pattern."""
+    element: int | None
+    """The flat index of the damaged element nearest to the buffer, or None without a shape."""
+    pattern: int
+    found: bytes
+    """The bytes from `first` to `last`, or the first 16 of them."""
+
+
+class RedzoneError(Error):
+    """Something wrote outside a buffer. `violations` has one entry for each damaged side."""
+
+    __module__ = "rawbuf"
+
+    def __init__(self, code: int, message: str, violations: Iterable[Violation] = ()) -> None:
+        super().__init__(code, message)
+        self.violations = list(violations)
+
+
+class Owned:
+    """A handle that ends with its last reference, and so never during a call."""
+
+    def __init__(self, handle: int, destroy: Callable[[int], None]) -> None:
+        self._as_parameter_, self._destroy = handle, destroy
+
+    def __del__(self, is_exiting: Callable[[], bool] = sys.is_finalizing) -> None:
+        if not is_exiting():
+            self._destroy(self._as_parameter_)
+
+
+class Guards:
+    """The guards of some buffers. A `with` block ends with a check, and then closes them."""
+
+    def __init__(self, owner: Owned, check_slot: Callable[..., int | None]) -> None:
+        self._owner: Owned | None = owner
+        self._check_slot = check_slot
+
+    def check(self, after: Events = ()) -> None:
+        """Waits for `after`, and raises `RedzoneError` with all the damage to the guards.
+
+        It repairs them, so the next check starts clean. For a kernel on a CUDA stream, pass
+        `after=rawbuf.after_stream(...)`.
+        """
+        join(after).wait()
+        _raise_damage(create(self._check_slot, self._open_owner(), None, 0))
+
+    def close(self) -> None:
+        """Ends the checks, without a last one. Each buffer lasts until it is closed itself."""
+        self._owner = None
+
+    def __enter__(self) -> Self:
+        self._open_owner()
+        return self
+
+    def __exit__(self, *raised: object) -> None:
+        try:
+            if raised[0] is None and self._owner:
+                self.check()
+        finally:
+            self.close()
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError(f"a {type(self).__name__} cannot be copied or pickled")
+
+    def _open_owner(self) -> Owned:
+        if self._owner is None:
+            raise Error(Code.FAILED_PRECONDITION, f"the {type(self).__name__} is closed")
+        return self._owner
+
+
+class Redzones(Guards):
+    """Allocates guarded buffers, and keeps them until it is closed. One `check` covers them all.
+
+    Each side of a buffer has `width` bytes, rounded up to a multiple of 256, of the byte `pattern`.
+    `limit` is the most bytes that all buffers may take together, without their guards.
+    """
+
+    __module__ = "rawbuf"
+
+    def __init__(
+        self,
+        device: str | Device = "cpu",
+        *,
+        width: int = WIDTH,
+        pattern: int = PATTERN,
+        limit: int | None = None,
+    ) -> None:
+        if limit is not None and int64(limit, "limit") <= 0:
+            raise invalid(f"the limit must be a positive number of bytes or None, not {limit}")
+        size = ctypes.sizeof(_table.RedzoneOptions)
+        options = _table.RedzoneOptions(size, int64(width, "width"), byte(pattern), limit or 0)
+        handle = create(api.redzones_create, space_handle(device, "device"), ctypes.byref(options))
+        super().__init__(Owned(handle, api.redzones_destroy), api.redzones_check)
+        self._device, self._count = full_name(device), 0
+
+    def allocate(
+        self, shape: Dimensions, dtype: Any = None, *, name: str | None = None
+    ) -> RawBuffer:
+        """A buffer with unspecified contents. The arguments are those of `guarded`."""
+        name = f"buffer {self._count}" if name is None else name
+        handle, array = self._allocate(shape, dtype, name)
+        return RawBuffer(handle, self._device, array)
+
+    def _allocate(self, shape: Dimensions, dtype: Any, name: str) -> tuple[Handle, _shape.Shape]:
+        if not isinstance(name, str) or "\0" in name:
+            raise invalid(f"the name must be text without a NUL, not {name!r}")
+        array, label = array_shape(shape, dtype), name.encode(errors="replace")
+        handle = Handle(create(api.redzones_allocate_shape, self._open_owner(), label, array))
+        self._count += 1
+        return handle, array
+
+
+class GuardedBuffer(RawBuffer, Guards):
+    """A `RawBuffer` with guards of its own, from `guarded`. A `with` block ends with a check."""
+
+    __module__ = "rawbuf"
+
+    def __init__(self, redzones: Redzones, shape: Dimensions, dtype: Any, name: str) -> None:
+        handle, array = redzones._allocate(shape, dtype, name)
+        RawBuffer.__init__(self, handle, redzones._device, array)
+        Guards.__init__(self, redzones._open_owner(), api.redzones_check)
+
+    def close(self) -> None:
+        """Lets go of the memory, without a check."""
+        RawBuffer.close(self)
+        Guards.close(self)
+
+    def __exit__(self, *raised: object) -> None:
+        Guards.__exit__(self, *raised)
+
+
+def guarded(
+    shape: Dimensions,
+    dtype: Any = None,
+    *,
+    name: str = "buffer",
+    device: str | Device = "cpu",
+    width: int = WIDTH,
+    pattern: int = PATTERN,
+) -> GuardedBuffer:
+    """A new array between guard bands, with unspecified contents.
+
+    Give a kernel its `ptr`, or share it through DLPack, and then call `check`. `shape` is the
+    dimensions of a row-major array of the NumPy type `dtype` (by default, bytes), or else XLA shape
+    text such as "bf16[8,128]{0,1}". Reports use `name`. `width` and `pattern` are as in `Redzones`.
+    """
+    return GuardedBuffer(Redzones(device, width=width, pattern=pattern), shape, dtype, name)
+
+
+def check_redzones() -> None:
+    """Raises `RedzoneError` for damage to any allocation, live or freed since the last check.
+
+    It needs the guard mode: set `RAWBUF_REDZONE_BYTES` before rawbuf or JAX first uses a device.
+    """
+    _raise_damage(create(api.client_check_redzones, None))
+
+
+def _raise_damage(report: int) -> None:
+    """Consumes a report, and raises its violations, if any."""
+    try:
+        violations = [_violation(report, index) for index in range(api.report_count(report))]
+        message = api.report_message(report).decode(errors="replace")
+    finally:
+        api.report_destroy(report)
+    if violations:
+        raise RedzoneError(Code.DATA_LOSS, message, violations)
+
+
+def _violation(report: int, index: int) -> Violation:
+    entry = _table.Violation(ctypes.sizeof(_table.Violation))
+    check(api.report_violation(report, index, ctypes.byref(entry)))
+    return Violation(
+        name=entry.name.decode(errors="replace"),
+        side=_table.Side(entry.side).name.lower(),
+        first=entry.first,
+        last=entry.last,
+        nbytes=entry.count,
+        element=entry.element if entry.has_element else None,
+        pattern=entry.expected,
+        found=ctypes.string_at(entry.found, entry.found_size),
+    )
+
+
+def byte(pattern: int) -> int:
+    if not 0 <= int64(pattern, "pattern") <= 255:
+        raise invalid(f"the pattern {pattern} is not a byte")
+    return pattern
+
+
+def array_shape(shape: Dimensions, dtype: Any) -> _shape.Shape:
+    """The shape for XLA shape text, or for dimensions and a NumPy type."""
+    if isinstance(shape, str):
+        if dtype is not None:
+            raise invalid(f"the shape text {shape!r} has its own type, so pass no dtype")
+        return _shape.parse(shape)
+    sizes: Any = shape if np.iterable(shape) else [shape]
+    dims = [int64(size, "a dimension") for size in sizes]
+    if any(size < 0 for size in dims):
+        raise invalid(f"the shape {tuple(dims)} has a negative dimension")
+    return _shape.build(_element_type(dtype), dims, range(len(dims))[::-1])
+
+
+def _element_type(dtype: Any) -> str:
+    if isinstance(dtype, str) and dtype not in np.sctypeDict:
+        with contextlib.suppress(ImportError):
+            importlib.import_module("ml_dtypes")  # It teaches NumPy names such as "bfloat16".
+    try:
+        name = _shape.xla_type(np.dtype(np.uint8 if dtype is None else dtype))
+    except (TypeError, ValueError):
+        raise invalid(f"the {type_name(dtype)} {dtype!r} is not a NumPy type") from None
+    if name is None:
+        raise invalid(f'XLA has no type for {np.dtype(dtype)}: use a name such as "float32"')
+    return name

@@ -1,0 +1,110 @@
+"""The guarded, seeded inputs and outputs of one kernel, as in XLA's `RedzoneBuffers`."""
+
+import ctypes
+from collections.abc import Callable, Iterable
+from typing import Any, Self
+
+from rawbuf import _shape, _table
+from rawbuf._buffer import RawBuffer
+from rawbuf._devices import Device, full_name, space_handle
+from rawbuf._error import Error, invalid, type_name
+from rawbuf._guarded import PATTERN, WIDTH, Guards, Owned, array_shape, byte
+from rawbuf._handle import Handle
+from rawbuf._hlo import hlo_signature
+from rawbuf._integers import int64
+from rawbuf._native import api, create
+
+_MODES = {mode.name.lower(): mode for mode in _table.BuffersToCreate}
+
+
+class KernelBuffers(Guards):
+    """Guarded `inputs` and `outputs` for trying out a kernel. One `check` covers them all.
+
+    A shape is XLA shape text, or anything with a `shape` and a `dtype`. `result` is one shape or a
+    tuple of them. `mode` is "inputs", "inputs_and_outputs", or "inputs_and_outputs_but_scratch",
+    which leaves out the last member of a tuple.
+
+    `should_init_buffers` fills the inputs and then the outputs with XLA's seeded values. Without
+    `should_check_correctness`, only the bytes that round a buffer up to 4 are guarded. `width` and
+    `pattern` are as in `Redzones`.
+    """
+
+    __module__ = "rawbuf"
+
+    inputs: list[RawBuffer]
+    outputs: list[RawBuffer]
+    output_shape: str | None
+    """The one output's shape text, or else a tuple of all. It is None in the mode "inputs"."""
+
+    def __init__(
+        self,
+        inputs: Iterable[Any],
+        result: Any = (),
+        *,
+        device: str | Device = "cpu",
+        mode: str = "inputs_and_outputs",
+        should_init_buffers: bool = True,
+        should_check_correctness: bool = True,
+        width: int = WIDTH,
+        pattern: int = PATTERN,
+    ) -> None:
+        if not isinstance(mode, str) or mode not in _MODES:
+            raise invalid(f"the mode must be one of {', '.join(_MODES)}, not {mode!r}")
+        if isinstance(inputs, str) or hasattr(inputs, "dtype") or not isinstance(inputs, Iterable):
+            raise invalid(f"inputs must be a list of shapes, not a {type_name(inputs)}")
+        options = _table.KernelBufferOptions(
+            struct_size=ctypes.sizeof(_table.KernelBufferOptions),
+            create=_MODES[mode],
+            should_init_buffers=bool(should_init_buffers),
+            should_check_correctness=bool(should_check_correctness),
+            pattern=byte(pattern),
+            padding_bytes=int64(width, "width"),
+        )
+        space, shapes = space_handle(device, "device"), (_parse(list(inputs)), _parse(result))
+        handle = create(api.kernel_buffers_create, space, *shapes, ctypes.byref(options))
+        super().__init__(Owned(handle, api.kernel_buffers_destroy), api.kernel_buffers_check)
+        self._device = full_name(device)
+        self.inputs = self._buffers(api.kernel_buffers_input_count, api.kernel_buffers_input)
+        self.outputs = self._buffers(api.kernel_buffers_output_count, api.kernel_buffers_output)
+        self.output_shape = None
+        if mode != "inputs":
+            shape = Owned(create(api.kernel_buffers_output_shape, handle), api.shape_destroy)
+            self.output_shape = api.shape_text(shape).decode()
+
+    @classmethod
+    def from_hlo(cls, text: str, name: str | None = None, **options: Any) -> Self:
+        """The buffers for the signature that `hlo_signature(text, name)` finds."""
+        signature = hlo_signature(text, name)
+        return cls(signature.inputs, signature.result, **options)
+
+    def close(self) -> None:
+        """Closes the inputs and outputs, without a check."""
+        super().close()
+        for buffer in self.inputs + self.outputs:
+            buffer.close()
+
+    def _buffers(self, count: Callable[..., int], slot: Callable[..., Any]) -> list[RawBuffer]:
+        return [self._buffer(slot, index) for index in range(count(self._owner))]
+
+    def _buffer(self, slot: Callable[..., int | None], index: int) -> RawBuffer:
+        raw = ctypes.c_void_p()
+        shape = create(slot, self._owner, index, ctypes.byref(raw))
+        try:
+            array = _shape.Shape(shape)
+        except Error:
+            array = None  # A token holds no array.
+        return RawBuffer(Handle(raw.value), self._device, array)
+
+
+def _parse(shape: Any) -> Owned:
+    """A shape handle of any kind. A list or a tuple becomes a tuple shape."""
+    if isinstance(shape, list | tuple):
+        members = [_parse(member) for member in shape]
+        handles = (ctypes.c_void_p * len(members))(*[each._as_parameter_ for each in members])
+        return Owned(create(api.shape_tuple, handles, len(members)), api.shape_destroy)
+    if hasattr(shape, "shape") and hasattr(shape, "dtype"):
+        shape = array_shape(shape.shape, shape.dtype).text
+    if not isinstance(shape, str) or "\0" in shape:
+        raise invalid(f'a shape is text such as "f32[2,3]", or has a shape and a dtype: {shape!r}')
+    text = shape.lstrip("\ufeff").encode(errors="replace")
+    return Owned(create(api.shape_parse, text), api.shape_destroy)
