@@ -200,21 +200,23 @@ void sleep_ms(int milliseconds);
 
 typedef void (*Destructor)(void*);
 
-#define DESTRUCTOR(handle)                                \
-  _Generic((handle),                                      \
-      rawbuf_buffer*: (Destructor)rb->buffer_destroy,     \
-      rawbuf_channels*: (Destructor)rb->channels_destroy, \
-      rawbuf_client*: (Destructor)rb->client_destroy,     \
-      rawbuf_event*: (Destructor)rb->event_destroy,       \
-      rawbuf_hold*: (Destructor)rb->hold_destroy,         \
-      rawbuf_inbox*: (Destructor)rb->inbox_destroy,       \
-      rawbuf_promise*: (Destructor)rb->promise_destroy,   \
-      rawbuf_raw*: (Destructor)rb->raw_destroy,           \
-      rawbuf_redzones*: (Destructor)rb->redzones_destroy, \
-      rawbuf_report*: (Destructor)rb->report_destroy,     \
-      rawbuf_shape*: (Destructor)rb->shape_destroy,       \
-      rawbuf_upload*: (Destructor)rb->upload_destroy,     \
-      rawbuf_writer*: (Destructor)rb->writer_destroy,     \
+#define DESTRUCTOR(handle)                                            \
+  _Generic((handle),                                                  \
+      rawbuf_buffer*: (Destructor)rb->buffer_destroy,                 \
+      rawbuf_channels*: (Destructor)rb->channels_destroy,             \
+      rawbuf_client*: (Destructor)rb->client_destroy,                 \
+      rawbuf_comparison*: (Destructor)rb->comparison_destroy,         \
+      rawbuf_event*: (Destructor)rb->event_destroy,                   \
+      rawbuf_hold*: (Destructor)rb->hold_destroy,                     \
+      rawbuf_inbox*: (Destructor)rb->inbox_destroy,                   \
+      rawbuf_kernel_buffers*: (Destructor)rb->kernel_buffers_destroy, \
+      rawbuf_promise*: (Destructor)rb->promise_destroy,               \
+      rawbuf_raw*: (Destructor)rb->raw_destroy,                       \
+      rawbuf_redzones*: (Destructor)rb->redzones_destroy,             \
+      rawbuf_report*: (Destructor)rb->report_destroy,                 \
+      rawbuf_shape*: (Destructor)rb->shape_destroy,                   \
+      rawbuf_upload*: (Destructor)rb->upload_destroy,                 \
+      rawbuf_writer*: (Destructor)rb->writer_destroy,                 \
       void*: free)
 
 void* keep(void* handle, Destructor destroy);

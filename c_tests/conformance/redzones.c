@@ -1,6 +1,6 @@
 // Guard bands and their reports.
 
-#include "fixture.h"
+#include "stray_writes.h"
 
 enum { WIDTH = 512, PATTERN = 0x7E };
 
@@ -9,26 +9,10 @@ static rawbuf_redzones* redzones_in(const rawbuf_memory_space* space, int64_t wi
   return NEW(redzones, redzones_create, space, &options);
 }
 
-// Bytes at any offset from the start of `raw`, as a faulty kernel reaches them.
-static rawbuf_raw* beyond(const rawbuf_raw* raw, int64_t offset, int64_t size) {
-  void* address = (void*)((uintptr_t)rb->raw_device_pointer(raw) + offset);
-  return NEW(raw, raw_wrap, rb->raw_memory_space(raw), address, size, 0, NULL, NULL);
-}
-
-static void poke(const rawbuf_raw* raw, int64_t offset, uint8_t byte) {
-  RUN(raw_write, beyond(raw, offset, 1), 0, &byte, 1);
-}
-
 static rawbuf_report* check_finds(const rawbuf_redzones* redzones, size_t count) {
   rawbuf_report* report = NEW(report, redzones_check, redzones, NOW);
   CHECK_EQ(rb->report_count(report), count);
   return report;
-}
-
-static rawbuf_violation violation_in(const rawbuf_report* report, size_t index) {
-  rawbuf_violation violation = {.struct_size = sizeof violation};
-  OK(rb->report_violation(report, index, &violation));
-  return violation;
 }
 
 static void check_finds_one_byte(const rawbuf_redzones* redzones, int side, int64_t offset) {
@@ -79,7 +63,83 @@ TEST(redzones_catch_the_far_ends_of_wide_guards) {
   check_finds_one_byte(redzones, RAWBUF_LEFT, -WIDE);
   poke(raw, SIZE + WIDE - 1, 0);
   check_finds_one_byte(redzones, RAWBUF_RIGHT, WIDE - 1);
+  poke(raw, -1, 0);
+  check_finds_one_byte(redzones, RAWBUF_LEFT, -1);
+  poke(raw, SIZE, 0);
+  check_finds_one_byte(redzones, RAWBUF_RIGHT, 0);
   check_finds(redzones, 0);
+}
+
+TEST(very_wide_guards_around_one_byte_are_intact) {
+  rawbuf_redzones* redzones = redzones_in(device_memory(), 4095 * KIB + 1);
+  NEW(raw, redzones_allocate, redzones, "one", 1);
+  check_finds(redzones, 0);
+}
+
+enum { SIZE_COUNT = 4098, NARROW = 256 };
+
+// The right guard also holds the bytes that round a buffer up to 4.
+static int64_t right_width(int64_t size) { return NARROW + (-size & 3); }
+
+// Writes the nearest or the farthest byte of both guards of buffers whose sizes are their indices.
+static void check_guard_ends(const rawbuf_redzones* redzones, rawbuf_raw** spans, bool far) {
+  static rawbuf_copy pokes[2 * SIZE_COUNT];
+  for (int64_t i = 0; i < 2 * SIZE_COUNT; i++) {
+    int64_t size = i / 2, left = far ? -NARROW : -1, right = far ? right_width(size) - 1 : 0;
+    int64_t at = NARROW + (i % 2 ? size + right : left);
+    pokes[i] = (rawbuf_copy){.src_host = "x", .dst = spans[size], .dst_offset = at, .size = 1};
+  }
+  RUN(copy_batch, pokes, COUNT(pokes));
+  rawbuf_report* report = check_finds(redzones, COUNT(pokes));
+  for (int64_t i = 0; i < 2 * SIZE_COUNT; i++) {
+    rawbuf_violation violation = violation_in(report, i);
+    CHECK_EQ(violation.index, i / 2);
+    CHECK_EQ(violation.side, i % 2 ? RAWBUF_RIGHT : RAWBUF_LEFT);
+    CHECK_EQ(violation.first, pokes[i].dst_offset - NARROW - (i % 2 ? i / 2 : 0));
+    CHECK(violation.last == violation.first && violation.count == 1 && violation.found[0] == 'x');
+  }
+}
+
+TEST(guards_are_exact_for_every_size_up_to_4097) {
+  rawbuf_redzones* redzones = redzones_in(device_memory(), NARROW);
+  static rawbuf_raw* spans[SIZE_COUNT];
+  static rawbuf_copy fills[SIZE_COUNT];
+  const uint8_t* data = host_filled(SIZE_COUNT, 'x');
+  for (int64_t size = 0; size < SIZE_COUNT; size++) {
+    rawbuf_raw* raw = NEW(raw, redzones_allocate, redzones, "sized", size);
+    spans[size] = beyond(raw, -NARROW, NARROW + size + right_width(size));
+    fills[size] = (rawbuf_copy){.src_host = data, .dst = raw, .size = size};
+  }
+  RUN(copy_batch, fills, SIZE_COUNT);
+  check_finds(redzones, 0);
+  check_guard_ends(redzones, spans, false);
+  check_guard_ends(redzones, spans, true);
+}
+
+TEST(redzone_limit_is_cumulative_and_spares_the_guards) {
+  rawbuf_redzone_options options = {sizeof options, WIDTH, PATTERN, 100};
+  rawbuf_redzones* redzones = NEW(redzones, redzones_create, device_memory(), &options);
+  drop(NEW(raw, redzones_allocate, redzones, "first", 60));
+  REFUSED(RESOURCE_EXHAUSTED, "limit of 100, with 60", redzones_allocate, redzones, "more", 41);
+  NEW(raw, redzones_allocate_shape, redzones, "the rest", shape_of("f32[10]"));
+  NEW(raw, redzones_allocate, redzones, "empty", 0);
+  REFUSED(RESOURCE_EXHAUSTED, "limit of 100, with 100", redzones_allocate, redzones, "one", 1);
+  check_finds(redzones, 0);
+}
+
+TEST(report_of_a_shaped_buffer_counts_in_elements) {
+  rawbuf_redzones* redzones = redzones_in(device_memory(), WIDTH);
+  rawbuf_raw* wide = NEW(raw, redzones_allocate_shape, redzones, "x", shape_of("f64[2,3]"));
+  rawbuf_raw* packed = NEW(raw, redzones_allocate_shape, redzones, "y", shape_of("s4[5]"));
+  CHECK(rb->raw_size(wide) == 48 && rb->raw_size(packed) == 3);
+  poke(wide, -9, 0);
+  poke(packed, 4, 0);
+  rawbuf_report* report = check_finds(redzones, 2);
+  CHECK_STR_EQ(rb->report_message(report),
+               "x (f64[2,3]): 1 byte written on the left, at byte 9 before the start (element -2)\n"
+               "y (s4[5]): 1 byte written on the right, at byte 1 past the end (element 8)");
+  CHECK(violation_in(report, 0).has_element && violation_in(report, 0).element == -2);
+  REFUSED(INVALID_ARGUMENT, "tuple", redzones_allocate_shape, redzones, "z", shape_of("(u8[1])"));
 }
 
 TEST(redzones_default_to_eight_mebibytes_of_ones) {

@@ -1,7 +1,7 @@
 //! How often the driver is called, which is what most of the speed on a GPU comes down to.
 
 use rawbuf::memory::GuardOptions;
-use rawbuf::redzone::RedzoneAllocator;
+use rawbuf::redzone::{InitialValues, RedzoneAllocator, Tolerance, compare};
 use rawbuf::{Batch, Buffer, Client, Literal, MemoryKind, RawBuffer, Shape};
 
 use crate::common::{contents, random_bytes, wait};
@@ -122,6 +122,45 @@ fn a_redzone_check_is_one_launch_and_one_wait() {
         assert_eq!(redzones.check(&[]).unwrap().violations, []);
         assert_eq!(counts(), [launches + 1, waits + 1, copies]);
     }
+}
+
+#[test]
+fn a_comparison_is_one_launch_and_brings_no_buffer_back() {
+    let fake = Fake::take();
+    // To bring one buffer back would take 32 copies.
+    let client = fake.client(&[("cuda_staging_bytes", "16384")]);
+    let shape: Shape = "f32[131072]".parse().unwrap();
+    let [actual, expected] = [(); 2].map(|()| allocate(&client, MemoryKind::Device, MIB / 2));
+    [&actual, &expected].iter().for_each(|raw| raw.write(0, &vec![0; MIB / 2]).unwrap());
+    let counts = || [fake.calls(&["cuLaunchKernel"]), fake.calls(&COPY_CALLS)];
+    let mismatches =
+        || compare(&actual, &expected, &shape, Tolerance::default(), &[]).unwrap().mismatch_count;
+
+    let [launches, copies] = counts();
+    assert_eq!((mismatches(), counts()), (0, [launches + 1, copies]));
+
+    // The report quotes both values, as its one sample and as its worst.
+    actual.write(4000, &1f32.to_ne_bytes()).unwrap();
+    let [launches, copies] = counts();
+    assert_eq!((mismatches(), counts()), (1, [launches + 1, copies + 4]));
+}
+
+#[test]
+fn a_large_initialisation_is_one_upload_and_one_launch() {
+    let fake = Fake::take();
+    let client = fake.client(&[]);
+    let (raw, shape) = (allocate(&client, MemoryKind::Device, 8 * MIB), "f32[2097152]");
+    let counts = || {
+        [&["cuLaunchKernel"][..], &COPY_CALLS, &["cuMemcpyBatchAsync_v2"]]
+            .map(|names| fake.calls(names))
+    };
+    let [launches, copies, batches] = counts();
+    wait(&InitialValues::default().fill(&raw, &shape.parse().unwrap(), &[]).unwrap()).unwrap();
+    assert_eq!(counts(), [launches + 1, copies + 1, batches]);
+    let (bytes, period) = (contents(&raw), 4 * 10_069);
+    assert!(
+        bytes[..4] == 0x3f5091bb_u32.to_ne_bytes() && bytes[period..] == bytes[..8 * MIB - period]
+    );
 }
 
 #[test]

@@ -3,7 +3,7 @@
 
 use fastrand::Rng;
 use rawbuf::memory::GuardOptions;
-use rawbuf::redzone::RedzoneAllocator;
+use rawbuf::redzone::{self, InitialValues, RedzoneAllocator, Tolerance};
 use rawbuf::shape::{ArrayShape, Layout};
 use rawbuf::transfer::Region;
 use rawbuf::{
@@ -213,6 +213,47 @@ fn kernel_scans_find_the_same_damage() {
             }
         }
         [(); 2].map(|()| redzones.check(&[]).unwrap())
+    });
+}
+
+#[test]
+fn kernel_comparisons_of_every_type_give_the_same_reports() {
+    compare(2, |client, rng| {
+        let mut reports = Vec::new();
+        for &element_type in ElementType::ALL {
+            let array = ArrayShape::new(element_type, &[rng.i64(1..1500)]);
+            let size = array.device_size().unwrap();
+            let [actual, expected] = [(); 2].map(|()| {
+                noisy(memory(client), rng, size + 8).slice(rng.usize(..8), size).unwrap()
+            });
+            // Most bytes agree, so that errors of all sizes occur.
+            let mut bytes = contents(&actual);
+            (0..=size / 8).for_each(|_| bytes[rng.usize(..size)] ^= rng.u8(..) >> rng.u8(..8));
+            expected.write(0, &bytes).unwrap();
+            for tolerance in [Tolerance::Exact, Tolerance::Relative(rng.f32().powi(4))] {
+                let report =
+                    redzone::compare(&actual, &expected, &array.clone().into(), tolerance, &[]);
+                // As text, so that a NaN equals itself.
+                reports.push(format!("{:?}", report.unwrap()));
+            }
+        }
+        reports
+    });
+}
+
+#[test]
+fn kernel_initial_values_of_every_type_are_the_same() {
+    compare(1, |client, rng| {
+        let mut values = InitialValues::at(rng.usize(..));
+        let fill = |&element_type: &ElementType| {
+            // Longer than the part that the host writes.
+            let count = rng.usize(170_000..200_000) * 8 / element_type.bits() + 1;
+            let array = ArrayShape::new(element_type, &[count as i64]);
+            let raw = noisy(memory(client), rng, array.device_size().unwrap() + 5);
+            wait(&values.fill(&raw, &array.into(), &[]).unwrap()).unwrap();
+            contents(&raw)
+        };
+        ElementType::ALL.iter().map(fill).collect::<Vec<_>>()
     });
 }
 
