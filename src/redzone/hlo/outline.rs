@@ -47,6 +47,9 @@ pub fn each_computation<'a>(
         // The names of attributes follow a comma, and their values an equals sign.
         if token.is_name() && !previous.is(",") && !previous.is("=") {
             let next = tokens.peek()?;
+            if next.is("") {
+                return Err(token.cut_short(format_args!("nothing follows '{}'", token.text())));
+            }
             if next.is("=") {
                 return Err(token.fault(format_args!(
                     "{} lies outside any computation; pass the whole module, and choose an \

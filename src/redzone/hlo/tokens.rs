@@ -67,7 +67,7 @@ impl<'a> Span<'a> {
 
     /// The error for finding this token in place of `wanted`.
     pub fn is_not(self, wanted: &str) -> Error {
-        if self.is("") && self.end == self.whole.len() {
+        if self.end == self.whole.len() {
             return self.cut_short(format_args!("{wanted} should follow"));
         }
         let found: String = self.whole[self.start..].chars().take(24).collect();
