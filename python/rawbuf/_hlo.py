@@ -21,6 +21,9 @@ def hlo_signature(text: str | bytes, name: str | None = None) -> HloSignature:
     It gives the parameters and result of the entry computation or of the computation called `name`,
     or the operands and result of the instruction called `name`. Where a name is used twice,
     "computation/instruction" and "computation/" say which is meant.
+
+    Only compiled text has the layouts that a kernel gets, and the shapes of one shard. JAX may drop
+    unused arguments, and pass large constants as extra parameters before the others.
     """
     if not isinstance(text, str | bytes):
         raise invalid(

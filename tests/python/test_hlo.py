@@ -56,7 +56,7 @@ PROGRAMS = {
 @functools.cache
 def lower(program):
     function, *arguments = PROGRAMS[program]
-    on_cpu = jax.sharding.SingleDeviceSharding(jax.devices("cpu")[0])
+    on_cpu = NamedSharding(Mesh(jax.devices("cpu")[:1], ("x",)), PartitionSpec())
     return jax.jit(function, in_shardings=on_cpu, out_shardings=on_cpu).lower(*arguments)
 
 
@@ -86,12 +86,16 @@ def assert_reads(text, inputs, results):
 @pytest.mark.parametrize("program", PROGRAMS)
 def test_programs_give_the_shapes_that_jax_reports(program):
     lowered = lower(program)
+    inputs = reported(lowered.args_info)
+    # Newer versions of JAX pass a large constant as a first parameter, and mark it so.
+    if "jax.const" in lowered.as_text():
+        inputs.insert(0, "f32[60,100]")
     for text in (
         lowered.as_text(dialect="hlo"),
         lowered.as_text(dialect="hlo", debug_info=True),
         lowered.compile().as_text(),
     ):
-        assert_reads(text, reported(lowered.args_info), reported(lowered.out_info))
+        assert_reads(text, inputs, reported(lowered.out_info))
 
 
 @pytest.mark.parametrize("program", ["scan", "cond", "convolution", "tuple"])
@@ -110,9 +114,13 @@ def test_every_instruction_can_be_chosen(program):
 
 def test_a_custom_call_has_its_own_layouts():
     lowered = lower("custom call")
-    for text in (lowered.as_text(dialect="hlo"), lowered.compile().as_text()):
+    # Only compilation puts the operand in the column-major order that LAPACK asks for.
+    for text, operand in [
+        (lowered.as_text(dialect="hlo"), "f32[4,4]{1,0}"),
+        (lowered.compile().as_text(), "f32[4,4]{0,1}"),
+    ]:
         [name] = re.findall(r"(\S+) = .* custom-call\(.*lapack_spotrf", text)
-        assert rawbuf.hlo_signature(text, name) == (["f32[4,4]{0,1}"], "(f32[4,4]{0,1}, s32[])")
+        assert rawbuf.hlo_signature(text, name) == ([operand], "(f32[4,4]{0,1}, s32[])")
 
 
 def check_sharded_program():
