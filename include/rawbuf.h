@@ -447,6 +447,17 @@ typedef struct {
   int64_t padding_bytes;
 } rawbuf_kernel_buffer_options;
 
+// What a checked handler looks for.
+typedef struct {
+  size_t struct_size;
+  // The least number of guard bytes on each side of each buffer, or 0 for 64 KiB.
+  int64_t width;
+  // If not 0, an argument that changed is reported, unless it is also a result.
+  int32_t modified_inputs;
+  // If not 0, result bytes that were never written are reported. The handler may then run twice.
+  int32_t unwritten_results;
+} rawbuf_check_options;
+
 // The functions of the library. The table is static, and later versions only add to its end.
 typedef struct {
   // The size of the library's table, which may be larger than this header's.
@@ -1146,6 +1157,16 @@ typedef struct {
                                  const char *name,
                                  rawbuf_shape **inputs,
                                  rawbuf_shape **result);
+  // ---- Checked custom calls ----
+  //
+  // Gives an `XLA_FFI_Handler*` that runs `handler`, which is one too, on guarded copies of its
+  // buffers, and fails with DATA_LOSS after a stray write. Of a bundle, wrap only `execute`.
+  // `platform` is "cpu" or "cuda", and `options` may be NULL. The same arguments give the same
+  // handler. A process can have 256 different ones, which last until it ends.
+  rawbuf_error *(*handler_checked)(void *handler,
+                                   const char *platform,
+                                   const rawbuf_check_options *options,
+                                   void **checked);
 } rawbuf_api;
 
 #ifdef __cplusplus

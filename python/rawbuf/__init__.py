@@ -10,6 +10,7 @@ raise `Error`.
 from rawbuf._alias import alias, alias_shards
 from rawbuf._batch import copy, copy_blocks
 from rawbuf._buffer import RawBuffer
+from rawbuf._checked import checked
 from rawbuf._compare import Comparison, Mismatch, compare
 from rawbuf._devices import Device, devices
 from rawbuf._error import Error
@@ -52,6 +53,7 @@ __all__ = [
     "alias_shards",
     "allocate",
     "check_redzones",
+    "checked",
     "compare",
     "copy",
     "copy_blocks",

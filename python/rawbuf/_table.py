@@ -268,6 +268,15 @@ class KernelBufferOptions(ctypes.Structure):
     )
 
 
+class CheckOptions(ctypes.Structure):
+    _fields_ = (
+        ("struct_size", size),
+        ("width", i64),
+        ("modified_inputs", i32),
+        ("unwritten_results", i32),
+    )
+
+
 class Api(ctypes.Structure):
     _fields_ = (
         ("struct_size", size),
@@ -439,4 +448,5 @@ class Api(ctypes.Structure):
         ("kernel_buffers_output_shape", fn(ptr, ptr, ptr)),
         ("kernel_buffers_check", fn(ptr, ptr, ptr, size, ptr)),
         ("hlo_signature", fn(ptr, text, size, text, ptr, ptr)),
+        ("handler_checked", fn(ptr, ptr, text, ptr, ptr)),
     )

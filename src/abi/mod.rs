@@ -3,6 +3,7 @@
 mod table;
 
 mod pjrt;
+mod xla_ffi;
 
 mod error;
 mod fence;

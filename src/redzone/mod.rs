@@ -1,6 +1,7 @@
 //! For kernel authors: guarded buffers, reports of the writes that strayed, seeded initial values,
 //! and a comparator.
 
+pub(crate) mod checked_call;
 mod kernel_buffers;
 
 mod allocator;

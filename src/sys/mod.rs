@@ -6,6 +6,7 @@ pub mod cuda;
 mod declare;
 pub mod dlpack;
 pub mod pjrt;
+pub mod xla_ffi;
 
 /// A C `bool` that may hold any byte, as one that the caller never wrote does.
 #[repr(transparent)]

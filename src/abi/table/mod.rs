@@ -4,6 +4,7 @@
 
 mod buffers;
 mod channels;
+mod checked;
 mod clients;
 mod copies;
 mod dlpack;
@@ -210,4 +211,5 @@ static API: Shared<rawbuf_api> = Shared(rawbuf_api {
     kernel_buffers_output_shape: kernel_checks::kernel_buffers_output_shape,
     kernel_buffers_check: kernel_checks::kernel_buffers_check,
     hlo_signature: hlo::hlo_signature,
+    handler_checked: checked::handler_checked,
 });

@@ -1012,6 +1012,19 @@ pub struct rawbuf_api {
         inputs: Option<&mut *mut rawbuf_shape>,
         result: Option<&mut *mut rawbuf_shape>,
     ) -> *mut rawbuf_error,
+
+    /// ---- Checked custom calls ----
+    ///
+    /// Gives an `XLA_FFI_Handler*` that runs `handler`, which is one too, on guarded copies of its
+    /// buffers, and fails with DATA_LOSS after a stray write. Of a bundle, wrap only `execute`.
+    /// `platform` is "cpu" or "cuda", and `options` may be NULL. The same arguments give the same
+    /// handler. A process can have 256 different ones, which last until it ends.
+    pub handler_checked: unsafe extern "C" fn(
+        handler: *mut c_void,
+        platform: *const c_char,
+        options: *const rawbuf_check_options,
+        checked: Option<&mut *mut c_void>,
+    ) -> *mut rawbuf_error,
 }
 
 unsafe extern "C" {

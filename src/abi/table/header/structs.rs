@@ -189,6 +189,19 @@ pub struct rawbuf_comparison_info {
     pub message: *const c_char,
 }
 
+/// What a checked handler looks for.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct rawbuf_check_options {
+    pub struct_size: usize,
+    /// The least number of guard bytes on each side of each buffer, or 0 for 64 KiB.
+    pub width: i64,
+    /// If not 0, an argument that changed is reported, unless it is also a result.
+    pub modified_inputs: i32,
+    /// If not 0, result bytes that were never written are reported. The handler may then run twice.
+    pub unwritten_results: i32,
+}
+
 /// The damage to one side of one buffer. The pointers are borrowed from the report.
 #[repr(C)]
 #[derive(Clone, Copy)]

@@ -1,0 +1,7 @@
+//! Wraps XLA FFI handlers in handlers that check them.
+
+mod entries;
+
+mod frame;
+
+pub use entries::checked;

@@ -1,0 +1,206 @@
+"""rawbuf.checked around C++ handlers and jaxlib's own, under jit on JAX's CPU back end."""
+
+import ctypes
+import functools
+import itertools
+import os
+import re
+import subprocess
+from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jaxlib import lapack
+
+import rawbuf
+
+X = np.arange(13, dtype=np.float32)
+NAMES = (f"checked_target_{number}" for number in itertools.count())
+
+
+@pytest.fixture(autouse=True)
+def on_stock_cpu(stock):
+    with jax.default_device(stock):
+        yield
+
+
+@pytest.fixture(scope="module")
+def library(tmp_path_factory):
+    built = tmp_path_factory.mktemp("checked") / "handlers.so"
+    source = Path(__file__).with_name("checked_handlers.cc")
+    flags = ["-std=c++17", "-shared", "-fPIC", "-Wall", "-Wextra", "-Werror"]
+    compiler = os.environ.get("CXX", "c++")
+    subprocess.run(
+        [compiler, *flags, "-isystem", jax.ffi.include_dir(), source, "-o", built], check=True
+    )
+    return ctypes.CDLL(str(built))
+
+
+def register(handler):
+    name = next(NAMES)
+    jax.ffi.register_ffi_target(name, handler, platform="cpu")
+    return name
+
+
+def checked(function, **options):
+    return register(rawbuf.checked(jax.ffi.pycapsule(function), **options))
+
+
+def run(target, x, aliases=None, **attributes):
+    call = jax.ffi.ffi_call(target, jax.typeof(x), input_output_aliases=aliases)
+    return np.asarray(jax.jit(lambda x: call(x, **attributes))(x))
+
+
+def copy(target, x, size, offset=0, byte=0):
+    return run(target, x, size=size, offset=offset, byte=byte)
+
+
+def reports(text):
+    return pytest.raises(jax.errors.JaxRuntimeError, match=re.escape(text))
+
+
+EVERY_CHECK = {"modified_inputs": True, "unwritten_results": True}
+each_strictness = pytest.mark.parametrize("options", [{}, EVERY_CHECK], ids=["guards", "all"])
+
+
+@each_strictness
+def test_a_correct_handler_gives_the_same_result(library, options):
+    plain = run(register(jax.ffi.pycapsule(library.double_range)), X, first=0, end=13)
+    wrapped = run(checked(library.double_range, **options), X, first=0, end=13)
+    assert wrapped.tolist() == plain.tolist() == (2 * X).tolist()
+
+
+def test_an_overrun_names_the_buffer_and_the_side(library):
+    target = checked(library.double_range)
+    with reports("result 0 (f32[13]): 4 bytes written on the right, at bytes 0..3 past the end"):
+        run(target, X, first=0, end=14)
+    with reports("result 0 (f32[13]): 8 bytes written on the left"):
+        run(target, X, first=-2, end=13)
+    with reports("argument 0 (f32[13]): 1 byte written on the right, at byte 8 past the end"):
+        copy(checked(library.copy_bytes), X, 52, offset=60)
+    assert run(target, X, first=0, end=13).tolist() == (2 * X).tolist()
+
+
+def test_an_empty_result_has_guards(library):
+    call = jax.ffi.ffi_call(checked(library.double_range), jax.typeof(X[:0]), has_side_effect=True)
+    with reports("result 0 (f32[0]): 4 bytes written on the right"):
+        jax.jit(lambda x: call(x, first=0, end=1))(X[:0]).block_until_ready()
+
+
+def test_wider_guards_reach_further(library):
+    with reports("at byte 999948 past the end"):
+        copy(checked(library.copy_bytes, redzone_bytes=1 << 20), X, 52, offset=1_000_000)
+
+
+def test_the_error_of_a_handler_passes_unchanged(library):
+    with pytest.raises(Exception, match=r"^INVALID_ARGUMENT: the range runs backwards"):
+        run(checked(library.double_range), X, first=1, end=0)
+
+
+@each_strictness
+def test_an_aliased_result_shares_its_copy(library, options):
+    target = checked(library.increment, **options)
+    assert run(target, X, {0: 0}, end=5).tolist() == (X + (X < 5)).tolist()
+    with reports("argument 0 and result 0 (f32[13]): 4 bytes written on the right"):
+        run(target, X, {0: 0}, end=14)
+
+
+@each_strictness
+def test_a_bundle_keeps_its_state(library, options):
+    register_counter_type(library)
+    stages = {"instantiate": library.new_counter, "execute": library.count}
+    bundle = {stage: jax.ffi.pycapsule(function) for stage, function in stages.items()}
+    wrapped = rawbuf.checked(bundle, **options)
+    assert wrapped.keys() == bundle.keys()
+    for handler in bundle, wrapped:
+        count = jax.jit(jax.ffi.ffi_call(register(handler), jax.typeof(np.float32(0))))
+        assert [float(count()) for _ in range(3)] == [1, 2, 3]
+
+
+@functools.cache
+def register_counter_type(library):
+    parts = {}
+    for part in "type_id", "type_info":
+        getter = library[f"counter_{part}"]
+        getter.restype = ctypes.c_void_p
+        parts[part] = jax.ffi.pycapsule(ctypes.c_void_p(getter()))
+    jax.ffi.register_ffi_type("checked_counter", parts, platform="cpu")
+
+
+@each_strictness
+def test_int4_is_packed(library, options):
+    x = np.arange(-6, 7).astype(jnp.int4)
+    target = checked(library.copy_bytes, **options)
+    plain = copy(register(jax.ffi.pycapsule(library.copy_bytes)), x, 7)
+    assert copy(target, x, 7).tolist() == plain.tolist() == x.tolist()
+    with reports("argument 0 (s4[13]): 1 byte written on the right, at byte 0 past the end"):
+        copy(target, x, 7, offset=7)
+
+
+@each_strictness
+def test_the_lapack_calls_of_jaxlib_give_the_same_results(options):
+    matrix = np.random.default_rng(0).normal(size=(2, 9, 9)).astype(np.float32)
+    jax.lax.linalg.lu(matrix)  # This loads LAPACK.
+    handlers = {name: handler for name, handler, _ in lapack.registrations()["cpu"]}
+    shape = jax.ShapeDtypeStruct
+    results = {
+        "lapack_sgetrf_ffi": [jax.typeof(matrix), shape((2, 9), np.int32), shape((2,), np.int32)],
+        "lapack_sgeqrf_ffi": [jax.typeof(matrix), shape((2, 9), np.float32)],
+    }
+    for (name, shapes), aliases in itertools.product(results.items(), [None, {0: 0}]):
+        plain, wrapped = (
+            jax.jit(jax.ffi.ffi_call(target, shapes, input_output_aliases=aliases))(matrix)
+            for target in (name, register(rawbuf.checked(handlers[name], **options)))
+        )
+        for ours, theirs in zip(wrapped, plain, strict=True):
+            # LAPACK may sum in another order at another alignment.
+            np.testing.assert_allclose(ours, theirs, rtol=1e-5, atol=1e-6)
+
+
+def test_a_modified_input_is_reported_on_request(library):
+    x = jnp.arange(13, dtype=np.uint8)
+    assert copy(checked(library.copy_bytes), x, 13, offset=3, byte=9).tolist() == list(range(13))
+    with reports("argument 0 (u8[13]): input modified in 1 of 13 values; element 3 is 9.0, not 3"):
+        copy(checked(library.copy_bytes, modified_inputs=True), x, 13, offset=3, byte=9)
+    assert x.tolist() == list(range(13))
+
+
+def test_unwritten_bytes_are_reported_on_request(library):
+    assert run(checked(library.double_range), X, first=0, end=12)[11] == 22
+    with reports("result 0 (f32[13]): 4 bytes never written, at bytes 48..51 (element 12)"):
+        run(checked(library.double_range, unwritten_results=True), X, first=0, end=12)
+
+
+def test_a_result_that_equals_the_fill_is_not_unwritten(library):
+    x = np.arange((2 << 20) + 5).astype(np.uint8)  # Whatever the fill, this holds it.
+    target = checked(library.copy_bytes, unwritten_results=True)
+    np.testing.assert_array_equal(copy(target, x, x.size), x)
+    with reports(f"1 byte never written, at byte {x.size - 1} "):
+        copy(target, x, x.size - 1)
+
+
+def test_a_future_is_an_error_and_keeps_its_memory(library):
+    call = jax.jit(jax.ffi.ffi_call(checked(library.start), jax.typeof(np.zeros(1 << 20, "f"))))
+    for _ in range(2):
+        with reports("the handler returned a future"):
+            np.asarray(call())
+    assert library.finish_later() == 1 << 20
+
+
+def test_the_wrong_platform_is_an_error(library):
+    with reports('wrapped for the platform "cuda", but the call runs on the CPU'):
+        run(checked(library.double_range, platform="CUDA"), X, first=0, end=13)
+
+
+def test_bad_arguments_are_refused(library):
+    capsule = jax.ffi.pycapsule(library.count)
+    for handler, options, cause in [
+        (library.count, {}, "jax.ffi.pycapsule makes one"),
+        ({"instantiate": capsule}, {}, 'no "execute" handler'),
+        (capsule, {"platform": "tpu"}, "not 'tpu'"),
+        (capsule, {"redzone_bytes": 0}, "must be positive"),
+    ]:
+        with pytest.raises(rawbuf.Error, match=cause):
+            rawbuf.checked(handler, **options)
