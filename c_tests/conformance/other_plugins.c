@@ -72,6 +72,14 @@ TEST_BOTH_WAYS(other_plugins_buffer_is_aliased_in_any_memory) {
   }
 }
 
+TEST_BOTH_WAYS(other_plugins_buffer_is_aliased_in_guard_mode) {
+  CHECK_EQ(setenv("RAWBUF_REDZONE_BYTES", "256", true), 0);
+  rawbuf_raw* alias = NEW(raw, raw_alias, BUFFER_SOURCE(their_pjrt(their_buffer("device", NULL))));
+  CHECK_GT(their_bytes_in_use(), 2 * 256);
+  CHECK_HOLDS(alias, "abc");
+  drop_and_see_it_let_go(alias);
+}
+
 TEST_BOTH_WAYS(other_plugins_buffer_takes_a_space_and_flags) {
   PJRT_Buffer* handle = their_pjrt(their_buffer("device", NULL));
   rawbuf_raw* alias = NEW(

@@ -105,7 +105,7 @@ unsafe fn alias_buffer(
     }
 }
 
-/// PJRT does not say what a buffer's device is. It is taken for CUDA, and the driver confirms that.
+/// A device that is no CPU is taken for CUDA, and the driver confirms that.
 unsafe fn locate(plugin: Plugin, buffer: *mut PJRT_Buffer) -> Result<Location> {
     // SAFETY: the buffer is live and the plugin's, and so are its memory and its device.
     unsafe {
@@ -121,6 +121,9 @@ unsafe fn locate(plugin: Plugin, buffer: *mut PJRT_Buffer) -> Result<Location> {
             _ => {}
         }
         let device = call!(plugin, PJRT_Buffer_Device(PJRT_Buffer_Device_Args { buffer }))?.device;
+        if is_cpu(plugin, device)? {
+            return Ok(Location::Host);
+        }
         let id = call!(
             plugin,
             PJRT_Device_LocalHardwareId(PJRT_Device_LocalHardwareId_Args { device })
@@ -129,6 +132,21 @@ unsafe fn locate(plugin: Plugin, buffer: *mut PJRT_Buffer) -> Result<Location> {
         u32::try_from(id)
             .map(Location::Cuda)
             .map_err(|_| error!(InvalidArgument, "the buffer's device is not in this process"))
+    }
+}
+
+/// A CPU's buffer may deny being "on the CPU", as ours do in guard mode, to be read through copies.
+unsafe fn is_cpu(plugin: Plugin, device: *mut PJRT_Device) -> Result<bool> {
+    // SAFETY: the device is the plugin's, which keeps its description and that one's text.
+    unsafe {
+        let device_description =
+            call!(plugin, PJRT_Device_GetDescription(PJRT_Device_GetDescription_Args { device }))?
+                .device_description;
+        let named = call!(
+            plugin,
+            PJRT_DeviceDescription_Kind(PJRT_DeviceDescription_Kind_Args { device_description })
+        )?;
+        Ok(values::text(named.device_kind, named.device_kind_size, "device_kind")? == "cpu")
     }
 }
 
