@@ -26,7 +26,7 @@ static rawbuf_raw *allocate_on(const rawbuf_client *client, size_t index, int64_
 int main(void) {
   api = rawbuf_get_api(RAWBUF_API_VERSION);
   rawbuf_option two_cpus = {"device_count", "2"};
-  rawbuf_client_config config = {sizeof config, &two_cpus, 1};
+  rawbuf_client_config config = {.struct_size = sizeof config, &two_cpus, 1};
   rawbuf_client *client;
   check(api->client_create(&config, &client));
   rawbuf_raw *src = allocate_on(client, 0, 16);

@@ -175,8 +175,17 @@ typedef struct PJRT_CopyToDeviceStream PJRT_CopyToDeviceStream;
 // The vtable of a PJRT device event.
 typedef struct PJRT_DeviceEvent_FunctionTable PJRT_DeviceEvent_FunctionTable;
 
+// Upstream's type, which its own header defines.
+typedef struct PJRT_Error PJRT_Error;
+
 // PJRT's event.
 typedef struct PJRT_Event PJRT_Event;
+
+// Upstream's type, which its own header defines.
+typedef struct PJRT_KeyValueGetCallback_Args PJRT_KeyValueGetCallback_Args;
+
+// Upstream's type, which its own header defines.
+typedef struct PJRT_KeyValuePutCallback_Args PJRT_KeyValuePutCallback_Args;
 
 // PJRT's raw buffer.
 typedef struct PJRT_RawBuffer PJRT_RawBuffer;
@@ -257,6 +266,13 @@ typedef struct {
   // An option that is not here comes from `RAWBUF_<NAME>`. Unknown names are ignored.
   const rawbuf_option *options;
   size_t option_count;
+  // For `num_nodes` above 1, the job's store: a `PJRT_KeyValueGetCallback`, which is called only
+  // during `client_create`, and its argument.
+  PJRT_Error *(*kv_get)(PJRT_KeyValueGetCallback_Args *args);
+  void *kv_get_user_arg;
+  // Its `PJRT_KeyValuePutCallback`, and that one's argument.
+  PJRT_Error *(*kv_put)(PJRT_KeyValuePutCallback_Args *args);
+  void *kv_put_user_arg;
 } rawbuf_client_config;
 
 // A snapshot of one memory space's allocations, without foreign memory.
@@ -457,6 +473,25 @@ typedef struct {
   // If not 0, result bytes that were never written are reported. The handler may then run twice.
   int32_t unwritten_results;
 } rawbuf_check_options;
+
+// One device of a job, in any process.
+typedef struct {
+  size_t struct_size;
+  // The `node_id` of the process that can address it.
+  int32_t process_index;
+  int32_t partition_index;
+  // Its index among that process's devices.
+  int32_t ordinal;
+  bool is_addressable;
+  bool has_incarnation;
+  // The latest incarnation of its process, if `has_incarnation`.
+  uint64_t incarnation;
+  int64_t core_count;
+  int64_t memory_bytes;
+} rawbuf_device_info;
+
+// Work for `work_run`. The library takes over the error.
+typedef rawbuf_error *(*rawbuf_work)(void *user_data);
 
 // The functions of the library. The table is static, and later versions only add to its end.
 typedef struct {
@@ -1167,6 +1202,46 @@ typedef struct {
                                    const char *platform,
                                    const rawbuf_check_options *options,
                                    void **checked);
+  // ---- Jobs and programs ----
+  //
+  // This process's `node_id`.
+  int32_t (*client_process_index)(const rawbuf_client *client);
+  // How many devices the job has in all processes. Their ids run from 0.
+  size_t (*client_global_device_count)(const rawbuf_client *client);
+  // Fills the caller's `info` for any device of the job.
+  rawbuf_error *(*client_describe_device)(const rawbuf_client *client,
+                                          int32_t id,
+                                          rawbuf_device_info *info);
+  // Sets the incarnation of each process from 0 to `count` - 1, and forgets those of the rest.
+  rawbuf_error *(*client_set_incarnations)(const rawbuf_client *client,
+                                           const uint64_t *incarnations,
+                                           size_t count);
+  // The shape that an array or a token takes in `space`: `shape_to_device`, and `S(5)` if pinned.
+  rawbuf_error *(*shape_to_destination)(const rawbuf_shape *shape,
+                                        const rawbuf_memory_space *space,
+                                        rawbuf_shape **destination);
+  // Fills `kinds` with the static name of the memory kind that the layout of the shape, or of each
+  // direct member of a tuple, asks for. A NULL `default_kind` is "device".
+  rawbuf_error *(*shape_memory_kinds)(const rawbuf_shape *shape,
+                                      const char *default_kind,
+                                      const char **kinds,
+                                      size_t count);
+  // Allocates a buffer of that destination shape, which is ready once `after` has succeeded. It has
+  // `pack_size` bytes unless that is 0, and no fewer than the shape needs.
+  rawbuf_error *(*buffer_allocate_destination)(const rawbuf_memory_space *space,
+                                               const rawbuf_shape *host_shape,
+                                               int64_t pack_size,
+                                               rawbuf_event *const *after,
+                                               size_t after_count,
+                                               rawbuf_buffer **buffer);
+  // Checks that there is one buffer for each size, with exactly that many bytes.
+  rawbuf_error *(*buffers_check_sizes)(const rawbuf_buffer *const *buffers,
+                                       size_t buffer_count,
+                                       const int64_t *sizes,
+                                       size_t size_count);
+  // Runs `work` on a callback thread; the event takes its result. Waiting for that cannot
+  // deadlock, even from other such work.
+  rawbuf_error *(*work_run)(rawbuf_work work, void *user_data, rawbuf_event **event);
 } rawbuf_api;
 
 #ifdef __cplusplus

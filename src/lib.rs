@@ -26,6 +26,7 @@ pub mod redzone;
 
 pub mod client;
 
+pub mod topology;
 pub mod transfer;
 
 pub mod buffer;
@@ -45,7 +46,7 @@ mod os;
 
 pub mod error;
 
-pub use backend::{BackendKind, CudaTuning, DeviceSync, Place};
+pub use backend::{BackendKind, CudaTuning, DeviceSync, Hardware, Place};
 pub use buffer::{Batch, Buffer, RawBuffer};
 pub use client::{Client, ClientOptions, Device};
 pub use error::{Code, Error, Result};

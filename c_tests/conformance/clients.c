@@ -3,7 +3,8 @@
 #include "fixture.h"
 
 #define OPTIONS(...)                                                                     \
-  (&(rawbuf_client_config){sizeof(rawbuf_client_config), (rawbuf_option[]){__VA_ARGS__}, \
+  (&(rawbuf_client_config){.struct_size = sizeof(rawbuf_client_config),                  \
+                           (rawbuf_option[]){__VA_ARGS__},                               \
                            COUNT(((rawbuf_option[]){__VA_ARGS__}))})
 
 static const char* platform_name(void) {

@@ -107,7 +107,7 @@ void check_reads(TestPlace place, const char* name, const rawbuf_buffer* buffer,
 
 rawbuf_client* new_client(const char* name, const char* value) {
   rawbuf_option options[] = {{"backend", test_backend()}, {"device_count", "2"}, {name, value}};
-  rawbuf_client_config config = {sizeof config, options, name ? 3 : 2};
+  rawbuf_client_config config = {.struct_size = sizeof config, options, name ? 3 : 2};
   return NEW(client, client_create, &config);
 }
 

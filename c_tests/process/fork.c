@@ -153,7 +153,7 @@ static void open_the_back_end_again(void) {
     return;
   }
   rawbuf_option option = {"backend", test_backend()};
-  rawbuf_client_config config = {sizeof config, &option, 1};
+  rawbuf_client_config config = {.struct_size = sizeof config, &option, 1};
   INHERITED(client_create, &config);
 }
 

@@ -1,6 +1,7 @@
 """Registers the library with JAX as a PJRT plugin."""
 
 import functools
+import os
 
 from rawbuf._error import Error
 from rawbuf._native import api, create_client
@@ -43,7 +44,7 @@ def why_cuda_is_unavailable() -> str | None:
 
 def _try_cuda() -> Error | None:
     try:
-        api.client_destroy(create_client(backend="cuda", preallocate="false"))
+        api.client_destroy(create_client(backend="cuda", preallocate="false", distributed="false"))
     except Error as error:
         return error
     return None
@@ -52,9 +53,12 @@ def _try_cuda() -> Error | None:
 def _register(platform: str, backend: str) -> bool:
     from jax._src import xla_bridge
 
+    # Joining by default would stall a job whose other nodes lack this package.
+    distributed = os.environ.get("RAWBUF_DISTRIBUTED", "").strip() or "false"
+    options = {"backend": backend, "distributed": distributed}
     try:
         xla_bridge.register_plugin(
-            platform, priority=_PRIORITY, library_path=library_path(), options={"backend": backend}
+            platform, priority=_PRIORITY, library_path=library_path(), options=options
         )
     except Exception as error:
         fail = functools.partial(_raise, error)

@@ -124,6 +124,10 @@ class ClientConfig(ctypes.Structure):
         ("struct_size", size),
         ("options", ptr),
         ("option_count", size),
+        ("kv_get", fn(ptr, ptr)),
+        ("kv_get_user_arg", ptr),
+        ("kv_put", fn(ptr, ptr)),
+        ("kv_put_user_arg", ptr),
     )
 
 
@@ -275,6 +279,23 @@ class CheckOptions(ctypes.Structure):
         ("modified_inputs", i32),
         ("unwritten_results", i32),
     )
+
+
+class DeviceInfo(ctypes.Structure):
+    _fields_ = (
+        ("struct_size", size),
+        ("process_index", i32),
+        ("partition_index", i32),
+        ("ordinal", i32),
+        ("is_addressable", flag),
+        ("has_incarnation", flag),
+        ("incarnation", u64),
+        ("core_count", i64),
+        ("memory_bytes", i64),
+    )
+
+
+Work = fn(ptr, ptr)
 
 
 class Api(ctypes.Structure):
@@ -449,4 +470,13 @@ class Api(ctypes.Structure):
         ("kernel_buffers_check", fn(ptr, ptr, ptr, size, ptr)),
         ("hlo_signature", fn(ptr, text, size, text, ptr, ptr)),
         ("handler_checked", fn(ptr, ptr, text, ptr, ptr)),
+        ("client_process_index", fn(i32, ptr)),
+        ("client_global_device_count", fn(size, ptr)),
+        ("client_describe_device", fn(ptr, ptr, i32, ptr)),
+        ("client_set_incarnations", fn(ptr, ptr, ptr, size)),
+        ("shape_to_destination", fn(ptr, ptr, ptr, ptr)),
+        ("shape_memory_kinds", fn(ptr, ptr, text, ptr, size)),
+        ("buffer_allocate_destination", fn(ptr, ptr, ptr, i64, ptr, size, ptr)),
+        ("buffers_check_sizes", fn(ptr, ptr, size, ptr, size)),
+        ("work_run", fn(ptr, ptr, ptr, ptr)),
     )

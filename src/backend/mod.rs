@@ -77,9 +77,16 @@ pub enum DeviceSync {
 
 /// What a device is.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Hardware {
+pub struct Hardware {
     /// The model, such as `NVIDIA H100`.
     pub name: String,
+    /// The maker; empty for the CPU.
+    pub vendor: String,
+    /// Such as `9.0`; for the CPU, its architecture.
+    pub compute_capability: String,
+    /// Multiprocessors, or the machine's cores.
+    pub core_count: usize,
+    /// All of its memory.
     pub memory_bytes: usize,
 }
 

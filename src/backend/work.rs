@@ -8,6 +8,7 @@ use smallvec::SmallVec;
 use crate::error::Result;
 use crate::event::{Event, Promise};
 use crate::host_ops::{Axis, Block, Criterion, Damage, Direction, Mismatches};
+use crate::os::trace::Transfer;
 
 /// Where bytes physically are.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -160,16 +161,32 @@ pub enum Work {
     },
 }
 
+impl Work {
+    /// What a trace calls the work, and the bytes that it covers.
+    pub fn summary(&self) -> (&'static str, usize) {
+        match self {
+            Work::Copy(ranges) => ("copy", ranges.iter().map(|range| range.len).sum()),
+            Work::Fill(ranges) => ("fill", ranges.iter().map(|range| range.len).sum()),
+            Work::Array(array) => {
+                ("relayout", array.element_count() * array.element_bits.div_ceil(8))
+            }
+            Work::Compare { pair, .. } => ("compare", pair.criterion.bytes_of(&pair.indices).len()),
+            Work::Scan { guards, .. } => ("scan", guards.iter().map(|guard| guard.len).sum()),
+        }
+    }
+}
+
 /// The event of some work, and whatever keeps that work's memory alive.
 pub struct Completion {
     // Declared first so that it is dropped first: see `finish`.
     keep_alive: Box<dyn Send>,
     promise: Promise,
+    pub trace: Option<Box<Transfer>>,
 }
 
 impl Completion {
     pub fn new(promise: Promise, keep_alive: impl Send + 'static) -> Completion {
-        Completion { keep_alive: Box::new(keep_alive), promise }
+        Completion { keep_alive: Box::new(keep_alive), promise, trace: None }
     }
 
     /// A completion for one step of some work, whose own completion keeps the memory alive.
@@ -180,7 +197,13 @@ impl Completion {
     }
 
     pub fn also_holding(self, more: impl Send + 'static) -> Completion {
-        Completion::new(self.promise, (more, self.keep_alive))
+        Completion { keep_alive: Box::new((more, self.keep_alive)), ..self }
+    }
+
+    /// Tells a trace how the work is done.
+    pub fn taking_path(mut self, path: &'static str) -> Completion {
+        self.trace.iter_mut().for_each(|trace| trace.path = path);
+        self
     }
 
     pub fn event(&self) -> Event {
@@ -189,6 +212,7 @@ impl Completion {
 
     /// Lets go of the memory first, so that a caller who has waited holds the last reference.
     pub fn finish(self, result: Result) {
+        self.trace.into_iter().for_each(|trace| trace.end(&result));
         drop(self.keep_alive);
         self.promise.set(result);
     }

@@ -5,6 +5,7 @@ use crate::backend::{self, CopyRange, FillRange, Work};
 use crate::error::{Result, ensure};
 use crate::event::{Event, Pending};
 use crate::memory::schedule;
+use crate::os::trace;
 
 impl RawBuffer {
     /// Copies `bytes` into the buffer at `offset`, and blocks until they are there.
@@ -117,7 +118,7 @@ impl RawBuffer {
             Some(FillRange { dst: raw.address()?.plus(offset), len: size, pattern })
         };
 
-        let unblocked = after.iter().all(Event::has_succeeded);
+        let unblocked = !trace::is_on() && after.iter().all(Event::has_succeeded);
         // SAFETY: the range was checked, and lies in memory that the buffer or its clone holds.
         unsafe {
             if unblocked && range(self).is_some_and(|range| backend::fill_now(range)) {
@@ -136,6 +137,7 @@ fn copy(src: Endpoint<'_>, dst: Endpoint<'_>, len: usize, after: &[Event]) -> Re
     src.check_read(len)?;
     dst.check_write(len)?;
     if after.iter().all(Event::has_succeeded)
+        && !trace::is_on()
         && src.guarded_read_back(dst).is_none()
         && let (Some(src), Some(dst)) = (src.address(), dst.address())
         // SAFETY: both ranges were checked, and the endpoints keep them alive during this call.

@@ -4,6 +4,7 @@ mod batch;
 mod copy;
 mod copy_to;
 mod delayed;
+mod destination;
 mod factory;
 mod hold;
 mod late_read;

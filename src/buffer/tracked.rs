@@ -202,7 +202,7 @@ impl Buffer {
                 for (node, (src, dst)) in shape.nodes().zip(nodes.iter().zip(copies.iter())) {
                     // Index tables hold addresses, so the copy has its own.
                     if !matches!(node, Shape::Tuple(_)) {
-                        batch.push(src.at(0), dst.at(0), src.len())?;
+                        batch.push(src.at(0), dst.at(0), dst.len())?;
                     }
                 }
                 Ok(batch.submit(after))

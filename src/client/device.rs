@@ -4,11 +4,12 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::ClientOptions;
+use super::{ClientOptions, Job};
 use crate::backend::{self, Backend, DeviceSync, Hardware, Place, Supply};
 use crate::error::Result;
 use crate::event::{Event, Scope};
-use crate::memory::{GuardMode, GuardOptions, MemoryKind, MemorySpace, SpaceConfig};
+use crate::memory::{GuardMode, GuardOptions, InFlightLimit, MemoryKind, MemorySpace, SpaceConfig};
+use crate::topology::DeviceDescription;
 use crate::transfer::Feed;
 
 /// One device of a client.
@@ -24,6 +25,7 @@ pub struct Device {
 /// Builds a client's devices, which share the pools of host memory.
 pub(super) fn build_all(
     backends: &[Arc<dyn Backend>],
+    job: &Job,
     options: &ClientOptions,
     scope: &Arc<Scope>,
 ) -> Result<Vec<Arc<Device>>> {
@@ -36,7 +38,9 @@ pub(super) fn build_all(
     let pinned_pool = accelerator
         .map_or_else(|| host_pool.clone(), |backend| config.pool(backend, Supply::PinnedHost));
 
-    let build = |(index, backend): (usize, &Arc<dyn Backend>)| {
+    let (topology, limit) = (job.topology(), options.max_inflight_computations);
+    let build = |(backend, description): (&Arc<dyn Backend>, &DeviceDescription)| {
+        let (device_id, in_flight) = (description.id, limit.map(InFlightLimit::new));
         let shares_host_pool = is_host(backend) && config.is_plain_pool(&**backend);
         let own = if shares_host_pool { host_pool.clone() } else { config.build(backend)? };
         let spaces = MemoryKind::ALL.map(|kind| {
@@ -46,7 +50,7 @@ pub(super) fn build_all(
                 MemoryKind::UnpinnedHost => (host.clone(), host_pool.clone(), None),
             };
             // As in XLA: first every device's default space, then every device's next.
-            let (id, device_id) = ((kind as usize * backends.len() + index) as i32, index as i32);
+            let id = (kind as usize * topology.devices().len()) as i32 + device_id;
             MemorySpace::new(SpaceConfig {
                 id,
                 kind,
@@ -54,13 +58,14 @@ pub(super) fn build_all(
                 backend,
                 allocator,
                 limit,
+                in_flight: in_flight.clone(),
                 guard_mode: guards.map(GuardMode::new),
                 scope: scope.clone(),
             })
         });
         Ok(Arc::new(Device::new(backend, spaces, options)))
     };
-    backends.iter().enumerate().map(build).collect()
+    backends.iter().zip(topology.devices_of(job.process_index())).map(build).collect()
 }
 
 impl Device {
@@ -81,7 +86,7 @@ impl Device {
         }
     }
 
-    /// The device's number, unique within its client.
+    /// The device's number, unique within its job.
     pub fn id(&self) -> i32 {
         self.id
     }

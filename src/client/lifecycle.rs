@@ -3,12 +3,14 @@
 use std::sync::Arc;
 
 use super::host_registry::HostRegistry;
-use super::{ClientOptions, Device, device};
-use crate::backend::{self, BackendKind};
-use crate::error::{Result, error};
+use super::{ClientOptions, Device, Job, device};
+use crate::backend;
+use crate::error::{Result, ensure, error};
 use crate::event::{Scope, runner};
 use crate::host_ops;
 use crate::memory::MemorySpace;
+use crate::os::{env, trace};
+use crate::topology::{KeyValueStore, MAX_DEVICES, MockTopology, Topology};
 
 /// A set of devices on one back end.
 ///
@@ -16,7 +18,7 @@ use crate::memory::MemorySpace;
 /// still waits for the caller, such as an unfinished upload or a copy behind an unset promise,
 /// fails with `CANCELLED`.
 pub struct Client {
-    backend: BackendKind,
+    job: Job,
     devices: Vec<Arc<Device>>,
     registered: HostRegistry,
     pub(crate) scope: Arc<Scope>,
@@ -25,27 +27,71 @@ pub struct Client {
 impl Client {
     /// Opens the back end. No thread starts until there is work for it.
     pub fn new(options: &ClientOptions) -> Result<Client> {
+        Client::with_store(options, None)
+    }
+
+    /// Like [`new`](Self::new). If `num_nodes` is above 1, it blocks until the other nodes have told
+    /// of their devices through `store`, which is not used after the call.
+    pub fn with_store(
+        options: &ClientOptions,
+        store: Option<&dyn KeyValueStore>,
+    ) -> Result<Client> {
         let options = &options.validated()?;
         host_ops::simd_level()?;
         runner::thread_count()?;
+        trace::start()?;
         let scope = Scope::new();
         let backends = backend::open(options.backend, options.device_count, options.cuda)?;
-        let devices = device::build_all(&backends, options, &scope)?;
+        let hardware = backends.iter().map(|backend| backend.hardware()).collect();
+        let job = Job::join(options.backend, hardware, options.job, store)?;
+        let devices = device::build_all(&backends, &job, options, &scope)?;
         let registered = HostRegistry::new(devices[0].backend.clone());
-        Ok(Client { backend: options.backend, devices, registered, scope })
+        tracing::info!(
+            backend = options.backend.name(),
+            devices = devices.len(),
+            process = job.process_index(),
+            "client created"
+        );
+        Ok(Client { job, devices, registered, scope })
     }
 
     /// The name that JAX knows the platform by.
     pub fn platform_name(&self) -> &'static str {
-        self.backend.platform_name()
+        self.job.topology().backend().platform_name()
     }
 
     /// The library's name and version.
-    pub fn platform_version(&self) -> &'static str {
-        concat!("rawbuf ", env!("CARGO_PKG_VERSION"))
+    pub const PLATFORM_VERSION: &str = concat!("rawbuf ", env!("CARGO_PKG_VERSION"));
+
+    /// The topology of this process's devices, or of the mock job that `name` gives, such as `2x4x8`.
+    /// It takes no memory and waits for no other node.
+    pub fn describe(name: &str, options: &ClientOptions) -> Result<Topology> {
+        let options = options.validated()?;
+        let named =
+            Some(env::clean(name)).filter(|name| !name.is_empty()).map(str::parse).transpose()?;
+        let mock = named.or(options.job.mock_topology).unwrap_or(MockTopology::Auto);
+        let local = backend::open(options.backend, options.device_count, options.cuda)?;
+        let (num_nodes, devices) = match mock {
+            MockTopology::Auto => {
+                (options.job.num_nodes, local.iter().map(|device| device.hardware()).collect())
+            }
+            MockTopology::Exactly(sizes) => {
+                let count = sizes.devices_per_host;
+                ensure!(
+                    count <= MAX_DEVICES,
+                    InvalidArgument,
+                    "{count} devices are past the limit of {MAX_DEVICES}"
+                );
+                (
+                    sizes.partitions.saturating_mul(sizes.hosts_per_partition),
+                    vec![local[0].hardware(); count],
+                )
+            }
+        };
+        mock.build(options.backend, num_nodes, &devices)
     }
 
-    /// The devices, in order of id. There is at least one.
+    /// The devices that this process can address, in order of id. There is at least one.
     pub fn devices(&self) -> &[Arc<Device>] {
         &self.devices
     }
@@ -55,29 +101,36 @@ impl Client {
         self.devices.iter().flat_map(|device| device.memory_spaces())
     }
 
-    /// The device with this id.
+    /// The addressable device with this id.
     pub fn device(&self, id: i32) -> Result<&Arc<Device>> {
-        let found = usize::try_from(id).ok().and_then(|index| self.devices.get(index));
+        let (first, count) = (self.devices[0].id(), self.devices.len());
+        let found = usize::try_from(i64::from(id) - i64::from(first))
+            .ok()
+            .and_then(|index| self.devices.get(index));
         found.ok_or_else(|| {
             error!(
                 InvalidArgument,
-                "no device has the id {id}; the client has {}",
-                self.devices.len()
+                "no device has the id {id}; the client has {count}, from id {first}"
             )
         })
     }
 
-    /// The devices for `replicas` times `partitions` programs: each replica's partitions in turn.
-    pub fn default_assignment(&self, replicas: i32, partitions: i32) -> Result<&[Arc<Device>]> {
-        let count =
-            (replicas > 0 && partitions > 0).then(|| replicas as usize * partitions as usize);
-        count.and_then(|count| self.devices.get(..count)).ok_or_else(|| {
-            error!(
-                InvalidArgument,
-                "cannot assign {replicas} replicas of {partitions} partitions to {} devices",
-                self.devices.len()
-            )
-        })
+    /// The job that the client is part of, which may be this process alone.
+    pub fn job(&self) -> &Job {
+        &self.job
+    }
+
+    /// Replaces what is known of each process's incarnation, which changes when it restarts.
+    pub fn set_incarnations(&self, by_process: impl IntoIterator<Item = (usize, u64)>) -> Result {
+        self.scope
+            .origin
+            .check()
+            .map(|()| self.job.set_incarnations(by_process.into_iter().collect()))
+    }
+
+    /// The latest incarnation of the process that has the device, local or remote, if it is known.
+    pub fn incarnation_of(&self, device_id: i32) -> Result<Option<u64>> {
+        self.scope.origin.check().map(|()| self.job.incarnation_of(device_id))
     }
 
     /// Prepares host memory for DMA, so that copies need no staging. Ranges may not overlap.

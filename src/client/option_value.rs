@@ -72,6 +72,11 @@ impl OptionValue<'_> {
         }
     }
 
+    pub(super) fn parsed<T: std::str::FromStr>(self, valid: &str) -> Converted<T> {
+        let parsed = if let Self::Text(text) = self { text.parse().ok() } else { None };
+        parsed.ok_or_else(|| valid.to_owned())
+    }
+
     fn is_word(self, word: &str) -> bool {
         matches!(self, Self::Text(text) if env::clean(text).eq_ignore_ascii_case(word))
     }

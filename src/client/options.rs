@@ -1,10 +1,14 @@
 //! The options of a client, from code, from name-value pairs and from the environment.
 
+use std::time::Duration;
+
+use super::JobOptions;
 use super::option_value::{Converted, OptionValue};
 use crate::backend::{BackendKind, CudaTuning};
 use crate::error::{Result, error};
 use crate::memory::{AllocatorConfig, AllocatorKind};
 use crate::os::env;
+use crate::topology::MAX_NODES;
 
 /// How to build a client.
 #[derive(Clone, Debug, PartialEq)]
@@ -19,6 +23,11 @@ pub struct ClientOptions {
     /// If not 0, every allocation has guard bands this wide. They are checked when it is read back
     /// to the host, when it is freed, and by [`Client::check_redzones`](super::Client::check_redzones).
     pub redzone_bytes: usize,
+    /// The most operations that each device has in flight; later ones queue, and no call blocks.
+    /// Small copies that end within their call do not count.
+    pub max_inflight_computations: Option<usize>,
+    /// The client's place among several processes.
+    pub job: JobOptions,
     /// How devices allocate their memory.
     pub allocator: AllocatorConfig,
     /// Sizes for the CUDA back end.
@@ -32,6 +41,8 @@ impl Default for ClientOptions {
             device_count: 1,
             feed_capacity: 8,
             redzone_bytes: 0,
+            max_inflight_computations: None,
+            job: JobOptions::default(),
             allocator: AllocatorConfig::default(),
             cuda: CudaTuning::default(),
         }
@@ -43,6 +54,14 @@ const NAMES: &[&str] = &[
     "device_count",
     "feed_capacity",
     "redzone_bytes",
+    "max_inflight_computations",
+    "distributed",
+    "node_id",
+    "num_nodes",
+    "partition_index",
+    "mock_topology",
+    "local_topology_timeout_ms",
+    "global_topology_timeout_ms",
     "allocator",
     "memory_fraction",
     "memory_limit_bytes",
@@ -81,17 +100,20 @@ impl ClientOptions {
     pub(super) fn validated(&self) -> Result<ClientOptions> {
         let mut options = self.clone();
         let counts = [
-            ("device_count", self.device_count),
-            ("feed_capacity", self.feed_capacity),
-            ("cuda_staging_bytes", self.cuda.staging_bytes),
+            ("device_count", Some(self.device_count)),
+            ("feed_capacity", Some(self.feed_capacity)),
+            ("max_inflight_computations", self.max_inflight_computations),
+            ("num_nodes", Some(self.job.num_nodes)),
+            ("partition_index", self.job.partition_index),
+            ("cuda_staging_bytes", Some(self.cuda.staging_bytes)),
         ];
+        let counts =
+            counts.into_iter().filter_map(|(name, count)| Some((name, count?.to_string())));
         let fraction = self
             .allocator
             .memory_fraction
             .map(|fraction| ("memory_fraction", fraction.to_string()));
-        for (name, text) in
-            counts.map(|(name, count)| (name, count.to_string())).into_iter().chain(fraction)
-        {
+        for (name, text) in counts.chain(fraction) {
             options.set(name, OptionValue::Text(&text), &format!("the option {name}"))?;
         }
         Ok(options)
@@ -104,12 +126,24 @@ impl ClientOptions {
     }
 
     fn convert(&mut self, name: &str, value: OptionValue<'_>) -> Converted<()> {
-        let ClientOptions { allocator, cuda, .. } = self;
+        let ClientOptions { allocator, cuda, job, .. } = self;
+        let count = |least| value.integer(least..=i32::MAX as usize);
+        let milliseconds = || count(0).map(|count| Duration::from_millis(count as u64));
         match name {
             "backend" => self.backend = value.choice(BackendKind::ALL, BackendKind::name)?,
             "device_count" => self.device_count = value.integer(1..=4096)?,
             "feed_capacity" => self.feed_capacity = value.integer(1..=1 << 20)?,
             "redzone_bytes" => self.redzone_bytes = value.bytes()?,
+            "max_inflight_computations" => self.max_inflight_computations = Some(count(1)?),
+            "distributed" => job.distributed = value.flag()?,
+            "node_id" => job.node_id = value.integer(0..=MAX_NODES - 1)?,
+            "num_nodes" => job.num_nodes = value.integer(1..=MAX_NODES)?,
+            "partition_index" => job.partition_index = Some(count(0)?),
+            "mock_topology" => {
+                job.mock_topology = Some(value.parsed("auto, or <partitions>x<hosts>x<devices>")?)
+            }
+            "local_topology_timeout_ms" => job.timeouts.local = milliseconds()?,
+            "global_topology_timeout_ms" => job.timeouts.global = milliseconds()?,
             "allocator" => {
                 allocator.kind = value.choice(AllocatorKind::ALL, AllocatorKind::name)?
             }

@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 
 use super::continuations::{self, Continuation};
 use super::{callbacks, runner};
-use crate::error::{Error, Result, error};
+use crate::error::{Error, Result, catch_panic, error};
 use crate::os::fork::{self, Origin};
 use crate::os::sync::{Condvar, Deadline, Mutex};
 
@@ -190,6 +190,16 @@ impl Event {
         callbacks::start()?;
         self.then(|result| callbacks::post(move || callback(result)));
         Ok(())
+    }
+
+    /// Runs `work` on a callback thread, and gives its result. Waiting for that cannot deadlock, even
+    /// from other such work, because a thread that waits is replaced.
+    pub fn spawn(work: impl FnOnce() -> Result + Send + 'static) -> Result<Event> {
+        callbacks::start()?;
+        let state = State::new(false);
+        let event = Event(Some(state.clone()));
+        callbacks::post(move || state.settle(catch_panic(work)));
+        Ok(event)
     }
 
     /// Like [`on_done`](Self::on_done), for a caller that cannot be told of a failure. If no

@@ -15,10 +15,11 @@ static CLIENTS: PerProcess<[OnceBox<Arc<Client>>; BackendKind::ALL.len()]> = Per
 /// It is never destroyed, and a forked child gets a new one.
 pub fn default_client(backend: BackendKind) -> Result<Arc<Client>> {
     let create = || {
-        // Taking a whole device is for a client that the user asked for.
+        // Taking a whole device, or joining a job, is for a client that the user asked for.
         let fixed = [
             ("backend", OptionValue::Text(backend.name())),
             ("preallocate", OptionValue::Flag(false)),
+            ("distributed", OptionValue::Flag(false)),
         ];
         Client::new(&ClientOptions::from_pairs(&fixed)?).map(|client| Box::new(Arc::new(client)))
     };

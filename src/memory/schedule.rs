@@ -1,11 +1,14 @@
 //! Hands work to a back end once the events that it waits for allow.
 
+use std::time::Instant;
+
 use smallvec::SmallVec;
 
 use super::MemorySpace;
-use crate::backend::{self, Completion, Work};
+use crate::backend::{self, Completion, Place, Work};
 use crate::error::{Result, catch_panic};
 use crate::event::{Event, Promise};
+use crate::os::trace::{self, Transfer};
 
 /// Runs the work that `build` makes, on the back end of `space` or else on the host, after `after`.
 ///
@@ -33,16 +36,38 @@ pub unsafe fn schedule<'a, H: Send + 'static>(
         None => gate,
     };
 
+    let called = trace::is_on().then(Instant::now);
+    let limit = space.and_then(MemorySpace::in_flight).cloned();
     let promise = Promise::internal();
     let event = promise.event();
     gate.then(move |passed| {
         let work = passed.and_then(|()| catch_panic(|| build(&held)));
         let done = Completion::new(promise, held);
-        match work {
+        let work = match work {
+            Ok(work) => work,
+            Err(error) => return done.finish(Err(error)),
+        };
+        let submit = move |mut done: Completion| {
+            done.trace = called.map(|called| trace_of(&work, backend.place(), called));
             // SAFETY: the caller vouches for the work, `done` has `held`, and the events are checked.
-            Ok(work) => unsafe { backend.submit(work, &followed, done) },
-            Err(error) => done.finish(Err(error)),
+            unsafe { backend.submit(work, &followed, done) }
+        };
+        match limit {
+            Some(limit) => limit.when_free(|permit| submit(done.also_holding(permit))),
+            None => submit(done),
         }
     });
     event
+}
+
+fn trace_of(work: &Work, place: Place, called: Instant) -> Box<Transfer> {
+    let (operation, bytes) = work.summary();
+    Box::new(Transfer {
+        operation,
+        bytes,
+        place: place.to_string(),
+        path: "none",
+        called,
+        started: Instant::now(),
+    })
 }

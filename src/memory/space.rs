@@ -6,7 +6,7 @@ use std::mem::ManuallyDrop;
 use std::sync::{Arc, OnceLock};
 
 use super::stats::Counters;
-use super::{Allocator, GuardMode, MemoryStats, Supplied};
+use super::{Allocator, GuardMode, InFlightLimit, MemoryStats, Supplied};
 use crate::backend::{Backend, Place};
 use crate::error::{Result, error};
 use crate::event::Scope;
@@ -50,7 +50,7 @@ impl MemoryKind {
     }
 
     /// XLA's number for the kind: the 32-bit FarmHash fingerprint of its name.
-    pub fn id(self) -> i32 {
+    pub const fn id(self) -> i32 {
         match self {
             Self::Device => 42_097_224,
             Self::PinnedHost => 1_756_073_601,
@@ -69,6 +69,8 @@ pub(crate) struct SpaceConfig {
     pub allocator: Arc<dyn Allocator>,
     /// The most that the allocator hands out, if it has a limit.
     pub limit: Option<usize>,
+    /// The device's bound on work in flight, if it has one.
+    pub in_flight: Option<Arc<InFlightLimit>>,
     pub guard_mode: Option<GuardMode>,
     pub scope: Arc<Scope>,
 }
@@ -170,6 +172,10 @@ impl MemorySpace {
 
     pub(crate) fn scope(&self) -> &Arc<Scope> {
         &self.0.config.scope
+    }
+
+    pub(super) fn in_flight(&self) -> Option<&Arc<InFlightLimit>> {
+        self.0.config.in_flight.as_ref()
     }
 
     pub(super) fn counters(&self) -> &Counters {

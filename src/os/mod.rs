@@ -4,3 +4,4 @@ pub(crate) mod env;
 pub(crate) mod fork;
 pub(crate) mod sync;
 pub(crate) mod thread;
+pub(crate) mod trace;

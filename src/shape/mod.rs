@@ -5,6 +5,7 @@ mod element;
 mod layout;
 mod parse;
 mod print;
+mod proto;
 mod tree;
 
 pub use array::ArrayShape;

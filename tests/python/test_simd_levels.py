@@ -15,4 +15,6 @@ def test_device_bytes_and_layouts(level):
     if missing := [feature for feature in LEVELS[level] if not __cpu_features__.get(feature)]:
         pytest.skip(f"the level {level} needs {' and '.join(missing)}, which this CPU lacks")
     files = "tests/python/test_device_bytes.py", "tests/python/test_layouts.py"
-    run(sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", *files, RAWBUF_SIMD=level)
+    # The CUDA platform stages through the same host kernels, so once is enough for it.
+    options = "-q", "-p", "no:cacheprovider", "-k", "not cuda"
+    run(sys.executable, "-m", "pytest", *options, *files, RAWBUF_SIMD=level)

@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use super::handle::{Handle, Owned, handle};
 use super::memories::MemoryHandle;
+use super::store::CallbackStore;
 use super::tree::{DeviceHandle, Tree};
 use super::values::{self, sized};
-use crate::abi::fence::need;
+use crate::abi::fence::{self, need};
 use crate::client::{Client, ClientOptions};
 use crate::error::{Result, ensure, error};
 use crate::memory::MemorySpace;
@@ -15,14 +16,14 @@ use crate::sys::pjrt::*;
 
 pub struct ClientHandle {
     pub client: Arc<Client>,
-    tree: Arc<Tree>,
+    pub(super) tree: Arc<Tree>,
 }
 
 handle!(ClientHandle => PJRT_Client);
 
 /// Creates a client whose memory, whichever table it comes from, can be handed to PJRT.
-pub fn open_client(options: &ClientOptions) -> Result<Arc<Client>> {
-    let client = Client::new(options)?;
+pub fn open_client(options: &ClientOptions, store: Option<CallbackStore>) -> Result<Arc<Client>> {
+    let client = Client::with_store(options, store.as_ref().map(|store| store as _))?;
     Tree::of(&client);
     Ok(Arc::new(client))
 }
@@ -56,7 +57,7 @@ impl ClientHandle {
         // SAFETY: as the caller promised.
         unsafe {
             self.space(match memory.is_null() {
-                true => DeviceHandle::borrow(device, "device")?.default_memory().as_c(),
+                true => DeviceHandle::borrow(device, "device")?.default_memory()?.as_c(),
                 false => memory,
             })
         }
@@ -69,10 +70,14 @@ impl ClientHandle {
         number: fn(&DeviceHandle) -> i32,
     ) -> Result<*mut PJRT_Device> {
         let devices = &self.tree.devices;
-        devices.iter().find(|device| number(device) == wanted).map(Owned::as_c).ok_or_else(|| {
-            let count = devices.len();
-            error!(InvalidArgument, "no device has the {what} {wanted}; the client has {count}")
-        })
+        devices
+            .iter()
+            .find(|device| wanted >= 0 && number(device) == wanted)
+            .map(Owned::as_c)
+            .ok_or_else(|| {
+                let count = devices.len();
+                error!(InvalidArgument, "no device has the {what} {wanted}; the client has {count}")
+            })
     }
 }
 
@@ -85,11 +90,31 @@ pub fn plugin_attributes(args: &mut PJRT_Plugin_Attributes_Args) -> Result {
     Ok(())
 }
 
+/// # Safety
+/// The list is valid.
+pub(super) unsafe fn read_options(
+    list: *const PJRT_NamedValue,
+    count: usize,
+) -> Result<ClientOptions> {
+    // SAFETY: as the caller promised.
+    let given = unsafe { values::named(list, count, "create_options") }?;
+    ClientOptions::from_pairs(&Vec::from_iter(
+        given.iter().map(|option| (&*option.name, option.value())),
+    ))
+}
+
 pub unsafe fn create(args: &mut PJRT_Client_Create_Args) -> Result {
-    // SAFETY: the list is the caller's.
-    let given = unsafe { values::named(args.create_options, args.num_options, "create_options") }?;
-    let pairs: Vec<_> = given.iter().map(|option| (&*option.name, option.value())).collect();
-    args.client = ClientHandle::new(open_client(&ClientOptions::from_pairs(&pairs)?)?).into_c();
+    // SAFETY: the list and the callbacks are the caller's.
+    let (options, store) = unsafe {
+        let store = CallbackStore::new(
+            args.kv_get_callback,
+            args.kv_get_user_arg,
+            args.kv_put_callback,
+            args.kv_put_user_arg,
+        );
+        (read_options(args.create_options, args.num_options)?, store)
+    };
+    args.client = ClientHandle::new(open_client(&options, store)?).into_c();
     Ok(())
 }
 
@@ -103,18 +128,28 @@ pub fn platform_name(args: &mut PJRT_Client_PlatformName_Args, client: &ClientHa
     Ok(())
 }
 
-pub fn version(args: &mut PJRT_Client_PlatformVersion_Args, client: &ClientHandle) -> Result {
-    (args.platform_version, args.platform_version_size) = sized(client.client.platform_version());
+pub fn version(args: &mut PJRT_Client_PlatformVersion_Args, _: &ClientHandle) -> Result {
+    (args.platform_version, args.platform_version_size) = sized(Client::PLATFORM_VERSION);
     Ok(())
 }
 
-pub fn process_index(args: &mut PJRT_Client_ProcessIndex_Args, _: &ClientHandle) -> Result {
-    args.process_index = 0;
+pub fn process_index(args: &mut PJRT_Client_ProcessIndex_Args, client: &ClientHandle) -> Result {
+    args.process_index = client.client.job().process_index() as i32;
     Ok(())
 }
 
-/// We run no collectives, so the state of other processes does not concern us.
-pub fn update_processes(_: &mut PJRT_Client_UpdateGlobalProcessInfo_Args) -> Result {
+pub unsafe fn update_processes(
+    args: &mut PJRT_Client_UpdateGlobalProcessInfo_Args,
+    client: &ClientHandle,
+) -> Result {
+    // SAFETY: the list is the caller's.
+    let processes =
+        unsafe { fence::slice(args.process_infos, args.num_process_infos, "process_infos") }?;
+    let incarnation = |process: &PJRT_ProcessInfo| {
+        Some((usize::try_from(process.task_id).ok()?, process.incarnation_id))
+    };
+    // JAX aborts on an error from this slot, and only a forked child could get one.
+    let _ = client.client.set_incarnations(processes.iter().filter_map(incarnation));
     Ok(())
 }
 
@@ -127,7 +162,8 @@ pub fn addressable_devices(
     args: &mut PJRT_Client_AddressableDevices_Args,
     client: &ClientHandle,
 ) -> Result {
-    (args.addressable_devices, args.num_addressable_devices) = Owned::list(&client.tree.devices);
+    (args.addressable_devices, args.num_addressable_devices) =
+        Owned::list(&client.tree.addressable);
     Ok(())
 }
 
@@ -154,13 +190,17 @@ pub unsafe fn default_assignment(
     args: &mut PJRT_Client_DefaultDeviceAssignment_Args,
     client: &ClientHandle,
 ) -> Result {
-    let devices = client.client.default_assignment(args.num_replicas, args.num_partitions)?;
+    let devices = client
+        .client
+        .job()
+        .topology()
+        .default_assignment(args.num_replicas, args.num_partitions)?;
     let (room, count) = (args.default_assignment_size, devices.len());
     ensure!(room >= count, InvalidArgument, "the assignment needs {count} entries, not {room}");
     let out = need(ptr::NonNull::new(args.default_assignment), "default_assignment")?;
     for (index, device) in devices.iter().enumerate() {
         // SAFETY: the caller's list has room for this many.
-        unsafe { out.add(index).write(device.id()) };
+        unsafe { out.add(index).write(device.id) };
     }
     Ok(())
 }

@@ -92,7 +92,7 @@ unsafe extern "C" fn destination_ready(args: *mut PJRT_Buffer_CopyRawToHostFutur
 pub unsafe fn to_device(args: &mut PJRT_Buffer_CopyToDevice_Args, src: &BufferHandle) -> Result {
     // SAFETY: the device is the caller's.
     let device = unsafe { DeviceHandle::borrow(args.dst_device, "dst_device") }?;
-    args.dst_buffer = copy(src, device.default_memory())?;
+    args.dst_buffer = copy(src, device.default_memory()?)?;
     Ok(())
 }
 

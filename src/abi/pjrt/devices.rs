@@ -2,8 +2,9 @@
 
 use std::ptr;
 
+use super::descriptions::DescriptionHandle;
 use super::handle::{Handle, Owned, handle};
-use super::tree::{DescriptionHandle, DeviceHandle};
+use super::tree::DeviceHandle;
 use super::values::{self, sized};
 use crate::error::Result;
 use crate::sys::CBool;
@@ -24,9 +25,9 @@ pub fn process_index(
 
 pub fn description_attributes(
     args: &mut PJRT_DeviceDescription_Attributes_Args,
-    _: &DescriptionHandle,
+    description: &DescriptionHandle,
 ) -> Result {
-    (args.attributes, args.num_attributes) = (ptr::null(), 0);
+    (args.attributes, args.num_attributes) = description.attributes.list();
     Ok(())
 }
 
@@ -59,17 +60,17 @@ pub fn description(args: &mut PJRT_Device_GetDescription_Args, device: &DeviceHa
     Ok(())
 }
 
-pub fn attributes(args: &mut PJRT_Device_GetAttributes_Args, _: &DeviceHandle) -> Result {
-    // JAX aborts without a deleter, even for an empty list.
+pub fn attributes(args: &mut PJRT_Device_GetAttributes_Args, device: &DeviceHandle) -> Result {
+    // JAX aborts without a deleter, even for a list that the device keeps.
     extern "C" fn delete_nothing(_: *mut PJRT_Device_Attributes) {}
-    (args.attributes, args.num_attributes) = (ptr::null(), 0);
+    (args.attributes, args.num_attributes) = device.description.attributes.list();
     args.device_attributes = ptr::null_mut();
     args.attributes_deleter = Some(delete_nothing);
     Ok(())
 }
 
-pub fn is_addressable(args: &mut PJRT_Device_IsAddressable_Args, _: &DeviceHandle) -> Result {
-    args.is_addressable = true.into();
+pub fn is_addressable(args: &mut PJRT_Device_IsAddressable_Args, device: &DeviceHandle) -> Result {
+    args.is_addressable = device.is_addressable().into();
     Ok(())
 }
 
@@ -84,12 +85,12 @@ pub fn memories(args: &mut PJRT_Device_AddressableMemories_Args, device: &Device
 }
 
 pub fn default_memory(args: &mut PJRT_Device_DefaultMemory_Args, device: &DeviceHandle) -> Result {
-    args.memory = device.default_memory().as_c();
+    args.memory = device.default_memory()?.as_c();
     Ok(())
 }
 
 pub fn memory_stats(args: &mut PJRT_Device_MemoryStats_Args, device: &DeviceHandle) -> Result {
-    let stats = device.default_memory().space()?.stats();
+    let stats = device.default_memory()?.space()?.stats();
     let known = |value: usize| (value as i64, CBool::from(true));
     let unknown = (0, CBool::from(false));
     args.bytes_in_use = stats.bytes_in_use as i64;
@@ -97,21 +98,22 @@ pub fn memory_stats(args: &mut PJRT_Device_MemoryStats_Args, device: &DeviceHand
     (args.num_allocs, args.num_allocs_is_set) = known(stats.allocation_count);
     (args.largest_alloc_size, args.largest_alloc_size_is_set) = known(stats.largest_allocation);
     (args.bytes_limit, args.bytes_limit_is_set) = known(stats.limit.unwrap_or(device.memory_bytes));
-    (args.bytes_reserved, args.bytes_reserved_is_set) = unknown;
-    (args.peak_bytes_reserved, args.peak_bytes_reserved_is_set) = unknown;
-    (args.bytes_reservable_limit, args.bytes_reservable_limit_is_set) = unknown;
+    // XLA counts here what running programs have set aside, and we run none.
+    (args.bytes_reserved, args.bytes_reserved_is_set) = known(0);
+    (args.peak_bytes_reserved, args.peak_bytes_reserved_is_set) = known(0);
+    (args.bytes_reservable_limit, args.bytes_reservable_limit_is_set) = known(0);
     (args.largest_free_block_bytes, args.largest_free_block_bytes_is_set) =
         stats.pool.map_or(unknown, |pool| known(pool.largest_free_block));
     (args.pool_bytes, args.pool_bytes_is_set) =
         stats.pool.map_or(unknown, |pool| known(pool.reserved_bytes));
     (args.peak_pool_bytes, args.peak_pool_bytes_is_set) =
         stats.pool.map_or(unknown, |pool| known(pool.peak_reserved_bytes));
-    (args.peak_allocated_bytes, args.peak_allocated_bytes_is_set) = unknown;
+    (args.peak_allocated_bytes, args.peak_allocated_bytes_is_set) = known(stats.peak_bytes_in_use);
     Ok(())
 }
 
 pub fn clear_stats(_: &mut PJRT_Device_ClearMemoryStats_Args, device: &DeviceHandle) -> Result {
-    device.default_memory().space()?.clear_stats();
+    device.default_memory()?.space()?.clear_stats();
     Ok(())
 }
 

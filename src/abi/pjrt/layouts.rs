@@ -4,6 +4,7 @@ use std::ptr;
 
 use super::buffers::BufferHandle;
 use super::clients::ClientHandle;
+use super::descriptions::TopologyHandle;
 use super::handle::{Handle, handle};
 use super::shapes::ShapeArgs;
 use super::values::sized;
@@ -47,11 +48,27 @@ pub unsafe fn default(
     args: &mut PJRT_Layouts_PJRT_Client_GetDefaultLayout_Args,
     _: &ClientHandle,
 ) -> Result {
-    let dims = (args.dims, args.num_dims);
-    let shape = ShapeArgs { element_type: args.r#type, dims, layout: ptr::null() };
     // SAFETY: the dimensions are the caller's.
-    args.layout = export(unsafe { shape.on_device() }?.as_array().map(|array| &array.layout));
+    args.layout = unsafe { default_for(args.r#type, (args.dims, args.num_dims)) }?;
     Ok(())
+}
+
+pub unsafe fn topology_default(
+    args: &mut PJRT_Layouts_PJRT_Topology_GetDefaultLayout_Args,
+    _: &TopologyHandle,
+) -> Result {
+    // SAFETY: the dimensions are the caller's.
+    args.layout = unsafe { default_for(args.r#type, (args.dims, args.num_dims)) }?;
+    Ok(())
+}
+
+unsafe fn default_for(
+    element_type: PJRT_Buffer_Type,
+    dims: (*const i64, usize),
+) -> Result<*mut PJRT_Layouts_MemoryLayout> {
+    // SAFETY: the caller vouches for the dimensions.
+    let shape = unsafe { ShapeArgs { element_type, dims, layout: ptr::null() }.on_device() }?;
+    Ok(export(shape.as_array().map(|array| &array.layout)))
 }
 
 pub fn of_buffer(

@@ -11,6 +11,7 @@ mod errors;
 mod layouts;
 mod raw_extension;
 mod streams;
+mod topologies;
 mod uploads;
 
 mod aliases;
@@ -23,9 +24,11 @@ mod copy_to;
 mod other_buffers;
 mod tree;
 
+mod descriptions;
 mod device_events;
 mod events;
 mod memories;
+mod store;
 
 mod foreign;
 mod other_plugin;
@@ -42,6 +45,7 @@ pub use device_events::import as import_device_event;
 pub use events::EventHandle;
 pub use handle::Handle;
 pub use raw::RawHandle;
+pub use store::CallbackStore;
 pub use streams::StreamHandle;
 
 #[unsafe(no_mangle)]

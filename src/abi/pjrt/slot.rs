@@ -120,22 +120,14 @@ fn known_size<Args: SizedStruct>(given: usize, optional_from: usize) -> Result<u
     Ok(ends.filter(|&end| end <= given).max().unwrap_or(required))
 }
 
-/// Why a slot is UNIMPLEMENTED: it needs a compiled or running program.
-pub const NO_PROGRAMS: usize = 0;
-/// Why a slot is UNIMPLEMENTED: it needs a topology description.
-pub const NO_TOPOLOGY: usize = 1;
+const NO_PROGRAMS: &str = "rawbuf devices hold data, but compile and run no programs. Move the \
+    array to a device that computes, as in jax.device_put(x, jax.devices(\"cpu\")[0]), or read it \
+    with numpy.asarray(x). To put data on a rawbuf device, use jax.device_put(numpy_array, device)";
 
-const REASONS: [&str; 2] = [
-    "rawbuf devices hold data, but compile and run no programs. Move the array to a device that \
-     computes, as in jax.device_put(x, jax.devices(\"cpu\")[0]), or read it with numpy.asarray(x). \
-     To put data on a rawbuf device, use jax.device_put(numpy_array, device)",
-    "rawbuf has no topology descriptions",
-];
-
-/// A slot that answers UNIMPLEMENTED, for one of the reasons above.
-pub const fn unimplemented<const REASON: usize, Args>() -> Slot<Args> {
-    extern "C" fn refuse<const REASON: usize, Args>(_: *mut Args) -> *mut PJRT_Error {
-        guard(|| Err(error!(Unimplemented, "{}", REASONS[REASON])))
+/// A slot that answers UNIMPLEMENTED, because it needs a compiled or running program.
+pub const fn needs_a_program<Args>() -> Slot<Args> {
+    extern "C" fn refuse<Args>(_: *mut Args) -> *mut PJRT_Error {
+        guard(|| Err(error!(Unimplemented, "{NO_PROGRAMS}")))
     }
-    Some(refuse::<REASON, Args>)
+    Some(refuse::<Args>)
 }

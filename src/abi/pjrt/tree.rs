@@ -5,6 +5,7 @@
 
 use std::sync::Arc;
 
+use super::descriptions::{DescriptionHandle, TopologyHandle};
 use super::handle::{Owned, handle};
 use super::memories::MemoryHandle;
 use crate::backend::Place;
@@ -13,31 +14,27 @@ use crate::error::{Result, error};
 use crate::interop;
 use crate::memory::MemorySpace;
 use crate::sys::pjrt::*;
+use crate::topology::DeviceDescription;
 
 pub struct Tree {
+    pub topology: Owned<TopologyHandle>,
+    /// Those of all processes, in order of id.
     pub devices: Vec<Owned<DeviceHandle>>,
+    pub addressable: Vec<Owned<DeviceHandle>>,
     /// In order of id.
     pub memories: Vec<Owned<MemoryHandle>>,
 }
 
 pub struct DeviceHandle {
     pub description: Owned<DescriptionHandle>,
+    /// -1 for a remote device.
     pub hardware_id: i32,
     pub memory_bytes: usize,
-    /// The default comes first.
+    /// The default comes first. A remote device has none.
     pub memories: Vec<Owned<MemoryHandle>>,
 }
 
-pub struct DescriptionHandle {
-    pub id: i32,
-    pub process_index: i32,
-    pub kind: String,
-    pub text: String,
-    pub debug_text: String,
-}
-
 handle!(DeviceHandle => PJRT_Device);
-handle!(DescriptionHandle => PJRT_DeviceDescription);
 
 impl Tree {
     /// The client's tree, which the first call builds.
@@ -63,41 +60,57 @@ impl Tree {
     }
 
     fn build(client: &Client) -> Tree {
+        let topology = Owned::new(TopologyHandle::new(client.job().topology().clone()));
+        let build = |(description, described): (&Owned<DescriptionHandle>, &DeviceDescription)| {
+            let is_local = described.process_index == client.job().process_index();
+            build_device(
+                description.clone(),
+                described,
+                is_local.then(|| &*client.devices()[described.ordinal]),
+            )
+        };
         let devices: Vec<_> =
-            client.devices().iter().map(|device| build_device(client, device)).collect();
+            topology.descriptions.iter().zip(topology.topology.devices()).map(build).collect();
+        let addressable =
+            devices.iter().filter(|device| device.is_addressable()).cloned().collect();
         let mut memories: Vec<_> =
             devices.iter().flat_map(|device| device.memories.clone()).collect();
         memories.sort_by_key(|memory| memory.id);
-        Tree { devices, memories }
+        Tree { topology, devices, addressable, memories }
     }
 }
 
 impl DeviceHandle {
-    pub fn default_memory(&self) -> &Owned<MemoryHandle> {
-        &self.memories[0]
+    pub fn is_addressable(&self) -> bool {
+        !self.memories.is_empty()
+    }
+
+    pub fn default_memory(&self) -> Result<&Owned<MemoryHandle>> {
+        let DescriptionHandle { id, process_index, .. } = &*self.description;
+        self.memories.first().ok_or_else(|| {
+            error!(
+                InvalidArgument,
+                "device {id} is not addressable: it belongs to process {process_index}"
+            )
+        })
     }
 }
 
-fn build_device(client: &Client, device: &Device) -> Owned<DeviceHandle> {
-    let (id, place) = (device.id(), device.default_memory().place());
-    let description = DescriptionHandle {
-        id,
-        process_index: 0,
-        kind: device.kind().to_owned(),
-        text: format!("RawbufDevice(id={id})"),
-        debug_text: format!("{}:{id}", client.platform_name()),
-    };
-    // JAX reads an array that is "on the CPU" through a pointer, which would skip the guard check.
-    let is_on_cpu = place == Place::Host && device.default_memory().guard_mode().is_none();
+fn build_device(
+    description: Owned<DescriptionHandle>,
+    described: &DeviceDescription,
+    local: Option<&Device>,
+) -> Owned<DeviceHandle> {
+    // JAX reads an array that is "on the CPU" through a pointer, which would skip a guard check.
+    let is_on_cpu = local
+        .map(Device::default_memory)
+        .is_some_and(|own| own.place() == Place::Host && own.guard_mode().is_none());
     let memory = |space| Owned::new(MemoryHandle::new(space, is_on_cpu));
     let built = Owned::new(DeviceHandle {
-        description: Owned::new(description),
-        hardware_id: match place {
-            Place::Host => id,
-            Place::Device(ordinal) => ordinal as i32,
-        },
-        memory_bytes: device.default_memory().backend().hardware().memory_bytes,
-        memories: device.memory_spaces().iter().map(memory).collect(),
+        description,
+        hardware_id: local.map_or(-1, |_| described.ordinal as i32),
+        memory_bytes: described.hardware.memory_bytes,
+        memories: local.into_iter().flat_map(Device::memory_spaces).map(memory).collect(),
     });
     built.memories.iter().for_each(|memory| memory.set_device(built.as_c()));
     built

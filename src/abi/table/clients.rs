@@ -10,13 +10,14 @@ use super::allocators::supplied;
 use super::convert::*;
 use super::header::*;
 use crate::abi::fence::{self, c_string};
-use crate::abi::pjrt::open_client;
+use crate::abi::pjrt::{CallbackStore, open_client};
 use crate::backend::{BackendKind, Place};
 use crate::client::{Client, ClientOptions, OptionValue};
 use crate::error::{Result, error};
 use crate::host_ops::SimdLevel;
 use crate::interop;
 use crate::memory::MemoryKind;
+use crate::sys::pjrt::{PJRT_KeyValueGetCallback, PJRT_KeyValuePutCallback};
 
 impl From<Arc<Client>> for rawbuf_client {
     fn from(client: Arc<Client>) -> rawbuf_client {
@@ -36,30 +37,32 @@ pub unsafe extern "C" fn client_create(
     config: *const rawbuf_client_config,
     client: Option<&mut *mut rawbuf_client>,
 ) -> *mut rawbuf_error {
-    guard(|| {
-        // SAFETY: the config is null or follows the header's rules.
-        give(client, "client", || Ok(open_client(&unsafe { options(config) }?)?.into()))
-    })
+    // SAFETY: the config is null or follows the header's rules.
+    guard(|| give(client, "client", || unsafe { open(config) }.map(Into::into)))
 }
 
-unsafe fn options(config: *const rawbuf_client_config) -> Result<ClientOptions> {
+unsafe fn open(config: *const rawbuf_client_config) -> Result<Arc<Client>> {
     if config.is_null() {
-        return ClientOptions::from_env();
+        return open_client(&ClientOptions::from_env()?, None);
     }
-    // SAFETY: the config follows the header's rules, so its list is valid and holds C strings.
-    let texts: Vec<_> = unsafe {
+    // SAFETY: the config follows the header's rules. Its callbacks have PJRT's types, which the
+    // header can name only opaquely.
+    unsafe {
         let config = read_sized(config, "config")?;
-        let text_of = |option: &rawbuf_option| {
-            Ok((
-                need(fence::text(option.name), "options[i].name")?,
-                need(fence::text(option.value), "options[i].value")?,
-            ))
-        };
-        fence::slice(config.options, config.option_count, "options")?
-            .iter()
-            .map(text_of)
-            .collect::<Result<_>>()?
+        let get: PJRT_KeyValueGetCallback = std::mem::transmute(config.kv_get);
+        let put: PJRT_KeyValuePutCallback = std::mem::transmute(config.kv_put);
+        let store = CallbackStore::new(get, config.kv_get_user_arg, put, config.kv_put_user_arg);
+        open_client(&options(fence::slice(config.options, config.option_count, "options")?)?, store)
+    }
+}
+
+unsafe fn options(given: &[rawbuf_option]) -> Result<ClientOptions> {
+    // SAFETY: each name and value is null or a C string.
+    let text = |text, name| need(unsafe { fence::text(text) }, name);
+    let pair = |option: &rawbuf_option| {
+        Ok((text(option.name, "options[i].name")?, text(option.value, "options[i].value")?))
     };
+    let texts: Vec<_> = given.iter().map(pair).collect::<Result<_>>()?;
     ClientOptions::from_pairs(&Vec::from_iter(
         texts.iter().map(|(name, value)| (&**name, OptionValue::Text(value))),
     ))

@@ -15,6 +15,7 @@ mod feeds;
 mod hlo;
 mod holds;
 mod inboxes;
+mod jobs;
 mod kernel_checks;
 mod literals;
 mod pjrt;
@@ -212,4 +213,13 @@ static API: Shared<rawbuf_api> = Shared(rawbuf_api {
     kernel_buffers_check: kernel_checks::kernel_buffers_check,
     hlo_signature: hlo::hlo_signature,
     handler_checked: checked::handler_checked,
+    client_process_index: jobs::client_process_index,
+    client_global_device_count: jobs::client_global_device_count,
+    client_describe_device: jobs::client_describe_device,
+    client_set_incarnations: jobs::client_set_incarnations,
+    shape_to_destination: jobs::shape_to_destination,
+    shape_memory_kinds: jobs::shape_memory_kinds,
+    buffer_allocate_destination: jobs::buffer_allocate_destination,
+    buffers_check_sizes: jobs::buffers_check_sizes,
+    work_run: jobs::work_run,
 });

@@ -18,7 +18,13 @@ pub struct Cpu;
 
 impl Backend for Cpu {
     fn hardware(&self) -> Hardware {
-        Hardware { name: "cpu".to_owned(), memory_bytes: pages::physical_memory() }
+        Hardware {
+            name: "cpu".to_owned(),
+            vendor: String::new(),
+            compute_capability: std::env::consts::ARCH.to_owned(),
+            core_count: pages::setting(libc::_SC_NPROCESSORS_CONF),
+            memory_bytes: pages::physical_memory(),
+        }
     }
 
     fn place(&self) -> Place {

@@ -14,7 +14,7 @@ pub fn physical_memory() -> usize {
     setting(libc::_SC_PHYS_PAGES).saturating_mul(setting(libc::_SC_PAGESIZE))
 }
 
-fn setting(name: libc::c_int) -> usize {
+pub fn setting(name: libc::c_int) -> usize {
     // SAFETY: `sysconf` only reads.
     usize::try_from(unsafe { libc::sysconf(name) }).unwrap_or(0)
 }

@@ -169,9 +169,9 @@ fn run(
 ) {
     if bytes <= INLINE_BYTES || count == 0 {
         (0..count).for_each(run_part);
-        return done.finish(wrap_up(Ok(())));
+        return done.taking_path("inline").finish(wrap_up(Ok(())));
     }
-    let event = done.event();
+    let (event, done) = (done.event(), done.taking_path("threads"));
     let job = runner::Job::new(count, run_part, move |result| done.finish(wrap_up(result)));
     event.set_progress(Progress::Running(Arc::downgrade(&job)));
     runner::start(&job);

@@ -61,20 +61,35 @@ pub fn device_of(address: usize) -> Result<u32> {
 }
 
 fn describe(ordinal: u32) -> Result<Hardware> {
-    let (device, mut name, mut memory_bytes, mut unified) = (device_at(ordinal)?, [0u8; 256], 0, 0);
+    use CUdevice_attribute::*;
+    let (device, mut name, mut memory_bytes) = (device_at(ordinal)?, [0u8; 256], 0);
     // SAFETY: the device is the driver's, and the name's last byte stays NUL.
     unsafe {
         cu!(cuDeviceGetName(name.as_mut_ptr().cast(), name.len() as i32 - 1, device))?;
         cu!(cuDeviceTotalMem_v2(&mut memory_bytes, device))?;
-        cu!(cuDeviceGetAttribute(
-            &mut unified,
-            CUdevice_attribute::CU_DEVICE_ATTRIBUTE_UNIFIED_ADDRESSING,
-            device
-        ))?;
     }
+    let attribute = |attribute| {
+        let mut value = 0;
+        // SAFETY: the device is the driver's.
+        unsafe { cu!(cuDeviceGetAttribute(&mut value, attribute, device)) }.map(|()| value as usize)
+    };
     let name = CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into_owned();
-    ensure!(unified != 0, Unavailable, "CUDA device {ordinal} ({name}) has no unified addressing");
-    Ok(Hardware { name, memory_bytes })
+    ensure!(
+        attribute(CU_DEVICE_ATTRIBUTE_UNIFIED_ADDRESSING)? != 0,
+        Unavailable,
+        "CUDA device {ordinal} ({name}) has no unified addressing"
+    );
+    let major = attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?;
+    Ok(Hardware {
+        name,
+        vendor: "NVIDIA Corporation".to_owned(),
+        compute_capability: format!(
+            "{major}.{}",
+            attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?
+        ),
+        core_count: attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?,
+        memory_bytes,
+    })
 }
 
 struct Cuda {

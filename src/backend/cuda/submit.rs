@@ -83,7 +83,7 @@ unsafe fn submit_copies(
     if routes.len() == 1 {
         return start(routes.remove(0), done);
     }
-    let mut steps = after.to_vec();
+    let (mut steps, done) = (after.to_vec(), done.taking_path("mixed"));
     for routed in routes {
         let (step, event) = Completion::step();
         start(routed, step);
@@ -105,7 +105,7 @@ fn queue(
         // An event lost its mark by settling a moment ago, so look at its result.
         return once_succeeded(after, done, move |done| queue(engine, route, &[], done, work));
     };
-    let chained = !marks.is_empty();
+    let (chained, done) = (!marks.is_empty(), done.taking_path("dma"));
     let stream = stream_of(&engine, route, chained);
     let queued = engine.context.enter().and_then(|_entered| {
         marks.iter().try_for_each(|mark| stream.follow(mark.raw()))?;
@@ -135,7 +135,12 @@ fn feed(
     done: Completion,
     work: impl FnOnce(&Engine, &mut Pipeline<'_>) -> Result + Send + 'static,
 ) {
-    once_succeeded(after, done, move |done| {
+    let path = match route {
+        Route::Upload => "upload lane",
+        Route::Download => "download lane",
+        Route::OnDevice => "device lane",
+    };
+    once_succeeded(after, done.taking_path(path), move |done| {
         engine.clone().lane(route).post(move || {
             let lane = engine.lane(route);
             match lane.feed(engine.tuning.staging_bytes, |pipeline| work(&engine, pipeline)) {

@@ -1025,6 +1025,63 @@ pub struct rawbuf_api {
         options: *const rawbuf_check_options,
         checked: Option<&mut *mut c_void>,
     ) -> *mut rawbuf_error,
+
+    /// ---- Jobs and programs ----
+    ///
+    /// This process's `node_id`.
+    pub client_process_index: unsafe extern "C" fn(client: Option<&rawbuf_client>) -> i32,
+    /// How many devices the job has in all processes. Their ids run from 0.
+    pub client_global_device_count: unsafe extern "C" fn(client: Option<&rawbuf_client>) -> usize,
+    /// Fills the caller's `info` for any device of the job.
+    pub client_describe_device: unsafe extern "C" fn(
+        client: Option<&rawbuf_client>,
+        id: i32,
+        info: *mut rawbuf_device_info,
+    ) -> *mut rawbuf_error,
+    /// Sets the incarnation of each process from 0 to `count` - 1, and forgets those of the rest.
+    pub client_set_incarnations: unsafe extern "C" fn(
+        client: Option<&rawbuf_client>,
+        incarnations: *const u64,
+        count: usize,
+    ) -> *mut rawbuf_error,
+    /// The shape that an array or a token takes in `space`: `shape_to_device`, and `S(5)` if pinned.
+    pub shape_to_destination: unsafe extern "C" fn(
+        shape: Option<&rawbuf_shape>,
+        space: Option<&rawbuf_memory_space>,
+        destination: Option<&mut *mut rawbuf_shape>,
+    ) -> *mut rawbuf_error,
+    /// Fills `kinds` with the static name of the memory kind that the layout of the shape, or of each
+    /// direct member of a tuple, asks for. A NULL `default_kind` is "device".
+    pub shape_memory_kinds: unsafe extern "C" fn(
+        shape: Option<&rawbuf_shape>,
+        default_kind: *const c_char,
+        kinds: *mut *const c_char,
+        count: usize,
+    ) -> *mut rawbuf_error,
+    /// Allocates a buffer of that destination shape, which is ready once `after` has succeeded. It has
+    /// `pack_size` bytes unless that is 0, and no fewer than the shape needs.
+    pub buffer_allocate_destination: unsafe extern "C" fn(
+        space: Option<&rawbuf_memory_space>,
+        host_shape: Option<&rawbuf_shape>,
+        pack_size: i64,
+        after: *const *mut rawbuf_event,
+        after_count: usize,
+        buffer: Option<&mut *mut rawbuf_buffer>,
+    ) -> *mut rawbuf_error,
+    /// Checks that there is one buffer for each size, with exactly that many bytes.
+    pub buffers_check_sizes: unsafe extern "C" fn(
+        buffers: *const *const rawbuf_buffer,
+        buffer_count: usize,
+        sizes: *const i64,
+        size_count: usize,
+    ) -> *mut rawbuf_error,
+    /// Runs `work` on a callback thread; the event takes its result. Waiting for that cannot
+    /// deadlock, even from other such work.
+    pub work_run: unsafe extern "C" fn(
+        work: rawbuf_work,
+        user_data: *mut c_void,
+        event: Option<&mut *mut rawbuf_event>,
+    ) -> *mut rawbuf_error,
 }
 
 unsafe extern "C" {

@@ -116,3 +116,12 @@ pub struct PJRT_DeviceEvent_FunctionTable(());
 
 /// PJRT's copy-to-device stream.
 pub struct PJRT_CopyToDeviceStream(());
+
+/// Upstream's type, which its own header defines.
+pub struct PJRT_Error(());
+
+/// Upstream's type, which its own header defines.
+pub struct PJRT_KeyValueGetCallback_Args(());
+
+/// Upstream's type, which its own header defines.
+pub struct PJRT_KeyValuePutCallback_Args(());

@@ -3,6 +3,7 @@
 
 use std::ffi::{c_char, c_void};
 
+use super::{PJRT_Error, PJRT_KeyValueGetCallback_Args, PJRT_KeyValuePutCallback_Args};
 use super::{rawbuf_error, rawbuf_memory_space, rawbuf_raw, rawbuf_writer};
 
 /// One client option. Numbers and flags are given as text.
@@ -20,6 +21,33 @@ pub struct rawbuf_client_config {
     /// An option that is not here comes from `RAWBUF_<NAME>`. Unknown names are ignored.
     pub options: *const rawbuf_option,
     pub option_count: usize,
+    /// For `num_nodes` above 1, the job's store: a `PJRT_KeyValueGetCallback`, which is called only
+    /// during `client_create`, and its argument.
+    pub kv_get:
+        Option<unsafe extern "C" fn(args: *mut PJRT_KeyValueGetCallback_Args) -> *mut PJRT_Error>,
+    pub kv_get_user_arg: *mut c_void,
+    /// Its `PJRT_KeyValuePutCallback`, and that one's argument.
+    pub kv_put:
+        Option<unsafe extern "C" fn(args: *mut PJRT_KeyValuePutCallback_Args) -> *mut PJRT_Error>,
+    pub kv_put_user_arg: *mut c_void,
+}
+
+/// One device of a job, in any process.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct rawbuf_device_info {
+    pub struct_size: usize,
+    /// The `node_id` of the process that can address it.
+    pub process_index: i32,
+    pub partition_index: i32,
+    /// Its index among that process's devices.
+    pub ordinal: i32,
+    pub is_addressable: bool,
+    pub has_incarnation: bool,
+    /// The latest incarnation of its process, if `has_incarnation`.
+    pub incarnation: u64,
+    pub core_count: i64,
+    pub memory_bytes: i64,
 }
 
 /// A snapshot of one memory space's allocations, without foreign memory.
@@ -260,3 +288,6 @@ pub type rawbuf_send_callback = Option<
 /// Gets the writer of a receive, which it owns and may keep for later.
 pub type rawbuf_receive_callback =
     Option<unsafe extern "C" fn(writer: *mut rawbuf_writer, user_data: *mut c_void)>;
+
+/// Work for `work_run`. The library takes over the error.
+pub type rawbuf_work = Option<unsafe extern "C" fn(user_data: *mut c_void) -> *mut rawbuf_error>;

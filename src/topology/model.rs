@@ -1,0 +1,203 @@
+//! Nodes, and the numbering of their devices.
+
+use std::collections::HashMap;
+
+use crate::backend::{BackendKind, Hardware};
+use crate::error::{Result, ensure, error};
+
+/// The most processes in a job.
+pub const MAX_NODES: usize = 1 << 16;
+/// The most devices in a job.
+pub const MAX_DEVICES: usize = 1 << 20;
+
+/// What one process says of itself.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Node {
+    /// Its `node_id`, from 0.
+    pub id: usize,
+    /// The same for all processes on one machine; empty if that is not known.
+    pub boot_id: String,
+    /// The group of well-connected machines that it is in, if the user gave one.
+    pub partition_index: Option<usize>,
+    /// Its devices, by local ordinal.
+    pub devices: Vec<Hardware>,
+}
+
+impl Node {
+    /// The identity of this machine's running kernel.
+    pub fn local_boot_id() -> String {
+        std::fs::read_to_string("/proc/sys/kernel/random/boot_id")
+            .unwrap_or_default()
+            .trim()
+            .to_owned()
+    }
+}
+
+/// One device of a job, in any process.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct DeviceDescription {
+    /// Its number in the whole job, which is its position among the topology's devices.
+    pub id: i32,
+    /// The node that can address it.
+    pub process_index: usize,
+    /// That node's partition.
+    pub partition_index: usize,
+    /// That node's position within its partition.
+    pub process_index_in_partition: usize,
+    /// Its position among that node's devices.
+    pub ordinal: usize,
+    /// What it is.
+    pub hardware: Hardware,
+}
+
+/// The sizes of a job in which all partitions, and all nodes, are alike.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Symmetry {
+    /// The number of partitions.
+    pub partitions: usize,
+    /// The nodes in each.
+    pub hosts_per_partition: usize,
+    /// The devices of each node.
+    pub devices_per_host: usize,
+}
+
+/// All devices of a job, numbered as in XLA: by partition, then node, then local ordinal.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Topology {
+    backend: BackendKind,
+    nodes: Vec<Node>,
+    devices: Vec<DeviceDescription>,
+}
+
+impl Topology {
+    /// Numbers the devices of `nodes`, which are in order of id. Unless all give a partition, each
+    /// machine is one.
+    pub fn new(backend: BackendKind, nodes: Vec<Node>) -> Result<Topology> {
+        check_size(nodes.len(), nodes.iter().map(|node| node.devices.len()).sum())?;
+        for (position, node) in nodes.iter().enumerate() {
+            ensure!(
+                node.id == position,
+                InvalidArgument,
+                "node {position} calls itself node {}",
+                node.id
+            );
+            ensure!(!node.devices.is_empty(), InvalidArgument, "node {position} has no device");
+        }
+        let mut order: Vec<(usize, &Node)> = partitions(&nodes)?.into_iter().zip(&nodes).collect();
+        order.sort_by_key(|&(partition, _)| partition);
+
+        let mut devices = Vec::new();
+        for partition in order.chunk_by(|a, b| a.0 == b.0) {
+            for (process_index_in_partition, &(partition_index, node)) in
+                partition.iter().enumerate()
+            {
+                for (ordinal, hardware) in node.devices.iter().cloned().enumerate() {
+                    let (id, process_index) = (devices.len() as i32, node.id);
+                    devices.push(DeviceDescription {
+                        id,
+                        process_index,
+                        partition_index,
+                        process_index_in_partition,
+                        ordinal,
+                        hardware,
+                    });
+                }
+            }
+        }
+        Ok(Topology { backend, nodes, devices })
+    }
+
+    /// The back end of every node.
+    pub fn backend(&self) -> BackendKind {
+        self.backend
+    }
+
+    /// The nodes, in order of id.
+    pub fn nodes(&self) -> &[Node] {
+        &self.nodes
+    }
+
+    /// The devices, in order of id.
+    pub fn devices(&self) -> &[DeviceDescription] {
+        &self.devices
+    }
+
+    /// The devices of one node, whose ids are consecutive.
+    pub fn devices_of(&self, node: usize) -> &[DeviceDescription] {
+        self.by_node().find(|devices| devices[0].process_index == node).unwrap_or_default()
+    }
+
+    /// The job's sizes, unless its partitions or its nodes differ in size.
+    pub fn symmetry(&self) -> Option<Symmetry> {
+        let devices_per_host = common_length(self.by_node())?;
+        let per_partition =
+            common_length(self.devices.chunk_by(|a, b| a.partition_index == b.partition_index))?;
+        Some(Symmetry {
+            partitions: self.devices.len() / per_partition,
+            hosts_per_partition: per_partition / devices_per_host,
+            devices_per_host,
+        })
+    }
+
+    /// The devices for `replicas` times `partitions` programs: each replica's partitions in turn.
+    pub fn default_assignment(
+        &self,
+        replicas: i32,
+        partitions: i32,
+    ) -> Result<&[DeviceDescription]> {
+        let count =
+            (replicas > 0 && partitions > 0).then(|| replicas as usize * partitions as usize);
+        count.and_then(|count| self.devices.get(..count)).ok_or_else(|| {
+            error!(
+                InvalidArgument,
+                "cannot assign {replicas} replicas of {partitions} partitions to {} devices",
+                self.devices.len()
+            )
+        })
+    }
+
+    fn by_node(&self) -> impl Iterator<Item = &[DeviceDescription]> {
+        self.devices.chunk_by(|a, b| a.process_index == b.process_index)
+    }
+}
+
+pub(super) fn check_size(nodes: usize, devices: usize) -> Result {
+    ensure!(
+        (1..=MAX_NODES).contains(&nodes),
+        InvalidArgument,
+        "a job cannot have {nodes} nodes; the limit is 1 to {MAX_NODES}"
+    );
+    ensure!(
+        devices <= MAX_DEVICES,
+        InvalidArgument,
+        "{devices} devices are past the limit of {MAX_DEVICES}"
+    );
+    Ok(())
+}
+
+fn partitions(nodes: &[Node]) -> Result<Vec<usize>> {
+    if let Some(with) = nodes.iter().find(|node| node.partition_index.is_some()) {
+        let given = |node: &Node| {
+            node.partition_index.ok_or_else(|| {
+                error!(
+                    InvalidArgument,
+                    "node {} gives a partition_index, but node {} does not", with.id, node.id
+                )
+            })
+        };
+        return nodes.iter().map(given).collect();
+    }
+    let mut machines = HashMap::new();
+    let mut partitions = Vec::new();
+    for node in nodes {
+        let next = machines.len();
+        partitions.push(*machines.entry(&node.boot_id).or_insert(next));
+    }
+    Ok(partitions)
+}
+
+fn common_length<'a>(mut groups: impl Iterator<Item = &'a [DeviceDescription]>) -> Option<usize> {
+    let length = groups.next()?.len();
+    groups.all(|group| group.len() == length).then_some(length)
+}
