@@ -5,12 +5,12 @@ import importlib.metadata
 import os
 import platform
 
-from benches import device_put, live_arrays
+from benches import device_put, live_arrays, native, random_shapes
 from benches.measure import run_table
 
 import rawbuf
 
-TABLES = [device_put.TABLE, live_arrays.TABLE]
+TABLES = [device_put.TABLE, live_arrays.TABLE, random_shapes.TO_DEVICE, random_shapes.TO_HOST]
 
 
 def describe_machine() -> str:
@@ -29,14 +29,19 @@ def main() -> None:
         parser.error(f"--rounds is {args.rounds}; it must be at least 1")
 
     chosen = [(table, rows) for table in TABLES if (rows := table.select(args.words))]
-    if not chosen:
+    words = [word.strip().lower() for word in args.words] or [""]
+    in_c = [name for name in native.TABLES if any(word in f"native: {name}" for word in words)]
+    if not chosen and not in_c:
         names = "".join(f"\n  {table.name}: {row.name}" for table in TABLES for row in table.rows)
+        names += "".join(f"\n  native: {name}" for name in native.TABLES)
         parser.error(f"no row matches {' or '.join(args.words)}. The rows are:{names}")
 
     rawbuf.initialize()
     print(describe_machine())
     for table, rows in chosen:
         run_table(table, rows, args.rounds)
+    if in_c:
+        native.run_tables(in_c)
 
 
 if __name__ == "__main__":

@@ -46,6 +46,8 @@ class Source:
 def bits(array: object) -> np.ndarray:
     """A view as integers, which compare exactly and which NumPy copies fastest."""
     on_host = np.asarray(array)
+    if on_host.itemsize > 8:
+        return on_host[..., None].view("u8")
     return on_host.view(f"u{on_host.itemsize}")
 
 

@@ -1,11 +1,12 @@
 """Times contenders in turn, checks their results, and prints tables in Markdown."""
 
 import random
+import statistics
 import sys
 import time
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -35,6 +36,8 @@ class Table:
     name: str
     references: Sequence[str]
     rows: Sequence[Row]
+    # The geometric mean of the rows' ratios that we aim for, by reference.
+    mean_targets: dict[str, float] = field(default_factory=dict)
 
     def select(self, words: Sequence[str]) -> list[Row]:
         """The rows that have one of `words` in their name or the table's; all, for no words."""
@@ -76,11 +79,20 @@ def speed_cell(row: Row, seconds: list[float]) -> str:
     return f"{speed} ±{(high - low) / 2 / median:.0%}"
 
 
-def ratio_cell(row: Row, reference: str, seconds: dict[str, list[float]]) -> str:
-    ratio = np.median(seconds[reference]) / np.median(seconds[OURS])
-    if (goal := row.targets.get(reference)) is None:
+def ratio_cell(ratio: float | None, goal: float | None) -> str:
+    if ratio is None:
+        return ""
+    if goal is None:
         return f"{ratio:.2f}"
     return f"{ratio:.2f} ({goal:g}{'' if ratio >= goal else ', MISS'})"
+
+
+def print_summary(table: Table, ratios: list[dict[str, float]]) -> None:
+    print()
+    for name in table.references:
+        if found := [row[name] for row in ratios if name in row]:
+            mean = ratio_cell(statistics.geometric_mean(found), table.mean_targets.get(name))
+            print(f"x {name}, {len(found)} rows: geometric mean {mean}, least {min(found):.2f}")
 
 
 def run_table(table: Table, rows: Sequence[Row], rounds: int) -> None:
@@ -96,9 +108,15 @@ def run_table(table: Table, rows: Sequence[Row], rounds: int) -> None:
     print("Then how many times as fast rawbuf is, with the target in brackets.\n")
     show(titles)
     show(["-" * width for width in widths])
+    all_ratios = []
     for row in rows:
         with row.contenders() as timers:
             seconds = interleave(timers, rounds * row.rounds_factor)
         speeds = [speed_cell(row, seconds[name]) if name in seconds else "" for name in names]
-        ratios = [ratio_cell(row, name, seconds) if name in seconds else "" for name in names[1:]]
-        show([row.name, *speeds, *ratios])
+        ours = statistics.median(seconds[OURS])
+        ratios = {name: statistics.median(times) / ours for name, times in seconds.items()}
+        cells = [ratio_cell(ratios.get(name), row.targets.get(name)) for name in table.references]
+        show([row.name, *speeds, *cells])
+        all_ratios.append(ratios)
+    if table.mean_targets:
+        print_summary(table, all_ratios)

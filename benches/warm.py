@@ -3,6 +3,7 @@
 Most of stock JAX's time goes to page faults. Without them, the comparison is one of kernels.
 """
 
+import functools
 import multiprocessing
 import os
 import resource
@@ -26,11 +27,15 @@ _timer: Timer  # The child's.
 
 @contextmanager
 def in_warm_process(make_timer: Callable[[], Timer]) -> Iterator[Timer]:
-    """The timer that `make_timer`, which must pickle, sets up in such a process."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as child:
-        with mock.patch.dict(os.environ, SETTINGS):
-            child.submit(_set_up, make_timer).result()
-        yield lambda check: child.submit(_run, check).result()
+    """The timer that `make_timer`, which must pickle, sets up in that process. One at a time."""
+    with mock.patch.dict(os.environ, SETTINGS):
+        _child().submit(_set_up, make_timer).result()
+    yield lambda check: _child().submit(_run, check).result()
+
+
+@functools.cache
+def _child() -> ProcessPoolExecutor:
+    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
 
 
 def _set_up(make_timer: Callable[[], Timer]) -> None:
