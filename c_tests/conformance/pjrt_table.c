@@ -69,7 +69,8 @@ TEST(pjrt_older_struct_is_served_within_its_size) {
   NO_ERROR(GetPjrtApi()->PJRT_Device_MemoryStats(stats));
   CHECK_EQ(stats->struct_size, older);
   CHECK_EQ(stats->bytes_in_use, 3);
-  CHECK_FILLED(&stats->bytes_reserved_is_set, false, 1);
+  CHECK_FILLED(&stats->bytes_reserved_is_set, true, 1);
+  CHECK_EQ(stats->bytes_reserved, 0);
   CHECK_FILLED((char*)stats + older, UNTOUCHED, sizeof *stats - older);
 }
 

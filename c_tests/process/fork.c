@@ -214,3 +214,31 @@ static void leave_work_behind(void) {
 }
 
 TEST(exit_waits_for_neither_work_nor_callbacks) { in_child(leave_work_behind); }
+
+static rawbuf_raw* filled_at_exit;
+
+static void fill_at_exit(void) {
+  rawbuf_event* event;
+  if (rb->raw_fill(filled_at_exit, 0, 4, "x", 1, NOW, &event)) _exit(1);
+  if (rb->event_wait(event, PATIENCE_MS)) _exit(1);
+}
+
+// By the time of exit handlers, the thread's local storage has been destroyed.
+static void log_while_exiting(void) {
+  const rawbuf_memory_space* space = space_of(new_client("backend", "cpu"), 0, NULL);
+  filled_at_exit = give(NEW(raw, raw_allocate, space, 4));
+  RUN(raw_fill, filled_at_exit, 0, 4, "x", 1);
+  atexit(fill_at_exit);
+}
+
+static void fork_while_logging(void) {
+  CHECK(freopen("/dev/null", "w", stderr));
+  setenv("RAWBUF_LOG", "debug", true);
+  const rawbuf_memory_space* space = space_of(new_client("backend", "cpu"), 0, NULL);
+  Thread* busy = start_thread(churn, (void*)space);
+  for (int round = 0; round < 20; round++) in_child(log_while_exiting);
+  should_stop = true;
+  join_thread(busy);
+}
+
+TEST(log_works_after_a_fork_and_during_exit) { in_child(fork_while_logging); }

@@ -9,7 +9,7 @@ use super::RawBuffer;
 use crate::backend::{Address, CopyList, CopyRange, Place, Work};
 use crate::error::{Result, ensure, error};
 use crate::event::{Event, Scope};
-use crate::memory::{Memory, MemorySpace, checked_after, schedule};
+use crate::memory::{Memory, MemorySpace, checked_after, schedule_within};
 
 /// The most entries that a batch may have.
 pub const MAX_BATCH_ENTRIES: usize = 1 << 24;
@@ -216,8 +216,15 @@ impl Batch {
         let submit = |group: Group| {
             let Group { space, ranges, unresolved, .. } = group;
             let build = move |_: &_| Ok(Work::Copy(resolve(ranges, &unresolved)));
+            // A copy on the host has no space, and counts for the first device that has a limit.
+            let limit = match &space {
+                Some(space) => space.in_flight(),
+                None => memories.iter().find_map(|memory| memory.space.in_flight()),
+            };
             // SAFETY: every range was checked and lies in `memories` or in vouched-for host memory.
-            unsafe { schedule(space.as_ref(), waits(), memories.clone(), build) }
+            unsafe {
+                schedule_within(limit.cloned(), space.as_ref(), waits(), memories.clone(), build)
+            }
         };
         Event::join(&groups.into_iter().map(submit).collect::<SmallVec<[Event; 1]>>())
     }

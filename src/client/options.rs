@@ -24,7 +24,7 @@ pub struct ClientOptions {
     /// to the host, when it is freed, and by [`Client::check_redzones`](super::Client::check_redzones).
     pub redzone_bytes: usize,
     /// The most operations that each device has in flight; later ones queue, and no call blocks.
-    /// Small copies that end within their call do not count.
+    /// Small copies that end within their call do not count, unless they are being traced.
     pub max_inflight_computations: Option<usize>,
     /// The client's place among several processes.
     pub job: JobOptions,

@@ -22,7 +22,7 @@ pub use guard::{GuardOptions, Side, Violation};
 pub(crate) use guard_mode::{GuardMode, checked_after};
 pub(crate) use in_flight::InFlightLimit;
 pub use policy::{AllocatorConfig, AllocatorKind};
-pub(crate) use schedule::schedule;
+pub(crate) use schedule::{schedule, schedule_within};
 pub use space::{MemoryKind, MemorySpace};
 pub(crate) use space::{SpaceConfig, WeakSpace};
 pub use stats::{MemoryStats, PoolStats};

@@ -1,10 +1,12 @@
 //! Hands work to a back end once the events that it waits for allow.
 
+use std::sync::Arc;
 use std::time::Instant;
 
 use smallvec::SmallVec;
 
-use super::MemorySpace;
+use super::{InFlightLimit, MemorySpace};
+
 use crate::backend::{self, Completion, Place, Work};
 use crate::error::{Result, catch_panic};
 use crate::event::{Event, Promise};
@@ -23,11 +25,29 @@ pub unsafe fn schedule<'a, H: Send + 'static>(
     held: H,
     build: impl FnOnce(&H) -> Result<Work> + Send + 'static,
 ) -> Event {
+    let limit = space.and_then(MemorySpace::in_flight).cloned();
+    // SAFETY: the caller's promise.
+    unsafe { schedule_within(limit, space, after, held, build) }
+}
+
+/// Like [`schedule`], but the work counts towards `limit`, whatever its space.
+///
+/// # Safety
+/// As for [`schedule`].
+pub unsafe fn schedule_within<'a, H: Send + 'static>(
+    limit: Option<Arc<InFlightLimit>>,
+    space: Option<&MemorySpace>,
+    after: impl IntoIterator<Item = &'a Event>,
+    held: H,
+    build: impl FnOnce(&H) -> Result<Work> + Send + 'static,
+) -> Event {
     let backend = space.map_or_else(backend::host, |space| space.backend().clone());
     let open: SmallVec<[Event; 2]> =
         after.into_iter().filter(|event| !event.has_succeeded()).cloned().collect();
-    // The device can do the waiting only if it can do all of it.
-    let (gate, followed) = match open.iter().all(|event| backend.can_follow(event)) {
+    // The device can do the waiting only if it can do all of it. Under a limit it must not: work
+    // that only waits would take the place of the work that it may be waiting for.
+    let follows = limit.is_none() && open.iter().all(|event| backend.can_follow(event));
+    let (gate, followed) = match follows {
         true => (Event::ready(), open),
         false => (Event::join(&open), SmallVec::new()),
     };
@@ -37,7 +57,6 @@ pub unsafe fn schedule<'a, H: Send + 'static>(
     };
 
     let called = trace::is_on().then(Instant::now);
-    let limit = space.and_then(MemorySpace::in_flight).cloned();
     let promise = Promise::internal();
     let event = promise.event();
     gate.then(move |passed| {
@@ -53,7 +72,11 @@ pub unsafe fn schedule<'a, H: Send + 'static>(
             unsafe { backend.submit(work, &followed, done) }
         };
         match limit {
-            Some(limit) => limit.when_free(|permit| submit(done.also_holding(permit))),
+            Some(limit) => limit.when_free(|permit| {
+                // The event settles first, or it would wait for all the work that is queued.
+                done.event().then(move |_| drop(permit));
+                submit(done)
+            }),
             None => submit(done),
         }
     });

@@ -174,7 +174,7 @@ impl MemorySpace {
         &self.0.config.scope
     }
 
-    pub(super) fn in_flight(&self) -> Option<&Arc<InFlightLimit>> {
+    pub(crate) fn in_flight(&self) -> Option<&Arc<InFlightLimit>> {
         self.0.config.in_flight.as_ref()
     }
 

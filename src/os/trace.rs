@@ -5,12 +5,9 @@ use std::os::unix::fs::FileExt;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 use std::time::Instant;
 
-use tracing_subscriber::filter::Targets;
-use tracing_subscriber::layer::SubscriberExt;
-
-use super::env;
 use super::fork::PerProcess;
 use super::sync::Mutex;
+use super::{env, log};
 use crate::error::{Result, error};
 
 /// After each event the file ends in this, so it is whole JSON even if the process is killed.
@@ -22,7 +19,7 @@ static TIMELINE: PerProcess<Mutex<Option<Timeline>>> = PerProcess::new();
 /// Starts whichever of the two the environment asks for, unless it has started already.
 pub fn start() -> Result {
     if let Some(filter) = env::var("RAWBUF_LOG") {
-        start_log(&filter)?;
+        log::start(&filter)?;
     }
     if let Some(path) = env::var("RAWBUF_TRACE") {
         let mut timeline = TIMELINE.get().lock();
@@ -31,21 +28,6 @@ pub fn start() -> Result {
             HAS_TIMELINE.store(true, Relaxed);
         }
     }
-    Ok(())
-}
-
-fn start_log(filter: &str) -> Result {
-    let directives: Vec<String> =
-        filter.split(',').map(|directive| directive.split_whitespace().collect()).collect();
-    let targets: Targets = directives.join(",").parse().map_err(|cause| {
-        error!(InvalidArgument, "RAWBUF_LOG is {filter:?}: {cause}. Valid values are a level, or a list such as warn,rawbuf=debug")
-    })?;
-    let log = tracing_subscriber::fmt()
-        .with_writer(std::io::stderr)
-        .with_max_level(tracing::Level::TRACE)
-        .finish();
-    // It fails if there is a logger already: ours, or that of a Rust program which links the crate.
-    let _ = tracing::subscriber::set_global_default(log.with(targets));
     Ok(())
 }
 
@@ -127,6 +109,10 @@ impl Timeline {
         if self.file.write_all_at(text.as_bytes(), self.length).is_ok() {
             self.length += (text.len() - END.len()) as u64;
             self.events += 1;
+        } else {
+            // Part of the event may have taken the place of the end.
+            let _ = self.file.set_len(self.length + END.len() as u64);
+            let _ = self.file.write_all_at(END.as_bytes(), self.length);
         }
     }
 }

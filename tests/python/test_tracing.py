@@ -34,6 +34,50 @@ def test_the_timeline_has_each_transfer(tmp_path, device, paths):
         assert begin["ts"] <= end["ts"]
 
 
+@pytest.mark.parametrize("device", ["cpu", "cuda:0"])
+def test_a_bound_of_one_keeps_transfers_apart(tmp_path, device):
+    code = f"""
+        import numpy as np, rawbuf
+
+        data = np.ones(32 << 20, np.uint8)
+        buffers = [rawbuf.allocate(data.size, device={device!r}) for _ in range(4)]
+        gate = rawbuf.Promise()
+        writes = [buffer.write(data, after=[gate.event]) for buffer in buffers]
+        gate.set()
+        rawbuf.join(writes).wait()
+    """
+    file = tmp_path / "trace.json"
+    run_python(code, RAWBUF_TRACE=str(file), RAWBUF_MAX_INFLIGHT_COMPUTATIONS="1")
+    events = sorted(json.loads(file.read_text()), key=lambda event: event["ts"])
+    assert [event["ph"] for event in events] == ["b", "e"] * 4
+
+
+def test_the_timeline_stays_whole_when_its_file_cannot_grow(tmp_path):
+    code = """
+        import resource, rawbuf
+
+        buffer = rawbuf.allocate(1)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
+        for _ in range(20):
+            buffer.write(b"x").wait()
+    """
+    file = tmp_path / "trace.json"
+    run_python(code, RAWBUF_TRACE=str(file))
+    assert 0 < len(json.loads(file.read_text())) < 20
+
+
+def test_a_log_that_cannot_be_written_harms_nothing():
+    code = """
+        import os, rawbuf
+
+        os.dup2(os.open("/dev/full", os.O_WRONLY), 2)
+        buffer = rawbuf.allocate(1)
+        buffer.write(b"x").wait()
+        print(buffer.read().tobytes())
+    """
+    assert run_python(code, RAWBUF_LOG="debug").stdout == "b'x'\n"
+
+
 def test_the_log_follows_its_filter():
     assert run_python(WORK).stderr == ""
     brief = run_python(WORK, RAWBUF_LOG="info").stderr
@@ -43,7 +87,8 @@ def test_the_log_follows_its_filter():
 
 
 @pytest.mark.parametrize(
-    "setting", [("RAWBUF_LOG", "rawbuf=loud"), ("RAWBUF_TRACE", "/no/such/dir")]
+    "setting",
+    [("RAWBUF_LOG", "rawbuf=loud"), ("RAWBUF_LOG", "verbose"), ("RAWBUF_TRACE", "/no/such/dir")],
 )
 def test_a_bad_setting_is_named(setting):
     code = """
