@@ -457,7 +457,7 @@ typedef struct {
   int32_t should_init_buffers;
   // If it is 0, only the bytes that round each buffer up to 4 are guarded.
   int32_t should_check_correctness;
-  // The byte that fills the guards.
+  // The byte that fills the inputs' guards. The outputs' have it XOR 0x5A.
   int32_t pattern;
   // Their width.
   int64_t padding_bytes;

@@ -119,9 +119,10 @@ TEST(unchecked_kernel_buffers_guard_only_the_rest_of_a_word) {
 
 TEST(kernel_buffers_default_to_all_outputs_and_wide_guards) {
   rawbuf_kernel_buffers* buffers = NEW(kernel_buffers, kernel_buffers_create, device_memory(),
-                                       shape_of("()"), shape_of("(u8[4])"), NULL);
+                                       shape_of("(u8[0])"), shape_of("(u8[4])"), NULL);
   CHECK_HOLDS(output(buffers, 0), BYTES(1, 0, 1, 1));
-  CHECK_HOLDS_ONLY(beyond(output(buffers, 0), -8 * MIB, 16), 0xFF);
+  CHECK_HOLDS_ONLY(beyond(input(buffers, 0), -8 * MIB, 16), 0xFF);
+  CHECK_HOLDS_ONLY(beyond(output(buffers, 0), -8 * MIB, 16), 0xA5);
 }
 
 TEST(kernel_buffers_may_be_dynamic_packed_or_tokens) {

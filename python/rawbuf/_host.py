@@ -37,7 +37,7 @@ def as_array(buffer: Any, name: str) -> Array:
         raise invalid(f"{name} is a {type_name(buffer)}, not a host buffer: {error}") from None
     if not view.c_contiguous:
         raise not_contiguous(name, view)
-    if view.format.endswith("O"):
+    if "O" in "".join(view.format.split(":")[::2]):  # Colons enclose the names of fields.
         raise invalid(f"{name} holds Python objects, not plain bytes")
     return np.frombuffer(view, np.uint8)
 

@@ -26,7 +26,7 @@ class KernelBuffers(Guards):
 
     `should_init_buffers` fills the inputs and then the outputs with XLA's seeded values. Without
     `should_check_correctness`, only the bytes that round a buffer up to 4 are guarded. `width` and
-    `pattern` are as in `Redzones`.
+    `pattern` are as in `Redzones`; the outputs' guards have `pattern ^ 0x5A`.
     """
 
     __module__ = "rawbuf"

@@ -4,7 +4,6 @@ Library threads never enter Python. They put a token into an inbox when an event
 daemon thread, started on first need, takes it out.
 """
 
-import contextlib
 import ctypes
 import itertools
 import os
@@ -20,6 +19,7 @@ tokens = itertools.count(1)
 
 _callbacks: dict[int, Callable[[], None]] = {}
 _inboxes: dict[int, int] = {}  # By process id: a forked child needs its own.
+_served: dict[int, object] = {}  # The inboxes that have a thread.
 
 
 def keep(value: object) -> int:
@@ -49,17 +49,21 @@ def _inbox() -> int:
     process = os.getpid()
     if process not in _inboxes:
         inbox = create(api.inbox_create)
-        if _inboxes.setdefault(process, inbox) == inbox:
-            _start_serving(inbox)
-        else:
+        if _inboxes.setdefault(process, inbox) != inbox:
             api.inbox_destroy(inbox)
+    _ensure_served(_inboxes[process])
     return _inboxes[process]
 
 
-def _start_serving(inbox: int) -> None:
-    # An interpreter that is exiting starts no thread. Waiting works without one.
-    with contextlib.suppress(RuntimeError):
+def _ensure_served(inbox: int) -> None:
+    claim = object()
+    if _served.setdefault(inbox, claim) is not claim:
+        return
+    try:
         threading.Thread(target=_serve, args=[inbox], name="rawbuf", daemon=True).start()
+    except RuntimeError:
+        # The process is exiting or out of threads. Waiting works without one; try again next time.
+        del _served[inbox]
 
 
 def _serve(inbox: int) -> None:
@@ -72,3 +76,4 @@ def _serve(inbox: int) -> None:
 
 
 os.register_at_fork(after_in_child=_inboxes.clear)
+os.register_at_fork(after_in_child=_served.clear)

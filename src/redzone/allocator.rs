@@ -54,12 +54,27 @@ impl RedzoneAllocator {
 
     /// Allocates `size` bytes with unspecified contents, and blocks until their guards are filled.
     pub fn allocate(&self, name: &str, size: usize) -> Result<RawBuffer> {
-        self.allocate_labelled(Label { name: name.to_owned(), element_bits: None }, size)
+        self.allocate_labelled(
+            Label { name: name.to_owned(), element_bits: None },
+            size,
+            self.options,
+        )
     }
 
     /// Like [`allocate`](Self::allocate), for any shape but a tuple. Reports then give the shape
     /// after the name, and count in elements too.
     pub fn allocate_shape(&self, name: &str, shape: &Shape) -> Result<RawBuffer> {
+        self.allocate_with_pattern(name, shape, self.options.pattern)
+    }
+
+    /// A kernel that runs past two buffers copies one's guard into the other's, which shows only if
+    /// their patterns differ.
+    pub(super) fn allocate_with_pattern(
+        &self,
+        name: &str,
+        shape: &Shape,
+        pattern: u8,
+    ) -> Result<RawBuffer> {
         let shape = shape.to_buffer_shape()?;
         ensure!(
             !matches!(shape, Shape::Tuple(_)),
@@ -73,7 +88,11 @@ impl RedzoneAllocator {
             name: format!("{name} ({text})"),
             element_bits: array.map(|array| array.element_bits()),
         };
-        self.allocate_labelled(label, shape.device_size()?)
+        self.allocate_labelled(
+            label,
+            shape.device_size()?,
+            GuardOptions { pattern, ..self.options },
+        )
     }
 
     /// Blocks until `after` has succeeded and all guards are checked. Damage is no error: it is
@@ -85,11 +104,16 @@ impl RedzoneAllocator {
         Ok(RedzoneReport { violations })
     }
 
-    fn allocate_labelled(&self, label: Label, size: usize) -> Result<RawBuffer> {
+    fn allocate_labelled(
+        &self,
+        label: Label,
+        size: usize,
+        options: GuardOptions,
+    ) -> Result<RawBuffer> {
         self.space.check_origin()?;
         self.reserve(size)?;
         let allocator = self.space.allocator().clone();
-        let bands = GuardBands::allocate(&self.space, size, allocator, self.options, label)
+        let bands = GuardBands::allocate(&self.space, size, allocator, options, label)
             .inspect_err(|_| self.state.lock().bytes -= size)?;
         let raw = RawBuffer::whole(bands.memory.clone()).slice(bands.width, size)?;
         self.state.lock().buffers.push(bands);

@@ -183,9 +183,9 @@ impl<'a> Prepared<'a> {
     fn make_copies(&self, pattern: u8) -> Result<Copies> {
         let guards = GuardOptions { width: self.options.width, pattern };
         let allocator = RedzoneAllocator::new(&self.call.space, guards)?;
-        let make = |original: &Original| {
-            let buffer =
-                allocator.allocate_shape(&original.name, &original.shape.clone().into())?;
+        let make = |(at, original): (usize, &Original)| {
+            let (shape, own) = (original.shape.clone().into(), pattern ^ (at % 64) as u8);
+            let buffer = allocator.allocate_with_pattern(&original.name, &shape, own)?;
             if self.must_be_written(original) {
                 buffer.fill(0, buffer.len(), &original.fill(pattern), &[])?.wait()?;
             } else {
@@ -193,7 +193,7 @@ impl<'a> Prepared<'a> {
             }
             Ok(buffer)
         };
-        let buffers = self.originals.iter().map(make).collect::<Result<_>>()?;
+        let buffers = self.originals.iter().enumerate().map(make).collect::<Result<_>>()?;
         Ok(Copies { allocator, buffers, pattern })
     }
 

@@ -45,6 +45,8 @@ pub struct Mismatch {
     pub expected: f64,
     /// Their relative error, which is infinite if only one is a NaN.
     pub error: f32,
+    /// Their bits, which also tell apart NaNs, and integers that are too long for an `f64`.
+    pub bits: [u64; 2],
 }
 
 /// What a comparison found. It prints as one line.
@@ -172,17 +174,18 @@ impl Comparator {
             buffer.read(bytes.start, &mut copy[..bytes.len()])?;
         }
         let within = index - bytes.start * 8 / scalar.bits;
-        let [actual, expected] = pair.map(|copy| scalar.value(scalar.load(&copy, within)));
+        let bits = pair.map(|copy| scalar.load(&copy, within));
+        let [actual, expected] = bits.map(|code| scalar.value(code));
         let error = criterion
             .compare(&pair[0], &pair[1], within..within + 1)
             .map_or(0.0, |found| found.worst_error);
-        Ok(Mismatch { index: index / self.values_per_element, actual, expected, error })
+        Ok(Mismatch { index: index / self.values_per_element, actual, expected, error, bits })
     }
 }
 
 impl fmt::Display for Mismatch {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Mismatch { index, actual, expected, .. } = self;
+        let Mismatch { index, actual, expected, bits: [a, b], .. } = self;
         // The shortest digits of an f32 are far fewer than those of the f64 with its value.
         let short = |value: f64| {
             if f64::from(value as f32) == value {
@@ -191,7 +194,12 @@ impl fmt::Display for Mismatch {
                 format!("{value:?}")
             }
         };
-        write!(f, "element {index} is {}, not {}", short(*actual), short(*expected))
+        match (short(*actual), short(*expected)) {
+            (actual, expected) if actual == expected => {
+                write!(f, "element {index} has the bits {a:#x}, not {b:#x}")
+            }
+            (actual, expected) => write!(f, "element {index} is {actual}, not {expected}"),
+        }
     }
 }
 

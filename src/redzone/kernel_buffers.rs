@@ -37,7 +37,7 @@ pub struct KernelBufferOptions {
     pub should_init_buffers: bool,
     /// Whether there are guards. Without, only the bytes that round a buffer up to 4 are guarded.
     pub should_check_correctness: bool,
-    /// The guards.
+    /// The guards. Those of the outputs have the pattern XOR 0x5A.
     pub guards: GuardOptions,
 }
 
@@ -75,6 +75,10 @@ pub struct KernelBuffers {
     pub redzones: RedzoneAllocator,
 }
 
+/// Outputs have a pattern of their own. XLA's 0xFF is a NaN, which arithmetic on a CPU passes on
+/// unchanged from an input's guard to an output's.
+const OUTPUT_PATTERN_MASK: u8 = 0x5A;
+
 impl KernelBuffers {
     /// Allocates the buffers, and blocks until their guards and values are in place.
     pub fn new(
@@ -103,16 +107,21 @@ impl KernelBuffers {
 
         let width = if options.should_check_correctness { options.guards.width } else { 0 };
         let redzones = RedzoneAllocator::new(space, GuardOptions { width, ..options.guards })?;
-        let allocate = |role: &str, shapes: Vec<Shape>| -> Result<Vec<KernelBuffer>> {
+        let allocate = |role: &str, shapes: Vec<Shape>, pattern| -> Result<Vec<KernelBuffer>> {
             let one = |(index, shape)| {
                 Ok(KernelBuffer {
-                    raw: redzones.allocate_shape(&format!("{role} {index}"), &shape)?,
+                    raw: redzones.allocate_with_pattern(
+                        &format!("{role} {index}"),
+                        &shape,
+                        pattern,
+                    )?,
                     shape,
                 })
             };
             shapes.into_iter().enumerate().map(one).collect()
         };
-        let (inputs, outputs) = (allocate("input", inputs)?, allocate("result", outputs)?);
+        let inputs = allocate("input", inputs, options.guards.pattern)?;
+        let outputs = allocate("result", outputs, options.guards.pattern ^ OUTPUT_PATTERN_MASK)?;
         if options.should_init_buffers {
             initialize(inputs.iter().chain(&outputs))?;
         }

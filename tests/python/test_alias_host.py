@@ -101,6 +101,8 @@ def test_objects_that_are_not_one_range_of_bytes_are_refused_by_name():
     for use in rawbuf.alias, zeros(8).write, zeros(8).read_into:
         with refused("Python objects"):
             use(np.array([None]))
+        with refused("Python objects"):
+            use(memoryview(np.zeros(1, [("field", object)])))
         with refused("list, not a host buffer"):
             use([1])
 

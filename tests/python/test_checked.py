@@ -83,6 +83,11 @@ def test_an_overrun_names_the_buffer_and_the_side(library):
     assert run(target, X, first=0, end=13).tolist() == (2 * X).tolist()
 
 
+def test_an_overrun_that_copies_one_guard_into_another_is_found(library):
+    with reports("result 0 (f32[13]): 4 bytes written on the right"):
+        copy(checked(library.copy_bytes), X, X.nbytes + 4)
+
+
 def test_an_empty_result_has_guards(library):
     call = jax.ffi.ffi_call(checked(library.double_range), jax.typeof(X[:0]), has_side_effect=True)
     with reports("result 0 (f32[0]): 4 bytes written on the right"):

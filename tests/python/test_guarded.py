@@ -184,6 +184,21 @@ def test_the_modes_choose_the_outputs(small, mode, result, sizes, output_shape):
     assert buffers.inputs[0].closed
 
 
+def test_arithmetic_on_an_inputs_guard_shows_in_an_outputs():
+    buffers = rawbuf.KernelBuffers(["f32[13]"], "f32[13]", width=256)
+    x, y = (
+        np.ctypeslib.as_array((ctypes.c_float * 16).from_address(each.ptr))
+        for each in buffers.inputs + buffers.outputs
+    )
+    np.multiply(x, 2, out=y)
+    assert "result 0 (f32[13]): 12 bytes written on the right" in str(damage(buffers))
+
+
+def test_values_that_print_alike_are_told_apart_by_their_bits():
+    found = rawbuf.compare(np.int64([2**60 + 1]), np.int64([2**60]), exact=True)
+    assert "has the bits 0x1000000000000001, not 0x1000000000000000" in str(found)
+
+
 def test_without_checks_only_the_rounding_is_guarded(backend):
     flags = {"should_check_correctness": False, "should_init_buffers": False}
     before = rawbuf.memory_stats(backend).bytes_in_use

@@ -127,3 +127,18 @@ def test_the_command_describes_the_installation():
     report = run(sys.executable, "-m", "rawbuf", RAWBUF_CUDA_DRIVER="/no/driver.so").stdout
     assert "cpu:0" in report
     assert "/no/driver.so" in report.partition("CUDA is unavailable")[2]
+
+
+def test_callbacks_resume_after_a_thread_failed_to_start():
+    code = """
+        import threading, rawbuf
+        from unittest import mock
+
+        promise, called = rawbuf.Promise(), threading.Semaphore(0)
+        with mock.patch("threading.Thread.start", side_effect=RuntimeError):
+            promise.event.add_done_callback(lambda _: called.release())
+        promise.event.add_done_callback(lambda _: called.release())
+        promise.set()
+        print(called.acquire(timeout=30) and called.acquire(timeout=30))
+    """
+    assert run_python(code).stdout == "True\n"

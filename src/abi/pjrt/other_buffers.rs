@@ -12,6 +12,8 @@ use crate::error::{Result, ensure, error};
 use crate::event::{Event, Promise};
 use crate::interop::{Adopted, Location, adopt, space_for, stream_event};
 use crate::memory::{Access, MemorySpace};
+use crate::os::fork::PerProcess;
+use crate::os::sync::{Condvar, Deadline, Mutex};
 use crate::sys::SizedStruct;
 use crate::sys::pjrt::*;
 
@@ -187,6 +189,7 @@ struct ExternalReference {
 
 impl ExternalReference {
     unsafe fn take(plugin: Plugin, buffer: *mut PJRT_Buffer) -> Result<ExternalReference> {
+        let turn = Turn::take(buffer as usize);
         // SAFETY: the buffer is live and the plugin's.
         unsafe {
             call!(
@@ -196,6 +199,7 @@ impl ExternalReference {
                 )
             )
         }?;
+        drop(turn);
         let mut reference = ExternalReference { plugin, buffer: buffer as usize, address: None };
         reference.address = reference.address().ok();
         Ok(reference)
@@ -224,6 +228,7 @@ impl Held for ExternalReference {
 impl Drop for ExternalReference {
     fn drop(&mut self) {
         let buffer = self.buffer as *mut PJRT_Buffer;
+        let _turn = Turn::take(self.buffer);
         // SAFETY: this undoes `take`, and the header asks the caller to keep the handle until now.
         let _ = unsafe {
             call!(
@@ -233,6 +238,32 @@ impl Drop for ExternalReference {
                 )
             )
         };
+    }
+}
+
+/// The sole right to change one buffer's external references, which XLA keeps in a list with no lock.
+/// It is for one buffer, because letting go of that may let go of another on the same thread.
+struct Turn(usize);
+
+static TURNS: PerProcess<(Mutex<Vec<usize>>, Condvar)> = PerProcess::new();
+
+impl Turn {
+    fn take(buffer: usize) -> Turn {
+        let (taken, ended) = TURNS.get();
+        let mut buffers = taken.lock();
+        while buffers.contains(&buffer) {
+            buffers = ended.wait(buffers, Deadline::NEVER);
+        }
+        buffers.push(buffer);
+        Turn(buffer)
+    }
+}
+
+impl Drop for Turn {
+    fn drop(&mut self) {
+        let (taken, ended) = TURNS.get();
+        taken.lock().retain(|&buffer| buffer != self.0);
+        ended.notify_all();
     }
 }
 

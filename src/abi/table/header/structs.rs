@@ -182,7 +182,7 @@ pub struct rawbuf_kernel_buffer_options {
     pub should_init_buffers: i32,
     /// If it is 0, only the bytes that round each buffer up to 4 are guarded.
     pub should_check_correctness: i32,
-    /// The byte that fills the guards.
+    /// The byte that fills the inputs' guards. The outputs' have it XOR 0x5A.
     pub pattern: i32,
     /// Their width.
     pub padding_bytes: i64,
