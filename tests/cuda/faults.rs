@@ -98,7 +98,16 @@ fn guards_and_streams(client: &Client) -> Result {
     Ok(())
 }
 
+/// The number of polls differs from run to run, so one pass can step over the only launch.
 fn sweep(code: u32, allocator: &str, scenario: fn(&Client) -> Result) {
+    assert!(
+        (0..8).any(|_| sweep_once(code, allocator, scenario)),
+        "the sweep did not reach the work"
+    );
+}
+
+/// Gives whether its faults reached the work.
+fn sweep_once(code: u32, allocator: &str, scenario: fn(&Client) -> Result) -> bool {
     let fake = Fake::take();
     let options = [
         ("allocator", allocator),
@@ -126,10 +135,7 @@ fn sweep(code: u32, allocator: &str, scenario: fn(&Client) -> Result) {
         errors += u32::from(result.is_err());
         failed_calls.insert(call);
     }
-    assert!(
-        errors > 20 && failed_calls.contains("cuLaunchKernel"),
-        "the sweep did not reach the work"
-    );
+    errors > 20 && failed_calls.contains("cuLaunchKernel")
 }
 
 #[test]
