@@ -9,7 +9,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/resource.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -325,10 +324,15 @@ static void growth(void) {
 
 // ---- What the library costs besides ----
 
+// Not getrusage's figure, which starts at the peak of the program that started this one.
 static double peak_resident_mib(void) {
-  struct rusage usage;
-  getrusage(RUSAGE_SELF, &usage);
-  return usage.ru_maxrss / 1024.0;
+  char line[256];
+  double kib = 0;
+  FILE* status = fopen("/proc/self/status", "r");
+  while (status && fgets(line, sizeof line, status)) sscanf(line, "VmHWM: %lf", &kib);
+  require(kib > 0, "/proc/self/status gives no peak of resident memory");
+  fclose(status);
+  return kib / 1024;
 }
 
 // The peak only rises, so this needs a process that has run no other table.

@@ -1,5 +1,6 @@
 // Fork and exit, with work in flight.
 
+#include <stdio.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
