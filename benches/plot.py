@@ -1,4 +1,4 @@
-"""Draws docs/performance.svg from the first table of docs/performance.md. It needs Matplotlib."""
+"""Draws docs/performance.svg from the device_put table of docs/performance.md. It needs Matplotlib."""
 
 from pathlib import Path
 
@@ -9,14 +9,16 @@ COLOURS = {"rawbuf": "#0072b2", "memcpy": "#999999", "warm stock": "#e69f00", "s
 BAR = 0.2
 
 
-def first_table() -> list[dict[str, str]]:
-    table = next(block for block in PAGE.read_text().split("\n\n") if block.startswith("|"))
+def device_put_table() -> list[dict[str, str]]:
+    table = next(
+        block for block in PAGE.read_text().split("\n\n") if block.startswith("| device_put")
+    )
     lines = [[cell.strip() for cell in line.strip("|").split("|")] for line in table.splitlines()]
     return [dict(zip(["name", *lines[0][1:]], cells, strict=True)) for cells in lines[2:]]
 
 
 def main() -> None:
-    rows = [row for row in first_table() if row["memcpy"]]
+    rows = [row for row in device_put_table() if row["memcpy"]]
     plt.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "rawbuf"})
     figure, axes = plt.subplots(figsize=(8, 5), layout="constrained")
     for at, (name, colour) in enumerate(COLOURS.items()):
