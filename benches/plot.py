@@ -1,4 +1,4 @@
-"""Draws docs/performance.svg from the device_put table of docs/performance.md. It needs Matplotlib."""
+"""Draws docs/performance.svg from a table of docs/performance.md. It needs Matplotlib."""
 
 from pathlib import Path
 
