@@ -178,7 +178,7 @@ TEST(checked_handler_names_the_buffer_and_the_side) {
 TEST(checked_handler_finds_a_byte_that_equals_one_pattern) {
   plan.strays_from_result = true;
   plan.offset = SIZE;
-  plan.byte = 0xA1;
+  plan.byte = 0xA0;  // the pattern of the second buffer, in the first call
   CHECK(!run(CHECKED(.width = 256)));
   REPORTS(DATA_LOSS, "on the right", run(CHECKED(.width = 256)));
 }
