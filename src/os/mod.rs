@@ -2,6 +2,7 @@
 
 pub(crate) mod env;
 pub(crate) mod fork;
+pub(crate) mod leak;
 mod log;
 pub(crate) mod sync;
 pub(crate) mod thread;

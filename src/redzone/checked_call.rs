@@ -7,6 +7,7 @@ use crate::backend::DeviceSync;
 use crate::buffer::RawBuffer;
 use crate::error::{Code, Error, Result, error};
 use crate::memory::{Access, GuardOptions, MemorySpace};
+use crate::os::leak::keep_for_ever;
 use crate::shape::ArrayShape;
 
 /// Calls take these guard patterns in turn. They are rare in data, unlike 0x00 and 0xFF.
@@ -137,7 +138,7 @@ impl Checker {
             Outcome::Pending => {
                 self.gave_future.store(true, Ordering::Relaxed);
                 // Nothing tells us when the handler is done with them.
-                std::mem::forget(copies);
+                keep_for_ever(copies);
                 Err(future_error())
             }
         }

@@ -8,6 +8,7 @@ use crate::abi::fence::{self, c_string, need, unsigned};
 use crate::backend::{BackendKind, device_of};
 use crate::error::{Error, Result, catch_panic, ensure, error};
 use crate::interop::default_client;
+use crate::os::leak::keep_for_ever;
 use crate::redzone::checked_call::{Call, Checker, Operand, Outcome};
 use crate::shape::{ArrayShape, ElementType};
 use crate::sys::xla_ffi::*;
@@ -84,7 +85,7 @@ unsafe fn execute(
         // SAFETY: the frame is valid, and the copies are as large as its buffers.
         *failure = unsafe { redirected.call(wrapped.handler, frame) };
         if !mem::replace(&mut frame.future, ptr::null_mut()).is_null() {
-            mem::forget(redirected);
+            keep_for_ever(redirected);
             return Outcome::Pending;
         }
         if failure.is_null() { Outcome::Succeeded } else { Outcome::Failed }
