@@ -6,7 +6,7 @@ import os
 import platform
 
 from benches import device_put, live_arrays, native, random_shapes
-from benches.measure import run_table
+from benches.measure import is_wanted, run_table
 
 import rawbuf
 
@@ -29,8 +29,7 @@ def main() -> None:
         parser.error(f"--rounds is {args.rounds}; it must be at least 1")
 
     chosen = [(table, rows) for table in TABLES if (rows := table.select(args.words))]
-    words = [word.strip().lower() for word in args.words] or [""]
-    in_c = [name for name in native.TABLES if any(word in f"native: {name}" for word in words)]
+    in_c = [name for name in native.TABLES if is_wanted(f"native: {name}", args.words)]
     if not chosen and not in_c:
         names = "".join(f"\n  {table.name}: {row.name}" for table in TABLES for row in table.rows)
         names += "".join(f"\n  native: {name}" for name in native.TABLES)

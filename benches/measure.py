@@ -40,9 +40,12 @@ class Table:
     mean_targets: dict[str, float] = field(default_factory=dict)
 
     def select(self, words: Sequence[str]) -> list[Row]:
-        """The rows that have one of `words` in their name or the table's; all, for no words."""
-        wanted = [word.strip().lower() for word in words] or [""]
-        return [r for r in self.rows if any(w in f"{self.name}: {r.name}".lower() for w in wanted)]
+        return [row for row in self.rows if is_wanted(f"{self.name}: {row.name}", words)]
+
+
+def is_wanted(title: str, words: Sequence[str]) -> bool:
+    """Whether the title has one of the words. With no words, every title is wanted."""
+    return not words or any(word.strip().lower() in title.lower() for word in words)
 
 
 def timer(work: Callable[[], Any], is_right: Callable[[Any], bool]) -> Timer:
