@@ -1,20 +1,7 @@
 //! The shape of one array, and its sizes.
 
-use super::{Dims, ElementType, Layout, MAX_RANK};
+use super::{ArrayShape, Dims, ElementType, Layout, MAX_RANK};
 use crate::error::{Error, Result, ensure, error};
-
-/// An element type, dimensions and a layout. Nothing is checked until [`validate`](Self::validate).
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct ArrayShape {
-    /// The type of each element.
-    pub element_type: ElementType,
-    /// The size of each dimension; for a dynamic one, its bound.
-    pub dims: Dims,
-    /// Bit `i` is set if dimension `i` is dynamic.
-    pub dynamic_mask: u64,
-    /// The arrangement in memory.
-    pub layout: Layout,
-}
 
 impl ArrayShape {
     /// The size of the dimension `?`, which is dynamic and has no bound.

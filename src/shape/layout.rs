@@ -1,32 +1,7 @@
 //! How an array's elements are arranged in memory.
 
-use super::{Dims, ElementType, MAX_RANK, Shape};
+use super::{Dims, ElementType, Layout, MAX_RANK};
 use crate::error::{Result, ensure};
-
-/// An XLA layout. The letters in the comments are those of the shape text.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Layout {
-    /// The logical dimensions, fastest-varying first.
-    pub minor_to_major: Dims,
-    /// `T`: the tiles, outermost first. A tile's last entry belongs to the most minor dimension.
-    pub tiles: Vec<Dims>,
-    /// `L`: a tiled array's element count is rounded up to a multiple of this.
-    pub tail_alignment: i64,
-    /// `#`: the index type of a sparse array.
-    pub sparse_index_type: Option<ElementType>,
-    /// `*`: the pointer type of a sparse array.
-    pub sparse_pointer_type: Option<ElementType>,
-    /// `E`: the bits that one element takes, or 0 for whole bytes.
-    pub element_bits: i64,
-    /// `S`: XLA's number for the memory space.
-    pub memory_space: i64,
-    /// `SC`: for each dimension that is split over memories, the indices where it is cut.
-    pub splits: Vec<(i64, Dims)>,
-    /// `P`: the shape that really holds a sparse array.
-    pub physical_shape: Option<Box<Shape>>,
-    /// `M`: bytes of dynamic-shape metadata that precede the data.
-    pub metadata_prefix: i64,
-}
 
 impl Layout {
     /// The tile entry `*`, which merges a dimension into the next.

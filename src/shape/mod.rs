@@ -7,11 +7,10 @@ mod parse;
 mod print;
 mod proto;
 mod tree;
+mod types;
 
-pub use array::ArrayShape;
 pub use element::ElementType;
-pub use layout::Layout;
-pub use tree::Shape;
+pub use types::{ArrayShape, Layout, Shape};
 
 /// One integer for each dimension, held inline for ordinary ranks.
 pub type Dims = smallvec::SmallVec<[i64; 6]>;

@@ -1,28 +1,7 @@
 //! Shapes as trees: arrays and tokens, and tuples of them.
 
-use super::{ArrayShape, ElementType, Layout, MAX_LEAVES, MAX_TUPLE_DEPTH, POINTER_SIZE};
+use super::{ArrayShape, ElementType, Layout, MAX_LEAVES, MAX_TUPLE_DEPTH, POINTER_SIZE, Shape};
 use crate::error::{Result, ensure, error};
-
-/// An XLA shape. Its text form is available through `parse` and `to_string`.
-///
-/// ```
-/// let shape: rawbuf::Shape = "(f32[2,<=3]{0,1}, s4[5])".parse()?;
-/// assert_eq!(shape.to_device_shape()?.to_string(), "(f32[2,<=3]{0,1}, s4[5]{0:E(4)})");
-/// # Ok::<(), rawbuf::Error>(())
-/// ```
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Shape {
-    /// An array.
-    Array(ArrayShape),
-    /// A tuple of shapes.
-    Tuple(Vec<Shape>),
-    /// `token[]`, which holds no data.
-    Token,
-    /// `opaque[]`, which holds one pointer.
-    Opaque,
-    /// `b(...)`, XLA's mutable buffer type. It parses and prints, but cannot be allocated.
-    Buffer(Box<Shape>),
-}
 
 impl From<ArrayShape> for Shape {
     fn from(array: ArrayShape) -> Shape {

@@ -9,6 +9,7 @@
 /// - `plain`: structs that do not carry their size.
 /// - `sized`: structs whose first word is their size.
 /// - `extensible`: structs that start with `struct_size` and `extension_start`, left unsaid here.
+///   `PJRT_Extension_Base` must be in scope.
 ///
 /// Zero must be a valid value of each field, so function pointers go in an `Option`.
 macro_rules! declare {
@@ -45,7 +46,7 @@ macro_rules! declare {
         $($(declare!(@sized $sized { $($sized_fields)* });)*)?
         $($(declare!(@sized $extensible {
             struct_size: usize,
-            extension_start: *mut $crate::sys::pjrt::PJRT_Extension_Base,
+            extension_start: *mut PJRT_Extension_Base,
             $($extensible_fields)*
         });)*)?
 

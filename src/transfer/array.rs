@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{HostArray, Region, blocks};
+use super::{HostArray, blocks};
 use crate::backend::{Address, ArrayCopy, CopyRange, Place, Work};
 use crate::buffer::RawBuffer;
 use crate::error::{Result, ensure};
@@ -10,6 +10,37 @@ use crate::event::Event;
 use crate::host_ops::{Block, Direction};
 use crate::memory::{checked_after, schedule};
 use crate::shape::{ArrayShape, Dims, Layout};
+
+/// A box of an array's elements.
+#[derive(Clone, Copy, Debug)]
+pub struct Region<'a> {
+    /// The indices of the box's first element.
+    pub origin: &'a [i64],
+    /// The box's size in each dimension.
+    pub extent: &'a [i64],
+}
+
+impl Region<'_> {
+    fn check_within(&self, array: &ArrayShape) -> Result {
+        let Region { origin, extent } = *self;
+        ensure!(
+            !array.is_dynamic(),
+            InvalidArgument,
+            "a region of the dynamic array {array} needs its logical shape and a raw alias"
+        );
+        let fits = |dim: usize| {
+            origin[dim] >= 0 && extent[dim] >= 0 && extent[dim] <= array.dims[dim] - origin[dim]
+        };
+        ensure!(
+            origin.len() == array.rank()
+                && extent.len() == array.rank()
+                && (0..array.rank()).all(fits),
+            InvalidArgument,
+            "the region of size {extent:?} at {origin:?} does not lie within {array}"
+        );
+        Ok(())
+    }
+}
 
 /// A transfer that can no longer be refused.
 pub struct ArrayTransfer {

@@ -12,10 +12,10 @@ mod owned;
 mod region;
 mod upload;
 
+pub use array::Region;
 pub use channel::{Channels, ChunkWriter};
 pub use feed::Feed;
 pub use host_array::HostArray;
 pub use import::HostSemantics;
 pub use owned::Literal;
-pub use region::Region;
 pub use upload::Upload;

@@ -1,43 +1,12 @@
 //! Reads and writes boxes of an array by element coordinates, whatever its layout.
 
 use super::HostArray;
-use super::array::ArrayTransfer;
+use super::array::{ArrayTransfer, Region};
 use crate::buffer::{Buffer, RawBuffer};
-use crate::error::{Result, ensure};
+use crate::error::Result;
 use crate::event::Event;
 use crate::host_ops::Direction;
-use crate::shape::{ArrayShape, Shape};
-
-/// A box of an array's elements.
-#[derive(Clone, Copy, Debug)]
-pub struct Region<'a> {
-    /// The indices of the box's first element.
-    pub origin: &'a [i64],
-    /// The box's size in each dimension.
-    pub extent: &'a [i64],
-}
-
-impl Region<'_> {
-    pub(super) fn check_within(&self, array: &ArrayShape) -> Result {
-        let Region { origin, extent } = *self;
-        ensure!(
-            !array.is_dynamic(),
-            InvalidArgument,
-            "a region of the dynamic array {array} needs its logical shape and a raw alias"
-        );
-        let fits = |dim: usize| {
-            origin[dim] >= 0 && extent[dim] >= 0 && extent[dim] <= array.dims[dim] - origin[dim]
-        };
-        ensure!(
-            origin.len() == array.rank()
-                && extent.len() == array.rank()
-                && (0..array.rank()).all(fits),
-            InvalidArgument,
-            "the region of size {extent:?} at {origin:?} does not lie within {array}"
-        );
-        Ok(())
-    }
-}
+use crate::shape::Shape;
 
 impl RawBuffer {
     /// Writes `region` of the array of `shape` that this buffer holds. Everything else stays as it

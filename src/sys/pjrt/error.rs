@@ -1,6 +1,14 @@
-//! Errors and their status codes.
+//! Errors, their status codes, and the slots that return them.
 
 use super::*;
+
+/// A slot of a function table, which another plugin may leave null.
+///
+/// Slots that only compile or execute have `c_void` for `Args`.
+pub type Slot<Args> = Option<unsafe extern "C" fn(args: *mut Args) -> *mut PJRT_Error>;
+
+/// A slot whose function cannot fail.
+pub type VoidSlot<Args> = Option<unsafe extern "C" fn(args: *mut Args)>;
 
 pub type PJRT_Error_PayloadVisitor = Option<
     unsafe extern "C" fn(

@@ -3,6 +3,7 @@
 //! The CTest case `pjrt_layout` holds every size, offset and constant here against those headers.
 
 mod api;
+mod base;
 mod buffer;
 mod client;
 mod device;
@@ -18,6 +19,7 @@ mod transfer;
 use std::ffi::{c_char, c_int, c_void};
 
 pub use api::*;
+pub use base::*;
 pub use buffer::*;
 pub use client::*;
 pub use device::*;
@@ -33,18 +35,11 @@ pub use transfer::*;
 use super::declare::declare;
 use super::{CBool, Declaration};
 
-/// A slot of a function table, which another plugin may leave null.
-///
-/// Slots that only compile or execute have `c_void` for `Args`.
-pub type Slot<Args> = Option<unsafe extern "C" fn(args: *mut Args) -> *mut PJRT_Error>;
-
-/// A slot whose function cannot fail.
-pub type VoidSlot<Args> = Option<unsafe extern "C" fn(args: *mut Args)>;
-
 /// Everything that this module declares. A file left out of the list draws a dead-code warning.
 pub fn declarations() -> impl Iterator<Item = Declaration> {
     let files = [
         api::DECLARATIONS,
+        base::DECLARATIONS,
         buffer::DECLARATIONS,
         client::DECLARATIONS,
         device::DECLARATIONS,

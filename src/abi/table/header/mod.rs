@@ -5,9 +5,11 @@
 mod api;
 mod constants;
 mod handles;
+mod reports;
 mod structs;
 
 pub use api::*;
 pub use constants::*;
 pub use handles::*;
+pub use reports::*;
 pub use structs::*;

@@ -1,0 +1,119 @@
+//! The header's structs that the library fills. Those that start with `struct_size` may grow at the
+//! end; the others never change.
+
+use std::ffi::c_char;
+
+/// One device of a job, in any process.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct rawbuf_device_info {
+    pub struct_size: usize,
+    /// The `node_id` of the process that can address it.
+    pub process_index: i32,
+    pub partition_index: i32,
+    /// Its index among that process's devices.
+    pub ordinal: i32,
+    pub is_addressable: bool,
+    pub has_incarnation: bool,
+    /// The latest incarnation of its process, if `has_incarnation`.
+    pub incarnation: u64,
+    pub core_count: i64,
+    pub memory_bytes: i64,
+}
+
+/// A snapshot of one memory space's allocations, without foreign memory.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct rawbuf_memory_stats {
+    pub struct_size: usize,
+    pub bytes_in_use: i64,
+    pub peak_bytes_in_use: i64,
+    pub allocation_count: i64,
+    pub largest_allocation: i64,
+    /// Bytes that the space's pool, which spaces may share, has from the system. -1 without a pool.
+    pub pool_bytes: i64,
+    /// How many of them are not in use. -1 without a pool.
+    pub pool_free_bytes: i64,
+    /// The most that the space may allocate. -1 without a limit.
+    pub limit_bytes: i64,
+}
+
+/// What a shape is. The pointers are borrowed from the shape.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct rawbuf_shape_info {
+    pub struct_size: usize,
+    /// A `rawbuf_shape_kind`.
+    pub kind: i32,
+    /// A `rawbuf_element_type`; 0 for anything but an array.
+    pub element_type: i32,
+    pub rank: usize,
+    /// The size of each dimension; for a dynamic one, its bound.
+    pub dims: *const i64,
+    pub minor_to_major: *const i64,
+    /// Bit `i` is set if dimension `i` is dynamic.
+    pub dynamic_mask: u64,
+    /// The bits that one element takes in this layout.
+    pub element_bits: i64,
+    /// The direct members of a tuple.
+    pub member_count: usize,
+    /// The arrays at any depth: how many `rawbuf_host_array`s a literal of this shape has.
+    pub array_count: usize,
+}
+
+/// One pair of values that failed a comparison. For a complex type, they are the part that failed.
+#[repr(C)]
+#[derive(Clone, Copy, Default)]
+pub struct rawbuf_mismatch {
+    /// The element's position in device order.
+    pub index: i64,
+    pub actual: f64,
+    pub expected: f64,
+    /// Their relative error, which is infinite if only one is a NaN.
+    pub error: f64,
+}
+
+/// What a comparison found. The pointers are borrowed from it.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct rawbuf_comparison_info {
+    pub struct_size: usize,
+    /// How many values were compared. A complex element has two.
+    pub value_count: i64,
+    pub mismatch_count: i64,
+    /// The first with the largest error, if there are any.
+    pub worst: rawbuf_mismatch,
+    /// The first five.
+    pub samples: *const rawbuf_mismatch,
+    pub sample_count: usize,
+    /// All of that as one line.
+    pub message: *const c_char,
+}
+
+/// The damage to one side of one buffer. The pointers are borrowed from the report.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct rawbuf_violation {
+    pub struct_size: usize,
+    pub name: *const c_char,
+    /// The buffer's position in the order of allocation.
+    pub index: usize,
+    /// A `rawbuf_side`.
+    pub side: i32,
+    /// The guard's pattern.
+    pub expected: i32,
+    /// The lowest damaged byte, from the buffer's edge: 0 is the byte after the last one, and -1
+    /// the byte before the first.
+    pub first: i64,
+    /// The highest damaged byte, counted in the same way.
+    pub last: i64,
+    /// How many bytes differ from the pattern.
+    pub count: i64,
+    /// The bytes from `first` to `last`, or the first 16 of them.
+    pub found: *const u8,
+    pub found_size: usize,
+    /// Whether the buffer has a shape.
+    pub has_element: bool,
+    /// If so, the index that the damaged element nearest to the buffer would have.
+    pub element: i64,
+}
