@@ -2,6 +2,7 @@
 //! and a comparator.
 
 pub(crate) mod checked_call;
+mod guard_mode;
 mod kernel_buffers;
 
 mod allocator;
@@ -9,8 +10,9 @@ mod comparator;
 mod hlo;
 mod initial_values;
 
-pub use allocator::{RedzoneAllocator, RedzoneReport, check_all_clients};
+pub use allocator::{RedzoneAllocator, RedzoneReport};
 pub use comparator::{Comparison, Mismatch, Tolerance, compare};
+pub use guard_mode::check_all_clients;
 pub use hlo::MAX_HLO_TEXT;
 pub(crate) use hlo::check_hlo_size;
 pub use initial_values::InitialValues;

@@ -4,18 +4,18 @@
 //! takes over the caller's references to the promises and the dependencies, but borrows the buffers.
 
 use std::ffi::c_void;
-use std::ptr;
+use std::ptr::NonNull;
 use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::device_events;
 use super::foreign::{self, function};
+use super::other_raw::TheirRaw;
 use crate::abi::error;
 use crate::abi::fence::{UserData, need};
 use crate::buffer::RawBuffer;
 use crate::error::Result;
-use crate::event::{Event, callbacks};
+use crate::event::Event;
 use crate::sys::pjrt::*;
 
 /// Those who hear how the copy goes.
@@ -44,58 +44,17 @@ impl Listeners {
 #[derive(Clone)]
 pub enum Destination {
     Ours(RawBuffer),
-    Foreign(Arc<ForeignRaw>),
+    Foreign(Arc<TheirRaw>),
 }
 
-/// Our reference to another runtime's raw buffer.
-pub struct ForeignRaw {
-    pointer: UserData,
-    write: Write,
-    dec_ref: unsafe extern "C" fn(*mut PJRT_RawBuffer),
-}
-
-type Write = unsafe extern "C" fn(
-    *mut PJRT_RawBuffer,
-    *const c_void,
-    i64,
-    i64,
-    *mut PJRT_DeviceEventVector,
-    *mut PJRT_DeviceEvent,
-) -> *mut PJRT_Error;
-
-impl ForeignRaw {
+impl Destination {
     /// # Safety
     /// `pointer` is null or a live raw buffer.
-    pub unsafe fn retain(pointer: *mut PJRT_RawBuffer) -> Result<Arc<ForeignRaw>> {
+    pub unsafe fn foreign(pointer: *mut PJRT_RawBuffer) -> Result<Destination> {
+        let object = need(NonNull::new(pointer), "dst_buffer")?;
         // SAFETY: as the caller promised.
-        let table = unsafe { foreign::vtable(need(pointer.as_ref(), "dst_buffer")?.vtable) }?;
-        let write = table.copy_raw_host_to_device_and_return_event;
-        let write = function(write, "copy_raw_host_to_device_and_return_event")?;
-        let dec_ref = function(table.dec_ref, "dec_ref")?;
-        // SAFETY: the function is the buffer's own.
-        unsafe { function(table.inc_ref, "inc_ref")?(pointer) };
-        Ok(Arc::new(ForeignRaw { pointer: UserData::new(pointer.cast()), write, dec_ref }))
-    }
-
-    /// # Safety
-    /// `size` bytes at `src` stay readable until the event settles.
-    unsafe fn write(&self, src: *const u8, size: usize) -> Result<Event> {
-        let mut event = PJRT_DeviceEvent { vtable: ptr::null(), device_event: ptr::null_mut() };
-        let (this, no_dependencies) = (self.pointer.get().cast(), ptr::null_mut());
-        // SAFETY: the function is the buffer's own, and gives up its error or its event.
-        unsafe {
-            let error = (self.write)(this, src.cast(), 0, size as i64, no_dependencies, &mut event);
-            foreign::take_error(error)?;
-            device_events::take(event)
-        }
-    }
-}
-
-impl Drop for ForeignRaw {
-    fn drop(&mut self) {
-        let (pointer, dec_ref) = (self.pointer, self.dec_ref);
-        // SAFETY: this is our reference.
-        callbacks::release(move || unsafe { dec_ref(pointer.get().cast()) });
+        let raw = unsafe { TheirRaw::retain(object.as_ptr()) }?;
+        raw.check_has_write().map(|()| Destination::Foreign(Arc::new(raw)))
     }
 }
 

@@ -24,6 +24,9 @@ mod copy_to;
 mod other_buffers;
 mod tree;
 
+mod other_raw;
+mod other_reference;
+
 mod descriptions;
 mod device_events;
 mod events;

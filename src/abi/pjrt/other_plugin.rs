@@ -48,8 +48,12 @@ impl Plugin {
     }
 
     /// The slot at `offset`, unless the table ends before it.
-    pub fn slot<Args>(self, offset: usize) -> Slot<Args> {
-        self.field(offset).flatten()
+    ///
+    /// # Safety
+    /// The slot at `offset` takes `Args`.
+    pub unsafe fn slot<Args>(self, offset: usize) -> Slot<Args> {
+        // SAFETY: as the caller promised.
+        unsafe { self.field(offset) }.flatten()
     }
 
     /// # Safety
@@ -94,10 +98,11 @@ impl Plugin {
         /// Ends the walk of a chain that loops.
         const MAX_EXTENSIONS: usize = 1024;
         self.version().filter(|version| version.minor_version >= FIRST_MINOR_WITH_VTABLES)?;
-        let first =
-            self.field::<*mut PJRT_Extension_Base>(offset_of!(PJRT_Api, extension_start))?;
-        // SAFETY: the chain is the plugin's, and an extension is as long as it says.
+        // SAFETY: each field is read as its own type, the chain is the plugin's, and an extension
+        // is as long as it says.
         unsafe {
+            let first =
+                self.field::<*mut PJRT_Extension_Base>(offset_of!(PJRT_Api, extension_start))?;
             let chain = std::iter::successors(first.as_ref(), |extension| extension.next.as_ref());
             let found = chain
                 .take(MAX_EXTENSIONS)
@@ -114,18 +119,21 @@ impl Plugin {
     }
 
     fn version(self) -> Option<PJRT_Api_Version> {
-        self.field(offset_of!(PJRT_Api, pjrt_api_version))
+        // SAFETY: that is the field's type.
+        unsafe { self.field(offset_of!(PJRT_Api, pjrt_api_version)) }
     }
 
+    /// # Safety
+    /// The slot at `offset` returns nothing, and `args` are right for it.
     unsafe fn call_void<Args>(self, offset: usize, args: &mut Args) {
-        if let Some(function) = self.field::<VoidSlot<Args>>(offset).flatten() {
-            // SAFETY: the caller gives the slot's own arguments.
-            unsafe { function(args) };
-        }
+        // SAFETY: as the caller promised.
+        unsafe { self.field::<VoidSlot<Args>>(offset).flatten().map(|function| function(args)) };
     }
 
-    fn field<T: Copy>(self, offset: usize) -> Option<T> {
-        // SAFETY: the table starts with its size, and callers give the type that is at `offset`.
+    /// # Safety
+    /// The field at `offset` is a `T`.
+    unsafe fn field<T: Copy>(self, offset: usize) -> Option<T> {
+        // SAFETY: the table starts with its size, and the caller vouches for the type.
         unsafe {
             (offset + size_of::<T>() <= *(self.0 as *const usize))
                 .then(|| *((self.0 + offset) as *const T))

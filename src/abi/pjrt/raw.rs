@@ -3,7 +3,7 @@
 use std::ffi::c_void;
 use std::ptr;
 
-use super::copy_to::{self, Destination, ForeignRaw, Listeners};
+use super::copy_to::{self, Destination, Listeners};
 use super::device_events;
 use super::handle::{Handle, Owned, handle};
 use super::memories::MemoryHandle;
@@ -198,7 +198,7 @@ unsafe extern "C" fn schedule_copy_to(
         let listeners = Listeners::new(definition, usage, on_allocation, user_data);
         let target = match RawHandle::recognise(dst) {
             Some(ours) => Ok(Destination::Ours(ours.raw.clone())),
-            None => ForeignRaw::retain(dst).map(Destination::Foreign),
+            None => Destination::foreign(dst),
         };
         let after = device_events::take_all(dependencies);
         copy_to::schedule(src, after, target, listeners);

@@ -26,6 +26,8 @@ pub unsafe extern "C" fn handler_checked(
     })
 }
 
+/// # Safety
+/// `options` is null or follows the header's rules.
 unsafe fn check_options(options: *const rawbuf_check_options) -> Result<CheckOptions> {
     let defaults = CheckOptions::default();
     if options.is_null() {

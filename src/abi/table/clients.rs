@@ -1,4 +1,4 @@
-//! Slots for clients, devices and memory spaces.
+//! Slots for clients and their devices.
 
 use std::ffi::{CString, c_char, c_void};
 use std::ptr;
@@ -6,17 +6,15 @@ use std::sync::Arc;
 
 use once_cell::race::OnceBox;
 
-use super::allocators::supplied;
 use super::convert::*;
 use super::header::*;
 use crate::abi::fence::{self, c_string};
 use crate::abi::pjrt::{CallbackStore, open_client};
-use crate::backend::{BackendKind, Place};
+use crate::backend::BackendKind;
 use crate::client::{Client, ClientOptions, OptionValue};
-use crate::error::{Result, error};
+use crate::error::Result;
 use crate::host_ops::SimdLevel;
 use crate::interop;
-use crate::memory::MemoryKind;
 use crate::sys::pjrt::{PJRT_KeyValueGetCallback, PJRT_KeyValuePutCallback};
 
 impl From<Arc<Client>> for rawbuf_client {
@@ -41,6 +39,8 @@ pub unsafe extern "C" fn client_create(
     guard(|| give(client, "client", || unsafe { open(config) }.map(Into::into)))
 }
 
+/// # Safety
+/// `config` is null or follows the header's rules.
 unsafe fn open(config: *const rawbuf_client_config) -> Result<Arc<Client>> {
     if config.is_null() {
         return open_client(&ClientOptions::from_env()?, None);
@@ -56,8 +56,10 @@ unsafe fn open(config: *const rawbuf_client_config) -> Result<Arc<Client>> {
     }
 }
 
+/// # Safety
+/// Each name and value is null or a C string.
 unsafe fn options(given: &[rawbuf_option]) -> Result<ClientOptions> {
-    // SAFETY: each name and value is null or a C string.
+    // SAFETY: as the caller promised.
     let text = |text, name| need(unsafe { fence::text(text) }, name);
     let pair = |option: &rawbuf_option| {
         Ok((text(option.name, "options[i].name")?, text(option.value, "options[i].value")?))
@@ -103,10 +105,7 @@ pub extern "C" fn client_device(
     device: Option<&mut *const rawbuf_device>,
 ) -> *mut rawbuf_error {
     guard(|| {
-        let devices = &need(client, "client")?.devices;
-        let found = devices.get(index).ok_or_else(|| {
-            error!(InvalidArgument, "there is no device {index} among {}", devices.len())
-        })?;
+        let found = nth(&need(client, "client")?.devices, index, "device")?;
         *need(device, "device")? = found;
         Ok(())
     })
@@ -145,8 +144,7 @@ pub unsafe extern "C" fn device_memory_space(
 ) -> *mut rawbuf_error {
     guard(|| {
         // SAFETY: the kind is null or a C string.
-        let kind = unsafe { fence::text(kind) }
-            .map_or(Ok(MemoryKind::Device), |name| MemoryKind::from_name(&name))?;
+        let kind = unsafe { memory_kind(kind) }?;
         let found = need(device, "device")?.device.memory_space(kind);
         *need(space, "space")? = rawbuf_memory_space::borrowed(found);
         Ok(())
@@ -155,60 +153,4 @@ pub unsafe extern "C" fn device_memory_space(
 
 pub extern "C" fn device_reset(device: Option<&rawbuf_device>) -> *mut rawbuf_error {
     guard(|| need(device, "device")?.device.reset())
-}
-
-pub extern "C" fn memory_space_id(space: Option<&rawbuf_memory_space>) -> i32 {
-    space.map_or(0, |space| space.get().id())
-}
-
-pub extern "C" fn memory_space_kind(space: Option<&rawbuf_memory_space>) -> *const c_char {
-    space.map_or(ptr::null(), |space| space.get().kind().c_name().as_ptr())
-}
-
-pub extern "C" fn memory_space_device_id(space: Option<&rawbuf_memory_space>) -> i32 {
-    space.map_or(0, |space| space.get().device_id())
-}
-
-pub extern "C" fn memory_space_is_host_visible(space: Option<&rawbuf_memory_space>) -> bool {
-    space.is_some_and(|space| space.get().place() == Place::Host)
-}
-
-pub unsafe extern "C" fn memory_space_stats(
-    space: Option<&rawbuf_memory_space>,
-    stats: *mut rawbuf_memory_stats,
-) -> *mut rawbuf_error {
-    let snapshot = |struct_size| {
-        let stats = need(space, "space")?.get().stats();
-        Ok(rawbuf_memory_stats {
-            struct_size,
-            bytes_in_use: stats.bytes_in_use as i64,
-            peak_bytes_in_use: stats.peak_bytes_in_use as i64,
-            allocation_count: stats.allocation_count as i64,
-            largest_allocation: stats.largest_allocation as i64,
-            limit_bytes: stats.limit.map_or(-1, |limit| limit as i64),
-            pool_bytes: stats.pool.map_or(-1, |pool| pool.reserved_bytes as i64),
-            pool_free_bytes: stats.pool.map_or(-1, |pool| pool.free_bytes as i64),
-        })
-    };
-    // SAFETY: the struct follows the header's rules.
-    guard(|| unsafe { write_sized(stats, "stats", snapshot) })
-}
-
-pub extern "C" fn memory_space_trim(
-    space: Option<&rawbuf_memory_space>,
-    released_bytes: Option<&mut i64>,
-) -> *mut rawbuf_error {
-    guard(|| {
-        let released = need(space, "space")?.get().trim()?;
-        released_bytes.into_iter().for_each(|out| *out = released as i64);
-        Ok(())
-    })
-}
-
-pub unsafe extern "C" fn memory_space_set_allocator(
-    space: Option<&rawbuf_memory_space>,
-    allocator: *const rawbuf_allocator,
-) -> *mut rawbuf_error {
-    // SAFETY: the allocator follows the header's rules.
-    guard(|| need(space, "space")?.get().set_allocator(unsafe { supplied(allocator) }?))
 }

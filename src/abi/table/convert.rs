@@ -1,5 +1,6 @@
 //! Turns the table's arguments into the core's types, and results into handles.
 
+use std::ffi::c_char;
 use std::mem::ManuallyDrop;
 use std::sync::Arc;
 
@@ -11,9 +12,9 @@ pub use crate::abi::error::guard;
 pub use crate::abi::fence::{UserData, need, quietly, unsigned};
 use crate::abi::{error, fence};
 use crate::buffer::Buffer;
-use crate::error::{Error, Result, ensure};
+use crate::error::{Error, Result, ensure, error};
 use crate::event::Event;
-use crate::memory::MemorySpace;
+use crate::memory::{MemoryKind, MemorySpace};
 use crate::shape::Shape;
 
 /// Checks `out` before `make` runs, so that nothing happens if the handle has nowhere to go.
@@ -81,6 +82,21 @@ pub unsafe fn events(
         .collect()
 }
 
+/// The item that the caller's index chooses. `what` is an item's name in the error.
+pub fn nth<'a, T>(items: &'a [T], index: usize, what: &str) -> Result<&'a T> {
+    let missing = || error!(InvalidArgument, "there is no {what} {index} among {}", items.len());
+    items.get(index).ok_or_else(missing)
+}
+
+/// The kind with this name, which is the device's own if null.
+///
+/// # Safety
+/// `name` is null or a C string.
+pub unsafe fn memory_kind(name: *const c_char) -> Result<MemoryKind> {
+    // SAFETY: as the caller promised.
+    unsafe { fence::text(name) }.map_or(Ok(MemoryKind::Device), |name| MemoryKind::from_name(&name))
+}
+
 /// Takes over an error that the caller must give.
 ///
 /// # Safety
@@ -116,6 +132,8 @@ pub unsafe fn write_sized<T: Copy>(
     Ok(())
 }
 
+/// # Safety
+/// `pointer` is null or leads to a struct that starts with its size.
 unsafe fn check_size<T>(pointer: *const T, name: &str) -> Result {
     // SAFETY: the struct starts with its size.
     let (given, ours) = (*need(unsafe { pointer.cast::<usize>().as_ref() }, name)?, size_of::<T>());

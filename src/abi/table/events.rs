@@ -80,3 +80,16 @@ pub unsafe extern "C" fn promise_set(
 pub extern "C" fn promise_destroy(promise: Option<Box<rawbuf_promise>>) {
     destroy(promise);
 }
+
+pub unsafe extern "C" fn work_run(
+    work: rawbuf_work,
+    user_data: *mut c_void,
+    event: Option<&mut *mut rawbuf_event>,
+) -> *mut rawbuf_error {
+    let start = || {
+        let (work, user_data) = (need(work, "work")?, UserData::new(user_data));
+        // SAFETY: the function is the caller's, and gives up the error that it returns.
+        Event::spawn(move || unsafe { error::from_c(work(user_data.get())) })
+    };
+    guard(|| give_event(event, start))
+}

@@ -63,6 +63,8 @@ pub unsafe fn region<'a>(
     }
 }
 
+/// # Safety
+/// The array follows the header's rules for `rank` dimensions.
 unsafe fn host_array(array: &rawbuf_host_array, rank: usize) -> Result<HostArray> {
     let (size, offset) =
         (unsigned(array.size, "arrays[i].size")?, unsigned(array.offset, "arrays[i].offset")?);

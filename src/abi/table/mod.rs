@@ -6,7 +6,9 @@ mod buffers;
 mod channels;
 mod checked;
 mod clients;
+mod comparisons;
 mod copies;
+mod destinations;
 mod dlpack;
 mod errors;
 mod events;
@@ -16,12 +18,13 @@ mod hlo;
 mod holds;
 mod inboxes;
 mod jobs;
-mod kernel_checks;
+mod kernel_buffers;
 mod literals;
 mod pjrt;
 mod raw;
 mod redzones;
 mod shapes;
+mod spaces;
 mod streams;
 mod uploads;
 
@@ -70,13 +73,13 @@ static API: Shared<rawbuf_api> = Shared(rawbuf_api {
     device_kind: clients::device_kind,
     device_memory_space: clients::device_memory_space,
     device_reset: clients::device_reset,
-    memory_space_id: clients::memory_space_id,
-    memory_space_kind: clients::memory_space_kind,
-    memory_space_device_id: clients::memory_space_device_id,
-    memory_space_is_host_visible: clients::memory_space_is_host_visible,
-    memory_space_stats: clients::memory_space_stats,
-    memory_space_trim: clients::memory_space_trim,
-    memory_space_set_allocator: clients::memory_space_set_allocator,
+    memory_space_id: spaces::memory_space_id,
+    memory_space_kind: spaces::memory_space_kind,
+    memory_space_device_id: spaces::memory_space_device_id,
+    memory_space_is_host_visible: spaces::memory_space_is_host_visible,
+    memory_space_stats: spaces::memory_space_stats,
+    memory_space_trim: spaces::memory_space_trim,
+    memory_space_set_allocator: spaces::memory_space_set_allocator,
     shape_parse: shapes::shape_parse,
     shape_array: shapes::shape_array,
     shape_tuple: shapes::shape_tuple,
@@ -199,27 +202,27 @@ static API: Shared<rawbuf_api> = Shared(rawbuf_api {
     simd_level: clients::simd_level,
     redzones_allocate_shape: redzones::redzones_allocate_shape,
     client_check_redzones: redzones::client_check_redzones,
-    raw_initialize: kernel_checks::raw_initialize,
-    raw_compare: kernel_checks::raw_compare,
-    comparison_describe: kernel_checks::comparison_describe,
-    comparison_destroy: kernel_checks::comparison_destroy,
-    kernel_buffers_create: kernel_checks::kernel_buffers_create,
-    kernel_buffers_destroy: kernel_checks::kernel_buffers_destroy,
-    kernel_buffers_input_count: kernel_checks::kernel_buffers_input_count,
-    kernel_buffers_output_count: kernel_checks::kernel_buffers_output_count,
-    kernel_buffers_input: kernel_checks::kernel_buffers_input,
-    kernel_buffers_output: kernel_checks::kernel_buffers_output,
-    kernel_buffers_output_shape: kernel_checks::kernel_buffers_output_shape,
-    kernel_buffers_check: kernel_checks::kernel_buffers_check,
+    raw_initialize: kernel_buffers::raw_initialize,
+    raw_compare: comparisons::raw_compare,
+    comparison_describe: comparisons::comparison_describe,
+    comparison_destroy: comparisons::comparison_destroy,
+    kernel_buffers_create: kernel_buffers::kernel_buffers_create,
+    kernel_buffers_destroy: kernel_buffers::kernel_buffers_destroy,
+    kernel_buffers_input_count: kernel_buffers::kernel_buffers_input_count,
+    kernel_buffers_output_count: kernel_buffers::kernel_buffers_output_count,
+    kernel_buffers_input: kernel_buffers::kernel_buffers_input,
+    kernel_buffers_output: kernel_buffers::kernel_buffers_output,
+    kernel_buffers_output_shape: kernel_buffers::kernel_buffers_output_shape,
+    kernel_buffers_check: kernel_buffers::kernel_buffers_check,
     hlo_signature: hlo::hlo_signature,
     handler_checked: checked::handler_checked,
     client_process_index: jobs::client_process_index,
     client_global_device_count: jobs::client_global_device_count,
     client_describe_device: jobs::client_describe_device,
     client_set_incarnations: jobs::client_set_incarnations,
-    shape_to_destination: jobs::shape_to_destination,
-    shape_memory_kinds: jobs::shape_memory_kinds,
-    buffer_allocate_destination: jobs::buffer_allocate_destination,
-    buffers_check_sizes: jobs::buffers_check_sizes,
-    work_run: jobs::work_run,
+    shape_to_destination: destinations::shape_to_destination,
+    shape_memory_kinds: destinations::shape_memory_kinds,
+    buffer_allocate_destination: destinations::buffer_allocate_destination,
+    buffers_check_sizes: destinations::buffers_check_sizes,
+    work_run: events::work_run,
 });

@@ -111,10 +111,7 @@ pub unsafe extern "C" fn report_violation(
 }
 
 fn describe(report: &rawbuf_report, index: usize, struct_size: usize) -> Result<rawbuf_violation> {
-    let violations = &report.report.violations;
-    let violation = violations.get(index).ok_or_else(|| {
-        error!(InvalidArgument, "there is no violation {index} among {}", violations.len())
-    })?;
+    let violation = nth(&report.report.violations, index, "violation")?;
     Ok(rawbuf_violation {
         struct_size,
         name: report.names[index].as_ptr(),

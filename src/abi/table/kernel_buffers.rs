@@ -1,14 +1,12 @@
-//! Slots for initial values, comparisons, and the guarded buffers of a kernel.
+//! Slots for the guarded buffers of a kernel, and their initial values.
 
 use super::convert::*;
 use super::header::rawbuf_buffers_to_create::*;
 use super::header::*;
 use super::redzones::guard_options;
-use crate::abi::fence::c_string;
 use crate::error::{Result, ensure, error};
 use crate::redzone::{
-    self, BuffersToCreate, Comparison, InitialValues, KernelBuffer, KernelBufferOptions,
-    KernelBuffers, Mismatch, Signature, Tolerance,
+    BuffersToCreate, InitialValues, KernelBuffer, KernelBufferOptions, KernelBuffers, Signature,
 };
 use crate::shape::Shape;
 
@@ -29,71 +27,6 @@ pub unsafe extern "C" fn raw_initialize(
     };
     // SAFETY: the arguments follow the header's rules.
     unsafe { start(after, after_count, event, fill) }
-}
-
-pub unsafe extern "C" fn raw_compare(
-    actual: Option<&rawbuf_raw>,
-    expected: Option<&rawbuf_raw>,
-    shape: Option<&rawbuf_shape>,
-    tolerance: f64,
-    after: *const *mut rawbuf_event,
-    after_count: usize,
-    comparison: Option<&mut *mut rawbuf_comparison>,
-) -> *mut rawbuf_error {
-    let compare = || {
-        // SAFETY: the list follows the header's rules.
-        let after = unsafe { events(after, after_count) }?;
-        let tolerance = if tolerance == RAWBUF_EXACT as f64 {
-            Tolerance::Exact
-        } else {
-            Tolerance::Relative(tolerance as f32)
-        };
-        redzone::compare(
-            &need(actual, "actual")?.0,
-            &need(expected, "expected")?.0,
-            &need(shape, "shape")?.shape,
-            tolerance,
-            &after,
-        )
-    };
-    guard(|| give(comparison, "comparison", || compare().map(Into::into)))
-}
-
-impl From<Comparison> for rawbuf_comparison {
-    fn from(comparison: Comparison) -> rawbuf_comparison {
-        let samples = comparison.samples.iter().copied().map(Into::into).collect();
-        rawbuf_comparison { message: c_string(&comparison.to_string()), samples, comparison }
-    }
-}
-
-impl From<Mismatch> for rawbuf_mismatch {
-    fn from(Mismatch { index, actual, expected, error, .. }: Mismatch) -> rawbuf_mismatch {
-        rawbuf_mismatch { index: index as i64, actual, expected, error: error.into() }
-    }
-}
-
-pub unsafe extern "C" fn comparison_describe(
-    comparison: Option<&rawbuf_comparison>,
-    info: *mut rawbuf_comparison_info,
-) -> *mut rawbuf_error {
-    let describe = |struct_size| {
-        let rawbuf_comparison { comparison, samples, message } = need(comparison, "comparison")?;
-        Ok(rawbuf_comparison_info {
-            struct_size,
-            value_count: comparison.value_count as i64,
-            mismatch_count: comparison.mismatch_count as i64,
-            worst: comparison.worst.map(Into::into).unwrap_or_default(),
-            samples: samples.as_ptr(),
-            sample_count: samples.len(),
-            message: message.as_ptr(),
-        })
-    };
-    // SAFETY: the struct follows the header's rules.
-    guard(|| unsafe { write_sized(info, "info", describe) })
-}
-
-pub extern "C" fn comparison_destroy(comparison: Option<Box<rawbuf_comparison>>) {
-    destroy(comparison);
 }
 
 pub unsafe extern "C" fn kernel_buffers_create(
@@ -122,6 +55,8 @@ pub unsafe extern "C" fn kernel_buffers_create(
     guard(|| give(buffers, "buffers", || make().map(rawbuf_kernel_buffers)))
 }
 
+/// # Safety
+/// `options` is null or follows the header's rules.
 unsafe fn kernel_options(
     options: *const rawbuf_kernel_buffer_options,
 ) -> Result<KernelBufferOptions> {
@@ -182,9 +117,7 @@ fn give_one(
     raw: Option<&mut *mut rawbuf_raw>,
     shape: Option<&mut *mut rawbuf_shape>,
 ) -> Result {
-    let buffer = list.get(index).ok_or_else(|| {
-        error!(InvalidArgument, "there is no buffer {index} among {}", list.len())
-    })?;
+    let buffer = nth(list, index, "buffer")?;
     give(raw, "raw", || Ok(rawbuf_raw(buffer.raw.clone())))?;
     shape.into_iter().for_each(|shape| *shape = boxed(buffer.shape.clone().into()));
     Ok(())

@@ -1,0 +1,145 @@
+//! A raw buffer of any runtime, which we reach through its vtable.
+
+use std::ptr;
+
+use super::device_events;
+use super::foreign::{self, function};
+use super::other_plugin::Plugin;
+use crate::abi::fence::UserData;
+use crate::backend;
+use crate::error::Result;
+use crate::event::{Event, callbacks};
+use crate::interop::Location;
+use crate::memory::Access;
+use crate::sys::SizedStruct;
+use crate::sys::pjrt::*;
+
+const NO_EVENT: PJRT_DeviceEvent =
+    PJRT_DeviceEvent { vtable: ptr::null(), device_event: ptr::null_mut() };
+const WRITE: &str = "copy_raw_host_to_device_and_return_event";
+
+/// One reference to another runtime's raw buffer, whose vtable has been checked.
+pub struct TheirRaw {
+    object: *mut PJRT_RawBuffer,
+    table: &'static PJRT_RawBuffer_FunctionTable,
+}
+
+// SAFETY: raw buffers are counted atomically, and may be used from any thread.
+unsafe impl Send for TheirRaw {}
+// SAFETY: as above.
+unsafe impl Sync for TheirRaw {}
+
+impl TheirRaw {
+    /// # Safety
+    /// `object` is a live raw buffer.
+    pub unsafe fn retain(object: *mut PJRT_RawBuffer) -> Result<TheirRaw> {
+        // SAFETY: the object is live. The vtable's size is checked before any function is read.
+        unsafe {
+            let table = foreign::vtable((*object).vtable)?;
+            function(table.dec_ref, "dec_ref")?;
+            function(table.inc_ref, "inc_ref")?(object);
+            Ok(TheirRaw { object, table })
+        }
+    }
+
+    /// `None` unless the plugin has the extension, and is new enough for the vtable that we know.
+    ///
+    /// # Safety
+    /// The buffer is live and the plugin's.
+    pub unsafe fn of_buffer(plugin: Plugin, buffer: *mut PJRT_Buffer) -> Option<TheirRaw> {
+        let args = PJRT_RawBuffer_CreateRawAliasOfBuffer_Args { buffer, ..SizedStruct::ZEROED };
+        // SAFETY: the buffer is live and the plugin's. Our own reference replaces the call's.
+        unsafe {
+            let (create, destroy) = plugin.raw_buffer_slots()?;
+            let object = plugin.call(create, "CreateRawAliasOfBuffer", args).ok()?.raw_buffer;
+            let raw = (!object.is_null()).then(|| TheirRaw::retain(object).ok()).flatten();
+            let _ = plugin.call(
+                destroy,
+                "RawBuffer_Destroy",
+                PJRT_RawBuffer_Destroy_Args { buffer: object, ..SizedStruct::ZEROED },
+            );
+            raw
+        }
+    }
+
+    pub fn size(&self) -> Result<usize> {
+        // SAFETY: the table is the live object's.
+        Ok(unsafe {
+            function(self.table.get_on_device_size_in_bytes, "get_on_device_size_in_bytes")?(
+                self.object,
+            )
+        })
+    }
+
+    pub fn access(&self) -> Result<Access> {
+        // SAFETY: the table is the live object's.
+        let mutable = unsafe { function(self.table.is_mutable, "is_mutable")?(self.object) };
+        Ok(if mutable.into() { Access::ReadWrite } else { Access::ReadOnly })
+    }
+
+    /// Stock JAX crashes if it is asked for a pointer before this has settled.
+    pub fn allocation_event(&self) -> Result<Event> {
+        let mut event = NO_EVENT;
+        // SAFETY: the table is the live object's, and this event is only lent.
+        unsafe {
+            foreign::take_error(function(
+                self.table.get_raw_buffer_async_value,
+                "get_raw_buffer_async_value",
+            )?(self.object, &mut event))?;
+            device_events::import(event)
+        }
+    }
+
+    pub fn location(&self) -> Result<Location> {
+        // SAFETY: the table is the live object's, whose memory exists.
+        let on_host = unsafe {
+            !function(self.table.get_host_pointer, "get_host_pointer")?(self.object).is_null()
+        };
+        if on_host || self.size()? == 0 {
+            Ok(Location::Host)
+        } else {
+            backend::device_of(self.address()?).map(Location::Cuda)
+        }
+    }
+
+    /// The first byte's address, once the memory is ready.
+    pub fn address(&self) -> Result<usize> {
+        let pointer = function(
+            self.table.opaque_device_memory_data_pointer,
+            "opaque_device_memory_data_pointer",
+        )?;
+        // SAFETY: the table is the live object's, whose memory exists.
+        Ok(unsafe { pointer(self.object) } as usize)
+    }
+
+    /// Refuses a buffer that [`write`](Self::write) cannot be called on.
+    pub fn check_has_write(&self) -> Result {
+        function(self.table.copy_raw_host_to_device_and_return_event, WRITE).map(drop)
+    }
+
+    /// Copies `size` bytes at `src` to the start of the buffer.
+    ///
+    /// # Safety
+    /// The bytes stay readable until the event settles.
+    pub unsafe fn write(&self, src: *const u8, size: usize) -> Result<Event> {
+        let write = function(self.table.copy_raw_host_to_device_and_return_event, WRITE)?;
+        let (mut event, no_dependencies) = (NO_EVENT, ptr::null_mut());
+        // SAFETY: the function is the buffer's own, and gives up its error or its event.
+        unsafe {
+            let error = write(self.object, src.cast(), 0, size as i64, no_dependencies, &mut event);
+            foreign::take_error(error)?;
+            device_events::take(event)
+        }
+    }
+}
+
+impl Drop for TheirRaw {
+    fn drop(&mut self) {
+        let (object, Some(dec_ref)) = (UserData::new(self.object.cast()), self.table.dec_ref)
+        else {
+            return;
+        };
+        // SAFETY: this is our reference.
+        callbacks::release(move || unsafe { dec_ref(object.get().cast()) });
+    }
+}

@@ -1,0 +1,71 @@
+//! Slots for comparisons.
+
+use super::convert::*;
+use super::header::*;
+use crate::abi::fence::c_string;
+use crate::redzone::{self, Comparison, Mismatch, Tolerance};
+
+pub unsafe extern "C" fn raw_compare(
+    actual: Option<&rawbuf_raw>,
+    expected: Option<&rawbuf_raw>,
+    shape: Option<&rawbuf_shape>,
+    tolerance: f64,
+    after: *const *mut rawbuf_event,
+    after_count: usize,
+    comparison: Option<&mut *mut rawbuf_comparison>,
+) -> *mut rawbuf_error {
+    let compare = || {
+        // SAFETY: the list follows the header's rules.
+        let after = unsafe { events(after, after_count) }?;
+        let tolerance = if tolerance == RAWBUF_EXACT as f64 {
+            Tolerance::Exact
+        } else {
+            Tolerance::Relative(tolerance as f32)
+        };
+        redzone::compare(
+            &need(actual, "actual")?.0,
+            &need(expected, "expected")?.0,
+            &need(shape, "shape")?.shape,
+            tolerance,
+            &after,
+        )
+    };
+    guard(|| give(comparison, "comparison", || compare().map(Into::into)))
+}
+
+impl From<Comparison> for rawbuf_comparison {
+    fn from(comparison: Comparison) -> rawbuf_comparison {
+        let samples = comparison.samples.iter().copied().map(Into::into).collect();
+        rawbuf_comparison { message: c_string(&comparison.to_string()), samples, comparison }
+    }
+}
+
+impl From<Mismatch> for rawbuf_mismatch {
+    fn from(Mismatch { index, actual, expected, error, .. }: Mismatch) -> rawbuf_mismatch {
+        rawbuf_mismatch { index: index as i64, actual, expected, error: error.into() }
+    }
+}
+
+pub unsafe extern "C" fn comparison_describe(
+    comparison: Option<&rawbuf_comparison>,
+    info: *mut rawbuf_comparison_info,
+) -> *mut rawbuf_error {
+    let describe = |struct_size| {
+        let rawbuf_comparison { comparison, samples, message } = need(comparison, "comparison")?;
+        Ok(rawbuf_comparison_info {
+            struct_size,
+            value_count: comparison.value_count as i64,
+            mismatch_count: comparison.mismatch_count as i64,
+            worst: comparison.worst.map(Into::into).unwrap_or_default(),
+            samples: samples.as_ptr(),
+            sample_count: samples.len(),
+            message: message.as_ptr(),
+        })
+    };
+    // SAFETY: the struct follows the header's rules.
+    guard(|| unsafe { write_sized(info, "info", describe) })
+}
+
+pub extern "C" fn comparison_destroy(comparison: Option<Box<rawbuf_comparison>>) {
+    destroy(comparison);
+}

@@ -1,0 +1,89 @@
+//! Slots for the shapes, memory kinds and sizes of a program's inputs and outputs.
+
+use std::ffi::c_char;
+
+use super::buffers::give_buffer;
+use super::convert::*;
+use super::header::*;
+use crate::abi::fence;
+use crate::buffer::Buffer;
+use crate::error::{Result, ensure};
+use crate::memory::MemoryKind;
+
+pub extern "C" fn shape_to_destination(
+    shape: Option<&rawbuf_shape>,
+    space: Option<&rawbuf_memory_space>,
+    destination: Option<&mut *mut rawbuf_shape>,
+) -> *mut rawbuf_error {
+    let make =
+        || need(space, "space")?.get().kind().destination_shape(&need(shape, "shape")?.shape);
+    guard(|| give(destination, "destination", || make().map(Into::into)))
+}
+
+pub unsafe extern "C" fn shape_memory_kinds(
+    shape: Option<&rawbuf_shape>,
+    default_kind: *const c_char,
+    kinds: *mut *const c_char,
+    count: usize,
+) -> *mut rawbuf_error {
+    guard(|| {
+        // SAFETY: the kind is null or a C string.
+        let default = unsafe { memory_kind(default_kind) }?;
+        let found = MemoryKind::of_shape(&need(shape, "shape")?.shape, default)?;
+        ensure!(
+            found.len() == count,
+            InvalidArgument,
+            "the shape has {} memory kinds, but `count` is {count}",
+            found.len()
+        );
+        need((count == 0 || !kinds.is_null()).then_some(()), "kinds")?;
+        for (index, kind) in found.into_iter().enumerate() {
+            // SAFETY: the caller's list has room for `count` pointers.
+            unsafe { kinds.add(index).write(kind.c_name().as_ptr()) };
+        }
+        Ok(())
+    })
+}
+
+pub unsafe extern "C" fn buffer_allocate_destination(
+    space: Option<&rawbuf_memory_space>,
+    host_shape: Option<&rawbuf_shape>,
+    pack_size: i64,
+    after: *const *mut rawbuf_event,
+    after_count: usize,
+    buffer: Option<&mut *mut rawbuf_buffer>,
+) -> *mut rawbuf_error {
+    give_buffer(buffer, "buffer", || {
+        // SAFETY: the list follows the header's rules.
+        let definition = unsafe { events(after, after_count) }?;
+        let pack_size = Some(unsigned(pack_size, "pack_size")?).filter(|&size| size > 0);
+        Buffer::allocate_destination(
+            &need(space, "space")?.get(),
+            &need(host_shape, "host_shape")?.shape,
+            pack_size,
+            &definition,
+        )
+    })
+}
+
+pub unsafe extern "C" fn buffers_check_sizes(
+    buffers: *const *const rawbuf_buffer,
+    buffer_count: usize,
+    sizes: *const i64,
+    size_count: usize,
+) -> *mut rawbuf_error {
+    // SAFETY: each list has its count of items, and each buffer is null or live.
+    guard(|| unsafe {
+        let buffer_of =
+            |handle: &*const rawbuf_buffer| Ok(&*need(handle.as_ref(), "buffers[i]")?.0);
+        let buffers: Vec<_> = fence::slice(buffers, buffer_count, "buffers")?
+            .iter()
+            .map(buffer_of)
+            .collect::<Result<_>>()?;
+        let sizes: Vec<_> = fence::slice(sizes, size_count, "sizes")?
+            .iter()
+            .map(|&size| unsigned(size, "sizes[i]"))
+            .collect::<Result<_>>()?;
+        Buffer::check_sizes(&buffers, &sizes)
+    })
+}
