@@ -14,7 +14,7 @@ from rawbuf._checked import checked
 from rawbuf._compare import Comparison, Mismatch, compare
 from rawbuf._devices import Device, devices
 from rawbuf._error import Error
-from rawbuf._event import Event, Promise, join
+from rawbuf._event import Event, Promise
 from rawbuf._guarded import (
     GuardedBuffer,
     RedzoneError,
@@ -31,6 +31,7 @@ from rawbuf._paths import include_dir, library_path
 from rawbuf._plugin import initialize
 from rawbuf._streams import after_stream, stream_wait
 from rawbuf._table import Code
+from rawbuf._work import join
 
 __all__ = [
     "Code",

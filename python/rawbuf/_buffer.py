@@ -10,13 +10,14 @@ from numpy.typing import ArrayLike, NDArray
 
 from rawbuf import _devices, _dlpack, _host, _jax, _shape
 from rawbuf._error import Error, invalid
-from rawbuf._event import READY, Event, Events, finish, join, settle, start, track
+from rawbuf._event import READY, Event, Events
 from rawbuf._handle import Handle
 from rawbuf._host import DATA_OFFSET, Array
 from rawbuf._integers import INT64_MAX, coordinates, int64
 from rawbuf._native import api, check, create
 from rawbuf._pending import kept, tokens
 from rawbuf._table import Code
+from rawbuf._work import finish, join, settle, start, track
 
 _pointer_at = c_void_p.from_address
 

@@ -11,11 +11,12 @@ from rawbuf import _table
 from rawbuf._alias import alias
 from rawbuf._buffer import RawBuffer
 from rawbuf._error import invalid
-from rawbuf._event import Events, join
+from rawbuf._event import Events
 from rawbuf._host import Array
 from rawbuf._memory import upload
 from rawbuf._native import api, check, create
 from rawbuf._shape import Shape
+from rawbuf._work import join
 
 
 class Mismatch(NamedTuple):

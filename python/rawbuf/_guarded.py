@@ -1,28 +1,23 @@
 """Buffers between guard bands, and the reports of writes into those."""
 
-import contextlib
 import ctypes
-import importlib
-import sys
 from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple, NoReturn, Self, TypeAlias
-
-import numpy as np
+from typing import Any, NamedTuple, NoReturn, Self
 
 from rawbuf import _shape, _table
 from rawbuf._buffer import RawBuffer
 from rawbuf._devices import Device, full_name, space_handle
-from rawbuf._error import Error, invalid, type_name
-from rawbuf._event import Events, join
+from rawbuf._error import Error, invalid
+from rawbuf._event import Events
 from rawbuf._handle import Handle
 from rawbuf._integers import int64
-from rawbuf._native import api, check, create
+from rawbuf._native import Owned, api, check, create
+from rawbuf._shape import Dimensions
 from rawbuf._table import Code
+from rawbuf._work import join
 
 # XLA's guards. Bytes of 0xFF are a NaN in the IEEE float types.
 WIDTH, PATTERN = 8 << 20, 0xFF
-
-Dimensions: TypeAlias = int | Iterable[int] | str
 
 
 class Violation(NamedTuple):
@@ -53,17 +48,6 @@ class RedzoneError(Error):
     def __init__(self, code: int, message: str, violations: Iterable[Violation] = ()) -> None:
         super().__init__(code, message)
         self.violations = list(violations)
-
-
-class Owned:
-    """A handle that ends with its last reference, and so never during a call."""
-
-    def __init__(self, handle: int, destroy: Callable[[int], None]) -> None:
-        self._as_parameter_, self._destroy = handle, destroy
-
-    def __del__(self, is_exiting: Callable[[], bool] = sys.is_finalizing) -> None:
-        if not is_exiting():
-            self._destroy(self._as_parameter_)
 
 
 class Guards:
@@ -142,7 +126,7 @@ class Redzones(Guards):
     def _allocate(self, shape: Dimensions, dtype: Any, name: str) -> tuple[Handle, _shape.Shape]:
         if not isinstance(name, str) or "\0" in name:
             raise invalid(f"the name must be text without a NUL, not {name!r}")
-        array, label = array_shape(shape, dtype), name.encode(errors="replace")
+        array, label = _shape.of_dimensions(shape, dtype), name.encode(errors="replace")
         handle = Handle(create(api.redzones_allocate_shape, self._open_owner(), label, array))
         self._count += 1
         return handle, array
@@ -223,29 +207,3 @@ def byte(pattern: int) -> int:
     if not 0 <= int64(pattern, "pattern") <= 255:
         raise invalid(f"the pattern {pattern} is not a byte")
     return pattern
-
-
-def array_shape(shape: Dimensions, dtype: Any) -> _shape.Shape:
-    """The shape for XLA shape text, or for dimensions and a NumPy type."""
-    if isinstance(shape, str):
-        if dtype is not None:
-            raise invalid(f"the shape text {shape!r} has its own type, so pass no dtype")
-        return _shape.parse(shape)
-    sizes: Any = shape if np.iterable(shape) else [shape]
-    dims = [int64(size, "a dimension") for size in sizes]
-    if any(size < 0 for size in dims):
-        raise invalid(f"the shape {tuple(dims)} has a negative dimension")
-    return _shape.build(_element_type(dtype), dims, range(len(dims))[::-1])
-
-
-def _element_type(dtype: Any) -> str:
-    if isinstance(dtype, str) and dtype not in np.sctypeDict:
-        with contextlib.suppress(ImportError):
-            importlib.import_module("ml_dtypes")  # It teaches NumPy names such as "bfloat16".
-    try:
-        name = _shape.xla_type(np.dtype(np.uint8 if dtype is None else dtype))
-    except (TypeError, ValueError):
-        raise invalid(f"the {type_name(dtype)} {dtype!r} is not a NumPy type") from None
-    if name is None:
-        raise invalid(f'XLA has no type for {np.dtype(dtype)}: use a name such as "float32"')
-    return name

@@ -4,7 +4,7 @@ import ctypes
 from typing import NamedTuple
 
 from rawbuf._error import invalid, type_name
-from rawbuf._native import api, check, create
+from rawbuf._native import Owned, api, check, create
 from rawbuf._table import ShapeInfo
 
 
@@ -47,9 +47,5 @@ def hlo_signature(text: str | bytes, name: str | None = None) -> HloSignature:
 
 
 def _member_text(shape: ctypes.c_void_p, index: int) -> str:
-    member = create(api.shape_member, shape, index)
-    try:
-        text: str = api.shape_text(member).decode()
-        return text
-    finally:
-        api.shape_destroy(member)
+    member = Owned(create(api.shape_member, shape, index), api.shape_destroy)
+    return str(api.shape_text(member).decode())

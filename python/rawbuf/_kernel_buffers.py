@@ -8,11 +8,11 @@ from rawbuf import _shape, _table
 from rawbuf._buffer import RawBuffer
 from rawbuf._devices import Device, full_name, space_handle
 from rawbuf._error import Error, invalid, type_name
-from rawbuf._guarded import PATTERN, WIDTH, Guards, Owned, array_shape, byte
+from rawbuf._guarded import PATTERN, WIDTH, Guards, byte
 from rawbuf._handle import Handle
 from rawbuf._hlo import hlo_signature
 from rawbuf._integers import int64
-from rawbuf._native import api, create
+from rawbuf._native import Owned, api, create
 
 _MODES = {mode.name.lower(): mode for mode in _table.BuffersToCreate}
 
@@ -103,8 +103,7 @@ def _parse(shape: Any) -> Owned:
         handles = (ctypes.c_void_p * len(members))(*[each._as_parameter_ for each in members])
         return Owned(create(api.shape_tuple, handles, len(members)), api.shape_destroy)
     if hasattr(shape, "shape") and hasattr(shape, "dtype"):
-        shape = array_shape(shape.shape, shape.dtype).text
+        shape = _shape.of_dimensions(shape.shape, shape.dtype).text
     if not isinstance(shape, str) or "\0" in shape:
         raise invalid(f'a shape is text such as "f32[2,3]", or has a shape and a dtype: {shape!r}')
-    text = shape.lstrip("\ufeff").encode(errors="replace")
-    return Owned(create(api.shape_parse, text), api.shape_destroy)
+    return Owned(create(api.shape_parse, shape.encode(errors="replace")), api.shape_destroy)

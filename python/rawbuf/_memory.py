@@ -11,10 +11,10 @@ from numpy.typing import ArrayLike
 from rawbuf import _host, _pending, _shape, _table
 from rawbuf._buffer import RawBuffer
 from rawbuf._devices import KINDS, Device, client_handle, devices, full_name, space_handle
-from rawbuf._event import copies_of, settle, start
 from rawbuf._handle import Handle
 from rawbuf._integers import int64
 from rawbuf._native import api, check, create
+from rawbuf._work import copies_of, settle, start
 
 _Buffer = TypeVar("_Buffer")
 

@@ -6,6 +6,7 @@ NULL is None. A slot that can fail returns its error: pass that to `check` or, o
 """
 
 import ctypes
+import sys
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -66,6 +67,17 @@ def create(slot: Callable[..., int | None], *args: object) -> int:
     handle = ctypes.c_void_p()
     check(slot(*args, ctypes.byref(handle)))
     return handle.value or 0
+
+
+class Owned:
+    """A handle that ends with its last reference, and so never during a call."""
+
+    def __init__(self, handle: int, destroy: Callable[[int], None]) -> None:
+        self._as_parameter_, self._destroy = handle, destroy
+
+    def __del__(self, is_exiting: Callable[[], bool] = sys.is_finalizing) -> None:
+        if not is_exiting():
+            self._destroy(self._as_parameter_)
 
 
 def wait(event: int) -> None:

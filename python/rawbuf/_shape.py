@@ -1,15 +1,17 @@
 """Array shapes: between XLA's shape text and NumPy's types."""
 
+import contextlib
 import ctypes
-import sys
-from collections.abc import Callable, Sequence
-from typing import Any
+import importlib
+from collections.abc import Iterable, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from rawbuf._error import Error, invalid, type_name
 from rawbuf._host import Array
-from rawbuf._native import api, check, create
+from rawbuf._integers import int64
+from rawbuf._native import Owned, api, check, create
 from rawbuf._table import Code, ElementType, ShapeInfo, ShapeKind
 
 # XLA's name for each type of NumPy and ml_dtypes.
@@ -28,12 +30,14 @@ _XLA_NAMES = {
 _NUMPY_NAMES = {xla: numpy for numpy, xla in _XLA_NAMES.items()}
 _PACKED_BITS = {"s1": 1, "u1": 1, "s2": 2, "u2": 2, "s4": 4, "u4": 4, "f4e2m1fn": 4}
 
+Dimensions: TypeAlias = int | Iterable[int] | str
 
-class Shape:
+
+class Shape(Owned):
     """One array's element type, dimensions and layout. It owns a shape handle."""
 
     def __init__(self, handle: int) -> None:
-        self._as_parameter_ = handle
+        super().__init__(handle, api.shape_destroy)
         self.text: str = api.shape_text(handle).decode()
         info = ShapeInfo(ctypes.sizeof(ShapeInfo))
         check(api.shape_describe(handle, ctypes.byref(info)))
@@ -68,10 +72,6 @@ class Shape:
         if array.shape != self.dims:
             raise invalid(f"the array's shape is {array.shape}, which does not fit {self.text}")
 
-    def __del__(self, is_exiting: Callable[[], bool] = sys.is_finalizing) -> None:
-        if not is_exiting():
-            api.shape_destroy(self._as_parameter_)
-
 
 def xla_type(dtype: Any) -> str | None:
     """XLA's name for a NumPy type, if it has one."""
@@ -82,7 +82,7 @@ def xla_type(dtype: Any) -> str | None:
 def parse(text: str) -> Shape:
     if not isinstance(text, str) or "\0" in text:
         raise invalid(f'a layout is XLA shape text, such as "f32[2,3]{{0,1}}", not {text!r}')
-    return Shape(create(api.shape_parse, text.lstrip("\ufeff").encode(errors="replace")))
+    return Shape(create(api.shape_parse, text.encode(errors="replace")))
 
 
 def build(
@@ -109,6 +109,32 @@ def of_array(array: Array, layout: str | None) -> Shape:
     shape = resolve(layout or "", f"{element_type}[{_commas(array.shape)}]")
     shape.check_whole(array)
     return shape
+
+
+def of_dimensions(shape: Dimensions, dtype: Any) -> Shape:
+    """The shape for XLA shape text, or for dimensions and a NumPy type."""
+    if isinstance(shape, str):
+        if dtype is not None:
+            raise invalid(f"the shape text {shape!r} has its own type, so pass no dtype")
+        return parse(shape)
+    sizes: Any = shape if np.iterable(shape) else [shape]
+    dims = [int64(size, "a dimension") for size in sizes]
+    if any(size < 0 for size in dims):
+        raise invalid(f"the shape {tuple(dims)} has a negative dimension")
+    return build(_element_type(dtype), dims, range(len(dims))[::-1])
+
+
+def _element_type(dtype: Any) -> str:
+    if isinstance(dtype, str) and dtype not in np.sctypeDict:
+        with contextlib.suppress(ImportError):
+            importlib.import_module("ml_dtypes")  # It teaches NumPy names such as "bfloat16".
+    try:
+        name = xla_type(np.dtype(np.uint8 if dtype is None else dtype))
+    except (TypeError, ValueError):
+        raise invalid(f"the {type_name(dtype)} {dtype!r} is not a NumPy type") from None
+    if name is None:
+        raise invalid(f'XLA has no type for {np.dtype(dtype)}: use a name such as "float32"')
+    return name
 
 
 def resolve(layout: str, known: str) -> Shape:
