@@ -1,9 +1,10 @@
 #!/usr/bin/env bash
-# usage: CC=... CXX=... check.sh CMAKE BUILD_DIR LIBDIR VERSION
+# usage: CC=... CXX=... check.sh CMAKE LIBDIR VERSION
 # Installs, moves the prefix, and builds and runs the examples against it outside the tree.
+# The commands are those of docs/c-api.md.
 set -euo pipefail
 source "$(dirname "$0")/../../scripts/env.sh"
-cmake=$1 build=$2 libdir=$3 version=$4
+cmake=$1 libdir=$2 version=$3
 
 ensure_pkg_config
 unset DESTDIR LD_LIBRARY_PATH RAWBUF_BACKEND
@@ -12,7 +13,16 @@ trap 'rm -rf "$work"' EXIT
 cd "$work"
 cp "$ROOT"/c_tests/install/consumer/CMakeLists.txt "$ROOT"/examples/{range_copy.c,custom_factory.cc} .
 
-"$cmake" --install "$build" --prefix "$work/installed"
+# sample TEXT: prints the page's block that has this text.
+sample() {
+    awk -v text="$1" '
+        /^```/ { if (inside && index(block, text)) found = block; inside = !inside; block = ""; next }
+        { block = block $0 "\n" }
+        END { printf "%s", found; exit found == "" }' "$ROOT/docs/c-api.md"
+}
+
+sample "cmake --install" | sed "s|target/install|$work/cmake|; s|\$HOME/.local|$work/installed|" >install.sh
+(cd "$ROOT" && PATH=${cmake%/*}:$PATH bash -e "$work/install.sh")
 mv installed moved
 ! grep -rIF "$ROOT/" moved || die "the installed files point into the source tree"
 
@@ -23,14 +33,15 @@ run_installed() {
 }
 
 say "find_package"
+sample find_package >sample.cmake
 "$cmake" -S . -B build -DCMAKE_PREFIX_PATH="$work/moved" -Dversion="$version" --log-level=WARNING
 "$cmake" --build build
-run_installed build/range_copy
+run_installed build/my_program
 run_installed build/custom_factory
 
 say "pkg-config"
 export PKG_CONFIG_PATH=$work/moved/$libdir/pkgconfig
 pkg-config --exact-version="$version" rawbuf || die "pkg-config does not find rawbuf $version"
-# shellcheck disable=SC2046
-"$CC" range_copy.c $(pkg-config --cflags --libs rawbuf) -Wl,-rpath,"$(pkg-config --variable=libdir rawbuf)"
+ln -s "$ROOT/examples" .
+sample "pkg-config --cflags" | bash -e
 run_installed ./a.out

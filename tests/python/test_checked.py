@@ -83,6 +83,12 @@ def test_an_overrun_names_the_buffer_and_the_side(library):
     assert run(target, X, first=0, end=13).tolist() == (2 * X).tolist()
 
 
+def test_an_overrun_fails_as_the_manual_shows(library):
+    page = (Path(__file__).parents[2] / "docs/checked.md").read_text()
+    with reports(re.search(r"^DATA_LOSS: .*", page, re.MULTILINE)[0]):
+        run(checked(library.double_range), X, first=0, end=14)
+
+
 def test_an_overrun_that_copies_one_guard_into_another_is_found(library):
     with reports("result 0 (f32[13]): 4 bytes written on the right"):
         copy(checked(library.copy_bytes), X, X.nbytes + 4)

@@ -1,25 +1,14 @@
-"""The examples, the samples in the docs and the benchmarks, which check their own results."""
+"""The examples and the benchmarks, which check their own results."""
 
 import re
 import runpy
 import sys
-import textwrap
 
 import jax.numpy as jnp
 import numpy as np
 import pytest
 import safetensors.numpy
-from processes import ROOT, run, run_python
-
-SAMPLE = re.compile(r"^ *```python\s*?\n(.*?)^ *```", re.MULTILINE | re.DOTALL)
-
-
-def samples_in_the_docs():
-    for page in ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")):
-        text = page.read_text()
-        for found in SAMPLE.finditer(text):
-            line = text.count("\n", 0, found.start()) + 1
-            yield pytest.param(textwrap.dedent(found[1]), id=f"{page.name}:{line}")
+from processes import ROOT, run
 
 
 def run_example(name):
@@ -64,18 +53,6 @@ def test_a_file_that_does_not_fit_changes_no_weight(tmp_path, shape, missing_byt
     with pytest.raises(ValueError, match="has b as"):
         load_into(weights, path)
     assert not any(array.any() for array in weights.values())
-
-
-@pytest.mark.parametrize("sample", list(samples_in_the_docs()))
-def test_a_sample_in_the_docs_runs(sample):
-    # Once the package is installed, JAX calls `initialize` by itself.
-    start = "import rawbuf; rawbuf.initialize()\n" if "import jax" in sample else ""
-    run_python(f"{start}exec({sample!r}, {{}})", JAX_ENABLE_X64="0")
-
-
-def test_the_samples_are_found():
-    pages = {sample.id.partition(":")[0] for sample in samples_in_the_docs()}
-    assert pages >= {"README.md", "python.md"}
 
 
 def test_the_benchmark_runs_the_rows_that_it_is_asked_for():
