@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::Ordering;
 
 use once_cell::race::OnceBox;
 
@@ -11,7 +11,7 @@ use super::{Batch, RawBuffer};
 use crate::error::{Error, Result, ensure, error};
 use crate::event::{Event, Promise};
 use crate::memory::MemorySpace;
-use crate::os::sync::{Mutex, MutexGuard};
+use crate::os::sync::{AtomicBool, Mutex, MutexGuard};
 use crate::shape::Shape;
 
 /// Memory with a shape, a definition event and usage events: PJRT's buffer.

@@ -10,7 +10,7 @@ use std::time::Duration;
 use super::continuations;
 use crate::error::{Result, catch_panic};
 use crate::os::fork::PerProcess;
-use crate::os::sync::{Condvar, Deadline, Mutex, MutexGuard};
+use crate::os::sync::{Condvar, Deadline, Mutex, MutexGuard, thread_local};
 use crate::os::thread;
 
 const STALL: Duration = Duration::from_millis(5);

@@ -8,6 +8,7 @@ use std::collections::VecDeque;
 use std::ptr;
 
 use crate::error::{Result, catch_panic};
+use crate::os::sync::thread_local;
 
 pub type Continuation = Box<dyn FnOnce(Result) + Send>;
 type Queue = RefCell<VecDeque<(Continuation, Result)>>;

@@ -4,7 +4,7 @@
 //! and let a thread that waits for a job take a worker's place.
 
 use std::collections::VecDeque;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, Weak};
 
 use once_cell::race::OnceBox;
@@ -12,7 +12,7 @@ use once_cell::race::OnceBox;
 use super::callbacks;
 use crate::error::{Result, catch_panic, error};
 use crate::os::fork::PerProcess;
-use crate::os::sync::{Condvar, Deadline, Mutex};
+use crate::os::sync::{AtomicUsize, Condvar, Deadline, Mutex};
 use crate::os::{env, thread};
 
 /// Copies are bound by memory, which a few cores saturate.

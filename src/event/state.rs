@@ -2,8 +2,7 @@
 
 use std::any::Any;
 use std::ffi::c_void;
-use std::sync::atomic::AtomicBool;
-use std::sync::{Arc, OnceLock, Weak};
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use smallvec::SmallVec;
@@ -12,7 +11,7 @@ use super::continuations::{self, Continuation};
 use super::{callbacks, runner};
 use crate::error::{Error, Result, catch_panic, error};
 use crate::os::fork::{self, Origin};
-use crate::os::sync::{Condvar, Deadline, Mutex};
+use crate::os::sync::{AtomicBool, Condvar, Deadline, Mutex, OnceLock};
 
 /// The end of some work: pending at first, then settled for good with success or an error.
 ///

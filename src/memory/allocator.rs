@@ -1,12 +1,13 @@
 //! The allocator interface, and the allocators that only pass requests on.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::PoolStats;
 use crate::backend::{Backend, Supply};
 use crate::error::{Result, ensure};
 use crate::event::callbacks;
+use crate::os::sync::AtomicUsize;
 
 /// The alignment of all memory that the library allocates, and what XLA needs to share it.
 pub const ALIGNMENT: usize = 64;

@@ -4,6 +4,7 @@ pub(crate) mod env;
 pub(crate) mod fork;
 pub(crate) mod leak;
 mod log;
+mod primitives;
 pub(crate) mod sync;
 pub(crate) mod thread;
 pub(crate) mod trace;

@@ -4,17 +4,18 @@
 //! global table of parked threads, which a forked child would inherit without the threads.
 
 use std::sync::PoisonError;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-pub use std::sync::MutexGuard;
+use super::primitives::{self, Instant};
+pub use super::primitives::{AtomicBool, AtomicUsize, MutexGuard, OnceLock, thread_local};
 
 /// A mutex that ignores poisoning: a panic becomes one call's error and must not spread.
 #[derive(Default)]
-pub struct Mutex<T>(std::sync::Mutex<T>);
+pub struct Mutex<T>(primitives::Mutex<T>);
 
 impl<T> Mutex<T> {
     pub const fn new(value: T) -> Self {
-        Mutex(std::sync::Mutex::new(value))
+        Mutex(primitives::Mutex::new(value))
     }
 
     pub fn lock(&self) -> MutexGuard<'_, T> {
@@ -23,7 +24,7 @@ impl<T> Mutex<T> {
 }
 
 #[derive(Default)]
-pub struct Condvar(std::sync::Condvar);
+pub struct Condvar(primitives::Condvar);
 
 impl Condvar {
     /// Sleeps until notified or until the deadline. It may also wake for no reason.
