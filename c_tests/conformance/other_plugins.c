@@ -177,6 +177,75 @@ TEST(other_plugin_that_cannot_be_used_is_refused) {
   SETTLES_AT(releases + references, 0);
 }
 
+// ---- Threads ----
+
+// XLA keeps a buffer's external references in a list with no lock. These stand-ins hold the first
+// change to `contested` open for as long as `lingers`, and count the changes that have begun.
+static PJRT_Buffer* contested;
+static atomic_int changes_begun;
+static atomic_bool lingers;
+
+static void begin_change(const PJRT_Buffer* buffer) {
+  if (buffer == contested && changes_begun++ == 0) EVENTUALLY(!lingers);
+}
+
+static PJRT_Error* add_slowly(PJRT_Buffer_IncreaseExternalReferenceCount_Args* args) {
+  begin_change(args->buffer);
+  return their_plugin()->PJRT_Buffer_IncreaseExternalReferenceCount(args);
+}
+
+static PJRT_Error* drop_slowly(PJRT_Buffer_DecreaseExternalReferenceCount_Args* args) {
+  begin_change(args->buffer);
+  return their_plugin()->PJRT_Buffer_DecreaseExternalReferenceCount(args);
+}
+
+typedef struct {
+  const PJRT_Api* plugin;
+  PJRT_Buffer* buffer;
+  rawbuf_raw* alias;
+} Aliaser;
+
+// Makes the alias if there is none, and otherwise releases it.
+static void toggle_alias(void* user_data) {
+  Aliaser* aliaser = user_data;
+  const PJRT_Api* plugin = aliaser->plugin;
+  if (aliaser->alias) {
+    rb->raw_destroy(aliaser->alias);
+    aliaser->alias = NULL;
+  } else {
+    OK(rb->raw_alias(BUFFER_SOURCE(aliaser->buffer), &aliaser->alias));
+  }
+}
+
+static void see_second_wait_for_first(Aliaser* first, Aliaser* second, Aliaser* bystander) {
+  changes_begun = 0;
+  lingers = true;
+  Thread* holder = start_thread(toggle_alias, first);
+  EVENTUALLY(changes_begun == 1);
+  Thread* rival = start_thread(toggle_alias, second);
+  toggle_alias(bystander);
+  sleep_ms(5 * MOMENT_MS);
+  CHECK_EQ((int)changes_begun, 1);
+  lingers = false;
+  join_thread(holder);
+  join_thread(rival);
+  CHECK_EQ((int)changes_begun, 2);
+}
+
+TEST(other_plugins_references_to_one_buffer_change_one_at_a_time) {
+  PJRT_Api* plugin = counted(false);
+  plugin->PJRT_Buffer_IncreaseExternalReferenceCount = add_slowly;
+  plugin->PJRT_Buffer_DecreaseExternalReferenceCount = drop_slowly;
+  contested = their_pjrt(their_buffer("device", NULL));
+  Aliaser a = {plugin, contested, NULL}, b = a, c = a;
+  Aliaser bystander = {plugin, their_pjrt(their_buffer("device", NULL)), NULL};
+  see_second_wait_for_first(&a, &b, &bystander);  // add, add
+  see_second_wait_for_first(&a, &c, &bystander);  // drop, add
+  see_second_wait_for_first(&a, &b, &bystander);  // add, drop
+  see_second_wait_for_first(&a, &c, &bystander);  // drop, drop
+  SETTLES_AT(releases, 6);
+}
+
 // ---- Raw buffers ----
 
 // Aliases one of their raw buffers, and gives up every other reference to it.
