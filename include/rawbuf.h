@@ -670,6 +670,9 @@ typedef struct {
   // Adds a factory, for the whole process, after those registered so far.
   rawbuf_error *(*factory_register)(rawbuf_factory factory, void *user_data, uint64_t *id);
   // Removes a factory, and waits for the calls to it that other threads have under way.
+  // If one of those is itself waiting for this thread, as when two factories remove each other,
+  // the factory is removed all the same, but the result is `RAWBUF_ABORTED`: calls are still under
+  // way, and its `user_data` must stay valid for them.
   rawbuf_error *(*factory_unregister)(uint64_t id);
   // ---- Raw copies ----
   // They wait for the allocation and for `after`, and for nothing else.

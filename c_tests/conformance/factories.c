@@ -119,3 +119,48 @@ TEST(factory_removal_waits_for_a_call_under_way) {
   join_thread(remover);
   join_thread(asker);
 }
+
+// A factory for one kind, which removes the next of its ring once all of them are being called.
+typedef struct RingMember {
+  rawbuf_source source;
+  uint64_t id;
+  struct RingMember* next;
+  atomic_bool has_returned;
+} RingMember;
+
+static atomic_int ring_absentees, ring_aborts;
+
+static rawbuf_error* remove_next(const rawbuf_source* source, void* user_data, rawbuf_raw** raw) {
+  (void)raw;
+  RingMember* member = user_data;
+  if (source->kind != member->source.kind) return NULL;
+  ring_absentees--;
+  EVENTUALLY(ring_absentees == 0);
+  rawbuf_error* error = rb->factory_unregister(member->next->id);
+  CHECK_EQ((bool)member->next->has_returned, error == NULL);
+  if (error) {
+    FAILS(ABORTED, "waits for this thread", error);
+    ring_aborts++;
+  }
+  member->has_returned = true;
+  return NULL;
+}
+
+TEST(factories_that_remove_each_other_do_not_deadlock) {
+  for (int size = 2; size <= 3; size++) {
+    RingMember ring[3] = {0};
+    Thread* askers[3];
+    ring_absentees = size;
+    ring_aborts = 0;
+    for (int i = 0; i < size; i++) {
+      ring[i].source = foreign;
+      ring[i].source.kind += i;
+      ring[i].next = &ring[(i + 1) % size];
+      OK(rb->factory_register(remove_next, &ring[i], &ring[i].id));
+    }
+    for (int i = 0; i < size; i++) askers[i] = start_thread(ask_in_vain, &ring[i].source);
+    for (int i = 0; i < size; i++) join_thread(askers[i]);
+    CHECK_EQ((int)ring_aborts, 1);
+    for (int i = 0; i < size; i++) FAILS(NOT_FOUND, "factory", rb->factory_unregister(ring[i].id));
+  }
+}

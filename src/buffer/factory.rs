@@ -1,14 +1,14 @@
 //! The process-wide registry of factories that make raw aliases.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use arc_swap::ArcSwapOption;
 
+use super::factory_calls::{self, Call};
 use super::{ForeignSource, RawBuffer};
 use crate::error::{Result, error};
-use crate::os::fork::PerProcess;
-use crate::os::sync::{Condvar, Deadline, Mutex};
+use crate::os::sync::AtomicBool;
 
 /// Makes a raw alias of a source. `None` declines, and the next factory is asked; any other
 /// answer, even an error, is final. It runs with no lock held, on any thread.
@@ -23,14 +23,6 @@ struct Entry {
     id: FactoryId,
     factory: Box<dyn Factory>,
     removed: AtomicBool,
-    calls: PerProcess<Calls>,
-}
-
-/// The threads that are inside a factory, once for each call.
-#[derive(Default)]
-struct Calls {
-    threads: Mutex<Vec<libc::pthread_t>>,
-    ended: Condvar,
 }
 
 /// Lock-free, because a forked child must keep the factories but cannot inherit a lock.
@@ -40,25 +32,21 @@ static ENTRIES: ArcSwapOption<Vec<Arc<Entry>>> = ArcSwapOption::const_empty();
 pub fn register_factory(factory: impl Factory) -> FactoryId {
     static NEXT_ID: AtomicU64 = AtomicU64::new(1);
     let id = FactoryId(NEXT_ID.fetch_add(1, Ordering::Relaxed));
-    let entry = Arc::new(Entry {
-        id,
-        factory: Box::new(factory),
-        removed: AtomicBool::new(false),
-        calls: PerProcess::new(),
-    });
+    let entry = Arc::new(Entry { id, factory: Box::new(factory), removed: AtomicBool::new(false) });
     ENTRIES.rcu(|entries| Some(Arc::new(listed(entries).chain([&entry]).cloned().collect())));
     id
 }
 
 /// Removes a factory, and waits for the calls to it that other threads have under way.
+///
+/// If one of those is itself waiting for this thread, as when two factories remove each other, the
+/// factory is removed all the same, but the result is `ABORTED` and calls are still under way.
 pub fn unregister_factory(id: FactoryId) -> Result {
     let before = ENTRIES.rcu(|entries| {
         Some(Arc::new(listed(entries).filter(|entry| entry.id != id).cloned().collect()))
     });
     let entry = listed(&before).find(|entry| entry.id == id);
-    entry
-        .map(|entry| entry.retire())
-        .ok_or_else(|| error!(NotFound, "no factory has the id {}", id.0))
+    entry.ok_or_else(|| error!(NotFound, "no factory has the id {}", id.0))?.retire()
 }
 
 /// A factory that comes with the library.
@@ -91,39 +79,13 @@ fn listed(entries: &Option<Arc<Vec<Arc<Entry>>>>) -> impl Iterator<Item = &Arc<E
 
 impl Entry {
     fn call(&self, source: &ForeignSource) -> Option<Result<RawBuffer>> {
-        let calls = self.calls.get();
-        calls.threads.lock().push(this_thread());
-        let _call = Call(calls);
-        // Either `retire` sees this call in the list, or this sees its flag: the lock orders them.
+        let _call = Call::start(self.id.0);
+        // Either `retire` sees this call, or this sees its flag: the lock of the calls orders them.
         if self.removed.load(Ordering::Relaxed) { None } else { (self.factory)(source) }
     }
 
-    fn retire(&self) {
+    fn retire(&self) -> Result {
         self.removed.store(true, Ordering::Relaxed);
-        let calls = self.calls.get();
-        let mut threads = calls.threads.lock();
-        // A factory may remove itself, and must not wait for its own call.
-        while threads.iter().any(|&thread| thread != this_thread()) {
-            threads = calls.ended.wait(threads, Deadline::NEVER);
-        }
+        factory_calls::wait_for_others(self.id.0)
     }
-}
-
-/// Takes this thread's call off the list, even if the factory panics.
-struct Call<'a>(&'a Calls);
-
-impl Drop for Call<'_> {
-    fn drop(&mut self) {
-        let mut threads = self.0.threads.lock();
-        if let Some(index) = threads.iter().position(|&thread| thread == this_thread()) {
-            threads.swap_remove(index);
-        }
-        self.0.ended.notify_all();
-    }
-}
-
-/// Unlike `std::thread::current`, this works in the destructors that run at exit.
-fn this_thread() -> libc::pthread_t {
-    // SAFETY: it has no precondition.
-    unsafe { libc::pthread_self() }
 }

@@ -6,6 +6,7 @@ mod copy_to;
 mod delayed;
 mod destination;
 mod factory;
+mod factory_calls;
 mod hold;
 mod late_read;
 mod placeholder;

@@ -1,4 +1,4 @@
-//! Starts the library's threads.
+//! Starts the library's threads, and tells threads apart.
 
 use std::mem::MaybeUninit;
 
@@ -11,6 +11,16 @@ pub fn spawn(name: &str, body: impl FnOnce() + Send + 'static) -> Result {
         Ok(_) => Ok(()),
         Err(cause) => Err(error!(ResourceExhausted, "cannot start the thread {name}: {cause}")),
     }
+}
+
+/// Names a thread while it lives.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct ThreadId(libc::pthread_t);
+
+/// Unlike `std::thread::current`, this works in the destructors that run at exit.
+pub fn current() -> ThreadId {
+    // SAFETY: it has no precondition.
+    ThreadId(unsafe { libc::pthread_self() })
 }
 
 /// A new thread inherits its creator's signal mask.

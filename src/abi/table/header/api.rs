@@ -283,6 +283,9 @@ pub struct rawbuf_api {
         id: Option<&mut u64>,
     ) -> *mut rawbuf_error,
     /// Removes a factory, and waits for the calls to it that other threads have under way.
+    /// If one of those is itself waiting for this thread, as when two factories remove each other,
+    /// the factory is removed all the same, but the result is `RAWBUF_ABORTED`: calls are still under
+    /// way, and its `user_data` must stay valid for them.
     pub factory_unregister: unsafe extern "C" fn(id: u64) -> *mut rawbuf_error,
 
     /// ---- Raw copies ----
