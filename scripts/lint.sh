@@ -16,6 +16,7 @@ need_cargo
 ensure_tools
 check rustfmt cargo fmt --all --check
 check clippy cargo clippy --workspace --all-targets -- -D warnings
+check fuzz-targets cargo clippy --package rawbuf-fuzz --features targets -- -D warnings
 check ruff-check "$TOOLS/ruff" check
 check ruff-format "$TOOLS/ruff" format --check
 check mypy "$TOOLS/mypy"
