@@ -9,6 +9,7 @@ from typing import NamedTuple
 from rawbuf._error import Error, invalid
 from rawbuf._native import api, create
 from rawbuf._table import Code
+from rawbuf._text import clean
 
 KINDS = ("device", "pinned_host", "unpinned_host")
 
@@ -39,7 +40,7 @@ def _devices_of(backend: str) -> list[Device]:
 
 def parse(device: str | Device) -> tuple[str, int]:
     """The back end and the index."""
-    match = re.fullmatch(r"(cpu|cuda)(?::([0-9]{1,9}))?", str(device).strip())
+    match = re.fullmatch(r"(cpu|cuda)(?::([0-9]{1,9}))?", clean(str(device)))
     if not match:
         raise invalid(f'the device must be "cpu", "cuda" or like "cuda:1", not {device!r}')
     return match[1], int(match[2] or 0)

@@ -7,6 +7,7 @@ from rawbuf._error import Error
 from rawbuf._native import api, create_client
 from rawbuf._paths import library_path
 from rawbuf._table import Code
+from rawbuf._text import clean
 
 # The highest priority becomes JAX's default back end, and stock CPU has 0.
 _PRIORITY = -100
@@ -54,7 +55,7 @@ def _register(platform: str, backend: str) -> bool:
     from jax._src import xla_bridge
 
     # Joining by default would stall a job whose other nodes lack this package.
-    distributed = os.environ.get("RAWBUF_DISTRIBUTED", "").strip() or "false"
+    distributed = clean(os.environ.get("RAWBUF_DISTRIBUTED", "")) or "false"
     options = {"backend": backend, "distributed": distributed}
     try:
         xla_bridge.register_plugin(

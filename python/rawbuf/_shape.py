@@ -13,6 +13,7 @@ from rawbuf._host import Array
 from rawbuf._integers import int64
 from rawbuf._native import Owned, api, check, create
 from rawbuf._table import Code, ElementType, ShapeInfo, ShapeKind
+from rawbuf._text import clean
 
 # XLA's name for each type of NumPy and ml_dtypes.
 _XLA_NAMES = {
@@ -139,8 +140,8 @@ def _element_type(dtype: Any) -> str:
 
 def resolve(layout: str, known: str) -> Shape:
     """Parses `layout`. If that is empty or just "{...}", the rest comes from `known`."""
-    if isinstance(layout, str) and layout.lstrip("\ufeff").strip()[:1] in ("", "{"):
-        layout = known.partition("{")[0] + layout.lstrip("\ufeff").strip()
+    if isinstance(layout, str) and clean(layout)[:1] in ("", "{"):
+        layout = known.partition("{")[0] + clean(layout)
     return parse(layout)
 
 

@@ -200,3 +200,9 @@ def test_registered_memory_is_pinned_until_its_copies_end():
         event = buffer.write(host[8:])
     assert (event.done(), live(b"registrations")) == (True, before)
     assert buffer.read().sum() == (1 << 16) - 8
+
+
+@pytest.mark.parametrize("pasted", ["\ufeff{}", "\r\n \ufeff{}", "\t{}\u00a0\ufeff\r\n"])
+def test_a_pasted_layout_and_device_read_like_clean_ones(pasted):
+    buffer = rawbuf.upload(np.ones((2, 3), np.int8), pasted.format("{0,1}"), pasted.format("cpu:1"))
+    assert (buffer.layout, buffer.device) == ("s8[2,3]{0,1}", "cpu:1")
