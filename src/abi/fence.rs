@@ -68,10 +68,10 @@ pub unsafe fn slice<'a, T>(items: *const T, count: usize, name: &str) -> Result<
     Ok(unsafe { std::slice::from_raw_parts(items, count) })
 }
 
-/// Like [`slice`], for one number for each dimension. It checks the rank before it reads.
+/// Like [`slice()`], for one number for each dimension. It checks the rank before it reads.
 ///
 /// # Safety
-/// As for [`slice`].
+/// As for [`slice()`].
 pub unsafe fn dims<'a>(items: *const i64, rank: usize, name: &str) -> Result<&'a [i64]> {
     ArrayShape::check_rank(rank)?;
     // SAFETY: as the caller promised.
@@ -92,11 +92,12 @@ pub fn c_string(text: &str) -> CString {
     CString::new(text.replace('\0', " ")).unwrap_or_default()
 }
 
-/// A static table of pointers that never changes.
+/// A static whose pointers never change.
 #[repr(transparent)]
 pub struct Shared<T>(pub T);
 
-// SAFETY: nothing writes to such a table, and it points only to functions and other statics.
+// SAFETY: it is used only for statics that would be `Sync` but for raw pointers, which nothing
+// writes and which lead only to functions and other statics.
 unsafe impl<T> Sync for Shared<T> {}
 
 /// The caller's pointer for a callback. Both tables require that it can be used from any thread.

@@ -29,7 +29,8 @@ impl BackendKind {
     pub fn from_name(name: &str) -> Result<BackendKind> {
         let found = Self::ALL.iter().copied().find(|kind| kind.name() == name);
         found.ok_or_else(|| {
-            error!(InvalidArgument, "unknown back end {name:?}; valid values are cpu, cuda")
+            let valid = Vec::from_iter(Self::ALL.iter().map(|kind| kind.name())).join(", ");
+            error!(InvalidArgument, "unknown back end {name:?}; valid values are {valid}")
         })
     }
 

@@ -58,6 +58,9 @@ impl RawBuffer {
 
     /// Like [`foreign`](Self::foreign), with `written` as the allocation event. Small copies on the
     /// host do not look at that, so it is for device memory.
+    ///
+    /// # Safety
+    /// As for [`foreign`](Self::foreign).
     pub(crate) unsafe fn foreign_after(
         space: &MemorySpace,
         address: usize,
@@ -68,7 +71,7 @@ impl RawBuffer {
     ) -> Result<RawBuffer> {
         ensure!(size <= isize::MAX as usize, InvalidArgument, "invalid size {}", size as isize);
         let memory = Memory::delayed(space, size, access, written)?;
-        // SAFETY: as for `foreign`.
+        // SAFETY: as the caller promised.
         unsafe { memory.back_with(address, || Release::new(release)) }?;
         Ok(RawBuffer::whole(memory))
     }

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use super::host_registry::HostRegistry;
 use super::{ClientOptions, Device, Job, device};
 use crate::backend;
-use crate::error::{Result, ensure, error};
+use crate::error::{Result, error};
 use crate::event::{Scope, runner};
 use crate::host_ops;
 use crate::memory::MemorySpace;
 use crate::os::{env, trace};
-use crate::topology::{KeyValueStore, MAX_DEVICES, MockTopology, Topology};
+use crate::topology::{KeyValueStore, MockTopology, Topology, check_size};
 
 /// A set of devices on one back end.
 ///
@@ -77,11 +77,7 @@ impl Client {
             }
             MockTopology::Exactly(sizes) => {
                 let count = sizes.devices_per_host;
-                ensure!(
-                    count <= MAX_DEVICES,
-                    InvalidArgument,
-                    "{count} devices are past the limit of {MAX_DEVICES}"
-                );
+                check_size(1, count)?;
                 (
                     sizes.partitions.saturating_mul(sizes.hosts_per_partition),
                     vec![local[0].hardware(); count],

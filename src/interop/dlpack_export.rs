@@ -92,16 +92,22 @@ impl DlpackExport {
     }
 }
 
+/// # Safety
+/// `tensor` came from `leak`, and is not used again.
 unsafe extern "C" fn delete_versioned(tensor: *mut DLManagedTensorVersioned) {
     // SAFETY: the consumer calls this once, with the box from `leak`.
     unsafe { release(Box::from_raw(tensor).manager_ctx) }
 }
 
+/// # Safety
+/// `tensor` came from `leak`, and is not used again.
 unsafe extern "C" fn delete_legacy(tensor: *mut DLManagedTensor) {
     // SAFETY: the consumer calls this once, with the box from `leak`.
     unsafe { release(Box::from_raw(tensor).manager_ctx) }
 }
 
+/// # Safety
+/// `export` is a tensor's context, and is not used again.
 unsafe fn release(export: *mut std::ffi::c_void) {
     let _ = catch_panic(|| {
         // SAFETY: a tensor's context is the export that `leak` boxed.

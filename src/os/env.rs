@@ -1,8 +1,13 @@
 //! Settings from the environment.
 
-/// Strips the spaces, line ends and byte order mark that pasted text carries.
+/// Whether `c` is a space, a line end or a byte order mark, as pasted text carries.
+pub fn is_blank(c: char) -> bool {
+    c.is_whitespace() || c == '\u{feff}'
+}
+
+/// The text without blanks at its ends.
 pub fn clean(text: &str) -> &str {
-    text.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}')
+    text.trim_matches(is_blank)
 }
 
 /// The cleaned value of a variable. An empty one counts as unset.

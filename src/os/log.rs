@@ -56,7 +56,7 @@ impl Subscriber for Log {
         unsafe { libc::write(libc::STDERR_FILENO, line.as_ptr().cast(), line.len()) };
     }
 
-    // The library opens no spans.
+    // The log shows events, not spans.
     fn new_span(&self, _: &span::Attributes<'_>) -> span::Id {
         span::Id::from_u64(1)
     }

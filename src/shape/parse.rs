@@ -6,6 +6,7 @@ use std::str::FromStr;
 use super::tree::{check_depth, check_leaves};
 use super::{ArrayShape, Dims, ElementType, Layout, MAX_SHAPE_TEXT, Shape};
 use crate::error::{Error, Result, ensure, error};
+use crate::os::env::is_blank;
 
 impl FromStr for Shape {
     type Err = Error;
@@ -192,8 +193,7 @@ impl<'a> Parser<'a> {
     /// Skips spaces, byte order marks and comments, and returns what is left.
     fn peek(&mut self) -> &'a str {
         loop {
-            self.rest =
-                self.rest.trim_start_matches(|c: char| c.is_whitespace() || c == '\u{feff}');
+            self.rest = self.rest.trim_start_matches(is_blank);
             match self.rest.strip_prefix("/*").and_then(|comment| comment.split_once("*/")) {
                 Some((_, after)) => self.rest = after,
                 None => return self.rest,

@@ -11,4 +11,5 @@ mod model;
 pub use attributes::Attribute;
 pub use exchange::{KeyValueStore, Timeouts, exchange};
 pub use mock::MockTopology;
+pub(crate) use model::check_size;
 pub use model::{DeviceDescription, MAX_DEVICES, MAX_NODES, Node, Symmetry, Topology};

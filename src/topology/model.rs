@@ -162,7 +162,7 @@ impl Topology {
     }
 }
 
-pub(super) fn check_size(nodes: usize, devices: usize) -> Result {
+pub(crate) fn check_size(nodes: usize, devices: usize) -> Result {
     ensure!(
         (1..=MAX_NODES).contains(&nodes),
         InvalidArgument,

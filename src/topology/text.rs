@@ -15,6 +15,7 @@ use std::fmt::Write;
 use super::model::{Node, Topology, check_size};
 use crate::backend::{BackendKind, Hardware};
 use crate::error::{Result, ensure, error};
+use crate::os::env;
 
 const MAGIC: &str = "rawbuf-topology";
 const VERSION: &str = "1";
@@ -88,7 +89,7 @@ fn hash(bytes: &[u8]) -> u64 {
 pub fn decode(bytes: &[u8]) -> Result<(BackendKind, Vec<Node>)> {
     // Text that went through an editor or another system reads the same.
     let text = String::from_utf8_lossy(bytes).replace("\r\n", "\n");
-    let text = text.trim_start_matches('\u{feff}').trim();
+    let text = env::clean(&text);
     let backend = match text.lines().next().unwrap_or_default().split('\t').collect::<Vec<_>>()[..]
     {
         [MAGIC, VERSION, backend, ..] => backend,

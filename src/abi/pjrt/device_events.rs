@@ -94,6 +94,8 @@ struct Watch {
     promise: Promise,
 }
 
+/// # Safety
+/// `object` is a live event, and `table` is its vtable.
 unsafe fn watch(table: &PJRT_DeviceEvent_FunctionTable, object: *mut c_void) -> Result<Event> {
     let inc_ref = function(table.inc_ref, "inc_ref")?;
     let dec_ref = function(table.dec_ref, "dec_ref")?;

@@ -117,7 +117,7 @@ pub fn clear_stats(_: &mut PJRT_Device_ClearMemoryStats_Args, device: &DeviceHan
     Ok(())
 }
 
-/// Marks some work of the host's in our log, for as long as it lives.
+/// A span round some work of the host's, which a Rust program's own `tracing` subscriber sees.
 pub struct TrackingHandle {
     _span: tracing::Span,
 }

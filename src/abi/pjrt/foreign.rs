@@ -56,6 +56,8 @@ pub unsafe fn take_error(error: *mut PJRT_Error) -> Result {
     }
 }
 
+/// # Safety
+/// `error` is live, and `table` is its vtable.
 unsafe fn copy_error(error: *const PJRT_Error, table: &PJRT_Error_FunctionTable) -> Option<Error> {
     let (mut message, mut size) = (ptr::null(), 0);
     // SAFETY: the table is the error's, and `add_payload` gets the type that it expects.

@@ -71,9 +71,10 @@ pub trait Handle: Sized + Send + Sync {
     /// Takes over a reference, and gives the object if that was the last.
     ///
     /// # Safety
-    /// As for [`recognise`](Self::recognise), and the caller gives up its reference.
+    /// As for [`recognise`](Self::recognise), and the caller gives up its reference. A static
+    /// object that has the tag, such as the ready event, holds none.
     unsafe fn take(pointer: *const Self::C, name: &str) -> Result<Option<Self>> {
-        // SAFETY: as the caller promised, and the tag shows that `into_c` made it.
+        // SAFETY: the tag shows that it is ours, and the caller that `into_c` made it.
         let shared = unsafe {
             Self::borrow(pointer, name)?;
             Arc::from_raw(pointer.cast::<Tagged<Self>>())

@@ -62,11 +62,13 @@ pub unsafe fn topology_default(
     Ok(())
 }
 
+/// # Safety
+/// `dims` is a list and its length.
 unsafe fn default_for(
     element_type: PJRT_Buffer_Type,
     dims: (*const i64, usize),
 ) -> Result<*mut PJRT_Layouts_MemoryLayout> {
-    // SAFETY: the caller vouches for the dimensions.
+    // SAFETY: as the caller promised.
     let shape = unsafe { ShapeArgs { element_type, dims, layout: ptr::null() }.on_device() }?;
     Ok(export(shape.as_array().map(|array| &array.layout)))
 }

@@ -62,6 +62,8 @@ impl ShapeArgs {
         unsafe { with_host_layout(self.row_major()?, self.layout) }
     }
 
+    /// # Safety
+    /// The dimensions are null or valid.
     unsafe fn row_major(&self) -> Result<Shape> {
         // SAFETY: as the caller promised.
         let dims = unsafe { fence::dims(self.dims.0, self.dims.1, "dims") }?;
@@ -95,6 +97,9 @@ pub unsafe fn with_host_layout<'a>(
 }
 
 /// JAX does not set the `struct_size` fields of a layout, so they are not read.
+///
+/// # Safety
+/// The layout is null or valid during `'a`.
 #[allow(non_upper_case_globals)]
 unsafe fn arrangement<'a>(
     layout: *const PJRT_Buffer_MemoryLayout,
@@ -116,6 +121,8 @@ unsafe fn arrangement<'a>(
     }
 }
 
+/// # Safety
+/// Each list is null or as long as `given` says.
 unsafe fn tiled(given: &PJRT_Buffer_MemoryLayout_Tiled) -> Result<Layout> {
     ArrayShape::check_rank(given.num_tiles).map_err(|cause| cause.context("num_tiles"))?;
     // SAFETY: the lists are valid, and `tile_dims` holds all tiles, one after the other.

@@ -57,6 +57,8 @@ pub unsafe fn create(
     Ok(())
 }
 
+/// # Safety
+/// `args` are filled as upstream's header says.
 unsafe fn shapes(args: &PJRT_Client_CreateBuffersForAsyncHostToDevice_Args) -> Result<Vec<Shape>> {
     let (count, layout_count) = (args.num_shape_specs, args.num_device_layouts);
     ensure!(

@@ -91,6 +91,8 @@ pub unsafe fn named<'a>(
     }
 }
 
+/// # Safety
+/// All that `named` points to is valid during `'a`.
 #[allow(non_upper_case_globals)]
 unsafe fn one_named<'a>(named: &PJRT_NamedValue) -> Result<Named<'a>> {
     let PJRT_NamedValue { value, value_size: size, .. } = *named;

@@ -44,6 +44,9 @@ pub unsafe extern "C" fn dlpack_capsule_destructor(capsule: *mut c_void) {
 
 /// The capsule's pointer if it has this name, and else null. The library does not link Python, so
 /// it finds the two functions in the process.
+///
+/// # Safety
+/// `capsule` is a Python capsule, and this thread holds Python's lock.
 unsafe fn capsule_pointer(capsule: *mut c_void, name: &CStr) -> *mut c_void {
     type Function<T> = Option<unsafe extern "C" fn(*mut c_void, *const c_char) -> T>;
     // SAFETY: these are the functions' types, and the caller is Python, which holds its lock.

@@ -156,10 +156,7 @@ unsafe fn shape_of(buffer: &XLA_FFI_Buffer) -> Result<ArrayShape> {
         .ok_or_else(|| error!(Unimplemented, "the size of XLA's type {number} is unknown"))?;
     // SAFETY: a buffer has one size for each dimension.
     let dims = unsafe { fence::dims(buffer.dims, unsigned(buffer.rank, "rank")?, "dims") }?;
-    let mut shape = ArrayShape::new(element_type, dims);
-    if element_type.is_packed() {
-        shape.layout.element_bits = element_type.bits() as i64;
-    }
+    let shape = ArrayShape::new(element_type, dims).packed();
     shape.validate().map(|()| shape)
 }
 

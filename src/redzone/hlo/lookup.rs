@@ -1,8 +1,9 @@
 //! Chooses the computation or the instruction that the caller means.
 
 use super::outline::{Computation, Instruction, each_computation};
-use super::tokens::{Span, is_blank};
+use super::tokens::Span;
 use crate::error::{Error, Result, error};
+use crate::os::env;
 
 /// The most names that a message offers.
 const MOST_OFFERED: usize = 5;
@@ -116,7 +117,7 @@ pub fn named<'a>(text: Span<'a>, name: &str) -> Result<Choice<'a>> {
 }
 
 fn bare(name: &str) -> &str {
-    name.trim_matches(is_blank).trim_start_matches('%')
+    env::clean(name).trim_start_matches('%')
 }
 
 fn no_computation(text: Span) -> Error {

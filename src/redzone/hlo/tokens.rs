@@ -3,6 +3,7 @@
 use std::fmt::Display;
 
 use crate::error::{Error, Result, error};
+use crate::os::env::is_blank;
 
 /// A piece of the text, which knows where it lies so that an error can name its line.
 #[derive(Clone, Copy)]
@@ -184,10 +185,6 @@ impl<'a> Tokens<'a> {
         }
         Err(never_closes(&format!("'{}'", char::from(bytes[group.start])), group))
     }
-}
-
-pub fn is_blank(c: char) -> bool {
-    c.is_whitespace() || c == '\u{feff}'
 }
 
 fn word_length(text: &str) -> usize {
