@@ -5,10 +5,10 @@
 // - A call that returns `rawbuf_error *` gives NULL for success. Otherwise the caller owns the
 //   error, no out-parameter was written and no byte was moved. Later failures come through events.
 // - The caller owns each handle that it gets through an out-parameter, unless the comment says
-//   "borrowed", and ends it with the matching `_destroy`. Handles may be destroyed in any order:
+//   "borrowed", and ends it as the comment of its type says. Handles may be destroyed in any order:
 //   work in flight keeps its memory alive. Destroying NULL does nothing.
-// - A `const` handle argument is borrowed for the call. A call "consumes" a handle if it takes it
-//   over, which it does whether or not it succeeds.
+// - A `const` handle argument, a string and a list are borrowed for the call. A call "consumes" a
+//   handle if it takes it over, which it does whether or not it succeeds.
 // - A getter gives 0, false or NULL for a NULL handle.
 // - `after` lists `after_count` events that must succeed before the work starts. If one fails, the
 //   work takes that error and moves nothing. `event` gets the event that ends the work, and may
@@ -19,6 +19,8 @@
 // - A struct that starts with `struct_size` needs it set to the struct's sizeof.
 // - Every call is thread-safe. Callbacks and their `user_data` must be usable from any thread, and
 //   must not unwind.
+// - PJRT's types are named as in upstream's headers, which may be included before this one, after
+//   it or not at all.
 
 #ifndef RAWBUF_H
 #define RAWBUF_H
@@ -162,125 +164,149 @@ typedef enum {
   RAWBUF_INPUTS_AND_OUTPUTS_BUT_SCRATCH = 2,
 } rawbuf_buffers_to_create;
 
-// PJRT's buffer.
+// PJRT's buffer. Whoever gets one owns it, until `PJRT_Buffer_Destroy`.
 typedef struct PJRT_Buffer PJRT_Buffer;
 
-// PJRT's client. Like the PJRT types below, it is named as in upstream's headers, which may be
-// included before this one, after it or not at all.
+// PJRT's client. Whoever gets one owns it, until `PJRT_Client_Destroy`.
 typedef struct PJRT_Client PJRT_Client;
 
-// PJRT's copy-to-device stream.
+// PJRT's copy-to-device stream. Whoever gets one owns it, until `PJRT_CopyToDeviceStream_Destroy`.
 typedef struct PJRT_CopyToDeviceStream PJRT_CopyToDeviceStream;
 
-// The vtable of a PJRT device event.
+// The vtable of a PJRT device event. The event's runtime owns it.
 typedef struct PJRT_DeviceEvent_FunctionTable PJRT_DeviceEvent_FunctionTable;
 
-// Upstream's type, which its own header defines.
+// PJRT's error. The library takes over one that a callback returns.
 typedef struct PJRT_Error PJRT_Error;
 
-// PJRT's event.
+// PJRT's event. Whoever gets one owns it, until `PJRT_Event_Destroy`.
 typedef struct PJRT_Event PJRT_Event;
 
-// Upstream's type, which its own header defines.
+// The arguments of the store's get callback, which borrows them for the call.
 typedef struct PJRT_KeyValueGetCallback_Args PJRT_KeyValueGetCallback_Args;
 
-// Upstream's type, which its own header defines.
+// The arguments of the store's put callback, which borrows them for the call.
 typedef struct PJRT_KeyValuePutCallback_Args PJRT_KeyValuePutCallback_Args;
 
-// PJRT's raw buffer.
+// PJRT's raw buffer. Whoever gets one owns it, until `PJRT_RawBuffer_Destroy`.
 typedef struct PJRT_RawBuffer PJRT_RawBuffer;
 
 // A tracked buffer: memory with a shape. Operations wait for its definition and record a use.
+// Whoever gets one owns it, until `buffer_destroy`.
 typedef struct rawbuf_buffer rawbuf_buffer;
 
-// One replica's host callbacks for send and receive, by channel id.
+// One replica's host callbacks for send and receive, by channel id. Whoever gets one owns it,
+// until `channels_destroy`.
 typedef struct rawbuf_channels rawbuf_channels;
 
-// A set of devices on one back end.
+// A set of devices on one back end. Whoever gets one owns it, until `client_destroy`.
 typedef struct rawbuf_client rawbuf_client;
 
-// The result of one comparison.
+// The result of one comparison. Whoever gets one owns it, until `comparison_destroy`.
 typedef struct rawbuf_comparison rawbuf_comparison;
 
-// The right to supply the memory of a delayed raw buffer.
+// The right to supply the memory of a delayed raw buffer. Whoever gets one owns it, until
+// `delayed_allocate` or `delayed_fail`.
 typedef struct rawbuf_delayed rawbuf_delayed;
 
 // One device. It is borrowed from its client's handle.
 typedef struct rawbuf_device rawbuf_device;
 
-// A status code and a message. It is also a `PJRT_Error` of this library.
+// A status code and a message. It is also a `PJRT_Error` of this library. Whoever gets one owns
+// it, until `error_destroy` or a call that consumes it.
 typedef struct rawbuf_error rawbuf_error;
 
-// The end of some work: pending, then settled for good with success or an error.
+// The end of some work: pending, then settled for good with success or an error. Whoever gets one
+// owns it, until `event_destroy`.
 typedef struct rawbuf_event rawbuf_event;
 
-// The right to say which buffer a placeholder stands for.
+// The right to say which buffer a placeholder stands for. Whoever gets one owns it, until
+// `fulfiller_set` or `fulfiller_fail`.
 typedef struct rawbuf_fulfiller rawbuf_fulfiller;
 
-// A hold on a buffer, of one `rawbuf_hold_kind`.
+// A hold on a buffer, of one `rawbuf_hold_kind`. Whoever gets one owns it, until `hold_destroy` or
+// a call that consumes it.
 typedef struct rawbuf_hold rawbuf_hold;
 
-// A queue of tokens, each of which arrives when its event has settled.
+// A queue of tokens, each of which arrives when its event has settled. Whoever gets one owns it,
+// until `inbox_destroy`.
 typedef struct rawbuf_inbox rawbuf_inbox;
 
-// The guarded inputs and outputs of one kernel.
+// The guarded inputs and outputs of one kernel. Whoever gets one owns it, until
+// `kernel_buffers_destroy`.
 typedef struct rawbuf_kernel_buffers rawbuf_kernel_buffers;
 
 // One kind of memory of one device. It is borrowed, and valid while its client or any buffer in it
 // is. One space always has the same pointer.
 typedef struct rawbuf_memory_space rawbuf_memory_space;
 
-// The right to settle one event.
+// The right to settle one event. Whoever gets one owns it, until `promise_destroy` or a call that
+// consumes it.
 typedef struct rawbuf_promise rawbuf_promise;
 
 // A raw buffer: a range of bytes that keeps its memory alive, with no shape and no record of uses.
+// Whoever gets one owns it, until `raw_destroy`.
 typedef struct rawbuf_raw rawbuf_raw;
 
-// An allocator of buffers that lie between guard bands.
+// An allocator of buffers that lie between guard bands. Whoever gets one owns it, until
+// `redzones_destroy`.
 typedef struct rawbuf_redzones rawbuf_redzones;
 
-// The damage that one check of guard bands found.
+// The damage that one check of guard bands found. Whoever gets one owns it, until
+// `report_destroy`.
 typedef struct rawbuf_report rawbuf_report;
 
-// An XLA shape: an array, a token, or a tuple of shapes. It never changes.
+// An XLA shape: an array, a token, or a tuple of shapes. It never changes. Whoever gets one owns
+// it, until `shape_destroy`.
 typedef struct rawbuf_shape rawbuf_shape;
 
-// The writing end of a buffer that is filled in chunks.
+// The writing end of a buffer that is filled in chunks. Whoever gets one owns it, until
+// `upload_destroy`.
 typedef struct rawbuf_upload rawbuf_upload;
 
-// The writing end of a receive.
+// The writing end of a receive. Whoever gets one owns it, until `writer_destroy` or a call that
+// consumes it.
 typedef struct rawbuf_writer rawbuf_writer;
 
-// Gets an event's result: NULL, or an error that it must destroy.
+// Gets an event's result: NULL, or an error that it owns and must destroy.
 typedef void (*rawbuf_event_callback)(rawbuf_error *error, void *user_data);
 
-// One client option. Numbers and flags are given as text.
+// One client option. Numbers and flags are given as text. Both strings are borrowed for the call.
 typedef struct {
+  // Such as "device_count".
   const char *name;
+  // Such as "4".
   const char *value;
 } rawbuf_option;
 
-// How to build a client. It is only read during the call.
+// How to build a client. It, and all that it points to, is borrowed for the call.
 typedef struct {
   size_t struct_size;
   // An option that is not here comes from `RAWBUF_<NAME>`. Unknown names are ignored.
   const rawbuf_option *options;
+  // How many `options` there are.
   size_t option_count;
   // For `num_nodes` above 1, the job's store: a `PJRT_KeyValueGetCallback`, which is called only
-  // during `client_create`, and its argument.
+  // during `client_create`. The library takes over its error.
   PJRT_Error *(*kv_get)(PJRT_KeyValueGetCallback_Args *args);
+  // The `user_arg` of `kv_get`.
   void *kv_get_user_arg;
-  // Its `PJRT_KeyValuePutCallback`, and that one's argument.
+  // Its `PJRT_KeyValuePutCallback`. The library takes over its error.
   PJRT_Error *(*kv_put)(PJRT_KeyValuePutCallback_Args *args);
+  // The `user_arg` of `kv_put`.
   void *kv_put_user_arg;
 } rawbuf_client_config;
 
 // A snapshot of one memory space's allocations, without foreign memory.
 typedef struct {
   size_t struct_size;
+  // Bytes that live allocations asked for.
   int64_t bytes_in_use;
+  // The most that this has been.
   int64_t peak_bytes_in_use;
+  // Allocations made so far.
   int64_t allocation_count;
+  // The bytes of the largest of them.
   int64_t largest_allocation;
   // Bytes that the space's pool, which spaces may share, has from the system. -1 without a pool.
   int64_t pool_bytes;
@@ -290,14 +316,16 @@ typedef struct {
   int64_t limit_bytes;
 } rawbuf_memory_stats;
 
-// A source of memory. The struct is copied; `user_data` must outlive every allocation from it.
+// A source of memory. The struct is copied.
 typedef struct {
   size_t struct_size;
   // Returns `size` bytes, never 0, of the space's kind of memory at a multiple of `alignment`,
-  // or NULL if there are none.
+  // or NULL if there are none. The library owns them until `deallocate`.
   void *(*allocate)(size_t size, size_t alignment, void *user_data);
-  // Takes back one allocation. It runs where a `rawbuf_release` does.
+  // Frees one allocation. It runs where a `rawbuf_release` does.
   void (*deallocate)(void *data, size_t size, void *user_data);
+  // Goes to both. The caller keeps it until the last `deallocate` and, if the allocator was set
+  // for a space, as long as that is valid.
   void *user_data;
 } rawbuf_allocator;
 
@@ -308,9 +336,11 @@ typedef struct {
   int32_t kind;
   // A `rawbuf_element_type`; 0 for anything but an array.
   int32_t element_type;
+  // The number of dimensions; 0 for anything but an array.
   size_t rank;
   // The size of each dimension; for a dynamic one, its bound.
   const int64_t *dims;
+  // The dimensions in memory order, fastest-varying first.
   const int64_t *minor_to_major;
   // Bit `i` is set if dimension `i` is dynamic.
   uint64_t dynamic_mask;
@@ -323,10 +353,12 @@ typedef struct {
 } rawbuf_shape_info;
 
 // Told, once, that the library is done with some memory. It runs on the thread that lets go of it
-// last if that is one of the caller's, and otherwise on a callback thread.
+// last if that is one of the caller's, and otherwise on a callback thread. The caller then owns
+// `data` alone again.
 typedef void (*rawbuf_release)(void *data, void *user_data);
 
-// A tagged object to alias. It is only read during the call. Set unused fields to zero.
+// A tagged object to alias. Set unused fields to zero. The struct is borrowed for the call, and
+// each `rawbuf_source_kind` says who owns the object.
 typedef struct {
   size_t struct_size;
   // A `rawbuf_source_kind`.
@@ -346,24 +378,34 @@ typedef struct {
   uint32_t flags;
   // If it is not NULL and the call succeeds, it gets `object` once the alias no longer needs it.
   rawbuf_release release;
+  // Goes to `release`. The caller keeps it until then.
   void *user_data;
 } rawbuf_source;
 
-// Answers with a new handle in `*raw`, or with an error; the library takes over either. It declines
-// by doing neither, and the next factory is asked. It runs with no lock held.
+// Borrows `source` for the call. Answers with a new handle in `*raw`, or with an error; the
+// library takes over either. It declines by doing neither, and the next factory is asked. It runs
+// with no lock held.
 typedef rawbuf_error *(*rawbuf_factory)(const rawbuf_source *source,
                                         void *user_data,
                                         rawbuf_raw **raw);
 
 // One entry of a batch. Each side is a raw buffer or, if that is NULL, a host pointer; its offset
-// counts from the start of either.
+// counts from the start of either. Handles are borrowed for the call, and host memory until the
+// event settles.
 typedef struct {
+  // The buffer to read, or NULL.
   const rawbuf_raw *src;
+  // The host memory to read, or NULL.
   const void *src_host;
+  // Where to start reading.
   int64_t src_offset;
+  // The buffer to write, or NULL.
   const rawbuf_raw *dst;
+  // The host memory to write, or NULL.
   void *dst_host;
+  // Where to start writing.
   int64_t dst_offset;
+  // How many bytes to copy.
   int64_t size;
 } rawbuf_copy;
 
@@ -371,12 +413,15 @@ typedef struct {
 //
 // A literal is a host shape and one of these for each array in it, depth first.
 typedef struct {
+  // The caller keeps it until the transfer's event settles.
   void *data;
+  // The bytes at `data`.
   int64_t size;
   // Where in `data` the element with all indices 0 is.
   int64_t offset;
-  // One stride in bytes for each dimension, which may be negative, unaligned or, for a source, 0.
-  // NULL means dense, in the order of the host shape's `minor_to_major`.
+  // One stride in bytes for each dimension, which may be negative, unaligned or, for a source,
+  // 0. NULL means dense, in the order of the host shape's `minor_to_major`. They are borrowed
+  // for the call.
   const int64_t *byte_strides;
 } rawbuf_host_array;
 
@@ -400,6 +445,7 @@ typedef struct {
 // The damage to one side of one buffer. The pointers are borrowed from the report.
 typedef struct {
   size_t struct_size;
+  // The buffer's name, with its shape if it has one.
   const char *name;
   // The buffer's position in the order of allocation.
   size_t index;
@@ -416,6 +462,7 @@ typedef struct {
   int64_t count;
   // The bytes from `first` to `last`, or the first 16 of them.
   const uint8_t *found;
+  // How many bytes `found` has.
   size_t found_size;
   // Whether the buffer has a shape.
   bool has_element;
@@ -427,7 +474,9 @@ typedef struct {
 typedef struct {
   // The element's position in device order.
   int64_t index;
+  // The value in the first buffer.
   double actual;
+  // The value in the second.
   double expected;
   // Their relative error, which is infinite if only one is a NaN.
   double error;
@@ -438,11 +487,13 @@ typedef struct {
   size_t struct_size;
   // How many values were compared. A complex element has two.
   int64_t value_count;
+  // How many of them failed.
   int64_t mismatch_count;
   // The first with the largest error, if there are any.
   rawbuf_mismatch worst;
   // The first five.
   const rawbuf_mismatch *samples;
+  // How many `samples` there are.
   size_t sample_count;
   // All of that as one line.
   const char *message;
@@ -479,14 +530,19 @@ typedef struct {
   size_t struct_size;
   // The `node_id` of the process that can address it.
   int32_t process_index;
+  // That process's partition.
   int32_t partition_index;
   // Its index among that process's devices.
   int32_t ordinal;
+  // Whether that process is this one.
   bool is_addressable;
+  // Whether `client_set_incarnations` has named that process.
   bool has_incarnation;
   // The latest incarnation of its process, if `has_incarnation`.
   uint64_t incarnation;
+  // Its multiprocessors, or the machine's cores.
   int64_t core_count;
+  // All of its memory.
   int64_t memory_bytes;
 } rawbuf_device_info;
 
@@ -499,12 +555,13 @@ typedef struct {
   size_t struct_size;
   // The newest version that the library serves.
   uint32_t version;
-  // The library's release, such as "0.1.0".
+  // The library's release, such as "0.1.0", which is static.
   const char *library_version;
   // ---- Errors ----
   //
   // Creates an error, for a promise or a callback to fail with. The message is copied. Gives
-  // NULL for `RAWBUF_OK`, and takes an unknown code as `RAWBUF_UNKNOWN`.
+  // NULL for `RAWBUF_OK`, and takes an unknown code as `RAWBUF_UNKNOWN`. The caller owns the
+  // error.
   rawbuf_error *(*error_create)(int32_t code, const char *message);
   // The `rawbuf_code`; `RAWBUF_OK` for NULL.
   int32_t (*error_code)(const rawbuf_error *error);
@@ -520,17 +577,20 @@ typedef struct {
   // after the timeout. The work then goes on.
   rawbuf_error *(*event_wait)(const rawbuf_event *event, int64_t timeout_ms);
   // Runs `callback` exactly once, with no lock held: inside this call if the event has settled,
-  // and otherwise on a callback thread. It may use the library, wait, and destroy the event.
+  // and otherwise on a callback thread. It may use the library, wait, and destroy the event. The
+  // caller keeps `user_data` until then.
   rawbuf_error *(*event_on_done)(const rawbuf_event *event,
                                  rawbuf_event_callback callback,
                                  void *user_data);
-  // An event that settles when all of `after` have, with the first error in their order.
+  // An event that settles when all of `after` have, with the first error in their order. The
+  // caller owns `event`.
   rawbuf_error *(*event_join)(rawbuf_event *const *after, size_t after_count, rawbuf_event **event);
   // Another handle to the same event, which the caller owns.
   rawbuf_event *(*event_retain)(const rawbuf_event *event);
   // Frees the handle. The work and its callbacks go on.
   void (*event_destroy)(rawbuf_event *event);
-  // Creates a pending event and the promise that settles it.
+  // Creates a pending event and the promise that settles it. The caller owns `promise` and
+  // `event`.
   rawbuf_error *(*promise_create)(rawbuf_promise **promise, rawbuf_event **event);
   // Settles the event: with success if `error` is NULL. Consumes both.
   rawbuf_error *(*promise_set)(rawbuf_promise *promise, rawbuf_error *error);
@@ -538,7 +598,7 @@ typedef struct {
   void (*promise_destroy)(rawbuf_promise *promise);
   // ---- Clients, devices and memory spaces ----
   //
-  // Creates a client. `config` may be NULL.
+  // Creates a client. `config` may be NULL. The caller owns `client`.
   rawbuf_error *(*client_create)(const rawbuf_client_config *config, rawbuf_client **client);
   // Frees the handle, without blocking. With a client's last handle, whatever still waits for
   // the caller (an unfinished upload, a copy behind an unset promise) fails with
@@ -553,11 +613,11 @@ typedef struct {
                                  size_t index,
                                  const rawbuf_device **device);
   // Prepares host memory for DMA. It must stay mapped until it is unregistered or the client
-  // ends. Ranges may touch but not overlap.
+  // ends. Ranges may touch but not overlap. The caller still owns it.
   rawbuf_error *(*client_register_host_memory)(const rawbuf_client *client, void *data, int64_t size);
   // Undoes the registration that began at `data`. No copy may be using it.
   rawbuf_error *(*client_unregister_host_memory)(const rawbuf_client *client, void *data);
-  // The device's number, unique within its client.
+  // The device's number, unique within its job.
   int32_t (*device_id)(const rawbuf_device *device);
   // The model, borrowed from the device.
   const char *(*device_kind)(const rawbuf_device *device);
@@ -576,7 +636,7 @@ typedef struct {
   int32_t (*memory_space_device_id)(const rawbuf_memory_space *space);
   // Whether the host may follow pointers into the space.
   bool (*memory_space_is_host_visible)(const rawbuf_memory_space *space);
-  // Fills the caller's `stats`.
+  // Fills `stats`, which the caller owns.
   rawbuf_error *(*memory_space_stats)(const rawbuf_memory_space *space, rawbuf_memory_stats *stats);
   // Gives the pool's cached memory back to the system. `released_bytes` may be NULL.
   rawbuf_error *(*memory_space_trim)(const rawbuf_memory_space *space, int64_t *released_bytes);
@@ -585,16 +645,17 @@ typedef struct {
                                               const rawbuf_allocator *allocator);
   // ---- Shapes ----
   //
-  // Parses XLA's shape text, such as "(f32[2,<=3]{0,1}, s4[5])". Like XLA it checks only the
-  // syntax; the calls that use a shape check the rest.
+  // Parses XLA's shape text, such as `(f32[2,<=3]{0,1}, s4[5])`. Like XLA it checks only the
+  // syntax; the calls that use a shape check the rest. The caller owns `shape`.
   rawbuf_error *(*shape_parse)(const char *text, rawbuf_shape **shape);
-  // A static array of a `rawbuf_element_type`. A NULL `minor_to_major` means row-major.
+  // A static array of a `rawbuf_element_type`. A NULL `minor_to_major` means row-major. The
+  // caller owns `shape`.
   rawbuf_error *(*shape_array)(int32_t element_type,
                                const int64_t *dims,
                                const int64_t *minor_to_major,
                                size_t rank,
                                rawbuf_shape **shape);
-  // A tuple of copies of `members`.
+  // A tuple of copies of `members`. The caller owns `shape`.
   rawbuf_error *(*shape_tuple)(const rawbuf_shape *const *members,
                                size_t member_count,
                                rawbuf_shape **shape);
@@ -602,9 +663,9 @@ typedef struct {
   void (*shape_destroy)(rawbuf_shape *shape);
   // The shape as XLA prints it, borrowed from the shape.
   const char *(*shape_text)(const rawbuf_shape *shape);
-  // Fills the caller's `info`.
+  // Fills the caller's `info`, whose pointers are borrowed from the shape.
   rawbuf_error *(*shape_describe)(const rawbuf_shape *shape, rawbuf_shape_info *info);
-  // A copy of one member of a tuple.
+  // A copy of one member of a tuple. The caller owns `member`.
   rawbuf_error *(*shape_member)(const rawbuf_shape *shape, size_t index, rawbuf_shape **member);
   // The device bytes in the shape's own layout, with tile padding and the sizes of a dynamic
   // array. A tuple takes only its index table of pointers.
@@ -612,20 +673,22 @@ typedef struct {
   // The bytes of an array's dense host form, with dynamic dimensions at their bounds.
   rawbuf_error *(*shape_host_size)(const rawbuf_shape *shape, int64_t *size);
   // Keeps each `minor_to_major`, drops all other layout attributes, and packs sub-byte types.
+  // The caller owns `device_shape`.
   rawbuf_error *(*shape_to_device)(const rawbuf_shape *shape, rawbuf_shape **device_shape);
-  // Makes every array row-major, and packs sub-byte types.
+  // Makes every array row-major, and packs sub-byte types. The caller owns `compact_shape`.
   rawbuf_error *(*shape_to_compact)(const rawbuf_shape *shape, rawbuf_shape **compact_shape);
   // ---- Raw buffers ----
   //
-  // Allocates `size` bytes with unspecified contents, aligned to 64.
+  // Allocates `size` bytes with unspecified contents, aligned to 64. The caller owns `raw`.
   rawbuf_error *(*raw_allocate)(const rawbuf_memory_space *space, int64_t size, rawbuf_raw **raw);
-  // Like `raw_allocate`, from `allocator`.
+  // Like `raw_allocate`, from `allocator`. The caller owns `raw`.
   rawbuf_error *(*raw_allocate_with)(const rawbuf_memory_space *space,
                                      int64_t size,
                                      const rawbuf_allocator *allocator,
                                      rawbuf_raw **raw);
   // Wraps memory of the space's kind that the caller owns, at any alignment. `flags` is 0 or
-  // `RAWBUF_READ_ONLY`. On success `release`, unless it is NULL, runs at the last release.
+  // `RAWBUF_READ_ONLY`. On success `release`, unless it is NULL, runs at the last release. The
+  // caller keeps `data` and `user_data` until then, and owns `raw`.
   rawbuf_error *(*raw_wrap)(const rawbuf_memory_space *space,
                             void *data,
                             int64_t size,
@@ -633,7 +696,8 @@ typedef struct {
                             rawbuf_release release,
                             void *user_data,
                             rawbuf_raw **raw);
-  // A raw buffer whose memory does not exist yet. Copies queue until `delayed` is used.
+  // A raw buffer whose memory does not exist yet. Copies queue until `delayed` is used. The
+  // caller owns `raw` and `delayed`.
   rawbuf_error *(*raw_delayed)(const rawbuf_memory_space *space,
                                int64_t size,
                                rawbuf_raw **raw,
@@ -644,7 +708,7 @@ typedef struct {
   // Fails the memory and the queued copies: with `error`, or `RAWBUF_CANCELLED` if that is NULL.
   // Consumes both.
   void (*delayed_fail)(rawbuf_delayed *delayed, rawbuf_error *error);
-  // A raw buffer over a range of `raw`.
+  // A raw buffer over a range of `raw`. The caller owns `slice`.
   rawbuf_error *(*raw_slice)(const rawbuf_raw *raw, int64_t offset, int64_t size, rawbuf_raw **slice);
   // Frees the handle. The memory lasts while any alias, slice, buffer or work uses it.
   void (*raw_destroy)(rawbuf_raw *raw);
@@ -658,16 +722,17 @@ typedef struct {
   void *(*raw_device_pointer)(const rawbuf_raw *raw);
   // Whether the buffer may be written.
   bool (*raw_is_mutable)(const rawbuf_raw *raw);
-  // The event that succeeds once the memory exists.
+  // The event that succeeds once the memory exists. The caller owns `event`.
   rawbuf_error *(*raw_allocation_event)(const rawbuf_raw *raw, rawbuf_event **event);
   // ---- Aliases and their factories ----
   //
   // Makes a raw alias of `source`: directly for our own buffers, and otherwise through the first
-  // factory that answers: the registered ones, then those built in for each known kind.
-  // If none does, a NULL object is `RAWBUF_INVALID_ARGUMENT` and any other
-  // is `RAWBUF_UNIMPLEMENTED`.
+  // factory that answers: the registered ones, then those built in for each known kind. If none
+  // does, a NULL object is `RAWBUF_INVALID_ARGUMENT` and any other is `RAWBUF_UNIMPLEMENTED`.
+  // The caller owns `raw`; after an error it still owns the source's object.
   rawbuf_error *(*raw_alias)(const rawbuf_source *source, rawbuf_raw **raw);
-  // Adds a factory, for the whole process, after those registered so far.
+  // Adds a factory, for the whole process, after those registered so far. The caller keeps
+  // `user_data` until it is removed.
   rawbuf_error *(*factory_register)(rawbuf_factory factory, void *user_data, uint64_t *id);
   // Removes a factory, and waits for the calls to it that other threads have under way.
   // If one of those is itself waiting for this thread, as when two factories remove each other,
@@ -677,7 +742,7 @@ typedef struct {
   // ---- Raw copies ----
   // They wait for the allocation and for `after`, and for nothing else.
   //
-  // Copies `size` bytes from the host into `raw` at `offset`.
+  // Copies `size` bytes from the host into `raw` at `offset`. The caller owns `event`.
   rawbuf_error *(*raw_write)(const rawbuf_raw *raw,
                              int64_t offset,
                              const void *src,
@@ -685,7 +750,7 @@ typedef struct {
                              rawbuf_event *const *after,
                              size_t after_count,
                              rawbuf_event **event);
-  // Copies `size` bytes of `raw` at `offset` to the host.
+  // Copies `size` bytes of `raw` at `offset` to the host. The caller owns `event`.
   rawbuf_error *(*raw_read)(const rawbuf_raw *raw,
                             int64_t offset,
                             void *dst,
@@ -693,7 +758,8 @@ typedef struct {
                             rawbuf_event *const *after,
                             size_t after_count,
                             rawbuf_event **event);
-  // Copies between raw buffers in any spaces of any clients. Overlap behaves like `memmove`.
+  // Copies between raw buffers in any spaces of any clients. Overlap behaves like `memmove`. The
+  // caller owns `event`.
   rawbuf_error *(*raw_copy)(const rawbuf_raw *src,
                             int64_t src_offset,
                             const rawbuf_raw *dst,
@@ -703,7 +769,7 @@ typedef struct {
                             size_t after_count,
                             rawbuf_event **event);
   // Repeats a pattern of 1, 2, 4, 8 or 16 bytes, which is copied, over a whole number of its
-  // size.
+  // size. The caller owns `event`.
   rawbuf_error *(*raw_fill)(const rawbuf_raw *raw,
                             int64_t offset,
                             int64_t size,
@@ -714,14 +780,14 @@ typedef struct {
                             rawbuf_event **event);
   // Runs up to 2^24 copies with one event. The whole list is checked, and copied, before a byte
   // moves. Entries run in no fixed order: bytes that one writes and another touches are
-  // unspecified.
+  // unspecified. The caller owns `event`.
   rawbuf_error *(*copy_batch)(const rawbuf_copy *copies,
                               size_t count,
                               rawbuf_event *const *after,
                               size_t after_count,
                               rawbuf_event **event);
   // A batch between two raw buffers, from lists of offsets. Entry `i` has `sizes[i]` bytes, or
-  // `size` bytes if `sizes` is NULL.
+  // `size` bytes if `sizes` is NULL. The caller owns `event`.
   rawbuf_error *(*copy_ranges)(const rawbuf_raw *src,
                                const int64_t *src_offsets,
                                const rawbuf_raw *dst,
@@ -745,24 +811,27 @@ typedef struct {
                                rawbuf_promise *usage);
   // ---- Tracked buffers ----
   //
-  // Allocates a buffer with unspecified contents. It keeps the shape's layouts, and packs sub-
-  // byte types unless their layout says `E(8)`. So do all calls that take a device shape.
+  // Allocates a buffer with unspecified contents. It keeps the shape's layouts, and packs
+  // sub-byte types unless their layout says `E(8)`. So do all calls that take a device shape.
+  // The caller owns `buffer`.
   rawbuf_error *(*buffer_allocate)(const rawbuf_memory_space *space,
                                    const rawbuf_shape *shape,
                                    rawbuf_buffer **buffer);
   // A buffer, of any shape but a tuple, over the start of `raw`. It is ready once `after` has
-  // succeeded.
+  // succeeded. The caller owns `buffer`.
   rawbuf_error *(*buffer_over_raw)(const rawbuf_raw *raw,
                                    const rawbuf_shape *shape,
                                    rawbuf_event *const *after,
                                    size_t after_count,
                                    rawbuf_buffer **buffer);
-  // A buffer with no memory, whose every use fails with `error`. Consumes the error.
+  // A buffer with no memory, whose every use fails with `error`. Consumes the error. The caller
+  // owns `buffer`.
   rawbuf_error *(*buffer_failed)(const rawbuf_memory_space *space,
                                  const rawbuf_shape *shape,
                                  rawbuf_error *error,
                                  rawbuf_buffer **buffer);
-  // A buffer, of any shape but a tuple, that will share the memory of another.
+  // A buffer, of any shape but a tuple, that will share the memory of another. The caller owns
+  // `buffer` and `fulfiller`.
   rawbuf_error *(*buffer_placeholder)(const rawbuf_memory_space *space,
                                       const rawbuf_shape *shape,
                                       rawbuf_buffer **buffer,
@@ -779,24 +848,29 @@ typedef struct {
   void (*buffer_delete)(const rawbuf_buffer *buffer);
   // Whether the buffer has been deleted or donated, or a donation hold is open.
   bool (*buffer_is_deleted)(const rawbuf_buffer *buffer);
-  // A copy of the shape, with the layout that the bytes have on the device.
+  // A copy of the shape, with the layout that the bytes have on the device. The caller owns
+  // `shape`.
   rawbuf_error *(*buffer_shape)(const rawbuf_buffer *buffer, rawbuf_shape **shape);
   // The size in bytes; for a tuple, that of its index table.
   int64_t (*buffer_size)(const rawbuf_buffer *buffer);
   // The borrowed space that the buffer is in.
   const rawbuf_memory_space *(*buffer_memory_space)(const rawbuf_buffer *buffer);
   // The event that succeeds when the contents are valid. It has failed if the buffer is deleted.
+  // The caller owns `event`.
   rawbuf_error *(*buffer_ready_event)(const rawbuf_buffer *buffer, rawbuf_event **event);
-  // The event that settles, with the definition's result, once all work so far has ended.
+  // The event that settles, with the definition's result, once all work so far has ended. The
+  // caller owns `event`.
   rawbuf_error *(*buffer_idle_event)(const rawbuf_buffer *buffer, rawbuf_event **event);
-  // A raw alias. It does not wait for the definition, records no use, and outlives deletion.
+  // A raw alias. It does not wait for the definition, records no use, and outlives deletion. The
+  // caller owns `raw`.
   rawbuf_error *(*buffer_alias)(const rawbuf_buffer *buffer, rawbuf_raw **raw);
-  // Like `buffer_alias`, for the tuple member that the indices in `path` lead to.
+  // Like `buffer_alias`, for the tuple member that the indices in `path` lead to. The caller
+  // owns `raw`.
   rawbuf_error *(*buffer_alias_member)(const rawbuf_buffer *buffer,
                                        const size_t *path,
                                        size_t depth,
                                        rawbuf_raw **raw);
-  // Like `raw_read`, but waits for the definition and records a use.
+  // Like `raw_read`, but waits for the definition and records a use. The caller owns `event`.
   rawbuf_error *(*buffer_read_raw)(const rawbuf_buffer *buffer,
                                    int64_t offset,
                                    void *dst,
@@ -804,39 +878,42 @@ typedef struct {
                                    rawbuf_event *const *after,
                                    size_t after_count,
                                    rawbuf_event **event);
-  // A copy of the buffer in any space of any client.
+  // A copy of the buffer in any space of any client. The caller owns `copy`.
   rawbuf_error *(*buffer_copy_to_space)(const rawbuf_buffer *buffer,
                                         const rawbuf_memory_space *space,
                                         rawbuf_buffer **copy);
   // Donates the memory to a new buffer that reads the same bytes as `shape`, of the same size.
+  // The caller owns `heir`.
   rawbuf_error *(*buffer_bitcast)(const rawbuf_buffer *buffer,
                                   const rawbuf_shape *shape,
                                   rawbuf_buffer **heir);
   // Donates the memory to a new buffer, which is ready once all work so far and `dependency`
-  // are.
+  // are. The caller owns `heir`.
   rawbuf_error *(*buffer_donate_after)(const rawbuf_buffer *buffer,
                                        const rawbuf_event *dependency,
                                        rawbuf_buffer **heir);
   // ---- Holds ----
   // None of these calls blocks.
   //
-  // Takes a hold of a `rawbuf_hold_kind`. Fails if the buffer is deleted or donated.
+  // Takes a hold of a `rawbuf_hold_kind`. Fails if the buffer is deleted or donated. The caller
+  // owns `hold`.
   rawbuf_error *(*buffer_hold)(const rawbuf_buffer *buffer, int32_t kind, rawbuf_hold **hold);
-  // A raw alias of the held memory.
+  // A raw alias of the held memory. The caller owns `raw`.
   rawbuf_error *(*hold_raw)(const rawbuf_hold *hold, rawbuf_raw **raw);
   // What to wait for before touching the memory: the definition and, for a donation, every use.
+  // The caller owns `event`.
   rawbuf_error *(*hold_ready_event)(const rawbuf_hold *hold, rawbuf_event **event);
   // Ends a hold whose work has started. A usage hold lasts until `work`, if that is not NULL,
   // settles; a donation becomes final. Consumes the hold.
   rawbuf_error *(*hold_commit)(rawbuf_hold *hold, const rawbuf_event *work);
-  // Ends a hold at once. A donation hold gives the memory back to its buffer.
+  // Frees a hold, which ends at once. A donation hold gives the memory back to its buffer.
   void (*hold_destroy)(rawbuf_hold *hold);
   // ---- Literals and regions ----
   // Of a host shape's layouts only `minor_to_major` counts, and a NULL host shape is the
   // buffer's own, row-major.
   //
   // Allocates a buffer and starts to fill it from a literal. Its ready event also tells when the
-  // host arrays are no longer read.
+  // host arrays are no longer read. The caller owns `buffer`.
   rawbuf_error *(*buffer_from_literal)(const rawbuf_memory_space *space,
                                        const rawbuf_shape *device_shape,
                                        const rawbuf_shape *host_shape,
@@ -844,7 +921,7 @@ typedef struct {
                                        size_t array_count,
                                        rawbuf_buffer **buffer);
   // Overwrites the buffer after all work so far, and becomes its definition. The literal's
-  // dimensions become the sizes of any dynamic ones.
+  // dimensions become the sizes of any dynamic ones. The caller owns `event`.
   rawbuf_error *(*buffer_write_literal)(const rawbuf_buffer *buffer,
                                         const rawbuf_shape *host_shape,
                                         const rawbuf_host_array *arrays,
@@ -854,7 +931,7 @@ typedef struct {
                                         rawbuf_event **event);
   // Reads the buffer into a literal. Where the buffer is dynamic, the literal has either the
   // run-time size or a dynamic bound, and an array without strides is dense at the run-time
-  // sizes.
+  // sizes. The caller owns `event`.
   rawbuf_error *(*buffer_read_literal)(const rawbuf_buffer *buffer,
                                        const rawbuf_shape *host_shape,
                                        const rawbuf_host_array *arrays,
@@ -864,6 +941,7 @@ typedef struct {
                                        rawbuf_event **event);
   // Writes the box of size `extent` at `origin`, each with one number for each dimension, after
   // all work so far, and becomes the definition. Neighbours in the same byte stay as they were.
+  // The caller owns `event`.
   rawbuf_error *(*buffer_write_region)(const rawbuf_buffer *buffer,
                                        const int64_t *origin,
                                        const int64_t *extent,
@@ -871,7 +949,7 @@ typedef struct {
                                        rawbuf_event *const *after,
                                        size_t after_count,
                                        rawbuf_event **event);
-  // Reads such a box. A host array without strides is row-major.
+  // Reads such a box. A host array without strides is row-major. The caller owns `event`.
   rawbuf_error *(*buffer_read_region)(const rawbuf_buffer *buffer,
                                       const int64_t *origin,
                                       const int64_t *extent,
@@ -880,6 +958,7 @@ typedef struct {
                                       size_t after_count,
                                       rawbuf_event **event);
   // Like `buffer_write_region`, for the array of `shape` in `raw`, and ordered like a raw copy.
+  // The caller owns `event`.
   rawbuf_error *(*raw_write_region)(const rawbuf_raw *raw,
                                     const rawbuf_shape *shape,
                                     const int64_t *origin,
@@ -889,6 +968,7 @@ typedef struct {
                                     size_t after_count,
                                     rawbuf_event **event);
   // Like `buffer_read_region`, for the array of `shape` in `raw`, and ordered like a raw copy.
+  // The caller owns `event`.
   rawbuf_error *(*raw_read_region)(const rawbuf_raw *raw,
                                    const rawbuf_shape *shape,
                                    const int64_t *origin,
@@ -898,36 +978,38 @@ typedef struct {
                                    size_t after_count,
                                    rawbuf_event **event);
   // Blocks until the contents are valid, and gives the shape with each dynamic dimension at its
-  // run-time size. A size that is negative or above its bound is `RAWBUF_INVALID_ARGUMENT`.
+  // run-time size. A size that is negative or above its bound is `RAWBUF_INVALID_ARGUMENT`. The
+  // caller owns `logical`.
   rawbuf_error *(*buffer_logical_shape)(const rawbuf_buffer *buffer,
                                         int64_t timeout_ms,
                                         rawbuf_shape **logical);
-  // Like `buffer_logical_shape`, for the array of `shape` in `raw`.
+  // Like `buffer_logical_shape`, for the array of `shape` in `raw`. The caller owns `logical`.
   rawbuf_error *(*raw_logical_shape)(const rawbuf_raw *raw,
                                      const rawbuf_shape *shape,
                                      int64_t timeout_ms,
                                      rawbuf_shape **logical);
-  // A slice with only the data of a dynamic array whose static shape is `logical`.
+  // A slice with only the data of a dynamic array whose static shape is `logical`. The caller
+  // owns `data`.
   rawbuf_error *(*raw_without_metadata)(const rawbuf_raw *raw,
                                         const rawbuf_shape *logical,
                                         rawbuf_raw **data);
   // ---- Uploads in chunks ----
   //
   // Allocates a buffer that is ready once the upload's last chunk, and all before it, have
-  // arrived.
+  // arrived. The caller owns `buffer` and `upload`.
   rawbuf_error *(*upload_create)(const rawbuf_memory_space *space,
                                  const rawbuf_shape *shape,
                                  rawbuf_buffer **buffer,
                                  rawbuf_upload **upload);
   // Copies bytes in device form to `offset`, in any order. A refused chunk leaves the upload
-  // open.
+  // open. The caller owns `event`.
   rawbuf_error *(*upload_write)(const rawbuf_upload *upload,
                                 int64_t offset,
                                 const void *src,
                                 int64_t size,
                                 bool is_last,
                                 rawbuf_event **event);
-  // Writes the whole buffer from a literal, and finishes the upload.
+  // Writes the whole buffer from a literal, and finishes the upload. The caller owns `event`.
   rawbuf_error *(*upload_write_literal)(const rawbuf_upload *upload,
                                         const rawbuf_shape *host_shape,
                                         const rawbuf_host_array *arrays,
@@ -941,24 +1023,25 @@ typedef struct {
   // A call that times out has changed nothing. `taken` succeeds when the value leaves the queue,
   // and fails if it is discarded.
   //
-  // The host's end of the infeed. The host arrays are not read after the call.
+  // The host's end of the infeed. The host arrays are not read after the call. The caller owns
+  // `taken`.
   rawbuf_error *(*infeed_push)(const rawbuf_device *device,
                                const rawbuf_shape *host_shape,
                                const rawbuf_host_array *arrays,
                                size_t array_count,
                                int64_t timeout_ms,
                                rawbuf_event **taken);
-  // The device's end of the infeed.
+  // The device's end of the infeed. The caller owns `buffer`.
   rawbuf_error *(*infeed_pop)(const rawbuf_device *device,
                               int64_t timeout_ms,
                               rawbuf_buffer **buffer);
-  // The device's end of the outfeed. It queues a copy of the buffer.
+  // The device's end of the outfeed. It queues a copy of the buffer. The caller owns `taken`.
   rawbuf_error *(*outfeed_push)(const rawbuf_device *device,
                                 const rawbuf_buffer *buffer,
                                 int64_t timeout_ms,
                                 rawbuf_event **taken);
   // The host's end of the outfeed; `event` ends the read. A value that does not fit stays
-  // queued.
+  // queued. The caller owns `event`.
   rawbuf_error *(*outfeed_pop)(const rawbuf_device *device,
                                const rawbuf_shape *host_shape,
                                const rawbuf_host_array *arrays,
@@ -967,22 +1050,24 @@ typedef struct {
                                rawbuf_event **event);
   // ---- Send and receive ----
   //
-  // Creates an empty set of channels.
+  // Creates an empty set of channels. The caller owns `channels`.
   rawbuf_error *(*channels_create)(rawbuf_channels **channels);
   // Frees the handle. Sends under way still call their callbacks.
   void (*channels_destroy)(rawbuf_channels *channels);
-  // Sets, once, what is done with the bytes sent on `channel`. It runs on a callback thread.
+  // Sets, once, what is done with the bytes sent on `channel`. It runs on a callback thread. The
+  // caller keeps `user_data` until the channels are destroyed and their sends have ended.
   rawbuf_error *(*channels_on_send)(const rawbuf_channels *channels,
                                     int64_t channel,
                                     rawbuf_send_callback callback,
                                     void *user_data);
   // Sets, once, what supplies the bytes received on `channel`. It runs inside
-  // `channels_receive`.
+  // `channels_receive`. The caller keeps `user_data` until the channels are destroyed.
   rawbuf_error *(*channels_on_receive)(const rawbuf_channels *channels,
                                        int64_t channel,
                                        rawbuf_receive_callback callback,
                                        void *user_data);
-  // Gives all of `src` to the channel's callback. The event settles with what that returns.
+  // Gives all of `src` to the channel's callback. The event settles with what that returns. The
+  // caller owns `event`.
   rawbuf_error *(*channels_send)(const rawbuf_channels *channels,
                                  int64_t channel,
                                  const rawbuf_raw *src,
@@ -990,14 +1075,15 @@ typedef struct {
                                  size_t after_count,
                                  rawbuf_event **event);
   // Asks the channel's callback to fill `dst`. The event succeeds when the last byte has
-  // arrived.
+  // arrived. The caller owns `event`.
   rawbuf_error *(*channels_receive)(const rawbuf_channels *channels,
                                     int64_t channel,
                                     const rawbuf_raw *dst,
                                     rawbuf_event *const *after,
                                     size_t after_count,
                                     rawbuf_event **event);
-  // Appends a chunk. One that overflows the destination also fails the receive.
+  // Appends a chunk. One that overflows the destination also fails the receive. The caller owns
+  // `event`.
   rawbuf_error *(*writer_add_chunk)(const rawbuf_writer *writer,
                                     const void *src,
                                     int64_t size,
@@ -1011,27 +1097,29 @@ typedef struct {
   // ---- Redzones ----
   // Guards see neither reads, nor writes that jump over them.
   //
-  // Creates an allocator of guarded buffers. NULL `options` mean 8 MiB a side of 0xFF.
+  // Creates an allocator of guarded buffers. NULL `options` mean 8 MiB a side of 0xFF. The
+  // caller owns `redzones`.
   rawbuf_error *(*redzones_create)(const rawbuf_memory_space *space,
                                    const rawbuf_redzone_options *options,
                                    rawbuf_redzones **redzones);
   // Frees the handle. Each buffer lasts as long as its own handles.
   void (*redzones_destroy)(rawbuf_redzones *redzones);
   // Allocates `size` bytes with unspecified contents, and blocks until their guards are filled.
-  // The right guard starts at the byte after the last. The name, for reports, is copied.
+  // The right guard starts at the byte after the last. The name, for reports, is copied. The
+  // caller owns `raw`.
   rawbuf_error *(*redzones_allocate)(const rawbuf_redzones *redzones,
                                      const char *name,
                                      int64_t size,
                                      rawbuf_raw **raw);
   // Blocks until `after` has succeeded and all guards are checked. Damage is no error: it is in
-  // the report, and repaired so that the next check starts clean.
+  // the report, and repaired so that the next check starts clean. The caller owns `report`.
   rawbuf_error *(*redzones_check)(const rawbuf_redzones *redzones,
                                   rawbuf_event *const *after,
                                   size_t after_count,
                                   rawbuf_report **report);
   // How many sides of buffers were damaged.
   size_t (*report_count)(const rawbuf_report *report);
-  // Fills the caller's `violation` with one of them.
+  // Fills the caller's `violation` with one of them. Its pointers are borrowed from the report.
   rawbuf_error *(*report_violation)(const rawbuf_report *report,
                                     size_t index,
                                     rawbuf_violation *violation);
@@ -1044,41 +1132,43 @@ typedef struct {
   // Each conversion gives a new handle to the same object, and leaves its argument with the
   // caller. A handle of another plugin, or of another copy of this library, is refused.
   //
-  // Our handle for a PJRT client.
-  // The client lives until its last handle, of either table, is destroyed.
+  // Our handle for a PJRT client. The client lives until its last handle, of either table, is
+  // destroyed. The caller owns `client`.
   rawbuf_error *(*client_from_pjrt)(const PJRT_Client *pjrt_client, rawbuf_client **client);
-  // A PJRT handle for a client.
+  // A PJRT handle for a client. The caller owns `pjrt_client`.
   rawbuf_error *(*client_to_pjrt)(const rawbuf_client *client, PJRT_Client **pjrt_client);
-  // Our handle for a PJRT buffer.
-  // Deleting either deletes both; destroying one leaves the other.
+  // Our handle for a PJRT buffer. Deleting either deletes both; destroying one leaves the other.
+  // The caller owns `buffer`.
   rawbuf_error *(*buffer_from_pjrt)(const PJRT_Buffer *pjrt_buffer, rawbuf_buffer **buffer);
-  // A PJRT handle for a buffer. Tuples are refused.
+  // A PJRT handle for a buffer. Tuples are refused. The caller owns `pjrt_buffer`.
   rawbuf_error *(*buffer_to_pjrt)(const rawbuf_buffer *buffer, PJRT_Buffer **pjrt_buffer);
-  // Our handle for a PJRT raw buffer.
+  // Our handle for a PJRT raw buffer. The caller owns `raw`.
   rawbuf_error *(*raw_from_pjrt)(const PJRT_RawBuffer *pjrt_raw, rawbuf_raw **raw);
-  // A PJRT handle for a raw buffer.
+  // A PJRT handle for a raw buffer. The caller owns `pjrt_raw`.
   rawbuf_error *(*raw_to_pjrt)(const rawbuf_raw *raw, PJRT_RawBuffer **pjrt_raw);
-  // Our handle for a PJRT event.
+  // Our handle for a PJRT event. The caller owns `event`.
   rawbuf_error *(*event_from_pjrt)(const PJRT_Event *pjrt_event, rawbuf_event **event);
-  // A PJRT handle for an event.
+  // A PJRT handle for an event. The caller owns `pjrt_event`.
   rawbuf_error *(*event_to_pjrt)(const rawbuf_event *event, PJRT_Event **pjrt_event);
-  // An event that settles as a `PJRT_DeviceEvent` of any runtime does, given its two fields.
-  // The caller keeps its reference. A NULL `device_event` has succeeded.
+  // An event that settles as a `PJRT_DeviceEvent` of any runtime does, given its two fields. The
+  // caller keeps its reference. A NULL `device_event` has succeeded. It owns `event`.
   rawbuf_error *(*event_from_device_event)(const PJRT_DeviceEvent_FunctionTable *vtable,
                                            void *device_event,
                                            rawbuf_event **event);
-  // Consumes a writer, and gives it as a PJRT stream.
+  // Consumes a writer, and gives it as a PJRT stream. The caller owns `stream`.
   rawbuf_error *(*writer_to_pjrt)(rawbuf_writer *writer, PJRT_CopyToDeviceStream **stream);
   // ---- The caller's CUDA streams and events ----
   // They must belong to `device`. A NULL stream is the legacy default stream. On the CPU the
   // first two calls give a ready event, and the last two block until `event` settles.
   //
   // An event that settles when the work so far in a `CUstream` has ended. Copies of pinned or
-  // device memory wait for it on the device.
+  // device memory wait for it on the device. The stream is borrowed for the call, and the caller
+  // owns `event`.
   rawbuf_error *(*event_after_stream)(const rawbuf_device *device,
                                       void *stream,
                                       rawbuf_event **event);
-  // The same for a `CUevent` as it is recorded now. The caller may then reuse or destroy it.
+  // The same for a `CUevent` as it is recorded now. The caller may then reuse or destroy it. The
+  // caller owns `event`.
   rawbuf_error *(*event_after_cuda_event)(const rawbuf_device *device,
                                           void *cuda_event,
                                           rawbuf_event **event);
@@ -1096,9 +1186,11 @@ typedef struct {
   // ---- Other libraries and language bindings ----
   //
   // A handle to the process's own client of `backend`, "cpu" or "cuda", which is made on first
-  // use and never ends. Aliases go in its spaces unless their source names one.
+  // use and never ends. Aliases go in its spaces unless their source names one. The caller owns
+  // the handle.
   rawbuf_error *(*client_default)(const char *backend, rawbuf_client **client);
-  // The event that succeeds once no alias, slice, buffer, tensor or work uses the memory any more.
+  // The event that succeeds once no alias, slice, buffer, tensor or work uses the memory any
+  // more. The caller owns `event`.
   rawbuf_error *(*raw_release_event)(const rawbuf_raw *raw, rawbuf_event **event);
   // Exports the start of `raw` as a static, untiled array, or as bytes if `shape` is NULL. The
   // caller owns the `DLManagedTensorVersioned *` or `DLManagedTensor *`, which keeps the memory.
@@ -1107,9 +1199,11 @@ typedef struct {
                                  const rawbuf_shape *shape,
                                  bool versioned,
                                  void **tensor);
-  // A destructor for a Python capsule that holds such a tensor. Only Python may call it.
+  // A destructor for a Python capsule that holds such a tensor. Only Python may call it. It
+  // frees a tensor that no consumer has taken.
   void (*dlpack_capsule_destructor)(void *capsule);
-  // Creates an inbox, with which a thread of the caller's can wait for any of many events.
+  // Creates an inbox, with which a thread of the caller's can wait for any of many events. The
+  // caller owns `inbox`.
   rawbuf_error *(*inbox_create)(rawbuf_inbox **inbox);
   // Frees an inbox on which nobody waits.
   void (*inbox_destroy)(rawbuf_inbox *inbox);
@@ -1121,25 +1215,27 @@ typedef struct {
   const char *(*simd_level)(void);
   // ---- Checking kernels ----
   //
-  // Like `redzones_allocate`, for any shape but a tuple. Reports then give the shape and an element.
+  // Like `redzones_allocate`, for any shape but a tuple. Reports then give the shape and an
+  // element. The caller owns `raw`.
   rawbuf_error *(*redzones_allocate_shape)(const rawbuf_redzones *redzones,
                                            const char *name,
                                            const rawbuf_shape *shape,
                                            rawbuf_raw **raw);
   // In the guard mode of the option `redzone_bytes`, blocks and reports the damage to every live
   // allocation, and to those freed since the last check. A NULL client means all in the process.
+  // The caller owns `report`.
   rawbuf_error *(*client_check_redzones)(const rawbuf_client *client, rawbuf_report **report);
   // Fills the array at the start of `raw` with XLA's seeded values, from `*cursor`, which it
-  // advances. A NULL `cursor` starts at 0.
+  // advances. A NULL `cursor` starts at 0. The caller owns `event`.
   rawbuf_error *(*raw_initialize)(const rawbuf_raw *raw,
                                   const rawbuf_shape *shape,
                                   int64_t *cursor,
                                   rawbuf_event *const *after,
                                   size_t after_count,
                                   rawbuf_event **event);
-  // Blocks until `after` has succeeded and two arrays in one place are compared there. A pair fails
-  // if |a - b| / (max(|a|, |b|) + 1) exceeds `tolerance` (XLA's is 0.1), or for `RAWBUF_EXACT` if
-  // its bits differ. A difference is no error.
+  // Blocks until `after` has succeeded and two arrays in one place are compared there. A pair
+  // fails if |a - b| / (max(|a|, |b|) + 1) exceeds `tolerance` (XLA's is 0.1), or for
+  // `RAWBUF_EXACT` if its bits differ. A difference is no error. The caller owns `comparison`.
   rawbuf_error *(*raw_compare)(const rawbuf_raw *actual,
                                const rawbuf_raw *expected,
                                const rawbuf_shape *shape,
@@ -1147,13 +1243,14 @@ typedef struct {
                                rawbuf_event *const *after,
                                size_t after_count,
                                rawbuf_comparison **comparison);
-  // Fills the caller's `info`.
+  // Fills the caller's `info`, whose pointers are borrowed from the comparison.
   rawbuf_error *(*comparison_describe)(const rawbuf_comparison *comparison,
                                        rawbuf_comparison_info *info);
   // Frees a comparison.
   void (*comparison_destroy)(rawbuf_comparison *comparison);
   // Allocates guarded buffers for the members of the tuple `inputs` and for `result`, and blocks
-  // until they are ready. NULL `options` mean all outputs, initial values and 8 MiB of 0xFF.
+  // until they are ready. NULL `options` mean all outputs, initial values and 8 MiB of 0xFF. The
+  // caller owns `buffers`.
   rawbuf_error *(*kernel_buffers_create)(const rawbuf_memory_space *space,
                                          const rawbuf_shape *inputs,
                                          const rawbuf_shape *result,
@@ -1165,20 +1262,22 @@ typedef struct {
   size_t (*kernel_buffers_input_count)(const rawbuf_kernel_buffers *buffers);
   // How many outputs were created.
   size_t (*kernel_buffers_output_count)(const rawbuf_kernel_buffers *buffers);
-  // New handles for one input and, unless `shape` is NULL, its shape.
+  // New handles for one input and, unless `shape` is NULL, its shape. The caller owns both.
   rawbuf_error *(*kernel_buffers_input)(const rawbuf_kernel_buffers *buffers,
                                         size_t index,
                                         rawbuf_raw **raw,
                                         rawbuf_shape **shape);
-  // The same for one output.
+  // The same for one output. The caller owns `raw` and `shape`.
   rawbuf_error *(*kernel_buffers_output)(const rawbuf_kernel_buffers *buffers,
                                          size_t index,
                                          rawbuf_raw **raw,
                                          rawbuf_shape **shape);
-  // The one output's shape, or else a tuple of all. It fails if only inputs were asked for.
+  // The one output's shape, or else a tuple of all. It fails if only inputs were asked for. The
+  // caller owns `shape`.
   rawbuf_error *(*kernel_buffers_output_shape)(const rawbuf_kernel_buffers *buffers,
                                                rawbuf_shape **shape);
-  // Like `redzones_check`. The buffers are called "input 0", "result 0" and so on.
+  // Like `redzones_check`. The buffers are called "input 0", "result 0" and so on. The caller
+  // owns `report`.
   rawbuf_error *(*kernel_buffers_check)(const rawbuf_kernel_buffers *buffers,
                                         rawbuf_event *const *after,
                                         size_t after_count,
@@ -1189,7 +1288,7 @@ typedef struct {
   // compilation. Gives the parameters, as a tuple, and the result of the entry computation if
   // `name` is NULL, or else those of the computation, or the operands and result of the
   // instruction, with that name. Where a name is used twice, "computation/instruction" and
-  // "computation/" say which is meant.
+  // "computation/" say which is meant. The caller owns `inputs` and `result`.
   rawbuf_error *(*hlo_signature)(const char *text,
                                  size_t size,
                                  const char *name,
@@ -1200,7 +1299,8 @@ typedef struct {
   // Gives an `XLA_FFI_Handler*` that runs `handler`, which is one too, on guarded copies of its
   // buffers, and fails with DATA_LOSS after a stray write. Of a bundle, wrap only `execute`.
   // `platform` is "cpu" or "cuda", and `options` may be NULL. The same arguments give the same
-  // handler. A process can have 256 different ones, which last until it ends.
+  // handler. A process can have 256 different ones, which last until it ends. Nobody owns or
+  // frees `checked`.
   rawbuf_error *(*handler_checked)(void *handler,
                                    const char *platform,
                                    const rawbuf_check_options *options,
@@ -1211,7 +1311,7 @@ typedef struct {
   int32_t (*client_process_index)(const rawbuf_client *client);
   // How many devices the job has in all processes. Their ids run from 0.
   size_t (*client_global_device_count)(const rawbuf_client *client);
-  // Fills the caller's `info` for any device of the job.
+  // Fills `info`, which the caller owns, for any device of the job.
   rawbuf_error *(*client_describe_device)(const rawbuf_client *client,
                                           int32_t id,
                                           rawbuf_device_info *info);
@@ -1219,7 +1319,8 @@ typedef struct {
   rawbuf_error *(*client_set_incarnations)(const rawbuf_client *client,
                                            const uint64_t *incarnations,
                                            size_t count);
-  // The shape that an array or a token takes in `space`: `shape_to_device`, and `S(5)` if pinned.
+  // The shape that an array or a token takes in `space`: `shape_to_device`, and `S(5)` if
+  // pinned. The caller owns `destination`.
   rawbuf_error *(*shape_to_destination)(const rawbuf_shape *shape,
                                         const rawbuf_memory_space *space,
                                         rawbuf_shape **destination);
@@ -1229,8 +1330,9 @@ typedef struct {
                                       const char *default_kind,
                                       const char **kinds,
                                       size_t count);
-  // Allocates a buffer of that destination shape, which is ready once `after` has succeeded. It has
-  // `pack_size` bytes unless that is 0, and no fewer than the shape needs.
+  // Allocates a buffer of that destination shape, which is ready once `after` has succeeded. It
+  // has `pack_size` bytes unless that is 0, and no fewer than the shape needs. The caller owns
+  // `buffer`.
   rawbuf_error *(*buffer_allocate_destination)(const rawbuf_memory_space *space,
                                                const rawbuf_shape *host_shape,
                                                int64_t pack_size,
@@ -1243,7 +1345,8 @@ typedef struct {
                                        const int64_t *sizes,
                                        size_t size_count);
   // Runs `work` on a callback thread; the event takes its result. Waiting for that cannot
-  // deadlock, even from other such work.
+  // deadlock, even from other such work. The caller keeps `user_data` until then, and owns
+  // `event`.
   rawbuf_error *(*work_run)(rawbuf_work work, void *user_data, rawbuf_event **event);
 } rawbuf_api;
 

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Writes include/rawbuf.h from the Rust source, and its ctypes form from that. With --check, fails
-# if that would change either.
+# if that would change either. It also fails on a declaration without a proper comment.
 set -euo pipefail
 source "$(dirname "$0")/env.sh"
 cd "$ROOT"
@@ -51,3 +51,4 @@ trap 'rm -rf "$fresh"' EXIT
 "$python" scripts/binding.py "$fresh/${HEADER##*/}" >"$fresh/${BINDING##*/}"
 update "$HEADER"
 update "$BINDING"
+"$python" scripts/header_comments.py "$HEADER"

@@ -13,13 +13,14 @@ pub struct rawbuf_api {
     pub struct_size: usize,
     /// The newest version that the library serves.
     pub version: u32,
-    /// The library's release, such as "0.1.0".
+    /// The library's release, such as "0.1.0", which is static.
     pub library_version: *const c_char,
 
     /// ---- Errors ----
     ///
     /// Creates an error, for a promise or a callback to fail with. The message is copied. Gives
-    /// NULL for `RAWBUF_OK`, and takes an unknown code as `RAWBUF_UNKNOWN`.
+    /// NULL for `RAWBUF_OK`, and takes an unknown code as `RAWBUF_UNKNOWN`. The caller owns the
+    /// error.
     pub error_create: unsafe extern "C" fn(code: i32, message: *const c_char) -> *mut rawbuf_error,
     /// The `rawbuf_code`; `RAWBUF_OK` for NULL.
     pub error_code: unsafe extern "C" fn(error: *const rawbuf_error) -> i32,
@@ -37,13 +38,15 @@ pub struct rawbuf_api {
     pub event_wait:
         unsafe extern "C" fn(event: Option<&rawbuf_event>, timeout_ms: i64) -> *mut rawbuf_error,
     /// Runs `callback` exactly once, with no lock held: inside this call if the event has settled,
-    /// and otherwise on a callback thread. It may use the library, wait, and destroy the event.
+    /// and otherwise on a callback thread. It may use the library, wait, and destroy the event. The
+    /// caller keeps `user_data` until then.
     pub event_on_done: unsafe extern "C" fn(
         event: Option<&rawbuf_event>,
         callback: rawbuf_event_callback,
         user_data: *mut c_void,
     ) -> *mut rawbuf_error,
-    /// An event that settles when all of `after` have, with the first error in their order.
+    /// An event that settles when all of `after` have, with the first error in their order. The
+    /// caller owns `event`.
     pub event_join: unsafe extern "C" fn(
         after: *const *mut rawbuf_event,
         after_count: usize,
@@ -53,7 +56,8 @@ pub struct rawbuf_api {
     pub event_retain: unsafe extern "C" fn(event: Option<&rawbuf_event>) -> *mut rawbuf_event,
     /// Frees the handle. The work and its callbacks go on.
     pub event_destroy: unsafe extern "C" fn(event: *mut rawbuf_event),
-    /// Creates a pending event and the promise that settles it.
+    /// Creates a pending event and the promise that settles it. The caller owns `promise` and
+    /// `event`.
     pub promise_create: unsafe extern "C" fn(
         promise: Option<&mut *mut rawbuf_promise>,
         event: Option<&mut *mut rawbuf_event>,
@@ -68,7 +72,7 @@ pub struct rawbuf_api {
 
     /// ---- Clients, devices and memory spaces ----
     ///
-    /// Creates a client. `config` may be NULL.
+    /// Creates a client. `config` may be NULL. The caller owns `client`.
     pub client_create: unsafe extern "C" fn(
         config: *const rawbuf_client_config,
         client: Option<&mut *mut rawbuf_client>,
@@ -88,7 +92,7 @@ pub struct rawbuf_api {
         device: Option<&mut *const rawbuf_device>,
     ) -> *mut rawbuf_error,
     /// Prepares host memory for DMA. It must stay mapped until it is unregistered or the client
-    /// ends. Ranges may touch but not overlap.
+    /// ends. Ranges may touch but not overlap. The caller still owns it.
     pub client_register_host_memory: unsafe extern "C" fn(
         client: Option<&rawbuf_client>,
         data: *mut c_void,
@@ -99,7 +103,7 @@ pub struct rawbuf_api {
         client: Option<&rawbuf_client>,
         data: *mut c_void,
     ) -> *mut rawbuf_error,
-    /// The device's number, unique within its client.
+    /// The device's number, unique within its job.
     pub device_id: unsafe extern "C" fn(device: Option<&rawbuf_device>) -> i32,
     /// The model, borrowed from the device.
     pub device_kind: unsafe extern "C" fn(device: Option<&rawbuf_device>) -> *const c_char,
@@ -122,7 +126,7 @@ pub struct rawbuf_api {
     /// Whether the host may follow pointers into the space.
     pub memory_space_is_host_visible:
         unsafe extern "C" fn(space: Option<&rawbuf_memory_space>) -> bool,
-    /// Fills the caller's `stats`.
+    /// Fills `stats`, which the caller owns.
     pub memory_space_stats: unsafe extern "C" fn(
         space: Option<&rawbuf_memory_space>,
         stats: *mut rawbuf_memory_stats,
@@ -140,13 +144,14 @@ pub struct rawbuf_api {
 
     /// ---- Shapes ----
     ///
-    /// Parses XLA's shape text, such as "(f32[2,<=3]{0,1}, s4[5])". Like XLA it checks only the
-    /// syntax; the calls that use a shape check the rest.
+    /// Parses XLA's shape text, such as `(f32[2,<=3]{0,1}, s4[5])`. Like XLA it checks only the
+    /// syntax; the calls that use a shape check the rest. The caller owns `shape`.
     pub shape_parse: unsafe extern "C" fn(
         text: *const c_char,
         shape: Option<&mut *mut rawbuf_shape>,
     ) -> *mut rawbuf_error,
-    /// A static array of a `rawbuf_element_type`. A NULL `minor_to_major` means row-major.
+    /// A static array of a `rawbuf_element_type`. A NULL `minor_to_major` means row-major. The
+    /// caller owns `shape`.
     pub shape_array: unsafe extern "C" fn(
         element_type: i32,
         dims: *const i64,
@@ -154,7 +159,7 @@ pub struct rawbuf_api {
         rank: usize,
         shape: Option<&mut *mut rawbuf_shape>,
     ) -> *mut rawbuf_error,
-    /// A tuple of copies of `members`.
+    /// A tuple of copies of `members`. The caller owns `shape`.
     pub shape_tuple: unsafe extern "C" fn(
         members: *const *const rawbuf_shape,
         member_count: usize,
@@ -164,12 +169,12 @@ pub struct rawbuf_api {
     pub shape_destroy: unsafe extern "C" fn(shape: Option<Box<rawbuf_shape>>),
     /// The shape as XLA prints it, borrowed from the shape.
     pub shape_text: unsafe extern "C" fn(shape: Option<&rawbuf_shape>) -> *const c_char,
-    /// Fills the caller's `info`.
+    /// Fills the caller's `info`, whose pointers are borrowed from the shape.
     pub shape_describe: unsafe extern "C" fn(
         shape: Option<&rawbuf_shape>,
         info: *mut rawbuf_shape_info,
     ) -> *mut rawbuf_error,
-    /// A copy of one member of a tuple.
+    /// A copy of one member of a tuple. The caller owns `member`.
     pub shape_member: unsafe extern "C" fn(
         shape: Option<&rawbuf_shape>,
         index: usize,
@@ -187,11 +192,12 @@ pub struct rawbuf_api {
         size: Option<&mut i64>,
     ) -> *mut rawbuf_error,
     /// Keeps each `minor_to_major`, drops all other layout attributes, and packs sub-byte types.
+    /// The caller owns `device_shape`.
     pub shape_to_device: unsafe extern "C" fn(
         shape: Option<&rawbuf_shape>,
         device_shape: Option<&mut *mut rawbuf_shape>,
     ) -> *mut rawbuf_error,
-    /// Makes every array row-major, and packs sub-byte types.
+    /// Makes every array row-major, and packs sub-byte types. The caller owns `compact_shape`.
     pub shape_to_compact: unsafe extern "C" fn(
         shape: Option<&rawbuf_shape>,
         compact_shape: Option<&mut *mut rawbuf_shape>,
@@ -199,13 +205,13 @@ pub struct rawbuf_api {
 
     /// ---- Raw buffers ----
     ///
-    /// Allocates `size` bytes with unspecified contents, aligned to 64.
+    /// Allocates `size` bytes with unspecified contents, aligned to 64. The caller owns `raw`.
     pub raw_allocate: unsafe extern "C" fn(
         space: Option<&rawbuf_memory_space>,
         size: i64,
         raw: Option<&mut *mut rawbuf_raw>,
     ) -> *mut rawbuf_error,
-    /// Like `raw_allocate`, from `allocator`.
+    /// Like `raw_allocate`, from `allocator`. The caller owns `raw`.
     pub raw_allocate_with: unsafe extern "C" fn(
         space: Option<&rawbuf_memory_space>,
         size: i64,
@@ -213,7 +219,8 @@ pub struct rawbuf_api {
         raw: Option<&mut *mut rawbuf_raw>,
     ) -> *mut rawbuf_error,
     /// Wraps memory of the space's kind that the caller owns, at any alignment. `flags` is 0 or
-    /// `RAWBUF_READ_ONLY`. On success `release`, unless it is NULL, runs at the last release.
+    /// `RAWBUF_READ_ONLY`. On success `release`, unless it is NULL, runs at the last release. The
+    /// caller keeps `data` and `user_data` until then, and owns `raw`.
     pub raw_wrap: unsafe extern "C" fn(
         space: Option<&rawbuf_memory_space>,
         data: *mut c_void,
@@ -223,7 +230,8 @@ pub struct rawbuf_api {
         user_data: *mut c_void,
         raw: Option<&mut *mut rawbuf_raw>,
     ) -> *mut rawbuf_error,
-    /// A raw buffer whose memory does not exist yet. Copies queue until `delayed` is used.
+    /// A raw buffer whose memory does not exist yet. Copies queue until `delayed` is used. The
+    /// caller owns `raw` and `delayed`.
     pub raw_delayed: unsafe extern "C" fn(
         space: Option<&rawbuf_memory_space>,
         size: i64,
@@ -240,7 +248,7 @@ pub struct rawbuf_api {
     /// Consumes both.
     pub delayed_fail:
         unsafe extern "C" fn(delayed: Option<Box<rawbuf_delayed>>, error: *mut rawbuf_error),
-    /// A raw buffer over a range of `raw`.
+    /// A raw buffer over a range of `raw`. The caller owns `slice`.
     pub raw_slice: unsafe extern "C" fn(
         raw: Option<&rawbuf_raw>,
         offset: i64,
@@ -260,7 +268,7 @@ pub struct rawbuf_api {
     pub raw_device_pointer: unsafe extern "C" fn(raw: Option<&rawbuf_raw>) -> *mut c_void,
     /// Whether the buffer may be written.
     pub raw_is_mutable: unsafe extern "C" fn(raw: Option<&rawbuf_raw>) -> bool,
-    /// The event that succeeds once the memory exists.
+    /// The event that succeeds once the memory exists. The caller owns `event`.
     pub raw_allocation_event: unsafe extern "C" fn(
         raw: Option<&rawbuf_raw>,
         event: Option<&mut *mut rawbuf_event>,
@@ -269,14 +277,15 @@ pub struct rawbuf_api {
     /// ---- Aliases and their factories ----
     ///
     /// Makes a raw alias of `source`: directly for our own buffers, and otherwise through the first
-    /// factory that answers: the registered ones, then those built in for each known kind.
-    /// If none does, a NULL object is `RAWBUF_INVALID_ARGUMENT` and any other
-    /// is `RAWBUF_UNIMPLEMENTED`.
+    /// factory that answers: the registered ones, then those built in for each known kind. If none
+    /// does, a NULL object is `RAWBUF_INVALID_ARGUMENT` and any other is `RAWBUF_UNIMPLEMENTED`.
+    /// The caller owns `raw`; after an error it still owns the source's object.
     pub raw_alias: unsafe extern "C" fn(
         source: *const rawbuf_source,
         raw: Option<&mut *mut rawbuf_raw>,
     ) -> *mut rawbuf_error,
-    /// Adds a factory, for the whole process, after those registered so far.
+    /// Adds a factory, for the whole process, after those registered so far. The caller keeps
+    /// `user_data` until it is removed.
     pub factory_register: unsafe extern "C" fn(
         factory: rawbuf_factory,
         user_data: *mut c_void,
@@ -291,7 +300,7 @@ pub struct rawbuf_api {
     /// ---- Raw copies ----
     /// They wait for the allocation and for `after`, and for nothing else.
     ///
-    /// Copies `size` bytes from the host into `raw` at `offset`.
+    /// Copies `size` bytes from the host into `raw` at `offset`. The caller owns `event`.
     pub raw_write: unsafe extern "C" fn(
         raw: Option<&rawbuf_raw>,
         offset: i64,
@@ -301,7 +310,7 @@ pub struct rawbuf_api {
         after_count: usize,
         event: *mut *mut rawbuf_event,
     ) -> *mut rawbuf_error,
-    /// Copies `size` bytes of `raw` at `offset` to the host.
+    /// Copies `size` bytes of `raw` at `offset` to the host. The caller owns `event`.
     pub raw_read: unsafe extern "C" fn(
         raw: Option<&rawbuf_raw>,
         offset: i64,
@@ -311,7 +320,8 @@ pub struct rawbuf_api {
         after_count: usize,
         event: *mut *mut rawbuf_event,
     ) -> *mut rawbuf_error,
-    /// Copies between raw buffers in any spaces of any clients. Overlap behaves like `memmove`.
+    /// Copies between raw buffers in any spaces of any clients. Overlap behaves like `memmove`. The
+    /// caller owns `event`.
     pub raw_copy: unsafe extern "C" fn(
         src: Option<&rawbuf_raw>,
         src_offset: i64,
@@ -323,7 +333,7 @@ pub struct rawbuf_api {
         event: *mut *mut rawbuf_event,
     ) -> *mut rawbuf_error,
     /// Repeats a pattern of 1, 2, 4, 8 or 16 bytes, which is copied, over a whole number of its
-    /// size.
+    /// size. The caller owns `event`.
     pub raw_fill: unsafe extern "C" fn(
         raw: Option<&rawbuf_raw>,
         offset: i64,
@@ -336,7 +346,7 @@ pub struct rawbuf_api {
     ) -> *mut rawbuf_error,
     /// Runs up to 2^24 copies with one event. The whole list is checked, and copied, before a byte
     /// moves. Entries run in no fixed order: bytes that one writes and another touches are
-    /// unspecified.
+    /// unspecified. The caller owns `event`.
     pub copy_batch: unsafe extern "C" fn(
         copies: *const rawbuf_copy,
         count: usize,
@@ -345,7 +355,7 @@ pub struct rawbuf_api {
         event: *mut *mut rawbuf_event,
     ) -> *mut rawbuf_error,
     /// A batch between two raw buffers, from lists of offsets. Entry `i` has `sizes[i]` bytes, or
-    /// `size` bytes if `sizes` is NULL.
+    /// `size` bytes if `sizes` is NULL. The caller owns `event`.
     pub copy_ranges: unsafe extern "C" fn(
         src: Option<&rawbuf_raw>,
         src_offsets: *const i64,
@@ -374,15 +384,16 @@ pub struct rawbuf_api {
 
     /// ---- Tracked buffers ----
     ///
-    /// Allocates a buffer with unspecified contents. It keeps the shape's layouts, and packs sub-
-    /// byte types unless their layout says `E(8)`. So do all calls that take a device shape.
+    /// Allocates a buffer with unspecified contents. It keeps the shape's layouts, and packs
+    /// sub-byte types unless their layout says `E(8)`. So do all calls that take a device shape.
+    /// The caller owns `buffer`.
     pub buffer_allocate: unsafe extern "C" fn(
         space: Option<&rawbuf_memory_space>,
         shape: Option<&rawbuf_shape>,
         buffer: Option<&mut *mut rawbuf_buffer>,
     ) -> *mut rawbuf_error,
     /// A buffer, of any shape but a tuple, over the start of `raw`. It is ready once `after` has
-    /// succeeded.
+    /// succeeded. The caller owns `buffer`.
     pub buffer_over_raw: unsafe extern "C" fn(
         raw: Option<&rawbuf_raw>,
         shape: Option<&rawbuf_shape>,
@@ -390,14 +401,16 @@ pub struct rawbuf_api {
         after_count: usize,
         buffer: Option<&mut *mut rawbuf_buffer>,
     ) -> *mut rawbuf_error,
-    /// A buffer with no memory, whose every use fails with `error`. Consumes the error.
+    /// A buffer with no memory, whose every use fails with `error`. Consumes the error. The caller
+    /// owns `buffer`.
     pub buffer_failed: unsafe extern "C" fn(
         space: Option<&rawbuf_memory_space>,
         shape: Option<&rawbuf_shape>,
         error: *mut rawbuf_error,
         buffer: Option<&mut *mut rawbuf_buffer>,
     ) -> *mut rawbuf_error,
-    /// A buffer, of any shape but a tuple, that will share the memory of another.
+    /// A buffer, of any shape but a tuple, that will share the memory of another. The caller owns
+    /// `buffer` and `fulfiller`.
     pub buffer_placeholder: unsafe extern "C" fn(
         space: Option<&rawbuf_memory_space>,
         shape: Option<&rawbuf_shape>,
@@ -420,7 +433,8 @@ pub struct rawbuf_api {
     pub buffer_delete: unsafe extern "C" fn(buffer: Option<&rawbuf_buffer>),
     /// Whether the buffer has been deleted or donated, or a donation hold is open.
     pub buffer_is_deleted: unsafe extern "C" fn(buffer: Option<&rawbuf_buffer>) -> bool,
-    /// A copy of the shape, with the layout that the bytes have on the device.
+    /// A copy of the shape, with the layout that the bytes have on the device. The caller owns
+    /// `shape`.
     pub buffer_shape: unsafe extern "C" fn(
         buffer: Option<&rawbuf_buffer>,
         shape: Option<&mut *mut rawbuf_shape>,
@@ -431,28 +445,32 @@ pub struct rawbuf_api {
     pub buffer_memory_space:
         unsafe extern "C" fn(buffer: Option<&rawbuf_buffer>) -> *const rawbuf_memory_space,
     /// The event that succeeds when the contents are valid. It has failed if the buffer is deleted.
+    /// The caller owns `event`.
     pub buffer_ready_event: unsafe extern "C" fn(
         buffer: Option<&rawbuf_buffer>,
         event: Option<&mut *mut rawbuf_event>,
     ) -> *mut rawbuf_error,
-    /// The event that settles, with the definition's result, once all work so far has ended.
+    /// The event that settles, with the definition's result, once all work so far has ended. The
+    /// caller owns `event`.
     pub buffer_idle_event: unsafe extern "C" fn(
         buffer: Option<&rawbuf_buffer>,
         event: Option<&mut *mut rawbuf_event>,
     ) -> *mut rawbuf_error,
-    /// A raw alias. It does not wait for the definition, records no use, and outlives deletion.
+    /// A raw alias. It does not wait for the definition, records no use, and outlives deletion. The
+    /// caller owns `raw`.
     pub buffer_alias: unsafe extern "C" fn(
         buffer: Option<&rawbuf_buffer>,
         raw: Option<&mut *mut rawbuf_raw>,
     ) -> *mut rawbuf_error,
-    /// Like `buffer_alias`, for the tuple member that the indices in `path` lead to.
+    /// Like `buffer_alias`, for the tuple member that the indices in `path` lead to. The caller
+    /// owns `raw`.
     pub buffer_alias_member: unsafe extern "C" fn(
         buffer: Option<&rawbuf_buffer>,
         path: *const usize,
         depth: usize,
         raw: Option<&mut *mut rawbuf_raw>,
     ) -> *mut rawbuf_error,
-    /// Like `raw_read`, but waits for the definition and records a use.
+    /// Like `raw_read`, but waits for the definition and records a use. The caller owns `event`.
     pub buffer_read_raw: unsafe extern "C" fn(
         buffer: Option<&rawbuf_buffer>,
         offset: i64,
@@ -462,20 +480,21 @@ pub struct rawbuf_api {
         after_count: usize,
         event: *mut *mut rawbuf_event,
     ) -> *mut rawbuf_error,
-    /// A copy of the buffer in any space of any client.
+    /// A copy of the buffer in any space of any client. The caller owns `copy`.
     pub buffer_copy_to_space: unsafe extern "C" fn(
         buffer: Option<&rawbuf_buffer>,
         space: Option<&rawbuf_memory_space>,
         copy: Option<&mut *mut rawbuf_buffer>,
     ) -> *mut rawbuf_error,
     /// Donates the memory to a new buffer that reads the same bytes as `shape`, of the same size.
+    /// The caller owns `heir`.
     pub buffer_bitcast: unsafe extern "C" fn(
         buffer: Option<&rawbuf_buffer>,
         shape: Option<&rawbuf_shape>,
         heir: Option<&mut *mut rawbuf_buffer>,
     ) -> *mut rawbuf_error,
     /// Donates the memory to a new buffer, which is ready once all work so far and `dependency`
-    /// are.
+    /// are. The caller owns `heir`.
     pub buffer_donate_after: unsafe extern "C" fn(
         buffer: Option<&rawbuf_buffer>,
         dependency: Option<&rawbuf_event>,
@@ -485,18 +504,20 @@ pub struct rawbuf_api {
     /// ---- Holds ----
     /// None of these calls blocks.
     ///
-    /// Takes a hold of a `rawbuf_hold_kind`. Fails if the buffer is deleted or donated.
+    /// Takes a hold of a `rawbuf_hold_kind`. Fails if the buffer is deleted or donated. The caller
+    /// owns `hold`.
     pub buffer_hold: unsafe extern "C" fn(
         buffer: Option<&rawbuf_buffer>,
         kind: i32,
         hold: Option<&mut *mut rawbuf_hold>,
     ) -> *mut rawbuf_error,
-    /// A raw alias of the held memory.
+    /// A raw alias of the held memory. The caller owns `raw`.
     pub hold_raw: unsafe extern "C" fn(
         hold: Option<&rawbuf_hold>,
         raw: Option<&mut *mut rawbuf_raw>,
     ) -> *mut rawbuf_error,
     /// What to wait for before touching the memory: the definition and, for a donation, every use.
+    /// The caller owns `event`.
     pub hold_ready_event: unsafe extern "C" fn(
         hold: Option<&rawbuf_hold>,
         event: Option<&mut *mut rawbuf_event>,
@@ -507,7 +528,7 @@ pub struct rawbuf_api {
         hold: Option<Box<rawbuf_hold>>,
         work: Option<&rawbuf_event>,
     ) -> *mut rawbuf_error,
-    /// Ends a hold at once. A donation hold gives the memory back to its buffer.
+    /// Frees a hold, which ends at once. A donation hold gives the memory back to its buffer.
     pub hold_destroy: unsafe extern "C" fn(hold: Option<Box<rawbuf_hold>>),
 
     /// ---- Literals and regions ----
@@ -515,7 +536,7 @@ pub struct rawbuf_api {
     /// buffer's own, row-major.
     ///
     /// Allocates a buffer and starts to fill it from a literal. Its ready event also tells when the
-    /// host arrays are no longer read.
+    /// host arrays are no longer read. The caller owns `buffer`.
     pub buffer_from_literal: unsafe extern "C" fn(
         space: Option<&rawbuf_memory_space>,
         device_shape: Option<&rawbuf_shape>,
@@ -525,7 +546,7 @@ pub struct rawbuf_api {
         buffer: Option<&mut *mut rawbuf_buffer>,
     ) -> *mut rawbuf_error,
     /// Overwrites the buffer after all work so far, and becomes its definition. The literal's
-    /// dimensions become the sizes of any dynamic ones.
+    /// dimensions become the sizes of any dynamic ones. The caller owns `event`.
     pub buffer_write_literal: unsafe extern "C" fn(
         buffer: Option<&rawbuf_buffer>,
         host_shape: Option<&rawbuf_shape>,
@@ -537,7 +558,7 @@ pub struct rawbuf_api {
     ) -> *mut rawbuf_error,
     /// Reads the buffer into a literal. Where the buffer is dynamic, the literal has either the
     /// run-time size or a dynamic bound, and an array without strides is dense at the run-time
-    /// sizes.
+    /// sizes. The caller owns `event`.
     pub buffer_read_literal: unsafe extern "C" fn(
         buffer: Option<&rawbuf_buffer>,
         host_shape: Option<&rawbuf_shape>,
@@ -549,6 +570,7 @@ pub struct rawbuf_api {
     ) -> *mut rawbuf_error,
     /// Writes the box of size `extent` at `origin`, each with one number for each dimension, after
     /// all work so far, and becomes the definition. Neighbours in the same byte stay as they were.
+    /// The caller owns `event`.
     pub buffer_write_region: unsafe extern "C" fn(
         buffer: Option<&rawbuf_buffer>,
         origin: *const i64,
@@ -558,7 +580,7 @@ pub struct rawbuf_api {
         after_count: usize,
         event: *mut *mut rawbuf_event,
     ) -> *mut rawbuf_error,
-    /// Reads such a box. A host array without strides is row-major.
+    /// Reads such a box. A host array without strides is row-major. The caller owns `event`.
     pub buffer_read_region: unsafe extern "C" fn(
         buffer: Option<&rawbuf_buffer>,
         origin: *const i64,
@@ -569,6 +591,7 @@ pub struct rawbuf_api {
         event: *mut *mut rawbuf_event,
     ) -> *mut rawbuf_error,
     /// Like `buffer_write_region`, for the array of `shape` in `raw`, and ordered like a raw copy.
+    /// The caller owns `event`.
     pub raw_write_region: unsafe extern "C" fn(
         raw: Option<&rawbuf_raw>,
         shape: Option<&rawbuf_shape>,
@@ -580,6 +603,7 @@ pub struct rawbuf_api {
         event: *mut *mut rawbuf_event,
     ) -> *mut rawbuf_error,
     /// Like `buffer_read_region`, for the array of `shape` in `raw`, and ordered like a raw copy.
+    /// The caller owns `event`.
     pub raw_read_region: unsafe extern "C" fn(
         raw: Option<&rawbuf_raw>,
         shape: Option<&rawbuf_shape>,
@@ -591,20 +615,22 @@ pub struct rawbuf_api {
         event: *mut *mut rawbuf_event,
     ) -> *mut rawbuf_error,
     /// Blocks until the contents are valid, and gives the shape with each dynamic dimension at its
-    /// run-time size. A size that is negative or above its bound is `RAWBUF_INVALID_ARGUMENT`.
+    /// run-time size. A size that is negative or above its bound is `RAWBUF_INVALID_ARGUMENT`. The
+    /// caller owns `logical`.
     pub buffer_logical_shape: unsafe extern "C" fn(
         buffer: Option<&rawbuf_buffer>,
         timeout_ms: i64,
         logical: Option<&mut *mut rawbuf_shape>,
     ) -> *mut rawbuf_error,
-    /// Like `buffer_logical_shape`, for the array of `shape` in `raw`.
+    /// Like `buffer_logical_shape`, for the array of `shape` in `raw`. The caller owns `logical`.
     pub raw_logical_shape: unsafe extern "C" fn(
         raw: Option<&rawbuf_raw>,
         shape: Option<&rawbuf_shape>,
         timeout_ms: i64,
         logical: Option<&mut *mut rawbuf_shape>,
     ) -> *mut rawbuf_error,
-    /// A slice with only the data of a dynamic array whose static shape is `logical`.
+    /// A slice with only the data of a dynamic array whose static shape is `logical`. The caller
+    /// owns `data`.
     pub raw_without_metadata: unsafe extern "C" fn(
         raw: Option<&rawbuf_raw>,
         logical: Option<&rawbuf_shape>,
@@ -614,7 +640,7 @@ pub struct rawbuf_api {
     /// ---- Uploads in chunks ----
     ///
     /// Allocates a buffer that is ready once the upload's last chunk, and all before it, have
-    /// arrived.
+    /// arrived. The caller owns `buffer` and `upload`.
     pub upload_create: unsafe extern "C" fn(
         space: Option<&rawbuf_memory_space>,
         shape: Option<&rawbuf_shape>,
@@ -622,7 +648,7 @@ pub struct rawbuf_api {
         upload: Option<&mut *mut rawbuf_upload>,
     ) -> *mut rawbuf_error,
     /// Copies bytes in device form to `offset`, in any order. A refused chunk leaves the upload
-    /// open.
+    /// open. The caller owns `event`.
     pub upload_write: unsafe extern "C" fn(
         upload: Option<&rawbuf_upload>,
         offset: i64,
@@ -631,7 +657,7 @@ pub struct rawbuf_api {
         is_last: bool,
         event: Option<&mut *mut rawbuf_event>,
     ) -> *mut rawbuf_error,
-    /// Writes the whole buffer from a literal, and finishes the upload.
+    /// Writes the whole buffer from a literal, and finishes the upload. The caller owns `event`.
     pub upload_write_literal: unsafe extern "C" fn(
         upload: Option<&rawbuf_upload>,
         host_shape: Option<&rawbuf_shape>,
@@ -651,7 +677,8 @@ pub struct rawbuf_api {
     /// A call that times out has changed nothing. `taken` succeeds when the value leaves the queue,
     /// and fails if it is discarded.
     ///
-    /// The host's end of the infeed. The host arrays are not read after the call.
+    /// The host's end of the infeed. The host arrays are not read after the call. The caller owns
+    /// `taken`.
     pub infeed_push: unsafe extern "C" fn(
         device: Option<&rawbuf_device>,
         host_shape: Option<&rawbuf_shape>,
@@ -660,13 +687,13 @@ pub struct rawbuf_api {
         timeout_ms: i64,
         taken: Option<&mut *mut rawbuf_event>,
     ) -> *mut rawbuf_error,
-    /// The device's end of the infeed.
+    /// The device's end of the infeed. The caller owns `buffer`.
     pub infeed_pop: unsafe extern "C" fn(
         device: Option<&rawbuf_device>,
         timeout_ms: i64,
         buffer: Option<&mut *mut rawbuf_buffer>,
     ) -> *mut rawbuf_error,
-    /// The device's end of the outfeed. It queues a copy of the buffer.
+    /// The device's end of the outfeed. It queues a copy of the buffer. The caller owns `taken`.
     pub outfeed_push: unsafe extern "C" fn(
         device: Option<&rawbuf_device>,
         buffer: Option<&rawbuf_buffer>,
@@ -674,7 +701,7 @@ pub struct rawbuf_api {
         taken: Option<&mut *mut rawbuf_event>,
     ) -> *mut rawbuf_error,
     /// The host's end of the outfeed; `event` ends the read. A value that does not fit stays
-    /// queued.
+    /// queued. The caller owns `event`.
     pub outfeed_pop: unsafe extern "C" fn(
         device: Option<&rawbuf_device>,
         host_shape: Option<&rawbuf_shape>,
@@ -686,12 +713,13 @@ pub struct rawbuf_api {
 
     /// ---- Send and receive ----
     ///
-    /// Creates an empty set of channels.
+    /// Creates an empty set of channels. The caller owns `channels`.
     pub channels_create:
         unsafe extern "C" fn(channels: Option<&mut *mut rawbuf_channels>) -> *mut rawbuf_error,
     /// Frees the handle. Sends under way still call their callbacks.
     pub channels_destroy: unsafe extern "C" fn(channels: Option<Box<rawbuf_channels>>),
-    /// Sets, once, what is done with the bytes sent on `channel`. It runs on a callback thread.
+    /// Sets, once, what is done with the bytes sent on `channel`. It runs on a callback thread. The
+    /// caller keeps `user_data` until the channels are destroyed and their sends have ended.
     pub channels_on_send: unsafe extern "C" fn(
         channels: Option<&rawbuf_channels>,
         channel: i64,
@@ -699,14 +727,15 @@ pub struct rawbuf_api {
         user_data: *mut c_void,
     ) -> *mut rawbuf_error,
     /// Sets, once, what supplies the bytes received on `channel`. It runs inside
-    /// `channels_receive`.
+    /// `channels_receive`. The caller keeps `user_data` until the channels are destroyed.
     pub channels_on_receive: unsafe extern "C" fn(
         channels: Option<&rawbuf_channels>,
         channel: i64,
         callback: rawbuf_receive_callback,
         user_data: *mut c_void,
     ) -> *mut rawbuf_error,
-    /// Gives all of `src` to the channel's callback. The event settles with what that returns.
+    /// Gives all of `src` to the channel's callback. The event settles with what that returns. The
+    /// caller owns `event`.
     pub channels_send: unsafe extern "C" fn(
         channels: Option<&rawbuf_channels>,
         channel: i64,
@@ -716,7 +745,7 @@ pub struct rawbuf_api {
         event: *mut *mut rawbuf_event,
     ) -> *mut rawbuf_error,
     /// Asks the channel's callback to fill `dst`. The event succeeds when the last byte has
-    /// arrived.
+    /// arrived. The caller owns `event`.
     pub channels_receive: unsafe extern "C" fn(
         channels: Option<&rawbuf_channels>,
         channel: i64,
@@ -725,7 +754,8 @@ pub struct rawbuf_api {
         after_count: usize,
         event: *mut *mut rawbuf_event,
     ) -> *mut rawbuf_error,
-    /// Appends a chunk. One that overflows the destination also fails the receive.
+    /// Appends a chunk. One that overflows the destination also fails the receive. The caller owns
+    /// `event`.
     pub writer_add_chunk: unsafe extern "C" fn(
         writer: Option<&rawbuf_writer>,
         src: *const c_void,
@@ -742,7 +772,8 @@ pub struct rawbuf_api {
     /// ---- Redzones ----
     /// Guards see neither reads, nor writes that jump over them.
     ///
-    /// Creates an allocator of guarded buffers. NULL `options` mean 8 MiB a side of 0xFF.
+    /// Creates an allocator of guarded buffers. NULL `options` mean 8 MiB a side of 0xFF. The
+    /// caller owns `redzones`.
     pub redzones_create: unsafe extern "C" fn(
         space: Option<&rawbuf_memory_space>,
         options: *const rawbuf_redzone_options,
@@ -751,7 +782,8 @@ pub struct rawbuf_api {
     /// Frees the handle. Each buffer lasts as long as its own handles.
     pub redzones_destroy: unsafe extern "C" fn(redzones: Option<Box<rawbuf_redzones>>),
     /// Allocates `size` bytes with unspecified contents, and blocks until their guards are filled.
-    /// The right guard starts at the byte after the last. The name, for reports, is copied.
+    /// The right guard starts at the byte after the last. The name, for reports, is copied. The
+    /// caller owns `raw`.
     pub redzones_allocate: unsafe extern "C" fn(
         redzones: Option<&rawbuf_redzones>,
         name: *const c_char,
@@ -759,7 +791,7 @@ pub struct rawbuf_api {
         raw: Option<&mut *mut rawbuf_raw>,
     ) -> *mut rawbuf_error,
     /// Blocks until `after` has succeeded and all guards are checked. Damage is no error: it is in
-    /// the report, and repaired so that the next check starts clean.
+    /// the report, and repaired so that the next check starts clean. The caller owns `report`.
     pub redzones_check: unsafe extern "C" fn(
         redzones: Option<&rawbuf_redzones>,
         after: *const *mut rawbuf_event,
@@ -768,7 +800,7 @@ pub struct rawbuf_api {
     ) -> *mut rawbuf_error,
     /// How many sides of buffers were damaged.
     pub report_count: unsafe extern "C" fn(report: Option<&rawbuf_report>) -> usize,
-    /// Fills the caller's `violation` with one of them.
+    /// Fills the caller's `violation` with one of them. Its pointers are borrowed from the report.
     pub report_violation: unsafe extern "C" fn(
         report: Option<&rawbuf_report>,
         index: usize,
@@ -784,56 +816,56 @@ pub struct rawbuf_api {
     /// Each conversion gives a new handle to the same object, and leaves its argument with the
     /// caller. A handle of another plugin, or of another copy of this library, is refused.
     ///
-    /// Our handle for a PJRT client.
-    /// The client lives until its last handle, of either table, is destroyed.
+    /// Our handle for a PJRT client. The client lives until its last handle, of either table, is
+    /// destroyed. The caller owns `client`.
     pub client_from_pjrt: unsafe extern "C" fn(
         pjrt_client: *const PJRT_Client,
         client: Option<&mut *mut rawbuf_client>,
     ) -> *mut rawbuf_error,
-    /// A PJRT handle for a client.
+    /// A PJRT handle for a client. The caller owns `pjrt_client`.
     pub client_to_pjrt: unsafe extern "C" fn(
         client: Option<&rawbuf_client>,
         pjrt_client: Option<&mut *mut PJRT_Client>,
     ) -> *mut rawbuf_error,
-    /// Our handle for a PJRT buffer.
-    /// Deleting either deletes both; destroying one leaves the other.
+    /// Our handle for a PJRT buffer. Deleting either deletes both; destroying one leaves the other.
+    /// The caller owns `buffer`.
     pub buffer_from_pjrt: unsafe extern "C" fn(
         pjrt_buffer: *const PJRT_Buffer,
         buffer: Option<&mut *mut rawbuf_buffer>,
     ) -> *mut rawbuf_error,
-    /// A PJRT handle for a buffer. Tuples are refused.
+    /// A PJRT handle for a buffer. Tuples are refused. The caller owns `pjrt_buffer`.
     pub buffer_to_pjrt: unsafe extern "C" fn(
         buffer: Option<&rawbuf_buffer>,
         pjrt_buffer: Option<&mut *mut PJRT_Buffer>,
     ) -> *mut rawbuf_error,
-    /// Our handle for a PJRT raw buffer.
+    /// Our handle for a PJRT raw buffer. The caller owns `raw`.
     pub raw_from_pjrt: unsafe extern "C" fn(
         pjrt_raw: *const PJRT_RawBuffer,
         raw: Option<&mut *mut rawbuf_raw>,
     ) -> *mut rawbuf_error,
-    /// A PJRT handle for a raw buffer.
+    /// A PJRT handle for a raw buffer. The caller owns `pjrt_raw`.
     pub raw_to_pjrt: unsafe extern "C" fn(
         raw: Option<&rawbuf_raw>,
         pjrt_raw: Option<&mut *mut PJRT_RawBuffer>,
     ) -> *mut rawbuf_error,
-    /// Our handle for a PJRT event.
+    /// Our handle for a PJRT event. The caller owns `event`.
     pub event_from_pjrt: unsafe extern "C" fn(
         pjrt_event: *const PJRT_Event,
         event: Option<&mut *mut rawbuf_event>,
     ) -> *mut rawbuf_error,
-    /// A PJRT handle for an event.
+    /// A PJRT handle for an event. The caller owns `pjrt_event`.
     pub event_to_pjrt: unsafe extern "C" fn(
         event: Option<&rawbuf_event>,
         pjrt_event: Option<&mut *mut PJRT_Event>,
     ) -> *mut rawbuf_error,
-    /// An event that settles as a `PJRT_DeviceEvent` of any runtime does, given its two fields.
-    /// The caller keeps its reference. A NULL `device_event` has succeeded.
+    /// An event that settles as a `PJRT_DeviceEvent` of any runtime does, given its two fields. The
+    /// caller keeps its reference. A NULL `device_event` has succeeded. It owns `event`.
     pub event_from_device_event: unsafe extern "C" fn(
         vtable: *const PJRT_DeviceEvent_FunctionTable,
         device_event: *mut c_void,
         event: Option<&mut *mut rawbuf_event>,
     ) -> *mut rawbuf_error,
-    /// Consumes a writer, and gives it as a PJRT stream.
+    /// Consumes a writer, and gives it as a PJRT stream. The caller owns `stream`.
     pub writer_to_pjrt: unsafe extern "C" fn(
         writer: Option<Box<rawbuf_writer>>,
         stream: Option<&mut *mut PJRT_CopyToDeviceStream>,
@@ -843,13 +875,15 @@ pub struct rawbuf_api {
     /// first two calls give a ready event, and the last two block until `event` settles.
     ///
     /// An event that settles when the work so far in a `CUstream` has ended. Copies of pinned or
-    /// device memory wait for it on the device.
+    /// device memory wait for it on the device. The stream is borrowed for the call, and the caller
+    /// owns `event`.
     pub event_after_stream: unsafe extern "C" fn(
         device: Option<&rawbuf_device>,
         stream: *mut c_void,
         event: Option<&mut *mut rawbuf_event>,
     ) -> *mut rawbuf_error,
-    /// The same for a `CUevent` as it is recorded now. The caller may then reuse or destroy it.
+    /// The same for a `CUevent` as it is recorded now. The caller may then reuse or destroy it. The
+    /// caller owns `event`.
     pub event_after_cuda_event: unsafe extern "C" fn(
         device: Option<&rawbuf_device>,
         cuda_event: *mut c_void,
@@ -873,12 +907,14 @@ pub struct rawbuf_api {
     /// ---- Other libraries and language bindings ----
     ///
     /// A handle to the process's own client of `backend`, "cpu" or "cuda", which is made on first
-    /// use and never ends. Aliases go in its spaces unless their source names one.
+    /// use and never ends. Aliases go in its spaces unless their source names one. The caller owns
+    /// the handle.
     pub client_default: unsafe extern "C" fn(
         backend: *const c_char,
         client: Option<&mut *mut rawbuf_client>,
     ) -> *mut rawbuf_error,
-    /// The event that succeeds once no alias, slice, buffer, tensor or work uses the memory any more.
+    /// The event that succeeds once no alias, slice, buffer, tensor or work uses the memory any
+    /// more. The caller owns `event`.
     pub raw_release_event: unsafe extern "C" fn(
         raw: Option<&rawbuf_raw>,
         event: Option<&mut *mut rawbuf_event>,
@@ -892,9 +928,11 @@ pub struct rawbuf_api {
         versioned: bool,
         tensor: Option<&mut *mut c_void>,
     ) -> *mut rawbuf_error,
-    /// A destructor for a Python capsule that holds such a tensor. Only Python may call it.
+    /// A destructor for a Python capsule that holds such a tensor. Only Python may call it. It
+    /// frees a tensor that no consumer has taken.
     pub dlpack_capsule_destructor: unsafe extern "C" fn(capsule: *mut c_void),
-    /// Creates an inbox, with which a thread of the caller's can wait for any of many events.
+    /// Creates an inbox, with which a thread of the caller's can wait for any of many events. The
+    /// caller owns `inbox`.
     pub inbox_create:
         unsafe extern "C" fn(inbox: Option<&mut *mut rawbuf_inbox>) -> *mut rawbuf_error,
     /// Frees an inbox on which nobody waits.
@@ -915,7 +953,8 @@ pub struct rawbuf_api {
     pub simd_level: unsafe extern "C" fn() -> *const c_char,
     /// ---- Checking kernels ----
     ///
-    /// Like `redzones_allocate`, for any shape but a tuple. Reports then give the shape and an element.
+    /// Like `redzones_allocate`, for any shape but a tuple. Reports then give the shape and an
+    /// element. The caller owns `raw`.
     pub redzones_allocate_shape: unsafe extern "C" fn(
         redzones: Option<&rawbuf_redzones>,
         name: *const c_char,
@@ -924,12 +963,13 @@ pub struct rawbuf_api {
     ) -> *mut rawbuf_error,
     /// In the guard mode of the option `redzone_bytes`, blocks and reports the damage to every live
     /// allocation, and to those freed since the last check. A NULL client means all in the process.
+    /// The caller owns `report`.
     pub client_check_redzones: unsafe extern "C" fn(
         client: Option<&rawbuf_client>,
         report: Option<&mut *mut rawbuf_report>,
     ) -> *mut rawbuf_error,
     /// Fills the array at the start of `raw` with XLA's seeded values, from `*cursor`, which it
-    /// advances. A NULL `cursor` starts at 0.
+    /// advances. A NULL `cursor` starts at 0. The caller owns `event`.
     pub raw_initialize: unsafe extern "C" fn(
         raw: Option<&rawbuf_raw>,
         shape: Option<&rawbuf_shape>,
@@ -938,9 +978,9 @@ pub struct rawbuf_api {
         after_count: usize,
         event: *mut *mut rawbuf_event,
     ) -> *mut rawbuf_error,
-    /// Blocks until `after` has succeeded and two arrays in one place are compared there. A pair fails
-    /// if |a - b| / (max(|a|, |b|) + 1) exceeds `tolerance` (XLA's is 0.1), or for `RAWBUF_EXACT` if
-    /// its bits differ. A difference is no error.
+    /// Blocks until `after` has succeeded and two arrays in one place are compared there. A pair
+    /// fails if |a - b| / (max(|a|, |b|) + 1) exceeds `tolerance` (XLA's is 0.1), or for
+    /// `RAWBUF_EXACT` if its bits differ. A difference is no error. The caller owns `comparison`.
     pub raw_compare: unsafe extern "C" fn(
         actual: Option<&rawbuf_raw>,
         expected: Option<&rawbuf_raw>,
@@ -950,7 +990,7 @@ pub struct rawbuf_api {
         after_count: usize,
         comparison: Option<&mut *mut rawbuf_comparison>,
     ) -> *mut rawbuf_error,
-    /// Fills the caller's `info`.
+    /// Fills the caller's `info`, whose pointers are borrowed from the comparison.
     pub comparison_describe: unsafe extern "C" fn(
         comparison: Option<&rawbuf_comparison>,
         info: *mut rawbuf_comparison_info,
@@ -958,7 +998,8 @@ pub struct rawbuf_api {
     /// Frees a comparison.
     pub comparison_destroy: unsafe extern "C" fn(comparison: Option<Box<rawbuf_comparison>>),
     /// Allocates guarded buffers for the members of the tuple `inputs` and for `result`, and blocks
-    /// until they are ready. NULL `options` mean all outputs, initial values and 8 MiB of 0xFF.
+    /// until they are ready. NULL `options` mean all outputs, initial values and 8 MiB of 0xFF. The
+    /// caller owns `buffers`.
     pub kernel_buffers_create: unsafe extern "C" fn(
         space: Option<&rawbuf_memory_space>,
         inputs: Option<&rawbuf_shape>,
@@ -974,26 +1015,28 @@ pub struct rawbuf_api {
     /// How many outputs were created.
     pub kernel_buffers_output_count:
         unsafe extern "C" fn(buffers: Option<&rawbuf_kernel_buffers>) -> usize,
-    /// New handles for one input and, unless `shape` is NULL, its shape.
+    /// New handles for one input and, unless `shape` is NULL, its shape. The caller owns both.
     pub kernel_buffers_input: unsafe extern "C" fn(
         buffers: Option<&rawbuf_kernel_buffers>,
         index: usize,
         raw: Option<&mut *mut rawbuf_raw>,
         shape: Option<&mut *mut rawbuf_shape>,
     ) -> *mut rawbuf_error,
-    /// The same for one output.
+    /// The same for one output. The caller owns `raw` and `shape`.
     pub kernel_buffers_output: unsafe extern "C" fn(
         buffers: Option<&rawbuf_kernel_buffers>,
         index: usize,
         raw: Option<&mut *mut rawbuf_raw>,
         shape: Option<&mut *mut rawbuf_shape>,
     ) -> *mut rawbuf_error,
-    /// The one output's shape, or else a tuple of all. It fails if only inputs were asked for.
+    /// The one output's shape, or else a tuple of all. It fails if only inputs were asked for. The
+    /// caller owns `shape`.
     pub kernel_buffers_output_shape: unsafe extern "C" fn(
         buffers: Option<&rawbuf_kernel_buffers>,
         shape: Option<&mut *mut rawbuf_shape>,
     ) -> *mut rawbuf_error,
-    /// Like `redzones_check`. The buffers are called "input 0", "result 0" and so on.
+    /// Like `redzones_check`. The buffers are called "input 0", "result 0" and so on. The caller
+    /// owns `report`.
     pub kernel_buffers_check: unsafe extern "C" fn(
         buffers: Option<&rawbuf_kernel_buffers>,
         after: *const *mut rawbuf_event,
@@ -1007,7 +1050,7 @@ pub struct rawbuf_api {
     /// compilation. Gives the parameters, as a tuple, and the result of the entry computation if
     /// `name` is NULL, or else those of the computation, or the operands and result of the
     /// instruction, with that name. Where a name is used twice, "computation/instruction" and
-    /// "computation/" say which is meant.
+    /// "computation/" say which is meant. The caller owns `inputs` and `result`.
     pub hlo_signature: unsafe extern "C" fn(
         text: *const c_char,
         size: usize,
@@ -1021,7 +1064,8 @@ pub struct rawbuf_api {
     /// Gives an `XLA_FFI_Handler*` that runs `handler`, which is one too, on guarded copies of its
     /// buffers, and fails with DATA_LOSS after a stray write. Of a bundle, wrap only `execute`.
     /// `platform` is "cpu" or "cuda", and `options` may be NULL. The same arguments give the same
-    /// handler. A process can have 256 different ones, which last until it ends.
+    /// handler. A process can have 256 different ones, which last until it ends. Nobody owns or
+    /// frees `checked`.
     pub handler_checked: unsafe extern "C" fn(
         handler: *mut c_void,
         platform: *const c_char,
@@ -1035,7 +1079,7 @@ pub struct rawbuf_api {
     pub client_process_index: unsafe extern "C" fn(client: Option<&rawbuf_client>) -> i32,
     /// How many devices the job has in all processes. Their ids run from 0.
     pub client_global_device_count: unsafe extern "C" fn(client: Option<&rawbuf_client>) -> usize,
-    /// Fills the caller's `info` for any device of the job.
+    /// Fills `info`, which the caller owns, for any device of the job.
     pub client_describe_device: unsafe extern "C" fn(
         client: Option<&rawbuf_client>,
         id: i32,
@@ -1047,7 +1091,8 @@ pub struct rawbuf_api {
         incarnations: *const u64,
         count: usize,
     ) -> *mut rawbuf_error,
-    /// The shape that an array or a token takes in `space`: `shape_to_device`, and `S(5)` if pinned.
+    /// The shape that an array or a token takes in `space`: `shape_to_device`, and `S(5)` if
+    /// pinned. The caller owns `destination`.
     pub shape_to_destination: unsafe extern "C" fn(
         shape: Option<&rawbuf_shape>,
         space: Option<&rawbuf_memory_space>,
@@ -1061,8 +1106,9 @@ pub struct rawbuf_api {
         kinds: *mut *const c_char,
         count: usize,
     ) -> *mut rawbuf_error,
-    /// Allocates a buffer of that destination shape, which is ready once `after` has succeeded. It has
-    /// `pack_size` bytes unless that is 0, and no fewer than the shape needs.
+    /// Allocates a buffer of that destination shape, which is ready once `after` has succeeded. It
+    /// has `pack_size` bytes unless that is 0, and no fewer than the shape needs. The caller owns
+    /// `buffer`.
     pub buffer_allocate_destination: unsafe extern "C" fn(
         space: Option<&rawbuf_memory_space>,
         host_shape: Option<&rawbuf_shape>,
@@ -1079,7 +1125,8 @@ pub struct rawbuf_api {
         size_count: usize,
     ) -> *mut rawbuf_error,
     /// Runs `work` on a callback thread; the event takes its result. Waiting for that cannot
-    /// deadlock, even from other such work.
+    /// deadlock, even from other such work. The caller keeps `user_data` until then, and owns
+    /// `event`.
     pub work_run: unsafe extern "C" fn(
         work: rawbuf_work,
         user_data: *mut c_void,

@@ -15,19 +15,23 @@ use crate::redzone::{Comparison, KernelBuffers, RedzoneAllocator, RedzoneReport}
 use crate::shape::Shape;
 use crate::transfer::{Channels, ChunkWriter, Upload};
 
-/// A status code and a message. It is also a `PJRT_Error` of this library.
+/// A status code and a message. It is also a `PJRT_Error` of this library. Whoever gets one owns
+/// it, until `error_destroy` or a call that consumes it.
 pub struct rawbuf_error(());
 
-/// The end of some work: pending, then settled for good with success or an error.
+/// The end of some work: pending, then settled for good with success or an error. Whoever gets one
+/// owns it, until `event_destroy`.
 pub struct rawbuf_event(());
 
-/// The right to settle one event.
+/// The right to settle one event. Whoever gets one owns it, until `promise_destroy` or a call that
+/// consumes it.
 pub struct rawbuf_promise(pub Promise);
 
-/// A queue of tokens, each of which arrives when its event has settled.
+/// A queue of tokens, each of which arrives when its event has settled. Whoever gets one owns it,
+/// until `inbox_destroy`.
 pub struct rawbuf_inbox(pub Inbox);
 
-/// A set of devices on one back end.
+/// A set of devices on one back end. Whoever gets one owns it, until `client_destroy`.
 pub struct rawbuf_client {
     pub client: Arc<Client>,
     pub platform_name: CString,
@@ -44,84 +48,95 @@ pub struct rawbuf_device {
 /// is. One space always has the same pointer.
 pub struct rawbuf_memory_space(());
 
-/// An XLA shape: an array, a token, or a tuple of shapes. It never changes.
+/// An XLA shape: an array, a token, or a tuple of shapes. It never changes. Whoever gets one owns
+/// it, until `shape_destroy`.
 pub struct rawbuf_shape {
     pub shape: Shape,
     pub text: OnceBox<CString>,
 }
 
 /// A raw buffer: a range of bytes that keeps its memory alive, with no shape and no record of uses.
+/// Whoever gets one owns it, until `raw_destroy`.
 pub struct rawbuf_raw(pub RawBuffer);
 
-/// The right to supply the memory of a delayed raw buffer.
+/// The right to supply the memory of a delayed raw buffer. Whoever gets one owns it, until
+/// `delayed_allocate` or `delayed_fail`.
 pub struct rawbuf_delayed(pub DelayedMemory);
 
 /// A tracked buffer: memory with a shape. Operations wait for its definition and record a use.
+/// Whoever gets one owns it, until `buffer_destroy`.
 pub struct rawbuf_buffer(pub Arc<Buffer>);
 
-/// A hold on a buffer, of one `rawbuf_hold_kind`.
+/// A hold on a buffer, of one `rawbuf_hold_kind`. Whoever gets one owns it, until `hold_destroy` or
+/// a call that consumes it.
 pub enum rawbuf_hold {
     Usage(UsageHold),
     ExternalReference(ExternalReference),
     Donation(DonationHold),
 }
 
-/// The right to say which buffer a placeholder stands for.
+/// The right to say which buffer a placeholder stands for. Whoever gets one owns it, until
+/// `fulfiller_set` or `fulfiller_fail`.
 pub struct rawbuf_fulfiller(pub Fulfiller);
 
-/// The writing end of a buffer that is filled in chunks.
+/// The writing end of a buffer that is filled in chunks. Whoever gets one owns it, until
+/// `upload_destroy`.
 pub struct rawbuf_upload(pub Upload);
 
-/// One replica's host callbacks for send and receive, by channel id.
+/// One replica's host callbacks for send and receive, by channel id. Whoever gets one owns it,
+/// until `channels_destroy`.
 pub struct rawbuf_channels(pub Channels);
 
-/// The writing end of a receive.
+/// The writing end of a receive. Whoever gets one owns it, until `writer_destroy` or a call that
+/// consumes it.
 pub struct rawbuf_writer(pub ChunkWriter);
 
-/// An allocator of buffers that lie between guard bands.
+/// An allocator of buffers that lie between guard bands. Whoever gets one owns it, until
+/// `redzones_destroy`.
 pub struct rawbuf_redzones(pub RedzoneAllocator);
 
-/// The damage that one check of guard bands found.
+/// The damage that one check of guard bands found. Whoever gets one owns it, until
+/// `report_destroy`.
 pub struct rawbuf_report {
     pub report: RedzoneReport,
     pub message: CString,
     pub names: Vec<CString>,
 }
 
-/// The result of one comparison.
+/// The result of one comparison. Whoever gets one owns it, until `comparison_destroy`.
 pub struct rawbuf_comparison {
     pub comparison: Comparison,
     pub samples: Vec<rawbuf_mismatch>,
     pub message: CString,
 }
 
-/// The guarded inputs and outputs of one kernel.
+/// The guarded inputs and outputs of one kernel. Whoever gets one owns it, until
+/// `kernel_buffers_destroy`.
 pub struct rawbuf_kernel_buffers(pub KernelBuffers);
 
-/// PJRT's client. Like the PJRT types below, it is named as in upstream's headers, which may be
-/// included before this one, after it or not at all.
+/// PJRT's client. Whoever gets one owns it, until `PJRT_Client_Destroy`.
 pub struct PJRT_Client(());
 
-/// PJRT's buffer.
+/// PJRT's buffer. Whoever gets one owns it, until `PJRT_Buffer_Destroy`.
 pub struct PJRT_Buffer(());
 
-/// PJRT's raw buffer.
+/// PJRT's raw buffer. Whoever gets one owns it, until `PJRT_RawBuffer_Destroy`.
 pub struct PJRT_RawBuffer(());
 
-/// PJRT's event.
+/// PJRT's event. Whoever gets one owns it, until `PJRT_Event_Destroy`.
 pub struct PJRT_Event(());
 
-/// The vtable of a PJRT device event.
+/// The vtable of a PJRT device event. The event's runtime owns it.
 pub struct PJRT_DeviceEvent_FunctionTable(());
 
-/// PJRT's copy-to-device stream.
+/// PJRT's copy-to-device stream. Whoever gets one owns it, until `PJRT_CopyToDeviceStream_Destroy`.
 pub struct PJRT_CopyToDeviceStream(());
 
-/// Upstream's type, which its own header defines.
+/// PJRT's error. The library takes over one that a callback returns.
 pub struct PJRT_Error(());
 
-/// Upstream's type, which its own header defines.
+/// The arguments of the store's get callback, which borrows them for the call.
 pub struct PJRT_KeyValueGetCallback_Args(());
 
-/// Upstream's type, which its own header defines.
+/// The arguments of the store's put callback, which borrows them for the call.
 pub struct PJRT_KeyValuePutCallback_Args(());

@@ -10,14 +10,19 @@ pub struct rawbuf_device_info {
     pub struct_size: usize,
     /// The `node_id` of the process that can address it.
     pub process_index: i32,
+    /// That process's partition.
     pub partition_index: i32,
     /// Its index among that process's devices.
     pub ordinal: i32,
+    /// Whether that process is this one.
     pub is_addressable: bool,
+    /// Whether `client_set_incarnations` has named that process.
     pub has_incarnation: bool,
     /// The latest incarnation of its process, if `has_incarnation`.
     pub incarnation: u64,
+    /// Its multiprocessors, or the machine's cores.
     pub core_count: i64,
+    /// All of its memory.
     pub memory_bytes: i64,
 }
 
@@ -26,9 +31,13 @@ pub struct rawbuf_device_info {
 #[derive(Clone, Copy)]
 pub struct rawbuf_memory_stats {
     pub struct_size: usize,
+    /// Bytes that live allocations asked for.
     pub bytes_in_use: i64,
+    /// The most that this has been.
     pub peak_bytes_in_use: i64,
+    /// Allocations made so far.
     pub allocation_count: i64,
+    /// The bytes of the largest of them.
     pub largest_allocation: i64,
     /// Bytes that the space's pool, which spaces may share, has from the system. -1 without a pool.
     pub pool_bytes: i64,
@@ -47,9 +56,11 @@ pub struct rawbuf_shape_info {
     pub kind: i32,
     /// A `rawbuf_element_type`; 0 for anything but an array.
     pub element_type: i32,
+    /// The number of dimensions; 0 for anything but an array.
     pub rank: usize,
     /// The size of each dimension; for a dynamic one, its bound.
     pub dims: *const i64,
+    /// The dimensions in memory order, fastest-varying first.
     pub minor_to_major: *const i64,
     /// Bit `i` is set if dimension `i` is dynamic.
     pub dynamic_mask: u64,
@@ -67,7 +78,9 @@ pub struct rawbuf_shape_info {
 pub struct rawbuf_mismatch {
     /// The element's position in device order.
     pub index: i64,
+    /// The value in the first buffer.
     pub actual: f64,
+    /// The value in the second.
     pub expected: f64,
     /// Their relative error, which is infinite if only one is a NaN.
     pub error: f64,
@@ -80,11 +93,13 @@ pub struct rawbuf_comparison_info {
     pub struct_size: usize,
     /// How many values were compared. A complex element has two.
     pub value_count: i64,
+    /// How many of them failed.
     pub mismatch_count: i64,
     /// The first with the largest error, if there are any.
     pub worst: rawbuf_mismatch,
     /// The first five.
     pub samples: *const rawbuf_mismatch,
+    /// How many `samples` there are.
     pub sample_count: usize,
     /// All of that as one line.
     pub message: *const c_char,
@@ -95,6 +110,7 @@ pub struct rawbuf_comparison_info {
 #[derive(Clone, Copy)]
 pub struct rawbuf_violation {
     pub struct_size: usize,
+    /// The buffer's name, with its shape if it has one.
     pub name: *const c_char,
     /// The buffer's position in the order of allocation.
     pub index: usize,
@@ -111,6 +127,7 @@ pub struct rawbuf_violation {
     pub count: i64,
     /// The bytes from `first` to `last`, or the first 16 of them.
     pub found: *const u8,
+    /// How many bytes `found` has.
     pub found_size: usize,
     /// Whether the buffer has a shape.
     pub has_element: bool,

@@ -6,45 +6,52 @@ use std::ffi::{c_char, c_void};
 use super::{PJRT_Error, PJRT_KeyValueGetCallback_Args, PJRT_KeyValuePutCallback_Args};
 use super::{rawbuf_error, rawbuf_memory_space, rawbuf_raw, rawbuf_writer};
 
-/// One client option. Numbers and flags are given as text.
+/// One client option. Numbers and flags are given as text. Both strings are borrowed for the call.
 #[repr(C)]
 pub struct rawbuf_option {
+    /// Such as "device_count".
     pub name: *const c_char,
+    /// Such as "4".
     pub value: *const c_char,
 }
 
-/// How to build a client. It is only read during the call.
+/// How to build a client. It, and all that it points to, is borrowed for the call.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct rawbuf_client_config {
     pub struct_size: usize,
     /// An option that is not here comes from `RAWBUF_<NAME>`. Unknown names are ignored.
     pub options: *const rawbuf_option,
+    /// How many `options` there are.
     pub option_count: usize,
     /// For `num_nodes` above 1, the job's store: a `PJRT_KeyValueGetCallback`, which is called only
-    /// during `client_create`, and its argument.
+    /// during `client_create`. The library takes over its error.
     pub kv_get:
         Option<unsafe extern "C" fn(args: *mut PJRT_KeyValueGetCallback_Args) -> *mut PJRT_Error>,
+    /// The `user_arg` of `kv_get`.
     pub kv_get_user_arg: *mut c_void,
-    /// Its `PJRT_KeyValuePutCallback`, and that one's argument.
+    /// Its `PJRT_KeyValuePutCallback`. The library takes over its error.
     pub kv_put:
         Option<unsafe extern "C" fn(args: *mut PJRT_KeyValuePutCallback_Args) -> *mut PJRT_Error>,
+    /// The `user_arg` of `kv_put`.
     pub kv_put_user_arg: *mut c_void,
 }
 
-/// A source of memory. The struct is copied; `user_data` must outlive every allocation from it.
+/// A source of memory. The struct is copied.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct rawbuf_allocator {
     pub struct_size: usize,
     /// Returns `size` bytes, never 0, of the space's kind of memory at a multiple of `alignment`,
-    /// or NULL if there are none.
+    /// or NULL if there are none. The library owns them until `deallocate`.
     pub allocate: Option<
         unsafe extern "C" fn(size: usize, alignment: usize, user_data: *mut c_void) -> *mut c_void,
     >,
-    /// Takes back one allocation. It runs where a `rawbuf_release` does.
+    /// Frees one allocation. It runs where a `rawbuf_release` does.
     pub deallocate:
         Option<unsafe extern "C" fn(data: *mut c_void, size: usize, user_data: *mut c_void)>,
+    /// Goes to both. The caller keeps it until the last `deallocate` and, if the allocator was set
+    /// for a space, as long as that is valid.
     pub user_data: *mut c_void,
 }
 
@@ -53,29 +60,41 @@ pub struct rawbuf_allocator {
 /// A literal is a host shape and one of these for each array in it, depth first.
 #[repr(C)]
 pub struct rawbuf_host_array {
+    /// The caller keeps it until the transfer's event settles.
     pub data: *mut c_void,
+    /// The bytes at `data`.
     pub size: i64,
     /// Where in `data` the element with all indices 0 is.
     pub offset: i64,
-    /// One stride in bytes for each dimension, which may be negative, unaligned or, for a source, 0.
-    /// NULL means dense, in the order of the host shape's `minor_to_major`.
+    /// One stride in bytes for each dimension, which may be negative, unaligned or, for a source,
+    /// 0. NULL means dense, in the order of the host shape's `minor_to_major`. They are borrowed
+    /// for the call.
     pub byte_strides: *const i64,
 }
 
 /// One entry of a batch. Each side is a raw buffer or, if that is NULL, a host pointer; its offset
-/// counts from the start of either.
+/// counts from the start of either. Handles are borrowed for the call, and host memory until the
+/// event settles.
 #[repr(C)]
 pub struct rawbuf_copy {
+    /// The buffer to read, or NULL.
     pub src: *const rawbuf_raw,
+    /// The host memory to read, or NULL.
     pub src_host: *const c_void,
+    /// Where to start reading.
     pub src_offset: i64,
+    /// The buffer to write, or NULL.
     pub dst: *const rawbuf_raw,
+    /// The host memory to write, or NULL.
     pub dst_host: *mut c_void,
+    /// Where to start writing.
     pub dst_offset: i64,
+    /// How many bytes to copy.
     pub size: i64,
 }
 
-/// A tagged object to alias. It is only read during the call. Set unused fields to zero.
+/// A tagged object to alias. Set unused fields to zero. The struct is borrowed for the call, and
+/// each `rawbuf_source_kind` says who owns the object.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct rawbuf_source {
@@ -97,6 +116,7 @@ pub struct rawbuf_source {
     pub flags: u32,
     /// If it is not NULL and the call succeeds, it gets `object` once the alias no longer needs it.
     pub release: rawbuf_release,
+    /// Goes to `release`. The caller keeps it until then.
     pub user_data: *mut c_void,
 }
 
@@ -143,16 +163,18 @@ pub struct rawbuf_check_options {
     pub unwritten_results: i32,
 }
 
-/// Gets an event's result: NULL, or an error that it must destroy.
+/// Gets an event's result: NULL, or an error that it owns and must destroy.
 pub type rawbuf_event_callback =
     Option<unsafe extern "C" fn(error: *mut rawbuf_error, user_data: *mut c_void)>;
 
 /// Told, once, that the library is done with some memory. It runs on the thread that lets go of it
-/// last if that is one of the caller's, and otherwise on a callback thread.
+/// last if that is one of the caller's, and otherwise on a callback thread. The caller then owns
+/// `data` alone again.
 pub type rawbuf_release = Option<unsafe extern "C" fn(data: *mut c_void, user_data: *mut c_void)>;
 
-/// Answers with a new handle in `*raw`, or with an error; the library takes over either. It declines
-/// by doing neither, and the next factory is asked. It runs with no lock held.
+/// Borrows `source` for the call. Answers with a new handle in `*raw`, or with an error; the
+/// library takes over either. It declines by doing neither, and the next factory is asked. It runs
+/// with no lock held.
 pub type rawbuf_factory = Option<
     unsafe extern "C" fn(
         source: *const rawbuf_source,
