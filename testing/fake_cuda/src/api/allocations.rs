@@ -56,12 +56,6 @@ export!(
         Ok(())
     }
 
-    #[class(InContext)]
-    fn cuMemAllocHost_v2(call: &mut Call, address: *mut *mut c_void, len: usize) -> Outcome {
-        *out(address)? = allocate_pinned(call, len, 0)? as *mut c_void;
-        Ok(())
-    }
-
     #[class(ReleaseInContext)]
     fn cuMemFreeHost(call: &mut Call, address: *mut c_void) -> Outcome {
         if address.is_null() {
@@ -189,6 +183,9 @@ fn release(call: &mut Call, start: usize, what: &str, is_ours: impl Fn(&Kind) ->
 }
 
 /// Writes one attribute, which is zero for an address that the driver does not know.
+///
+/// # Safety
+/// `value` has room for the attribute's type.
 unsafe fn describe(
     call: &Call,
     address: usize,

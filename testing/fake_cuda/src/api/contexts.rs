@@ -110,14 +110,4 @@ export!(
         let is_new = call.memory.peers.insert((device, peer));
         is_new.then_some(()).ok_or(CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED.into())
     }
-
-    #[class(InContext)]
-    fn cuCtxDisablePeerAccess(call: &mut Call, peer: CUcontext) -> Outcome {
-        let pair = (call.current()?, call.context(peer)?);
-        call.memory
-            .peers
-            .remove(&pair)
-            .then_some(())
-            .ok_or(CUDA_ERROR_PEER_ACCESS_NOT_ENABLED.into())
-    }
 );
