@@ -19,6 +19,10 @@
 //!
 //! A module imports only from those listed after it below.
 
+#[cfg(all(test, feature = "model-check"))]
+#[path = "tests/models/mod.rs"]
+mod models;
+
 mod abi;
 
 pub mod interop;

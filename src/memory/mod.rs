@@ -1,14 +1,14 @@
 //! Memory spaces, the memory in them, allocators and guard bands.
 
 mod allocation;
-mod allocator;
+pub(crate) mod allocator;
 mod block;
 mod free_list;
 mod guard;
 mod guard_mode;
 mod in_flight;
 mod policy;
-mod pool;
+pub(crate) mod pool;
 mod schedule;
 mod space;
 mod stats;

@@ -11,6 +11,11 @@ use crate::error::{Error, Result, error};
 
 static FORKS: AtomicU32 = AtomicU32::new(0);
 
+/// Makes all that exists so far count as inherited.
+pub extern "C" fn count_fork() {
+    FORKS.fetch_add(1, Ordering::Relaxed);
+}
+
 /// The process in which an object was made.
 #[derive(Clone, Copy)]
 pub struct Origin(u32);
@@ -19,9 +24,6 @@ impl Origin {
     #[inline]
     pub fn current() -> Origin {
         static WATCHING: AtomicBool = AtomicBool::new(false);
-        extern "C" fn count_fork() {
-            FORKS.fetch_add(1, Ordering::Relaxed);
-        }
         // Racing threads may each register: that is harmless, and a lock here would not be.
         if !WATCHING.load(Ordering::Acquire) {
             // SAFETY: the handler only touches an atomic, and its code is never unmapped.

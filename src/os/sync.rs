@@ -6,8 +6,9 @@
 use std::sync::PoisonError;
 use std::time::Duration;
 
+pub(crate) use super::primitives::thread_local;
 use super::primitives::{self, Instant};
-pub use super::primitives::{AtomicBool, AtomicUsize, MutexGuard, OnceLock, thread_local};
+pub use super::primitives::{AtomicBool, AtomicUsize, MutexGuard, OnceLock};
 
 /// A mutex that ignores poisoning: a panic becomes one call's error and must not spread.
 #[derive(Default)]

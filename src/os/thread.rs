@@ -2,11 +2,12 @@
 
 use std::mem::MaybeUninit;
 
+use super::primitives::{Builder, pthread_self};
 use crate::error::{Result, error};
 
 /// Starts a detached thread that takes none of the host's signals.
 pub fn spawn(name: &str, body: impl FnOnce() + Send + 'static) -> Result {
-    let thread = std::thread::Builder::new().name(name.to_owned());
+    let thread = Builder::new().name(name.to_owned());
     match with_signals_blocked(|| thread.spawn(body)) {
         Ok(_) => Ok(()),
         Err(cause) => Err(error!(ResourceExhausted, "cannot start the thread {name}: {cause}")),
@@ -20,7 +21,7 @@ pub struct ThreadId(libc::pthread_t);
 /// Unlike `std::thread::current`, this works in the destructors that run at exit.
 pub fn current() -> ThreadId {
     // SAFETY: it has no precondition.
-    ThreadId(unsafe { libc::pthread_self() })
+    ThreadId(unsafe { pthread_self() })
 }
 
 /// A new thread inherits its creator's signal mask.
