@@ -126,10 +126,11 @@ impl Comparator {
             Tolerance::Exact => None,
             Tolerance::Relative(limit) => Some(limit),
         };
+        let limit = tolerance.unwrap_or(0.0);
         ensure!(
-            tolerance.is_none_or(|limit| limit.is_finite() && limit >= 0.0),
+            limit.is_finite() && limit >= 0.0,
             InvalidArgument,
-            "the tolerance must be finite and not negative"
+            "the tolerance must be finite and not negative, but is {limit}"
         );
         let scalar = Scalar::of(array.element_type);
         let (size, values_per_element) =
