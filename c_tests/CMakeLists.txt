@@ -58,6 +58,7 @@ add_dependencies(dlopen factory_module)
 
 add_subdirectory(cpp)
 add_subdirectory(cuda)
+add_subdirectory(entry_points)
 add_subdirectory(install)
 add_subdirectory(samples)
 

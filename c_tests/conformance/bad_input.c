@@ -1,5 +1,6 @@
 // Bad ranges, null pointers, unknown types, impossible sizes and the limits. Each is refused at
-// once with a message that names the cause, and nothing is written.
+// once with a message that names the cause, and nothing is written. These cases pin the wording;
+// ../entry_points spoils every argument of every call.
 
 #include <stdio.h>
 
@@ -44,128 +45,6 @@ TEST(null_data_lists_and_results_are_refused) {
   FAILS(INVALID_ARGUMENT, "callback", rb->event_on_done(new_gate().event, NULL, NULL));
   CHECK_HOLDS_ONLY(raw, UNTOUCHED);
   CHECK_EQ(bytes_in_use(), 4);
-}
-
-#define NULL_REFUSED(...) REFUSED(INVALID_ARGUMENT, "null", __VA_ARGS__)
-#define NULL_FAILS(call) FAILS(INVALID_ARGUMENT, "null", rb->call)
-
-static rawbuf_error* some_error(void) { return rb->error_create(RAWBUF_INTERNAL, "consumed"); }
-
-TEST(null_handles_of_raw_calls_are_refused) {
-  NULL_FAILS(event_wait(NULL, 0));
-  NULL_FAILS(promise_set(NULL, some_error()));
-  NULL_FAILS(promise_create(NULL, NULL));
-  NULL_FAILS(client_create(NULL, NULL));
-  NULL_FAILS(device_reset(NULL));
-  NULL_FAILS(memory_space_stats(device_memory(), NULL));
-  NULL_FAILS(memory_space_trim(NULL, NULL));
-  NULL_FAILS(memory_space_set_allocator(device_memory(), NULL));
-  NULL_FAILS(delayed_allocate(NULL, NULL));
-  NULL_FAILS(raw_copy_to(NULL, NULL, NOW, NULL, NULL, NULL));
-  NULL_REFUSED(client_device, NULL, 0);
-  NULL_REFUSED(device_memory_space, NULL, NULL);
-  NULL_REFUSED(raw_allocate, NULL, 1);
-  NULL_REFUSED(raw_allocate_with, device_memory(), 1, NULL);
-  NULL_REFUSED(raw_wrap, device_memory(), NULL, 1, 0, NULL, NULL);
-  NULL_REFUSED(raw_slice, NULL, 0, 0);
-  NULL_REFUSED(raw_allocation_event, NULL);
-  NULL_REFUSED(raw_alias, NULL);
-  NULL_REFUSED(factory_register, NULL, NULL);
-  NULL_REFUSED(raw_write, NULL, 0, NULL, 0, NOW);
-  NULL_REFUSED(raw_read, NULL, 0, NULL, 0, NOW);
-  NULL_REFUSED(raw_copy, NULL, 0, NULL, 0, 0, NOW);
-  NULL_REFUSED(raw_fill, NULL, 0, 0, "a", 1, NOW);
-  NULL_REFUSED(redzones_create, NULL, NULL);
-  NULL_REFUSED(redzones_allocate, NULL, "name", 1);
-  NULL_REFUSED(redzones_check, NULL, NOW);
-}
-
-TEST(null_handles_of_shaped_calls_are_refused) {
-  NULL_FAILS(fulfiller_set(NULL, NULL));
-  NULL_FAILS(hold_commit(NULL, NULL));
-  NULL_FAILS(upload_fail(NULL, some_error()));
-  NULL_FAILS(channels_on_send(NULL, 1, NULL, NULL));
-  NULL_FAILS(channels_on_receive(NULL, 1, NULL, NULL));
-  NULL_REFUSED(shape_parse, NULL);
-  NULL_REFUSED(shape_tuple, (const rawbuf_shape*[]){NULL}, 1);
-  NULL_REFUSED(shape_member, NULL, 0);
-  NULL_REFUSED(shape_device_size, NULL);
-  NULL_REFUSED(shape_to_device, NULL);
-  NULL_REFUSED(buffer_allocate, device_memory(), NULL);
-  NULL_REFUSED(buffer_over_raw, NULL, NULL, NOW);
-  NULL_REFUSED(buffer_failed, NULL, NULL, some_error());
-  NULL_REFUSED(buffer_failed, device_memory(), shape_of("f32[]"), NULL);
-  NULL_REFUSED(buffer_ready_event, NULL);
-  NULL_REFUSED(buffer_alias, NULL);
-  NULL_REFUSED(buffer_copy_to_space, NULL, NULL);
-  NULL_REFUSED(buffer_bitcast, NULL, NULL);
-  NULL_REFUSED(buffer_donate_after, NULL, NULL);
-  NULL_REFUSED(buffer_hold, NULL, RAWBUF_HOLD_USAGE);
-  NULL_REFUSED(hold_raw, NULL);
-  NULL_REFUSED(buffer_from_literal, device_memory(), shape_of("f32[]"), NULL, NULL, 1);
-  NULL_REFUSED(buffer_read_literal, NULL, NULL, NULL, 0, NOW);
-  NULL_REFUSED(buffer_write_region, BUFFER_OF("u8[2]", "a"), NULL, NULL, NULL, NOW);
-  NULL_REFUSED(buffer_logical_shape, NULL, 0);
-  NULL_REFUSED(upload_write, NULL, 0, NULL, 0, true);
-  NULL_REFUSED(infeed_push, the_device(), NULL, NULL, 0, 0);
-  NULL_REFUSED(outfeed_push, the_device(), NULL, 0);
-  NULL_REFUSED(channels_send, NULL, 1, NULL, NOW);
-  NULL_REFUSED(writer_add_chunk, NULL, NULL, 0);
-}
-
-TEST(getters_answer_nothing_for_null) {
-  CHECK(!rb->event_is_done(NULL) && !rb->event_retain(NULL));
-  CHECK(!rb->client_platform_name(NULL) && !rb->client_device_count(NULL));
-  CHECK(!rb->device_id(NULL) && !rb->device_kind(NULL));
-  CHECK(!rb->memory_space_id(NULL) && !rb->memory_space_kind(NULL));
-  CHECK(!rb->memory_space_device_id(NULL) && !rb->memory_space_is_host_visible(NULL));
-  CHECK(!rb->shape_text(NULL) && !rb->raw_size(NULL) && !rb->raw_memory_space(NULL));
-  CHECK(!rb->raw_host_pointer(NULL) && !rb->raw_device_pointer(NULL) && !rb->raw_is_mutable(NULL));
-  CHECK(!rb->buffer_is_deleted(NULL) && !rb->buffer_size(NULL) && !rb->buffer_memory_space(NULL));
-  CHECK(!rb->writer_total_bytes(NULL) && !rb->writer_current_bytes(NULL));
-  CHECK(!rb->report_count(NULL) && !rb->report_message(NULL));
-}
-
-TEST(destroying_null_does_nothing) {
-  rawbuf_raw* bystander = RAW_OF("alive");
-  rb->event_destroy(NULL);
-  rb->promise_destroy(NULL);
-  rb->client_destroy(NULL);
-  rb->shape_destroy(NULL);
-  rb->raw_destroy(NULL);
-  rb->delayed_fail(NULL, some_error());
-  rb->fulfiller_fail(NULL, some_error());
-  rb->buffer_destroy(NULL);
-  rb->buffer_delete(NULL);
-  rb->hold_destroy(NULL);
-  rb->upload_destroy(NULL);
-  rb->channels_destroy(NULL);
-  rb->writer_destroy(NULL);
-  rb->redzones_destroy(NULL);
-  rb->report_destroy(NULL);
-  CHECK_HOLDS(bystander, "alive");
-}
-
-TEST(struct_is_never_used_past_its_size) {
-  size_t* tiny = KEEP(malloc(sizeof *tiny));
-  *tiny = sizeof *tiny;
-  REFUSED(INVALID_ARGUMENT, "struct_size", client_create, (void*)tiny);
-  REFUSED(INVALID_ARGUMENT, "struct_size", raw_alias, (void*)tiny);
-  REFUSED(INVALID_ARGUMENT, "struct_size", raw_allocate_with, device_memory(), 1, (void*)tiny);
-  REFUSED(INVALID_ARGUMENT, "struct_size", redzones_create, device_memory(), (void*)tiny);
-  FAILS(INVALID_ARGUMENT, "struct_size", rb->memory_space_stats(device_memory(), (void*)tiny));
-  FAILS(INVALID_ARGUMENT, "struct_size", rb->shape_describe(shape_of("f32[]"), (void*)tiny));
-}
-
-TEST(struct_from_a_later_header_keeps_its_new_fields) {
-  struct {
-    rawbuf_memory_stats stats;
-    int64_t later;
-  } longer = {{.struct_size = sizeof longer, .bytes_in_use = -1}, 42};
-  OK(rb->memory_space_stats(device_memory(), &longer.stats));
-  CHECK_EQ(longer.stats.struct_size, sizeof longer);
-  CHECK_EQ(longer.stats.bytes_in_use, 0);
-  CHECK_EQ(longer.later, 42);
 }
 
 TEST(unknown_type_kind_or_flag_is_refused) {

@@ -59,6 +59,10 @@ void drop(const void* kept) {
   entry.destroy(entry.handle);
 }
 
+void drop_from(const void* kept) {
+  for (Kept entry = {0}; entry.handle != kept; entry.destroy(entry.handle)) entry = take(NULL);
+}
+
 void* give(const void* kept) { return take(kept).handle; }
 
 // ---- Checks ----

@@ -103,6 +103,9 @@ enum {
 // Destroys something kept, now.
 void drop(const void* kept);
 
+// Destroys something kept and all that is newer, now.
+void drop_from(const void* kept);
+
 // Stops keeping something, for a call that consumes it.
 void* give(const void* kept);
 

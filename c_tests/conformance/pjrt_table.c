@@ -1,41 +1,15 @@
-// The PJRT table itself: its slots, the checks on every argument struct, and fork.
+// The PJRT table itself: its version, what its refusals say, older structs, and fork.
 
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "pjrt_fixture.h"
 
-typedef PJRT_Error* AnySlot(void* args);
-
-// The slots of a table lie between two offsets. Each must refuse null and empty arguments.
-static void check_slots(const void* table, size_t from, size_t to) {
-  for (size_t offset = from; offset < to; offset += sizeof(AnySlot*)) {
-    AnySlot* slot;
-    memcpy(&slot, (const char*)table + offset, sizeof slot);
-    CHECK(slot);
-    void* only_a_size = host_filled(sizeof(size_t), 0);
-    PJRT_Error* errors[] = {slot(NULL), slot(only_a_size)};
-    CHECK(errors[0] && errors[1]);
-    if (errors[0]->vtable->get_code(errors[0]) == PJRT_Error_Code_UNIMPLEMENTED) {
-      IS_ERROR(UNIMPLEMENTED, "rawbuf", errors[0]);
-      IS_ERROR(UNIMPLEMENTED, "rawbuf", errors[1]);
-    } else {
-      IS_ERROR(INVALID_ARGUMENT, "`args` is null", errors[0]);
-      IS_ERROR(INVALID_ARGUMENT, "is 0, but must be at least", errors[1]);
-    }
-  }
-}
-
-TEST(pjrt_every_slot_is_filled_and_checks_its_arguments) {
+TEST(pjrt_table_has_the_size_and_version_of_the_header) {
   const PJRT_Api* api = GetPjrtApi();
   CHECK_EQ(api->struct_size, PJRT_Api_STRUCT_SIZE);
   CHECK_EQ(api->pjrt_api_version.major_version, PJRT_API_MAJOR);
   CHECK_EQ(api->pjrt_api_version.minor_version, PJRT_API_MINOR);
-  check_slots(api, offsetof(PJRT_Api, PJRT_Error_GetCode), PJRT_Api_STRUCT_SIZE);
-  check_slots(raw_extension(), sizeof(PJRT_Extension_Base), PJRT_RawBuffer_Extension_STRUCT_SIZE);
-  check_slots(layouts_extension(), sizeof(PJRT_Extension_Base), PJRT_Layouts_Extension_STRUCT_SIZE);
-  api->PJRT_Error_Destroy(NULL);
-  api->PJRT_Error_Message(NULL);
 }
 
 TEST(pjrt_compiling_says_what_to_do_instead) {
@@ -48,16 +22,6 @@ TEST(pjrt_null_and_mistaken_handles_are_refused) {
   CALL_FAILS(INVALID_ARGUMENT, "not a PJRT_Buffer", Buffer_IsDeleted,
              .buffer = (void*)pjrt_client());
   CALL_FAILS(INVALID_ARGUMENT, "not a PJRT_Event", Event_Destroy, .event = (void*)pjrt_device(0));
-}
-
-TEST(pjrt_destroying_null_does_nothing) {
-  GetPjrtApi()->PJRT_Error_Destroy(&ARGS(Error_Destroy, ));
-  CALL(Event_Destroy, );
-  CALL(Client_Destroy, );
-  CALL(Buffer_Destroy, );
-  CALL(CopyToDeviceStream_Destroy, );
-  CALL(AsyncHostToDeviceTransferManager_Destroy, );
-  CALL_IN(layouts_extension(), Layouts_MemoryLayout_Destroy, );
 }
 
 TEST(pjrt_older_struct_is_served_within_its_size) {
@@ -84,18 +48,6 @@ TEST(pjrt_field_past_an_older_struct_is_not_read) {
   args.struct_size--;
   IS_ERROR(INVALID_ARGUMENT, "PJRT_Client_CreateErrorBuffer_Args is 95",
            GetPjrtApi()->PJRT_Client_CreateErrorBuffer(&args));
-}
-
-TEST(pjrt_newer_struct_keeps_its_tail) {
-  struct {
-    PJRT_Client_ProcessIndex_Args known;
-    uint8_t tail[16];
-  } args = {ARGS(Client_ProcessIndex, .client = pjrt_client(), .process_index = 7), {0}};
-  args.known.struct_size = sizeof args;
-  memset(args.tail, UNTOUCHED, sizeof args.tail);
-  NO_ERROR(GetPjrtApi()->PJRT_Client_ProcessIndex(&args.known));
-  CHECK_EQ(args.known.process_index, 0);
-  CHECK_FILLED(args.tail, UNTOUCHED, sizeof args.tail);
 }
 
 // JAX aborts the process if any of these fails.

@@ -1,0 +1,62 @@
+// The objects of scene.h as PJRT handles, and those that only PJRT has.
+
+#ifndef RAWBUF_TESTS_PJRT_SCENE_H
+#define RAWBUF_TESTS_PJRT_SCENE_H
+
+#include "pjrt_fixture.h"
+#include "scene.h"
+
+PJRT_Client* the_pjrt_client(void);
+PJRT_Device* the_pjrt_device(void);
+PJRT_Memory* the_pjrt_memory(void);
+PJRT_Buffer* the_pjrt_buffer(void);
+PJRT_RawBuffer* the_pjrt_raw(void);
+PJRT_Event* the_pjrt_event(void);
+PJRT_CopyToDeviceStream* the_stream(void);
+
+// It is pending, and can be set.
+PJRT_Event* the_unset_event(void);
+
+// It has one buffer, which has not been retrieved.
+PJRT_AsyncHostToDeviceTransferManager* the_manager(void);
+
+// A visitor that only counts.
+void on_payload(const char* key, size_t key_size, const char* value, size_t value_size,
+                void* user_arg);
+
+// A handle that is also tried as null, and as an object of another type.
+#define HANDLE(handle) NEED(OURS(handle))
+#define OURS(handle) \
+  (spoils(#handle " as a stranger", INVALID, "not ") ? (__typeof__(handle))stranger() : (handle))
+
+// An object that starts like a handle, and has nothing after that word to read.
+void* stranger(void);
+
+#define PJRT_DESTRUCTOR(handle)                                \
+  _Generic((handle),                                           \
+      PJRT_AsyncHostToDeviceTransferManager*: destroy_manager, \
+      PJRT_AsyncTrackingEvent*: destroy_tracking_event,        \
+      PJRT_Buffer*: destroy_pjrt_buffer,                       \
+      PJRT_Client*: destroy_pjrt_client,                       \
+      PJRT_CopyToDeviceStream*: destroy_stream,                \
+      PJRT_Event*: finish_pjrt_event,                          \
+      PJRT_FulfillAliasBufferCallback*: fail_alias,            \
+      PJRT_Layouts_MemoryLayout*: destroy_layout,              \
+      PJRT_RawBuffer*: destroy_pjrt_raw,                       \
+      PJRT_TopologyDescription*: destroy_topology)
+
+#define KEEP_PJRT(handle) ((__typeof__(handle))keep(handle, PJRT_DESTRUCTOR(handle)))
+
+void destroy_layout(void* layout);
+void destroy_manager(void* manager);
+void destroy_pjrt_buffer(void* buffer);
+void destroy_pjrt_client(void* client);
+void destroy_pjrt_event(void* event);
+void destroy_pjrt_raw(void* raw);
+void destroy_stream(void* stream);
+void destroy_topology(void* topology);
+void destroy_tracking_event(void* event);
+void fail_alias(void* fulfiller);
+void finish_pjrt_event(void* event);
+
+#endif
