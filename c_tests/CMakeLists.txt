@@ -56,6 +56,7 @@ target_compile_definitions(dlopen PRIVATE LOADS_LIBRARY_ITSELF
   LIBRARY_PATH="$<TARGET_FILE:rawbuf::rawbuf>" MODULE_PATH="$<TARGET_FILE:factory_module>")
 add_dependencies(dlopen factory_module)
 
+add_subdirectory(compatibility)
 add_subdirectory(cpp)
 add_subdirectory(cuda)
 add_subdirectory(entry_points)
