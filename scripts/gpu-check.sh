@@ -15,7 +15,7 @@ build_programs() {
     ensure_tools
     "$TOOLS/cmake" -S . -B "$BUILD" --log-level=WARNING
     "$TOOLS/cmake" --build "$BUILD" --parallel "$(nproc)" \
-        --target rawbuf_cargo conformance cuda_contract cuda_bench
+        --target rawbuf_cargo conformance cuda_contract cuda_handover cuda_bench
 }
 
 # The programs must find the bundle's library, and never this checkout's.
@@ -28,7 +28,7 @@ pack() {
     mkdir -p "$BUNDLE"/{bin,python/rawbuf,sanitizer/lib}
     cp c_tests/cuda/run.sh "$BUNDLE"
     git describe --always --dirty >"$BUNDLE/REVISION" 2>/dev/null || echo unknown >"$BUNDLE/REVISION"
-    cp "$BUILD"/c_tests/{conformance,cuda/cuda_contract,cuda/cuda_bench} "$BUNDLE/bin"
+    cp "$BUILD"/c_tests/{conformance,cuda/cuda_{contract,handover,bench}} "$BUNDLE/bin"
     for program in "$BUNDLE"/bin/*; do drop_run_path "$program"; done
     cp c_tests/cuda/beside_jax.py benches/measure.py "$BUNDLE/python"
     cp python/rawbuf/*.py "$TARGET/release/librawbuf.so" "$BUNDLE/python/rawbuf"

@@ -126,6 +126,7 @@ heading+="; rawbuf $(<REVISION)"
 rm -rf results && mkdir results || die "cannot write to $PWD/results"
 
 suite "driver contract" 60 . cuda_contract
+suite handover 30 . cuda_handover
 suite conformance 180 . conformance
 bench large
 beside_jax
