@@ -101,3 +101,35 @@ TEST(batch_copy_reads_its_sources_in_stream_order_and_its_lists_at_once) {
   CU(cuStreamSynchronize, slow.stream);
   check_noise(slow.result, SIZE);
 }
+
+TEST(relaxed_thread_may_allocate_and_wait_beside_a_capture) {
+  Slow slow = start_slow_upload();
+  CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+  CUstreamCaptureStatus status;
+  CUgraph graph;
+  CU(cuStreamBeginCapture, slow.idle[0], CU_STREAM_CAPTURE_MODE_GLOBAL);
+  CU(cuThreadExchangeStreamCaptureMode, &mode);
+  CHECK_EQ(mode, CU_STREAM_CAPTURE_MODE_GLOBAL);
+  CU(cuMemFree, new_device_memory(1));
+  CU(cuMemFreeHost, new_pinned(1));
+  CU(cuEventRecord, slow.event, slow.stream);
+  CU(cuEventSynchronize, slow.event);
+  CU(cuEventQuery, slow.event);
+  check_sees_the_upload(slow, slow.stream);
+  CU(cuThreadExchangeStreamCaptureMode, &mode);
+  CU(cuStreamIsCapturing, slow.idle[0], &status);
+  CHECK_EQ(status, CU_STREAM_CAPTURE_STATUS_ACTIVE);
+  CU(cuStreamEndCapture, slow.idle[0], &graph);
+}
+
+TEST(query_tells_that_an_event_was_recorded_in_a_capture) {
+  enter_device(0);
+  CUstream stream = new_stream();
+  CUevent event = new_event();
+  CUgraph graph;
+  CU(cuStreamBeginCapture, stream, CU_STREAM_CAPTURE_MODE_RELAXED);
+  CU(cuEventRecord, event, stream);
+  CHECK_EQ(TRY(cuEventQuery, event), CUDA_ERROR_CAPTURED_EVENT);
+  // The header does not say whether the query has invalidated the capture.
+  TRY(cuStreamEndCapture, stream, &graph);
+}

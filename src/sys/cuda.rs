@@ -12,6 +12,7 @@ pub use cudarc::driver::sys::{
     CUdevice_attribute, CUdeviceptr, CUevent, CUevent_flags, CUfunction, CUmemAllocationHandleType,
     CUmemAllocationType, CUmemLocation, CUmemLocationType, CUmemPool_attribute, CUmemPoolProps,
     CUmemoryPool, CUmemorytype, CUmodule, CUpointer_attribute, CUresult, CUstream, CUstream_flags,
+    CUstreamCaptureMode, CUstreamCaptureStatus,
 };
 
 /// Finds a symbol by its exact name. `cuGetProcAddress` would swap in versions with other arguments.
@@ -79,6 +80,8 @@ driver_table! {
     cuStreamDestroy_v2(CUstream);
     cuStreamSynchronize(CUstream);
     cuStreamWaitEvent(CUstream, CUevent, c_uint);
+    cuStreamIsCapturing(CUstream, *mut CUstreamCaptureStatus);
+    cuThreadExchangeStreamCaptureMode(*mut CUstreamCaptureMode);
     cuEventCreate(*mut CUevent, c_uint);
     cuEventDestroy_v2(CUevent);
     cuEventRecord(CUevent, CUstream);

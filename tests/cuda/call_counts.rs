@@ -66,6 +66,26 @@ fn large_ranges_go_to_the_batch_call_in_capped_lists() {
 }
 
 #[test]
+fn ranges_that_depend_on_each_other_stay_out_of_the_batch_call() {
+    const RANGE: usize = 1 << 15;
+    let fake = Fake::take();
+    let client = fake.client(&[]);
+    let raw = allocate(&client, MemoryKind::Device, 64 * RANGE);
+    let bytes = random_bytes(&mut fastrand::Rng::with_seed(1), raw.len());
+    // Ranges 0 to 19 go to 32 to 51. One more copy writes into 32, reads 32, or writes into 0.
+    for (src, dst) in [(20, 31), (31, 60), (20, 0)] {
+        raw.write(0, &bytes).unwrap();
+        let mut batch = Batch::new();
+        for at in (0..20).rev().map(|index| index * RANGE) {
+            batch.push(raw.at(at), raw.at(32 * RANGE + at), RANGE).unwrap();
+        }
+        batch.push(raw.at(src * RANGE + 1), raw.at(dst * RANGE + 1), RANGE).unwrap();
+        wait(&batch.submit(&[])).unwrap();
+        assert!(contents(&raw)[34 * RANGE..52 * RANGE] == bytes[2 * RANGE..20 * RANGE]);
+    }
+}
+
+#[test]
 fn adjacent_ranges_merge_into_one_copy() {
     let fake = Fake::take();
     let client = fake.client(&[]);

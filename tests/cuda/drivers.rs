@@ -5,7 +5,7 @@ use rawbuf::memory::GuardOptions;
 use rawbuf::redzone::RedzoneAllocator;
 use rawbuf::{Client, ClientOptions, Code, RawBuffer};
 
-use crate::common::{assert_fails, contents};
+use crate::common::{assert_fails, contents, wait};
 use crate::fake::{Fake, library_without, rerun};
 
 #[test]
@@ -39,6 +39,25 @@ fn frees_that_block_cause_no_deadlock() {
 fn without_a_ptx_compiler_copies_work_and_guards_say_why_not() {
     rerun("same_as_cpu::copies_in", &[("FAKE_CUDA_JIT", "0")]);
     rerun("child_has_no_kernels", &[("FAKE_CUDA_JIT", "0")]);
+}
+
+#[test]
+fn a_compiler_that_is_older_than_our_ptx_leaves_copies_working() {
+    const UNSUPPORTED_PTX_VERSION: u32 = 222;
+    let fake = Fake::take();
+    let client_whose_load_failed = |nth| {
+        let client = fake.client(&[]);
+        fake.fail_call(nth, UNSUPPORTED_PTX_VERSION);
+        drop(RawBuffer::allocate(client.devices()[0].default_memory(), 2));
+        fake.fail_call(0, 0);
+        fake.failed_call().filter(|call| call == "cuModuleLoadData").map(|_| client)
+    };
+    let client = (1..20).find_map(client_whose_load_failed).unwrap();
+    let raw = RawBuffer::allocate(client.devices()[0].default_memory(), 2).unwrap();
+    raw.write(0, b"ok").unwrap();
+    assert_eq!(contents(&raw), b"ok");
+    let filled = raw.fill(0, 2, &[1, 2], &[]).unwrap();
+    assert_fails(wait(&filled), Code::Internal, "cuModuleLoadData");
 }
 
 #[test]

@@ -6,8 +6,11 @@ mod common;
 
 mod allocators;
 mod call_counts;
+mod caller;
+mod captures;
 mod drivers;
 mod fake;
 mod faults;
 mod same_as_cpu;
+mod stalls;
 mod streams;

@@ -4,76 +4,12 @@
 use std::ptr::null_mut;
 use std::time::Duration;
 
-use rawbuf::sys::cuda::{Api, CUcontext, CUdeviceptr, CUevent, CUstream};
-use rawbuf::{Client, Code, DeviceSync, Error, Event, MemoryKind, Promise, RawBuffer};
+use rawbuf::sys::cuda::{CUcontext, CUstream};
+use rawbuf::{Code, DeviceSync, Error, Event, MemoryKind, Promise, RawBuffer};
 
+use crate::caller::{Caller, allocate, cu, event_after, signal_after};
 use crate::common::{PATIENCE, assert_fails, contents, wait};
 use crate::fake::Fake;
-
-/// Calls the driver, and expects success.
-macro_rules! cu {
-    ($caller:expr, $name:ident($($argument:expr),*)) => {{
-        // SAFETY: each test passes live handles, and memory that it keeps until the work has ended.
-        let code = unsafe { ($caller.api.$name)($($argument),*) };
-        assert_eq!(code, 0, stringify!($name));
-    }};
-}
-
-/// Another library, with device 0's primary context current, a stream and an event.
-struct Caller {
-    api: Api,
-    context: CUcontext,
-    stream: CUstream,
-    event: CUevent,
-}
-
-impl Caller {
-    fn new(fake: &Fake) -> Caller {
-        let mut caller =
-            Caller { api: fake.api(), context: null_mut(), stream: null_mut(), event: null_mut() };
-        cu!(caller, cuInit(0));
-        cu!(caller, cuDevicePrimaryCtxRetain(&mut caller.context, 0));
-        cu!(caller, cuCtxPushCurrent_v2(caller.context));
-        cu!(caller, cuStreamCreate(&mut caller.stream, 1));
-        cu!(caller, cuEventCreate(&mut caller.event, 2));
-        caller
-    }
-
-    fn memset(&self, raw: &RawBuffer, byte: u8, stream: CUstream) {
-        cu!(
-            self,
-            cuMemsetD8Async(raw.device_pointer().unwrap() as CUdeviceptr, byte, raw.len(), stream)
-        );
-    }
-}
-
-impl Drop for Caller {
-    fn drop(&mut self) {
-        cu!(self, cuEventDestroy_v2(self.event));
-        cu!(self, cuStreamDestroy_v2(self.stream));
-        cu!(self, cuCtxPopCurrent_v2(&mut null_mut()));
-        cu!(self, cuDevicePrimaryCtxRelease_v2(0));
-    }
-}
-
-fn allocate(client: &Client, kind: MemoryKind) -> RawBuffer {
-    RawBuffer::allocate(client.devices()[0].memory_space(kind), 4).unwrap()
-}
-
-fn event_after(client: &Client, handle: DeviceSync) -> Event {
-    // SAFETY: each test passes a live handle of device 0.
-    unsafe { client.devices()[0].event_after(handle) }.unwrap()
-}
-
-fn signal_after(
-    client: &Client,
-    event: &Event,
-    handle: DeviceSync,
-    timeout: Option<Duration>,
-) -> rawbuf::Result {
-    // SAFETY: each test passes a live handle of device 0.
-    unsafe { client.devices()[0].signal_after(event, handle, timeout) }
-}
 
 #[test]
 fn a_copy_runs_between_two_steps_of_a_stream_without_the_host() {

@@ -5,19 +5,22 @@ use std::sync::Arc;
 
 use super::context::{Context, Stream};
 use super::driver::{DriverResult, cu};
+use super::frees;
 use crate::sys::cuda::*;
 
 pub fn allocate(context: &Context, size: usize) -> DriverResult<usize> {
     let (_entered, mut address) = (context.enter()?, 0);
     // SAFETY: it only hands out memory.
-    unsafe { cu!(cuMemAlloc_v2(&mut address, size)) }.map(|()| address as usize)
+    frees::with_room(|| unsafe { cu!(cuMemAlloc_v2(&mut address, size)) })?;
+    Ok(address as usize)
 }
 
 /// # Safety
 /// `address` came from [`allocate`], and all work on it has ended.
-pub unsafe fn free(context: &Context, address: usize) {
+pub unsafe fn free(context: &Arc<Context>, address: usize) {
+    let context = context.clone();
     // SAFETY: as the caller promised.
-    context.release(|| unsafe { cu!(cuMemFree_v2(address as CUdeviceptr)) });
+    frees::run(move || context.release(|| unsafe { cu!(cuMemFree_v2(address as CUdeviceptr)) }));
 }
 
 /// Device memory for the back end's own use.

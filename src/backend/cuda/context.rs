@@ -2,6 +2,9 @@
 //!
 //! Handles are kept as numbers: the driver lets any thread use them. Unless a function enters the
 //! context itself, its caller has.
+//!
+//! While the host captures a CUDA graph, an allocation or a wait on any thread can invalidate that
+//! capture. None of our work belongs to one, so entering a context also relaxes the thread's mode.
 
 use std::cell::Cell;
 use std::ptr;
@@ -10,6 +13,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::driver::{DriverResult, cu, log_failure};
+use crate::sys::cuda::CUstreamCaptureMode::{self, CU_STREAM_CAPTURE_MODE_RELAXED};
 use crate::sys::cuda::{
     CUcontext, CUdevice, CUevent, CUevent_flags, CUresult, CUstream, CUstream_flags,
 };
@@ -64,21 +68,24 @@ impl Context {
     /// Makes the context current until the result is dropped, which restores the caller's.
     pub fn enter(&self) -> DriverResult<Entered> {
         if CURRENT.get() == self.raw {
-            return Ok(Entered(None));
+            return Ok(Entered { context: None, mode: None });
         }
         // SAFETY: the context is retained, and `Entered` pops it.
         unsafe { cu!(cuCtxPushCurrent_v2(self.raw())) }?;
-        Ok(Entered(Some(CURRENT.replace(self.raw))))
+        let mut entered = Entered { context: Some(CURRENT.replace(self.raw)), mode: None };
+        entered.mode = Some(exchange_mode(CU_STREAM_CAPTURE_MODE_RELAXED)?);
+        Ok(entered)
     }
 
-    /// A function that makes the context current on a thread of ours for good, which saves two
+    /// A function that makes the context current on a thread of ours for good, which saves four
     /// calls for each operation. It does not keep the context alive.
     pub fn binder(self: &Arc<Self>) -> impl FnOnce() + Send + use<> {
         let context = Arc::downgrade(self);
         move || {
             let Some(context) = context.upgrade() else { return };
             // SAFETY: the context is retained. If this fails, `enter` pushes it each time.
-            if unsafe { cu!(cuCtxSetCurrent(context.raw())) }.is_ok() {
+            let bound = unsafe { cu!(cuCtxSetCurrent(context.raw())) };
+            if bound.and_then(|()| exchange_mode(CU_STREAM_CAPTURE_MODE_RELAXED)).is_ok() {
                 CURRENT.set(context.raw);
             }
         }
@@ -97,6 +104,24 @@ impl Context {
         let recorded = Arc::new(Recorded { raw, context: self.clone() });
         // SAFETY: the event is live, and the driver checks the stream.
         unsafe { cu!(cuEventRecord(recorded.raw(), stream)) }.map(|()| recorded)
+    }
+}
+
+/// Sets this thread's capture mode, and gives the one before.
+fn exchange_mode(mut mode: CUstreamCaptureMode) -> DriverResult<CUstreamCaptureMode> {
+    // SAFETY: the driver writes one of the three modes.
+    unsafe { cu!(cuThreadExchangeStreamCaptureMode(&mut mode)) }.map(|()| mode)
+}
+
+/// Whether the work that `event` stands for has ended.
+///
+/// # Safety
+/// The event is live.
+pub unsafe fn query(event: CUevent) -> DriverResult<bool> {
+    // SAFETY: as the caller promised.
+    match unsafe { cu!(cuEventQuery(event)) } {
+        Err(pending) if pending.is(CUresult::CUDA_ERROR_NOT_READY) => Ok(false),
+        result => result.map(|()| true),
     }
 }
 
@@ -120,12 +145,18 @@ impl Drop for Context {
     }
 }
 
-/// Holds what `CURRENT` was, if a context was pushed.
-pub struct Entered(Option<usize>);
+/// What `CURRENT` and the thread's capture mode were, if they were changed.
+pub struct Entered {
+    context: Option<usize>,
+    mode: Option<CUstreamCaptureMode>,
+}
 
 impl Drop for Entered {
     fn drop(&mut self) {
-        if let Some(before) = self.0 {
+        if let Some(mode) = self.mode {
+            log_failure(exchange_mode(mode).map(drop));
+        }
+        if let Some(before) = self.context {
             CURRENT.set(before);
             // SAFETY: this undoes the push in `enter`, on the same thread.
             log_failure(unsafe { cu!(cuCtxPopCurrent_v2(&mut ptr::null_mut())) });
@@ -198,10 +229,7 @@ impl Recorded {
 
     pub fn is_reached(&self) -> DriverResult<bool> {
         // SAFETY: the event is live.
-        match unsafe { cu!(cuEventQuery(self.raw())) } {
-            Err(pending) if pending.is(CUresult::CUDA_ERROR_NOT_READY) => Ok(false),
-            result => result.map(|()| true),
-        }
+        unsafe { query(self.raw()) }
     }
 
     pub fn wait(&self) -> DriverResult {

@@ -75,10 +75,10 @@ pub unsafe fn queue_all(
             .batch_copy
             .filter(|_| rest.len() >= MANY_RANGES && engine.tuning.batch_limit > 0)
         {
-            Some(call) => rest
+            Some(call) if are_independent(&rest) => rest
                 .chunks(engine.tuning.batch_limit)
                 .try_for_each(|ranges| queue_batch(call, pipeline.stream, ranges)),
-            None => rest.iter().try_for_each(|range| queue_one(pipeline.stream, range)),
+            _ => rest.iter().try_for_each(|range| queue_one(pipeline.stream, range)),
         }
     }
 }
@@ -99,6 +99,25 @@ pub unsafe fn queue_one(stream: &Stream, range: &CopyRange) -> DriverResult {
             _ => cu!(cuMemcpyDtoDAsync_v2(dst as CUdeviceptr, src as CUdeviceptr, len, stream)),
         }
     }
+}
+
+/// Whether no range writes what another touches. Our callers may do that, and lose only those
+/// bytes, but it makes the whole of a driver's batch undefined.
+fn are_independent(ranges: &[CopyRange]) -> bool {
+    let ends = |range: &CopyRange| {
+        [(range.src.value, range.len, false), (range.dst.value, range.len, true)]
+    };
+    let mut accesses: Vec<_> = ranges.iter().flat_map(ends).collect();
+    accesses.sort_unstable_by_key(|&(start, ..)| start);
+    let (mut touched_until, mut written_until) = (0, 0);
+    accesses.into_iter().all(|(start, len, is_write)| {
+        let is_clear = start >= if is_write { touched_until } else { written_until };
+        touched_until = touched_until.max(start + len);
+        if is_write {
+            written_until = start + len;
+        }
+        is_clear
+    })
 }
 
 unsafe fn queue_batch(call: BatchCopy, stream: &Stream, ranges: &[CopyRange]) -> DriverResult {

@@ -17,10 +17,11 @@ use crate::event::{Event, Progress};
 use crate::sys::cuda::CUresult;
 
 /// How a driver says that it cannot compile our PTX for this device.
-const NO_COMPILER: [CUresult; 4] = [
+const NO_COMPILER: [CUresult; 5] = [
     CUresult::CUDA_ERROR_JIT_COMPILER_NOT_FOUND,
     CUresult::CUDA_ERROR_JIT_COMPILATION_DISABLED,
     CUresult::CUDA_ERROR_INVALID_PTX,
+    CUresult::CUDA_ERROR_UNSUPPORTED_PTX_VERSION,
     CUresult::CUDA_ERROR_NO_BINARY_FOR_GPU,
 ];
 

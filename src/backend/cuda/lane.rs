@@ -7,6 +7,7 @@ use std::sync::mpsc::{self, Sender};
 use parking_lot::{Mutex, MutexGuard};
 
 use super::allocation::Scratch;
+use super::chains::Chains;
 use super::context::{Context, Recorded, Stream};
 use super::driver::DriverResult;
 use super::kernels::{Entry, Kernels};
@@ -26,7 +27,7 @@ pub struct Lane {
     /// For work that waits for nothing on the device.
     pub stream: Stream,
     /// For work that does, so that it never holds up the rest.
-    pub chained: Stream,
+    pub chains: Chains,
     ring: Mutex<Ring>,
     jobs: Sender<Box<dyn FnOnce() + Send>>,
 }
@@ -57,7 +58,7 @@ impl Lane {
         let (jobs, queue) = mpsc::channel();
         let lane = Lane {
             stream: Stream::new(context)?,
-            chained: Stream::new(context)?,
+            chains: Chains::default(),
             ring: Mutex::default(),
             jobs,
         };

@@ -24,10 +24,13 @@ mod peer;
 mod watcher;
 
 mod allocation;
+mod chains;
 mod pinned;
 mod window;
 
 mod context;
+mod frees;
+
 mod driver;
 
 pub use device::{device_of, open};

@@ -10,6 +10,7 @@ use parking_lot::RwLock;
 
 use super::context::Context;
 use super::driver::{DriverResult, cu};
+use super::frees;
 use crate::sys::cuda::*;
 
 /// Page-locked host memory, for every device. Dropping it frees or unregisters it.
@@ -27,14 +28,9 @@ impl Pinned {
     /// Not write-combined: the host reads such memory very slowly.
     pub fn allocate(context: &Arc<Context>, size: usize) -> DriverResult<Pinned> {
         let (_entered, mut start) = (context.enter()?, ptr::null_mut());
+        let flags = CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP;
         // SAFETY: `drop` frees the memory.
-        unsafe {
-            cu!(cuMemHostAlloc(
-                &mut start,
-                size,
-                CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP
-            ))
-        }?;
+        frees::with_room(|| unsafe { cu!(cuMemHostAlloc(&mut start, size, flags)) })?;
         Ok(Pinned {
             range: start as usize..start as usize + size,
             registered: false,
@@ -83,15 +79,14 @@ impl Pinned {
 
 impl Drop for Pinned {
     fn drop(&mut self) {
-        let start = self.range.start as *mut c_void;
-        // SAFETY: this undoes `allocate` or `register`, and all work holds what it uses.
-        self.context.release(|| unsafe {
-            if self.registered {
-                cu!(cuMemHostUnregister(start))
-            } else {
-                cu!(cuMemFreeHost(start))
-            }
-        });
+        let (start, context) = (self.range.start, self.context.clone());
+        if self.registered {
+            // This cannot be put off: the caller may unmap the memory once its work has ended.
+            // SAFETY: this undoes `register`, and all work holds what it uses.
+            return context.release(|| unsafe { cu!(cuMemHostUnregister(start as *mut c_void)) });
+        }
+        // SAFETY: this undoes `allocate`, and all work holds what it uses.
+        frees::run(move || context.release(|| unsafe { cu!(cuMemFreeHost(start as *mut c_void)) }));
     }
 }
 

@@ -2,8 +2,11 @@
 
 use std::sync::Arc;
 
+use parking_lot::MutexGuard;
+
+use super::chains::Chain;
 use super::context::{Recorded, Stream};
-use super::driver::DriverResult;
+use super::driver::{DriverError, DriverResult};
 use super::engine::{Engine, Route, mark_of};
 use super::lane::Pipeline;
 use super::routing::{self, Copies, Routed};
@@ -101,30 +104,62 @@ fn queue(
     work: impl FnOnce(&Stream) -> DriverResult + Send + 'static,
 ) {
     let open = after.iter().filter(|event| !event.has_succeeded());
-    let Some(marks) = open.map(mark_of).collect::<Option<Vec<Arc<Recorded>>>>() else {
-        // An event lost its mark by settling a moment ago, so look at its result.
-        return once_succeeded(after, done, move |done| queue(engine, route, &[], done, work));
-    };
-    let (chained, done) = (!marks.is_empty(), done.taking_path("dma"));
-    let stream = stream_of(&engine, route, chained);
-    let queued = engine.context.enter().and_then(|_entered| {
-        marks.iter().try_for_each(|mark| stream.follow(mark.raw()))?;
-        work(stream)?;
-        stream.record()
-    });
-    match queued {
+    // An event has no mark if it settled a moment ago.
+    if let Some(marks) = open.map(mark_of).collect::<Option<Vec<Arc<Recorded>>>>() {
+        if marks.is_empty() {
+            return queue_at_once(&engine, route, done, work);
+        }
+        if let Some(chain) = engine.lane(route).chains.find(&marks) {
+            return queue_behind(&engine, route, chain, &marks, done, work);
+        }
+    }
+    once_succeeded(after, done, move |done| queue_at_once(&engine, route, done, work));
+}
+
+fn queue_at_once(
+    engine: &Arc<Engine>,
+    route: Route,
+    done: Completion,
+    work: impl FnOnce(&Stream) -> DriverResult,
+) {
+    let (stream, done) = (&engine.lane(route).stream, done.taking_path("dma"));
+    match engine.context.enter().and_then(|_entered| work(stream).and_then(|()| stream.record())) {
         Ok(recorded) => engine.finish_at(stream.raw() as usize, recorded, done),
-        // Some calls may have gone through, and waiting for them is not for this thread.
-        Err(failure) => engine.clone().lane(route).post(move || {
-            stream_of(&engine, route, chained).drain();
-            drop(engine);
-            done.finish(Err(failure.into()));
-        }),
+        Err(failure) => fail(engine, route, None, failure, done),
     }
 }
 
-fn stream_of(engine: &Engine, route: Route, chained: bool) -> &Stream {
-    if chained { &engine.lane(route).chained } else { &engine.lane(route).stream }
+/// Keeps the chain until the watcher has the work, so that it hears of a stream's work in order.
+fn queue_behind(
+    engine: &Arc<Engine>,
+    route: Route,
+    mut chain: MutexGuard<'_, Chain>,
+    marks: &[Arc<Recorded>],
+    done: Completion,
+    work: impl FnOnce(&Stream) -> DriverResult,
+) {
+    let (context, done) = (&engine.context, done.taking_path("dma"));
+    match context.enter().and_then(|_entered| chain.append(context, marks, work)) {
+        Ok((stream, recorded)) => engine.finish_at(stream, recorded, done),
+        Err(failure) => fail(engine, route, chain.abandon(), failure, done),
+    }
+}
+
+/// Some calls may have gone through, in `stream` or else in the lane's own, and waiting for them is
+/// not for this thread.
+fn fail(
+    engine: &Arc<Engine>,
+    route: Route,
+    stream: Option<Stream>,
+    failure: DriverError,
+    done: Completion,
+) {
+    let owner = engine.clone();
+    engine.lane(route).post(move || {
+        stream.as_ref().unwrap_or(&owner.lane(route).stream).drain();
+        drop((stream, owner));
+        done.finish(Err(failure.into()));
+    });
 }
 
 /// Runs `work` on the lane's thread. The host waits for `after`, or the ring would stall behind it.

@@ -3,14 +3,15 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::context::{Recorded, Stream};
+use super::context::{self, Recorded, Stream};
 use super::driver::{DriverResult, cu};
 use super::engine::{Engine, mark_of};
 use crate::backend::{Completion, DeviceSync};
-use crate::error::Result;
+use crate::error::{Result, ensure};
 use crate::event::Event;
 use crate::os::sync::Deadline;
-use crate::sys::cuda::{CUevent, CUstream};
+use crate::sys::cuda::CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE;
+use crate::sys::cuda::{CUevent, CUresult, CUstream};
 
 /// How often to look whether the work behind an event has been queued.
 const POLL: Duration = Duration::from_micros(100);
@@ -19,6 +20,12 @@ const POLL: Duration = Duration::from_micros(100);
 /// The handle is a live stream or event of the engine's device.
 pub unsafe fn event_after(engine: &Arc<Engine>, handle: DeviceSync) -> Result<Event> {
     let _entered = engine.context.enter()?;
+    ensure!(
+        // SAFETY: as the caller promised.
+        !unsafe { is_captured(handle) }?,
+        FailedPrecondition,
+        "the stream or event is being captured into a CUDA graph, so its work cannot be waited for"
+    );
     let recorded = match handle {
         DeviceSync::Stream(stream) => engine.context.record(stream as CUstream)?,
         // The caller may record or destroy its event at any time, so take its state now.
@@ -38,6 +45,12 @@ pub unsafe fn signal_after(
     handle: DeviceSync,
     timeout: Option<Duration>,
 ) -> Result {
+    // SAFETY: as the caller promised.
+    let captured = || engine.context.enter().and_then(|_entered| unsafe { is_captured(handle) });
+    if matches!(handle, DeviceSync::Stream(_)) && captured()? {
+        // A graph cannot wait for work outside it, but that work can end before it is launched.
+        return event.wait_timeout(timeout);
+    }
     let mark = queued_or_done(event, timeout)?;
     let _entered = engine.context.enter()?;
     // SAFETY: the mark is live, and the caller vouches for the handle.
@@ -54,6 +67,27 @@ pub unsafe fn signal_after(
         }
     }
     Ok(())
+}
+
+/// Whether to follow `handle` would be to join a capture, in which work is noted and not run.
+///
+/// # Safety
+/// As for [`event_after`].
+unsafe fn is_captured(handle: DeviceSync) -> DriverResult<bool> {
+    use CUresult::{CUDA_ERROR_CAPTURED_EVENT, CUDA_ERROR_STREAM_CAPTURE_IMPLICIT};
+    let mut status = CU_STREAM_CAPTURE_STATUS_NONE;
+    // SAFETY: as the caller promised, and the driver writes one of the three statuses.
+    let asked = unsafe {
+        match handle {
+            DeviceSync::Stream(stream) => cu!(cuStreamIsCapturing(stream as CUstream, &mut status)),
+            DeviceSync::Event(event) => context::query(event as CUevent).map(drop),
+        }
+    };
+    match asked {
+        Err(refused) if refused.is(CUDA_ERROR_STREAM_CAPTURE_IMPLICIT) => Ok(true),
+        Err(refused) if refused.is(CUDA_ERROR_CAPTURED_EVENT) => Ok(true),
+        _ => asked.map(|()| status != CU_STREAM_CAPTURE_STATUS_NONE),
+    }
 }
 
 /// Blocks until the device can do the rest of the waiting, which gives a mark, or there is none left.

@@ -9,7 +9,7 @@ use std::sync::{LazyLock, Mutex, MutexGuard};
 use cudarc::driver::sys::CUresult::*;
 use cudarc::driver::sys::CUstream;
 
-use crate::driver::{Callback, Driver};
+use crate::driver::{Callback, Driver, this_thread};
 use crate::failure::{Failure, Outcome, require};
 use crate::order::{Clock, Place};
 use crate::schedule::UNBLOCKED;
@@ -133,12 +133,17 @@ impl Call {
         if class == Class::InContext || (class == Class::ReleaseInContext && self.lost.is_none()) {
             self.current()?;
         }
-        Ok(())
+        self.captures.admit(this_thread(), self.name)
     }
 
     /// The place that this call's operation takes in `stream`, if it is submitted without blocking.
     pub fn place_in(&mut self, stream: CUstream) -> Outcome<Place> {
         let stream = self.stream(stream)?;
+        require!(
+            !self.is_capturing(stream) && !self.joins_capture(stream),
+            CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED,
+            "the work would become part of a capture"
+        );
         Ok(self.streams.next_place(stream, self.name))
     }
 

@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use cudarc::driver::sys::{CUcontext, CUdevice, CUstream};
 use ptx_interpreter::Module;
 
+use crate::capture::Captures;
 use crate::failure::{Outcome, broken, die, require};
 use crate::memory::{Kind, Memory};
 use crate::order::{Clock, Point, Users};
@@ -25,6 +26,10 @@ thread_local! {
     static THREAD: usize = new_handle();
 }
 
+pub fn this_thread() -> usize {
+    THREAD.with(|thread| *thread)
+}
+
 /// A device's primary context.
 pub struct Context {
     pub handle: usize,
@@ -35,6 +40,8 @@ pub struct Event {
     pub device: usize,
     /// Empty, and so complete, until it is recorded.
     pub record: Clock,
+    /// Whether its last record was in a capture, and so stands for no real work.
+    pub is_captured: bool,
 }
 
 pub struct LoadedModule {
@@ -71,6 +78,7 @@ pub struct Driver {
     stacks: HashMap<usize, Vec<usize>>,
     pub memory: Memory,
     pub streams: Streams,
+    pub captures: Captures,
     /// By device, and by thread for a per-thread stream.
     default_streams: HashMap<(usize, Option<usize>), usize>,
     pub events: HashMap<usize, Event>,
@@ -101,6 +109,7 @@ impl Driver {
             stacks: HashMap::new(),
             memory: Memory::default(),
             streams: Streams::default(),
+            captures: Captures::default(),
             default_streams: HashMap::new(),
             events: HashMap::new(),
             modules: HashMap::new(),
@@ -150,7 +159,7 @@ impl Driver {
     }
 
     pub fn stack(&mut self) -> &mut Vec<usize> {
-        self.stacks.entry(THREAD.with(|thread| *thread)).or_default()
+        self.stacks.entry(this_thread()).or_default()
     }
 
     /// The device of the current context.
@@ -165,7 +174,7 @@ impl Driver {
     pub fn stream(&mut self, handle: CUstream) -> Outcome<usize> {
         let (role, thread) = match handle as usize {
             0 | 1 => (Role::Legacy, None),
-            2 => (Role::Blocking, Some(THREAD.with(|thread| *thread))),
+            2 => (Role::Blocking, Some(this_thread())),
             created => {
                 let is_live = self.streams.all.get(&created).is_some_and(|stream| stream.is_owned);
                 require!(is_live, CUDA_ERROR_INVALID_HANDLE, "{handle:p} is no live stream");
@@ -178,6 +187,18 @@ impl Driver {
             self.streams.insert(handle, device, role, false);
             handle
         }))
+    }
+
+    pub fn is_capturing(&self, stream: usize) -> bool {
+        self.captures.by_stream.contains_key(&stream)
+    }
+
+    /// Whether `stream` is a legacy stream, which would wait for a stream that is being captured.
+    pub fn joins_capture(&self, stream: usize) -> bool {
+        let this = &self.streams.all[&stream];
+        let mut captured = self.captures.by_stream.keys().flat_map(|at| self.streams.all.get(at));
+        this.role == Role::Legacy
+            && captured.any(|other| other.role == Role::Blocking && other.device == this.device)
     }
 
     /// The names that [`live`](Self::live) knows, of what a context owns.

@@ -5,6 +5,7 @@ mod failure;
 mod os;
 mod settings;
 
+mod capture;
 mod order;
 mod races;
 

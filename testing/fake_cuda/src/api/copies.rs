@@ -1,6 +1,7 @@
 //! Copies and fills.
 
 use std::ffi::{c_int, c_uchar, c_uint, c_void};
+use std::ops::Range;
 use std::ptr;
 
 use cudarc::driver::sys::{CUcontext, CUdeviceptr, CUstream};
@@ -326,7 +327,25 @@ unsafe fn batch(
         }
         transfers.push(transfer);
     }
+    require_independent(&transfers)?;
     queue(call, place, transfers);
+    Ok(())
+}
+
+/// cuda.h leaves a batch undefined if one of its copies writes what another touches.
+fn require_independent(transfers: &[Transfer]) -> Outcome {
+    let mut written: Vec<_> = transfers.iter().map(|each| &each.to.range).collect();
+    written.sort_by_key(|range| range.start);
+    let is_written = |read: &Range<usize>| {
+        let next = written.partition_point(|range| range.end <= read.start);
+        written.get(next).is_some_and(|range| range.start < read.end)
+    };
+    require!(
+        written.is_sorted_by(|a, b| a.end <= b.start)
+            && !transfers.iter().any(|each| is_written(&each.from.range)),
+        CUDA_ERROR_INVALID_VALUE,
+        "the copies of the batch depend on each other"
+    );
     Ok(())
 }
 

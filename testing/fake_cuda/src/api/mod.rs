@@ -29,6 +29,7 @@ macro_rules! export {
 }
 
 mod allocations;
+mod captures;
 mod contexts;
 mod copies;
 mod devices;
@@ -37,6 +38,7 @@ mod pools;
 mod streams;
 
 pub use allocations::*;
+pub use captures::*;
 pub use contexts::*;
 pub use copies::*;
 pub use devices::*;

@@ -3,6 +3,7 @@
 use std::ffi::{c_uint, c_void};
 
 use cudarc::driver::sys::CUevent_flags::{CU_EVENT_BLOCKING_SYNC, CU_EVENT_DISABLE_TIMING};
+use cudarc::driver::sys::CUresult::CUDA_ERROR_CAPTURED_EVENT;
 use cudarc::driver::sys::CUstream_flags::CU_STREAM_NON_BLOCKING;
 use cudarc::driver::sys::{CUevent, CUhostFn, CUstream, CUstreamCallback};
 
@@ -54,7 +55,13 @@ export!(
     ) -> Outcome {
         require_flags(flags, 0)?;
         let mut place = call.place_in(stream)?;
-        place.after.join(&event_of(call, event)?.record);
+        let event = event_of(call, event)?;
+        require!(
+            !event.is_captured,
+            CUDA_ERROR_CAPTURED_EVENT,
+            "the stream would become part of a capture"
+        );
+        place.after.join(&event.record);
         call.submit(place, Work::Mark);
         Ok(())
     }
@@ -97,7 +104,7 @@ export!(
         require_flags(flags, CU_EVENT_BLOCKING_SYNC as u32 | CU_EVENT_DISABLE_TIMING as u32)?;
         let (handle, device) = (new_handle(), call.current()?);
         *out(event)? = handle as CUevent;
-        call.events.insert(handle, Event { device, record: Clock::default() });
+        call.events.insert(handle, Event { device, record: Clock::default(), is_captured: false });
         Ok(())
     }
 
@@ -110,6 +117,12 @@ export!(
 
     #[class(InContext)]
     fn cuEventRecord(call: &mut Call, event: CUevent, stream: CUstream) -> Outcome {
+        let resolved = call.stream(stream)?;
+        let is_captured = call.is_capturing(resolved);
+        event_of(call, event)?.is_captured = is_captured;
+        if is_captured {
+            return Ok(());
+        }
         let place = call.place_in(stream)?;
         let event = event_of(call, event)?;
         require!(
@@ -124,13 +137,13 @@ export!(
 
     #[class(InContext)]
     fn cuEventQuery(call: &mut Call, event: CUevent) -> Outcome {
-        let record = event_of(call, event)?.record.clone();
+        let record = record_of(call, event)?;
         call.poll(&record)
     }
 
     #[class(InContext)]
     fn cuEventSynchronize(call: &mut Call, event: CUevent) -> Outcome {
-        let record = event_of(call, event)?.record.clone();
+        let record = record_of(call, event)?;
         call.synchronize(&record)
     }
 );
@@ -143,6 +156,11 @@ fn end_of(call: &mut Call, stream: CUstream) -> Outcome<Clock> {
 fn event_of(call: &mut Call, handle: CUevent) -> Outcome<&mut Event> {
     let event = call.events.get_mut(&(handle as usize));
     event.ok_or_else(|| broken!(CUDA_ERROR_INVALID_HANDLE, "{handle:p} is no live event"))
+}
+
+fn record_of(call: &mut Call, handle: CUevent) -> Outcome<Clock> {
+    let event = event_of(call, handle)?;
+    if event.is_captured { Err(CUDA_ERROR_CAPTURED_EVENT.into()) } else { Ok(event.record.clone()) }
 }
 
 fn non_null<F>(function: Option<F>) -> Outcome<F> {

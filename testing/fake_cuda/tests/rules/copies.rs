@@ -142,6 +142,17 @@ fn a_batch_needs_a_real_stream_and_attributes_for_every_copy() {
 }
 
 #[test]
+fn no_copy_of_a_batch_may_write_what_another_touches() {
+    with("", || {
+        let (stream, at) = (stream(), device_memory(4));
+        ok(batch(&[(at, at + 2), (at + 1, at + 2)], &[(0, 1)], stream));
+        for second in [(at, at + 3), (at + 1, at), (at + 2, at + 3)] {
+            invalid(batch(&[(at, at + 2), second], &[(0, 1)], stream), "depend on each other");
+        }
+    });
+}
+
+#[test]
 fn only_stream_order_reads_a_source_after_earlier_work() {
     with("", || {
         let (stream, from, to) = (stream(), device_memory(1), device_memory(3));

@@ -2,6 +2,7 @@
 
 #![allow(clippy::undocumented_unsafe_blocks, reason = "the tests misuse the driver on purpose")]
 
+mod captures;
 mod contexts;
 mod copies;
 mod faults;
