@@ -1,6 +1,6 @@
 //! Copies, fills and scans of plain byte ranges.
 
-use super::kernels::ranges::{Fill, MIN_STREAMED, Scan, StreamCopy};
+use super::kernels::ranges::{Fill, MIN_STREAMED, Reader, Scan, StreamCopy};
 use super::scalar::{self, Damage};
 use super::vector::{Isa, fence, prefetch};
 
@@ -58,7 +58,7 @@ pub(super) unsafe fn copy_many_with(
         unsafe {
             match streamer {
                 Some(isa) if len >= MIN_STREAMED && src.addr().abs_diff(dst.addr()) >= len => {
-                    isa.run(StreamCopy { src, dst, len, next });
+                    isa.run(StreamCopy { from: Reader { src, len, next }, dst });
                 }
                 _ => {
                     prefetch(next);

@@ -21,6 +21,8 @@ const STREAMED_PART: usize = 1400 << 10;
 const TINY_VOLUME: usize = 1536;
 /// Dense rows of this many bytes are moved where they lie, even if that leaves a partial line at each end.
 const LONG_ROW: usize = 2048;
+/// Likewise for rows that are packed, whose ends cost more.
+const LONG_PACKED_ROW: usize = 8192;
 /// Shorter runs between gaps have too many partial lines to gain from streaming.
 const MIN_STREAMED_RUN: usize = 1024;
 
@@ -138,7 +140,8 @@ impl Relayout {
     /// Moves the part, or returns `None` with nothing written.
     unsafe fn run_vectorised(&self, part: &Region, src: *const u8, dst: *mut u8) -> Option<()> {
         let mut workspace = None;
-        let mut state = RowState { ahead: Ahead::IDLE, writer: None, packed: std::ptr::null_mut() };
+        let mut state =
+            RowState { ahead: Ahead::default(), writer: None, packed: std::ptr::null_mut() };
         let (isa, last_op, open_rows, tile_bytes) = match &self.route {
             Route::Scalar => return None,
             Route::Direct(isa, op) => (*isa, *op, 1, 0),
@@ -216,7 +219,7 @@ fn stages(isa: Isa, region: &Region, element: Element, streaming: bool) -> Optio
     let shuffled = !innermost_on_both || short || src_bits < 8 && row.src < 0;
     let (direct_is_best, scatter) = match direct {
         RowOp::Pack(_) => {
-            (row.src == 1 && (row_bytes >= LONG_ROW || region.dims.len() == 1), direct)
+            (row.src == 1 && (row_bytes >= LONG_PACKED_ROW || region.dims.len() == 1), direct)
         }
         _ if streaming => (direct == RowOp::Stream(size), RowOp::WriteLines(size)),
         RowOp::Unpack(_) => (row.dst == 1, RowOp::Move(size)),

@@ -142,8 +142,9 @@ impl<'a> Tiles<'a> {
         let early_bytes = bytes * self.stages.passes();
         let fetch_source = |bytes| {
             let base = |offset| byte_at(self.src, offset, self.element.src_bits);
-            next_source
-                .map_or(Ahead::IDLE, |next| Ahead::new(base(next), &self.walk.source_lines, bytes))
+            next_source.map_or(Ahead::default(), |next| {
+                Ahead::new(base(next), &self.walk.source_lines, bytes)
+            })
         };
         // A destination that goes through the cache is fetched first, and the next source during the scatter.
         let fetches_destination = !self.walk.destination_lines.is_empty();

@@ -2,23 +2,25 @@
 
 use crate::host_ops::vector::prefetch;
 
+/// The offsets of lines that are fetched together. They are narrow to leave the cache to the data: one that does not
+/// fit only fetches the wrong line.
+pub type Lines = [i32; 4];
+
 /// Prefetches a list of lines at an even pace, since a burst would stall the core until memory caught up.
-#[derive(Clone, Copy)]
+///
+/// The default fetches nothing.
+#[derive(Clone, Copy, Default)]
 pub struct Ahead<'a> {
     base: *const u8,
-    offsets: &'a [isize],
-    bytes_per_line: isize,
+    groups: &'a [Lines],
+    bytes_per_group: isize,
     credit: isize,
 }
 
 impl<'a> Ahead<'a> {
-    /// Fetches nothing.
-    pub const IDLE: Ahead<'a> =
-        Ahead { base: std::ptr::null(), offsets: &[], bytes_per_line: 0, credit: 0 };
-
     /// Fetches `base` plus each offset, in the time that kernels take to move `bytes`.
-    pub fn new(base: *const u8, offsets: &'a [isize], bytes: usize) -> Ahead<'a> {
-        Ahead { base, offsets, bytes_per_line: (bytes / offsets.len().max(1)) as isize, credit: 0 }
+    pub fn new(base: *const u8, groups: &'a [Lines], bytes: usize) -> Ahead<'a> {
+        Ahead { base, groups, bytes_per_group: (bytes / groups.len().max(1)) as isize, credit: 0 }
     }
 
     /// Notes that a kernel has moved `bytes` more.
@@ -26,9 +28,9 @@ impl<'a> Ahead<'a> {
     pub fn advance(&mut self, bytes: usize) {
         self.credit += bytes as isize;
         while self.credit > 0 {
-            let Some((&offset, rest)) = self.offsets.split_first() else { return };
-            prefetch(self.base.wrapping_offset(offset));
-            (self.offsets, self.credit) = (rest, self.credit - self.bytes_per_line);
+            let Some((group, rest)) = self.groups.split_first() else { return };
+            group.iter().for_each(|&offset| prefetch(self.base.wrapping_offset(offset as isize)));
+            (self.groups, self.credit) = (rest, self.credit - self.bytes_per_group);
         }
     }
 }

@@ -5,11 +5,14 @@
 
 use std::ops::Range;
 
+use super::ahead::Ahead;
 use super::ranges::{copy_line, stream_line};
 use crate::host_ops::scalar::merge_bits;
 use crate::host_ops::vector::{LINE, Vector, prefetch};
 
 const LINE_BITS: usize = LINE * 8;
+/// The bytes that are streamed between two turns of prefetching.
+const BURST: usize = 4 * LINE;
 
 /// Row `n % 8`, read from byte `LINE - n / 8`, is a line whose first `n` bits are set.
 static LEADING_BITS: [[u8; 2 * LINE]; 8] = {
@@ -145,7 +148,13 @@ impl LineWriter {
     /// # Safety
     /// `src` is readable a line beyond the range on both sides. `dst` stays valid until [`finish`](Self::finish).
     #[inline(always)]
-    pub unsafe fn write<V: Vector>(&mut self, src: *const u8, dst: *mut u8, bits: Range<usize>) {
+    pub unsafe fn write<V: Vector>(
+        &mut self,
+        src: *const u8,
+        dst: *mut u8,
+        bits: Range<usize>,
+        ahead: &mut Ahead,
+    ) {
         let skew = dst.addr() % LINE;
         let (start, end) = (skew * 8 + bits.start, skew * 8 + bits.end);
         let (src, line) = (src.wrapping_sub(skew), dst.wrapping_sub(skew));
@@ -161,10 +170,18 @@ impl LineWriter {
                     piece.replace::<V>(src, line, start..end.min(LINE_BITS));
                 }
                 if end < LINE_BITS {
-                    return;
+                    return ahead.advance((end - start) / 8);
                 }
             }
             let (mut at, last) = (if start == 0 { 0 } else { LINE }, end / LINE_BITS * LINE);
+            ahead.advance((last - at) % BURST + at);
+            while at + BURST <= last {
+                ahead.advance(BURST);
+                for at in (at..at + BURST).step_by(LINE) {
+                    stream_line::<V>(src.add(at), line.wrapping_add(at));
+                }
+                at += BURST;
+            }
             while at < last {
                 stream_line::<V>(src.add(at), line.wrapping_add(at));
                 at += LINE;

@@ -2,9 +2,9 @@
 //!
 //! Both work in rounds that halve or double the bits in each byte, so one loop serves all three sizes.
 
-use crate::host_ops::vector::{LANE, LINE, Vector, prefetch};
+use crate::host_ops::vector::{LANE, LINE, Lane, Vector};
 
-use super::ranges::READ_AHEAD;
+use super::ranges::steps;
 
 const fn low_bits(bits: usize) -> u8 {
     ((1u16 << bits) - 1) as u8
@@ -19,7 +19,7 @@ pub unsafe fn pack<V: Vector, const BITS: usize>(
     len: usize,
 ) {
     let per_byte = 8 / BITS;
-    // SAFETY: the head, the whole bytes and the tail make up the run; the last vector overlaps the one before.
+    // SAFETY: the head, the whole bytes and the tail make up the run.
     unsafe {
         let head = ((per_byte - skip) % per_byte).min(len);
         if head != 0 {
@@ -28,15 +28,9 @@ pub unsafe fn pack<V: Vector, const BITS: usize>(
         let (src, dst) = (src.add(head), dst.add(usize::from(head != 0)));
         let (bytes, tail) = ((len - head) / per_byte, (len - head) % per_byte);
         if bytes >= V::BYTES {
-            for at in (0..bytes).step_by(V::BYTES) {
-                let at = at.min(bytes - V::BYTES);
-                if len > READ_AHEAD / 2 {
-                    for line in 0..(per_byte * V::BYTES).div_ceil(LINE) {
-                        prefetch(src.wrapping_add(at * per_byte + line * LINE + READ_AHEAD));
-                    }
-                }
-                pack_vector::<V, BITS>(src.add(at * per_byte)).store(dst.add(at));
-            }
+            pack_vectors::<V, BITS>(src, dst, bytes);
+        } else if bytes >= LANE {
+            pack_vectors::<Lane, BITS>(src, dst, bytes);
         } else {
             for at in 0..bytes {
                 *dst.add(at) = pack_byte::<BITS>(src.add(at * per_byte), per_byte);
@@ -54,19 +48,43 @@ unsafe fn pack_byte<const BITS: usize>(src: *const u8, count: usize) -> u8 {
     (0..count).fold(0, |byte, i| byte | (unsafe { *src.add(i) } & low_bits(BITS)) << (i * BITS))
 }
 
+/// Makes `bytes` packed bytes, at least a vector.
+#[inline(always)]
+unsafe fn pack_vectors<V: Vector, const BITS: usize>(src: *const u8, dst: *mut u8, bytes: usize) {
+    for at in steps(bytes, V::BYTES) {
+        // SAFETY: the caller vouches for `bytes` at `dst`, and for their elements at `src`.
+        unsafe { pack_vector::<V, BITS>(src.add(at * (8 / BITS))).store(dst.add(at)) }
+    }
+}
+
+/// Makes one aligned line of packed bytes. The caller fences.
+#[inline(always)]
+pub unsafe fn pack_line<V: Vector, const BITS: usize>(
+    src: *const u8,
+    dst: *mut u8,
+    streaming: bool,
+) {
+    for at in (0..LINE).step_by(V::BYTES) {
+        // SAFETY: the caller vouches for the line, and for its elements at `src`.
+        unsafe {
+            let packed = pack_vector::<V, BITS>(src.add(at * (8 / BITS)));
+            if streaming { packed.stream(dst.add(at)) } else { packed.store(dst.add(at)) }
+        }
+    }
+}
+
 #[inline(always)]
 unsafe fn pack_vector<V: Vector, const BITS: usize>(src: *const u8) -> V {
     let per_byte = 8 / BITS;
-    // SAFETY: the caller vouches for `per_byte` vectors, which the lanes cover exactly.
+    // SAFETY: the caller vouches for `per_byte` vectors.
     unsafe {
         let mut vectors = [V::splat(0); 8];
         for (i, vector) in vectors[..per_byte].iter_mut().enumerate() {
-            *vector = V::load_lanes(src.add(i * LANE), (per_byte * LANE) as isize)
-                .and(V::splat(low_bits(BITS)));
+            *vector = V::load(src.add(i * V::BYTES)).and(V::splat(low_bits(BITS)));
         }
         for round in 0..per_byte.ilog2() {
             for i in 0..per_byte >> (round + 1) {
-                let (even, odd) = vectors[2 * i].unzip::<1>(vectors[2 * i + 1]);
+                let (even, odd) = vectors[2 * i].unzip_whole::<1>(vectors[2 * i + 1]);
                 vectors[i] = even.or(odd.shift_left(BITS << round));
             }
         }
@@ -85,15 +103,14 @@ pub unsafe fn unpack<V: Vector, const BITS: usize>(
     let per_byte = 8 / BITS;
     let head = ((per_byte - skip) % per_byte).min(len);
     let bytes = (len - head) / per_byte;
-    let vector_bytes = if bytes >= V::BYTES { bytes } else { 0 };
-    // SAFETY: every byte read holds an element of the run; the last vector overlaps the one before.
+    let vector_bytes = if bytes >= LANE { bytes } else { 0 };
+    // SAFETY: every byte read holds an element of the run.
     unsafe {
-        for at in (0..vector_bytes).step_by(V::BYTES) {
-            let at = at.min(bytes - V::BYTES);
-            unpack_vector::<V, BITS>(
-                V::load(src.add(usize::from(head != 0) + at)),
-                dst.add(head + at * per_byte),
-            );
+        let (packed, body) = (src.add(usize::from(head != 0)), dst.add(head));
+        if bytes >= V::BYTES {
+            unpack_vectors::<V, BITS>(packed, body, bytes);
+        } else if bytes >= LANE {
+            unpack_vectors::<Lane, BITS>(packed, body, bytes);
         }
         for rest in [0..head, head + vector_bytes * per_byte..len] {
             for i in rest {
@@ -104,21 +121,25 @@ pub unsafe fn unpack<V: Vector, const BITS: usize>(
     }
 }
 
+/// Unpacks `bytes` packed bytes, at least a vector.
 #[inline(always)]
-unsafe fn unpack_vector<V: Vector, const BITS: usize>(packed: V, dst: *mut u8) {
+unsafe fn unpack_vectors<V: Vector, const BITS: usize>(src: *const u8, dst: *mut u8, bytes: usize) {
     let per_byte = 8 / BITS;
-    let mut vectors = [packed; 8];
-    // SAFETY: the caller vouches for `per_byte` vectors, which the lanes cover exactly.
-    unsafe {
-        for round in 0..per_byte.ilog2() {
-            let (bits, mask) = (4 >> round, V::splat(low_bits(4 >> round)));
-            for i in (0..1 << round).rev() {
-                let (low, high) = (vectors[i].and(mask), vectors[i].shift_right(bits).and(mask));
-                (vectors[2 * i], vectors[2 * i + 1]) = low.zip::<1>(high);
+    for at in steps(bytes, V::BYTES) {
+        // SAFETY: the caller vouches for `bytes` at `src`, and for `per_byte` times as many at `dst`.
+        unsafe {
+            let mut vectors = [V::load(src.add(at)); 8];
+            for round in 0..per_byte.ilog2() {
+                let (bits, mask) = (4 >> round, V::splat(low_bits(4 >> round)));
+                for i in (0..1 << round).rev() {
+                    let (low, high) =
+                        (vectors[i].and(mask), vectors[i].shift_right(bits).and(mask));
+                    (vectors[2 * i], vectors[2 * i + 1]) = low.zip_whole::<1>(high);
+                }
             }
-        }
-        for (i, vector) in vectors[..per_byte].iter().enumerate() {
-            vector.store_lanes(|lane| dst.add((lane * per_byte + i) * LANE));
+            for (i, vector) in vectors[..per_byte].iter().enumerate() {
+                vector.store(dst.add(at * per_byte + i * V::BYTES));
+            }
         }
     }
 }

@@ -6,7 +6,13 @@ use crate::host_ops::vector::{Kernel, LANE, LINE, Vector, prefetch};
 /// Shorter ranges hold too few whole lines to gain from streaming.
 pub const MIN_STREAMED: usize = 4 * LINE;
 /// How far a sequential read is prefetched.
-pub const READ_AHEAD: usize = 2048;
+const READ_AHEAD: usize = 4096;
+
+/// Where the pieces of `width` start that cover `len`, which is at least that. The last may overlap the one before.
+#[inline(always)]
+pub fn steps(len: usize, width: usize) -> impl Iterator<Item = usize> {
+    (0..len.div_ceil(width)).map(move |piece| (piece * width).min(len - width))
+}
 
 /// Copies `len` bytes, from `N` to `2 * N`, as two moves that may overlap.
 #[inline(always)]
@@ -26,10 +32,8 @@ pub unsafe fn copy_inline<V: Vector>(src: *const u8, dst: *mut u8, len: usize) {
         if len > 1024 {
             dst.copy_from_nonoverlapping(src, len);
         } else if len >= LINE {
-            let mut at = 0;
-            while at < len {
-                copy_line::<V>(src.add(at.min(len - LINE)), dst.add(at.min(len - LINE)));
-                at += LINE;
+            for at in steps(len, LINE) {
+                copy_line::<V>(src.add(at), dst.add(at));
             }
         } else {
             match len {
@@ -63,13 +67,29 @@ pub unsafe fn stream_line<V: Vector>(src: *const u8, dst: *mut u8) {
     }
 }
 
-/// Copies a range, streaming the whole lines. The caller fences.
-pub struct StreamCopy {
+/// A range that is read from start to end.
+#[derive(Clone, Copy)]
+pub struct Reader {
     pub src: *const u8,
-    pub dst: *mut u8,
     pub len: usize,
     /// Where reading will go on after this range. Any address will do.
     pub next: *const u8,
+}
+
+impl Reader {
+    /// Asks for the line that will be read a while after the byte `at`.
+    #[inline(always)]
+    pub fn prefetch_after(self, at: usize) {
+        let Reader { src, len, next } = self;
+        let soon = at + READ_AHEAD.min(len);
+        prefetch(if soon < len { src.wrapping_add(soon) } else { next.wrapping_add(soon - len) });
+    }
+}
+
+/// Copies a range, streaming the whole lines. The caller fences.
+pub struct StreamCopy {
+    pub from: Reader,
+    pub dst: *mut u8,
 }
 
 impl Kernel for StreamCopy {
@@ -77,10 +97,9 @@ impl Kernel for StreamCopy {
 
     #[inline(always)]
     unsafe fn run<V: Vector>(self) {
-        let StreamCopy { src, dst, len, next } = self;
+        let StreamCopy { from: from @ Reader { src, len, .. }, dst } = self;
         let head = (dst.addr().wrapping_neg() % LINE).min(len);
         let end = len - (len - head) % LINE;
-        let distance = READ_AHEAD.min(len);
         // The partial lines are written last, by when they have arrived.
         if head != 0 {
             prefetch(dst);
@@ -92,8 +111,7 @@ impl Kernel for StreamCopy {
         unsafe {
             let mut at = head;
             while at < end {
-                let soon = at + distance;
-                prefetch(if soon < len { src.add(soon) } else { next.wrapping_add(soon - len) });
+                from.prefetch_after(at);
                 stream_line::<V>(src.add(at), dst.add(at));
                 at += LINE;
             }

@@ -2,11 +2,11 @@
 
 use super::ahead::Ahead;
 use super::lines::{LineWriter, copy_bits};
-use super::packing::{pack, unpack};
-use super::ranges::{StreamCopy, copy_inline};
+use super::packing::{pack, pack_line, unpack};
+use super::ranges::{Reader, StreamCopy, copy_inline, steps};
 use crate::host_ops::dims::Dim;
 use crate::host_ops::scalar::{read_packed, write_packed};
-use crate::host_ops::vector::{Kernel, LANE, LINE, Vector};
+use crate::host_ops::vector::{Kernel, LANE, LINE, Lane, Vector};
 
 /// The packed bytes that are made at a time.
 const PACKED_CHUNK: usize = 512;
@@ -105,28 +105,19 @@ impl Rows<'_, '_> {
     unsafe fn stream<V: Vector>(self, size: usize) {
         let len = self.row.len * size;
         for (src, dst) in self.pointers() {
+            let next = src.wrapping_offset(self.rows.src);
             // SAFETY: the row is dense and valid on both sides.
-            unsafe {
-                StreamCopy { src, dst, len, next: src.wrapping_offset(self.rows.src) }.run::<V>()
-            }
+            unsafe { StreamCopy { from: Reader { src, len, next }, dst }.run::<V>() }
         }
     }
 
     #[inline(always)]
     unsafe fn write_lines<V: Vector>(self, size: usize) {
-        const CHUNK: usize = 8 * LINE;
         let (len, pointers, mut ahead) = (self.row.len * size, self.pointers(), self.state.ahead);
         let writer = self.state.writer.as_mut().expect("a plan that writes lines has a writer");
         for (src, dst) in pointers {
-            let mut at = 0;
-            while at < len {
-                // Chunks pace the prefetches, and end on a line.
-                let chunk = (CHUNK - (dst.addr() + at) % LINE).min(len - at);
-                ahead.advance(chunk);
-                // SAFETY: the row is valid, and scratch has a line to spare on both sides.
-                unsafe { writer.write::<V>(src.add(at), dst.add(at), 0..chunk * 8) };
-                at += chunk;
-            }
+            // SAFETY: the row is valid, and scratch has a line to spare on both sides.
+            unsafe { writer.write::<V>(src, dst, 0..len * 8, &mut ahead) };
             writer.next_row();
         }
         self.state.ahead = ahead;
@@ -135,62 +126,72 @@ impl Rows<'_, '_> {
     #[inline(always)]
     unsafe fn strided<V: Vector, const E: usize>(self) {
         let Dim { len, src: src_step, dst: dst_step } = self.row;
-        let dense = dst_step == E as isize && len * E >= V::BYTES;
         for (src, dst) in self.pointers() {
             self.state.ahead.advance(len * E);
             // SAFETY: the row is valid on both sides.
             unsafe {
-                if dense && src_step == -(E as isize) {
-                    reverse::<V, E>(src, dst, len * E);
-                } else if dense && src_step == 0 {
-                    broadcast::<V, E>(src, dst, len * E);
-                } else if dense && src_step == 2 * E as isize && E < LANE && len * E > V::BYTES {
-                    every_other::<V, E>(src, dst, len * E);
+                if dst_step == E as isize && len * E > V::BYTES {
+                    gather::<V, E>(src, src_step, dst, len);
+                } else if dst_step == E as isize && len * E > LANE {
+                    gather::<Lane, E>(src, src_step, dst, len);
                 } else {
-                    for i in 0..len as isize {
-                        dst.offset(i * dst_step)
-                            .copy_from_nonoverlapping(src.offset(i * src_step), E);
-                    }
+                    move_each::<E>(src, dst, self.row);
                 }
             }
         }
     }
 
     #[inline(always)]
-    unsafe fn pack<V: Vector, const BITS: usize>(self) {
-        let (per_byte, len, step) = (8 / BITS, self.row.len, self.row.dst as usize);
+    unsafe fn pack<V: Vector, const BITS: usize>(mut self) {
+        let (len, step) = (self.row.len, self.row.dst as usize);
         for (from, to) in self.offsets() {
-            // SAFETY: the row is valid on both sides, and a chunk fits the scratch with a line to spare.
+            // SAFETY: the row is valid on both sides.
             unsafe {
-                let (src, packed) = (self.src.offset(from), self.state.packed.add(LINE));
-                if step != 1 {
-                    (0..len).for_each(|i| {
-                        write_packed(self.dst, to as usize + i * step, BITS, *src.add(i))
-                    });
-                    continue;
+                let (src, to) = (self.src.offset(from), to as usize);
+                if step == 1 {
+                    self.pack_row::<V, BITS>(src, to);
+                } else {
+                    (0..len).for_each(|i| write_packed(self.dst, to + i * step, BITS, *src.add(i)));
                 }
-                let mut at = 0;
-                while at < len {
-                    let (dst, skip) = (
-                        self.dst.add((to as usize + at) / per_byte),
-                        (to as usize + at) % per_byte,
-                    );
-                    let count =
-                        ((PACKED_CHUNK - dst.addr() % LINE) * per_byte - skip).min(len - at);
-                    let bits = skip * BITS..(skip + count) * BITS;
-                    self.state.ahead.advance(count);
-                    pack::<V, BITS>(src.add(at), packed, skip, count);
-                    match &mut self.state.writer {
-                        Some(writer) => writer.write::<V>(packed, dst, bits),
-                        None => copy_bits(packed, dst, bits),
-                    }
-                    at += count;
-                }
-            }
-            if let Some(writer) = &mut self.state.writer {
-                writer.next_row();
             }
         }
+    }
+
+    /// Packs the row at `src` into consecutive elements from `to`: its whole lines in place if it is long, and the
+    /// rest through scratch.
+    #[inline(always)]
+    unsafe fn pack_row<V: Vector, const BITS: usize>(&mut self, src: *const u8, to: usize) {
+        let (per_byte, len) = (8 / BITS, self.row.len);
+        let RowState { ahead, writer, packed } = self.state;
+        let (packed, per_line) = (packed.wrapping_add(LINE), LINE * per_byte);
+        let mut at = 0;
+        while at < len {
+            let (dst, skip) = (self.dst.wrapping_add((to + at) / per_byte), (to + at) % per_byte);
+            let into_line = dst.addr() % LINE * per_byte + skip;
+            // SAFETY: the row is valid on both sides, and a chunk fits the scratch with a line to spare.
+            unsafe {
+                if into_line == 0 && len - at >= PACKED_CHUNK * per_byte {
+                    let reader = Reader { src, len, next: src.wrapping_offset(self.rows.src) };
+                    for line in 0..(len - at) / per_line {
+                        ahead.advance(per_line);
+                        (0..per_byte).for_each(|i| reader.prefetch_after(at + i * LINE));
+                        pack_line::<V, BITS>(src.add(at), dst.add(line * LINE), writer.is_some());
+                        at += per_line;
+                    }
+                    continue;
+                }
+                let count = (PACKED_CHUNK * per_byte - into_line).min(len - at);
+                let bits = skip * BITS..(skip + count) * BITS;
+                ahead.advance(count);
+                pack::<V, BITS>(src.add(at), packed, skip, count);
+                match writer {
+                    Some(writer) => writer.write::<V>(packed, dst, bits, &mut Ahead::default()),
+                    None => copy_bits(packed, dst, bits),
+                }
+                at += count;
+            }
+        }
+        writer.iter_mut().for_each(|writer| writer.next_row());
     }
 
     #[inline(always)]
@@ -219,11 +220,33 @@ impl Rows<'_, '_> {
     }
 }
 
+/// Moves a row one element at a time.
+#[inline(always)]
+unsafe fn move_each<const E: usize>(src: *const u8, dst: *mut u8, row: Dim) {
+    for i in 0..row.len as isize {
+        // SAFETY: the caller vouches for the row.
+        unsafe { dst.offset(i * row.dst).copy_from_nonoverlapping(src.offset(i * row.src), E) }
+    }
+}
+
+/// Fills `dst` with `len` elements, more than a vector, that lie `step` bytes apart.
+#[inline(always)]
+unsafe fn gather<V: Vector, const E: usize>(src: *const u8, step: isize, dst: *mut u8, len: usize) {
+    // SAFETY: the caller vouches for the row.
+    unsafe {
+        match step {
+            0 => broadcast::<V, E>(src, dst, len * E),
+            _ if step == -(E as isize) => reverse::<V, E>(src, dst, len * E),
+            _ if step == 2 * E as isize && E < LANE => every_other::<V, E>(src, dst, len * E),
+            _ => move_each::<E>(src, dst, Dim { len, src: step, dst: E as isize }),
+        }
+    }
+}
+
 /// Fills `bytes` of `dst`, at least a vector, with the elements from `src` downwards.
 #[inline(always)]
 unsafe fn reverse<V: Vector, const E: usize>(src: *const u8, dst: *mut u8, bytes: usize) {
-    for at in (0..bytes).step_by(V::BYTES) {
-        let at = at.min(bytes - V::BYTES);
+    for at in steps(bytes, V::BYTES) {
         // SAFETY: the vector lies in the row on both sides.
         unsafe {
             let lanes = V::load_lanes(src.sub(at + LANE - E), -(LANE as isize));
@@ -240,8 +263,8 @@ unsafe fn broadcast<V: Vector, const E: usize>(src: *const u8, dst: *mut u8, byt
         let mut lane = [0u8; LANE];
         lane.as_chunks_mut::<E>().0.fill(src.cast::<[u8; E]>().read());
         let vector = V::load_lanes(lane.as_ptr(), 0);
-        for at in (0..bytes).step_by(V::BYTES) {
-            vector.store(dst.add(at.min(bytes - V::BYTES)));
+        for at in steps(bytes, V::BYTES) {
+            vector.store(dst.add(at));
         }
     }
 }
@@ -253,13 +276,9 @@ unsafe fn every_other<V: Vector, const E: usize>(src: *const u8, dst: *mut u8, b
     let body = bytes - E;
     // SAFETY: every load lies between the row's first and last element.
     unsafe {
-        for at in (0..body).step_by(V::BYTES) {
-            let at = at.min(body - V::BYTES);
-            let (src, step) = (src.add(2 * at), 2 * LANE as isize);
-            V::load_lanes(src, step)
-                .unzip::<E>(V::load_lanes(src.add(LANE), step))
-                .0
-                .store(dst.add(at));
+        for at in steps(body, V::BYTES) {
+            let (first, second) = (V::load(src.add(2 * at)), V::load(src.add(2 * at + V::BYTES)));
+            first.unzip_whole::<E>(second).0.store(dst.add(at));
         }
         dst.add(body).copy_from_nonoverlapping(src.add(2 * body), E);
     }

@@ -4,7 +4,7 @@
 //! `2 * i mod (n - 1)`. So `log2(r)` riffles transpose a matrix of `r` rows, and as many unriffles one of `r` columns.
 
 use super::ahead::Ahead;
-use super::ranges::{copy_ends, copy_inline};
+use super::ranges::{copy_ends, copy_inline, steps};
 use crate::host_ops::vector::{Kernel, LANE, Vector};
 
 /// How a matrix is transposed.
@@ -229,12 +229,10 @@ unsafe fn squares<V: Vector, const E: usize, const N: usize>(
     // SAFETY: the last square in each direction overlaps the one before, so all lie in the matrix.
     unsafe {
         let (mut a, mut b) = ([V::splat(0); N], [V::splat(0); N]);
-        for row in (0..rows.len()).step_by(N) {
-            let row = row.min(rows.len() - N);
+        for row in steps(rows.len(), N) {
             let (band, dst) =
                 (rows.as_ptr().add(row).cast::<[isize; N]>().read(), dst.wrapping_add(row * E));
-            for column in (0..columns.len()).step_by(width) {
-                let column = column.min(columns.len() - width);
+            for column in steps(columns.len(), width) {
                 let (src, targets) = (src.wrapping_add(column * E), columns.as_ptr().add(column));
                 ahead.advance(N * V::BYTES);
                 for i in 0..N {
@@ -264,8 +262,7 @@ unsafe fn split<V: Vector, const E: usize>(
     let src = if long.reversed { src.wrapping_sub((bytes - E) * count) } else { src };
     let mut spare = std::mem::MaybeUninit::<[V; 2 * MAX_VECTORS]>::uninit();
     let a = spare.as_mut_ptr().cast::<V>();
-    for at in (0..bytes).step_by(2 * V::BYTES) {
-        let at = at.min(bytes - 2 * V::BYTES);
+    for at in steps(bytes, 2 * V::BYTES) {
         ahead.advance(2 * count * V::BYTES);
         // SAFETY: the last step overlaps the one before, so all lie in the matrix; `count` is below `LANE`.
         unsafe {
@@ -308,8 +305,7 @@ unsafe fn merge<V: Vector, const E: usize>(
     let (count, bytes) = (rows.len(), long.len * E);
     let mut spare = std::mem::MaybeUninit::<[V; 2 * MAX_VECTORS]>::uninit();
     let a = spare.as_mut_ptr().cast::<V>();
-    for at in (0..bytes).step_by(2 * V::BYTES) {
-        let at = at.min(bytes - 2 * V::BYTES);
+    for at in steps(bytes, 2 * V::BYTES) {
         ahead.advance(2 * count * V::BYTES);
         // SAFETY: the last step overlaps the one before, so all lie in the matrix; `count` is below `LANE`.
         unsafe {

@@ -12,7 +12,9 @@ use crate::host_ops::vector::{Isa, LANE, LINE};
 /// Bytes in a tile that stays in the first-level cache.
 const SMALL_TILE: usize = 16 << 10;
 /// Bytes in a tile that spills to the second level, in return for longer runs in memory on both sides.
-const LARGE_TILE: usize = 48 << 10;
+const LARGE_TILE: usize = 24 << 10;
+/// Likewise for elements of one byte, where the same runs take more rows.
+const LARGE_BYTE_TILE: usize = 48 << 10;
 /// From this size, a region's time goes to memory rather than to the caches.
 const MIN_UNCACHED: usize = 2 << 20;
 
@@ -69,7 +71,8 @@ impl Staged {
             dst: (16 / element.dst_bits).clamp(2, 8),
         };
         let from_memory = region.volume() * element.size >= MIN_UNCACHED;
-        let volume = if shuffled && from_memory { LARGE_TILE } else { SMALL_TILE } / element.size;
+        let large = if element.size == 1 { LARGE_BYTE_TILE } else { LARGE_TILE };
+        let volume = if shuffled && from_memory { large } else { SMALL_TILE } / element.size;
         let tile = choose_extents(region, &PerDim::from_elem(1, region.dims.len()), runs, volume);
         let source_order = region.source_order();
         let sources: PerDim<isize> = region.dims.iter().map(|dim| dim.src).collect();

@@ -1,6 +1,10 @@
 //! Chooses the extents of the boxes that a region is cut into.
 
 use crate::host_ops::dims::{Dim, PerDim, Region};
+use crate::host_ops::vector::{LANE, LINE};
+
+/// From this many pieces of a dimension, the last one may be short.
+const MANY_PIECES: usize = 6;
 
 /// The lengths, in elements, of the runs that a box should have on each side. Only their ratio is kept as it grows.
 #[derive(Clone, Copy)]
@@ -42,16 +46,26 @@ pub fn choose_extents(
 fn cover(dims: &[Dim], order: &[usize], unit: &[usize], mut run: usize, extents: &mut [usize]) {
     for &i in order {
         let len = dims[i].len;
-        // Equal pieces, since a sliver at the end costs as much as a whole one.
-        let pieces = ((len + run / 2) / run).max(1);
-        let even = len.div_ceil(pieces);
-        let round = if unit[i] == 1 && even > 16 { 16 } else { unit[i] };
-        extents[i] = extents[i].max(even.next_multiple_of(round).min(len));
+        extents[i] = extents[i].max(piece_len(dims[i], unit[i], run));
         run = (run + len / 2) / len;
         if extents[i] < len || run <= 1 {
             return;
         }
     }
+}
+
+/// The length, near `run` and a multiple of `unit`, of the pieces that a dimension is cut into.
+fn piece_len(dim: Dim, unit: usize, run: usize) -> usize {
+    // Equal pieces, since a sliver at the end costs as much as a whole one.
+    let pieces = ((dim.len + run / 2) / run).max(1);
+    let even = dim.len.div_ceil(pieces);
+    let round = if unit == 1 && even > LANE { LANE } else { unit };
+    // Among many pieces a sliver matters less than a partial line, and vector, in each.
+    let per_line = LINE / dim.src.unsigned_abs().min(dim.dst.unsigned_abs()).clamp(1, LINE / LANE);
+    if unit == 1 && pieces >= MANY_PIECES && even >= per_line {
+        return (even + per_line / 2) / per_line * per_line;
+    }
+    even.next_multiple_of(round).min(dim.len)
 }
 
 /// The number of boxes with these extents that cover the dimensions.

@@ -2,6 +2,7 @@
 
 use super::staged::{Element, Staged};
 use crate::host_ops::dims::{Dim, PerDim, Region, for_each_offset};
+use crate::host_ops::kernels::ahead::Lines;
 use crate::host_ops::vector::LINE;
 
 /// A smaller region is likely in cache, and does not repay the lists of lines to prefetch.
@@ -19,9 +20,9 @@ pub struct Walk {
     /// The most destination rows that are under way at once.
     pub open_rows: usize,
     /// The lines of a tile's source, in bytes from its first element.
-    pub source_lines: Vec<isize>,
+    pub source_lines: Vec<Lines>,
     /// Likewise for its destination, unless that is streamed.
-    pub destination_lines: Vec<isize>,
+    pub destination_lines: Vec<Lines>,
 }
 
 impl Walk {
@@ -81,7 +82,7 @@ fn destination_rows(region: &Region, stages: &Staged) -> usize {
 }
 
 /// A byte offset in each cache line of a box, in the order of memory. Both strides of each dimension are the same.
-fn line_offsets(dims: PerDim<Dim>, bits: usize) -> Vec<isize> {
+fn line_offsets(dims: PerDim<Dim>, bits: usize) -> Vec<Lines> {
     let region = Region { dims, src: 0, dst: 0 }.in_destination_order();
     let per_byte = (8 / bits).max(1) as isize;
     // Dimensions whose gaps are shorter than a line are one run.
@@ -96,5 +97,6 @@ fn line_offsets(dims: PerDim<Dim>, bits: usize) -> Vec<isize> {
         let (first, last) = (start / per_byte, (start + span - 1) / per_byte);
         lines.extend((first..last).step_by(LINE).chain([last]));
     });
-    lines
+    let group = |lines: &[isize]| std::array::from_fn(|i| lines[i.min(lines.len() - 1)] as i32);
+    lines.chunks(Lines::default().len()).map(group).collect()
 }

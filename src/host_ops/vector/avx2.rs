@@ -83,6 +83,14 @@ impl Vector for __m256i {
     }
 
     #[inline(always)]
+    unsafe fn zip_lanes(self, other: Self) -> (Self, Self) {
+        (
+            _mm256_permute2x128_si256::<0x20>(self, other),
+            _mm256_permute2x128_si256::<0x31>(self, other),
+        )
+    }
+
+    #[inline(always)]
     unsafe fn evens_first<const E: usize>(self) -> Self {
         _mm256_shuffle_epi8(
             self,

@@ -88,6 +88,18 @@ impl Vector for __m512i {
     }
 
     #[inline(always)]
+    unsafe fn zip_lanes(self, other: Self) -> (Self, Self) {
+        let low = _mm512_setr_epi64(0, 1, 8, 9, 2, 3, 10, 11);
+        let high = _mm512_setr_epi64(4, 5, 12, 13, 6, 7, 14, 15);
+        (_mm512_permutex2var_epi64(self, low, other), _mm512_permutex2var_epi64(self, high, other))
+    }
+
+    #[inline(always)]
+    unsafe fn unzip_lanes(self, other: Self) -> (Self, Self) {
+        (_mm512_shuffle_i32x4::<0x88>(self, other), _mm512_shuffle_i32x4::<0xdd>(self, other))
+    }
+
+    #[inline(always)]
     unsafe fn evens_first<const E: usize>(self) -> Self {
         _mm512_shuffle_epi8(
             self,

@@ -16,7 +16,7 @@ mod portable;
 #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
 compile_error!("rawbuf runs on x86-64 and AArch64");
 
-pub use portable::{fence, prefetch};
+pub use portable::{Lane, fence, prefetch};
 
 use super::level::SimdLevel;
 
@@ -67,6 +67,34 @@ pub trait Vector: Copy {
         } else {
             self.evens_first::<E>().zip::<8>(other.evens_first::<E>())
         }
+    }
+
+    /// Alternates the lanes of the two. Vectors of one lane need not define it.
+    #[inline(always)]
+    unsafe fn zip_lanes(self, other: Self) -> (Self, Self) {
+        const { assert!(Self::BYTES == LANE) };
+        (self, other)
+    }
+
+    /// Undoes [`zip_lanes`](Self::zip_lanes), which up to two lanes is the same.
+    #[inline(always)]
+    unsafe fn unzip_lanes(self, other: Self) -> (Self, Self) {
+        const { assert!(Self::BYTES <= 2 * LANE) };
+        self.zip_lanes(other)
+    }
+
+    /// Alternates the elements of the two whole vectors.
+    #[inline(always)]
+    unsafe fn zip_whole<const E: usize>(self, other: Self) -> (Self, Self) {
+        let (low, high) = self.zip::<E>(other);
+        low.zip_lanes(high)
+    }
+
+    /// Undoes [`zip_whole`](Self::zip_whole).
+    #[inline(always)]
+    unsafe fn unzip_whole<const E: usize>(self, other: Self) -> (Self, Self) {
+        let (even, odd) = self.unzip_lanes(other);
+        even.unzip::<E>(odd)
     }
 }
 

@@ -79,6 +79,17 @@ impl Vector for [u8; WIDTH] {
         (half(0), half(LANE / 2))
     }
 
+    unsafe fn zip_lanes(self, other: Self) -> (Self, Self) {
+        let byte = |i: usize| [&self, &other][i / LANE % 2][i / (2 * LANE) * LANE + i % LANE];
+        (from_fn(byte), from_fn(|i| byte(WIDTH + i)))
+    }
+
+    unsafe fn unzip_lanes(self, other: Self) -> (Self, Self) {
+        let both = [self, other];
+        let lanes = |first| from_fn(|i| both.as_flattened()[first + i / LANE * LANE + i]);
+        (lanes(0), lanes(LANE))
+    }
+
     unsafe fn evens_first<const E: usize>(self) -> Self {
         from_fn(|i| self[i - i % LANE + usize::from(const { evens_first_order(E) }[i % LANE])])
     }

@@ -4,6 +4,9 @@ use std::arch::aarch64::*;
 
 use super::{Kernel, Vector, evens_first_order, reverse_order};
 
+/// A vector of one lane, which a kernel for any set may use for what is too short for its own.
+pub type Lane = uint8x16_t;
+
 #[inline(never)]
 pub unsafe fn run<K: Kernel>(kernel: K) -> K::Output {
     kernel.run::<uint8x16_t>()

@@ -4,6 +4,9 @@ use std::arch::x86_64::*;
 
 use super::{Kernel, Vector};
 
+/// A vector of one lane, which a kernel for any set may use for what is too short for its own.
+pub type Lane = __m128i;
+
 #[inline(never)]
 pub unsafe fn run<K: Kernel>(kernel: K) -> K::Output {
     kernel.run::<__m128i>()
