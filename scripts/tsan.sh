@@ -1,0 +1,63 @@
+#!/usr/bin/env bash
+# Runs the threaded Rust tests and the C conformance suite under ThreadSanitizer, on both back ends.
+# All of it is instrumented, the standard library and the fake driver too, so nothing is suppressed.
+set -euo pipefail
+source "$(dirname "$0")/env.sh"
+cd "$ROOT"
+
+need_cargo
+TRIPLE=$(rustc --print host-tuple)
+BUILD=$TARGET/tsan
+# `cargo test` leaves both libraries here.
+OUTPUT=$BUILD/$TRIPLE/debug/deps
+RUST_TESTS=(soak state_machine lifetimes pool cuda)
+
+# Makes sure that cargo finds the source of the standard library.
+ensure_rust_source() {
+    local home=$TARGET/rust-source version
+    [[ ! -d $(rustc --print sysroot)/lib/rustlib/src/rust/library ]] || return 0
+    version=$(rustc --version | cut -d ' ' -f 2)
+    if [[ ! -d $home/$version ]]; then
+        ensure_wheels "$home/python" "$REQUIREMENTS/unpack.txt"
+        say "Fetching the source of Rust $version into target/rust-source"
+        rm -rf "$home/partial"
+        PYTHONPATH=$home/python "$TOOLS/python" scripts/fetch_rust_source.py \
+            "$REQUIREMENTS/rust-source.txt" "$version" "$home/partial"
+        mv "$home/partial" "$home/$version"
+    fi
+    # Cargo has no other way to be told of a source outside the toolchain.
+    export __CARGO_TESTS_ONLY_SRC_ROOT=$home/$version
+}
+
+run_rust_tests() {
+    RUSTC_BOOTSTRAP=1 RUSTFLAGS=-Zsanitizer=thread cargo test -Zbuild-std --target "$TRIPLE" \
+        --target-dir "$BUILD" --no-fail-fast "${RUST_TESTS[@]/#/--test=}"
+}
+
+# The program carries Rust's runtime, not the C compiler's, because the library needs that one.
+build_conformance() {
+    local source objects=() runtime=("$(rustc --print target-libdir)"/librustc*_rt.tsan.a)
+    ensure_upstream
+    ensure_dlpack
+    for source in c_tests/harness.c c_tests/conformance/*.c; do
+        objects+=("$OUTPUT/$(basename "$source" .c).o")
+        "${CC:-cc}" -std=gnu11 -g -fsanitize=thread -Iinclude -Ic_tests -isystem "$TARGET/upstream" \
+            -isystem "$TARGET/dlpack/tvm_ffi/include" -c "$source" -o "${objects[-1]}"
+    done
+    "${CC:-cc}" -rdynamic -Wl,--whole-archive "${runtime[0]}" -Wl,--no-whole-archive \
+        "${objects[@]}" -L"$OUTPUT" -Wl,-rpath,"$OUTPUT" -lrawbuf -ldl -lm -pthread \
+        -o "$OUTPUT/conformance"
+}
+
+ensure_rust_source
+# Some tests ask for more memory than there is, and expect an error.
+export TSAN_OPTIONS="halt_on_error=1 allocator_may_return_null=1 atexit_sleep_ms=0 ${TSAN_OPTIONS:-}"
+
+say "Rust tests"
+run_rust_tests
+
+say "C conformance suite"
+build_conformance
+"$OUTPUT/conformance" cpu
+RAWBUF_CUDA_DRIVER=$OUTPUT/libfake_cuda.so FAKE_CUDA_SCHEDULE=random:1 "$OUTPUT/conformance" cuda
+say "ThreadSanitizer reported nothing"
