@@ -13,6 +13,7 @@ usage: scripts/test.sh [STAGE...]
 
 Runs the named stages, or all of them, and stops at the first that fails.
   rust      the Rust tests of the workspace
+  models    events, holds and the pool under a model checker
   c         the CTest suite
   driver    the CUDA back end against NVIDIA's own header and libraries, and with no driver
   valgrind  the C conformance suite under Valgrind
@@ -35,6 +36,14 @@ stage_rust() {
     need_cargo
     cargo test --workspace
     ran+=("Rust")
+}
+
+stage_models() {
+    need_cargo
+    # Optimising the crate once more would take longer than it saves.
+    RAWBUF_THREADS=2 cargo test --lib --features model-check \
+        --config profile.dev.package.pjrt-rawbuf.opt-level=0 models:: -- --nocapture --test-threads 1
+    ran+=("the models")
 }
 
 stage_c() {
@@ -85,7 +94,7 @@ stage_package() {
     ran+=("the wheel, the source distribution and a git URL")
 }
 
-(($#)) || set -- rust c driver valgrind python package
+(($#)) || set -- rust models c driver valgrind python package
 for stage in "$@"; do
     if [[ $stage == -h || $stage == --help ]]; then
         usage
