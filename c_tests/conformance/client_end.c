@@ -79,6 +79,81 @@ TEST(destroyed_client_does_not_end_a_chunk_before_its_source_is_free) {
   CHECK_HOLDS_BYTES(raw, data, LARGE);
 }
 
+static rawbuf_buffer* new_placeholder(rawbuf_fulfiller** fulfiller) {
+  rawbuf_buffer* placeholder;
+  OK(rb->buffer_placeholder(device_memory(), shape_of("u8[4]"), &placeholder, fulfiller));
+  return KEEP(placeholder);
+}
+
+TEST(destroyed_client_leaves_a_fulfilled_placeholder_to_follow_its_source) {
+  Gate gate = new_gate();
+  rawbuf_raw* raw = raw_in(space_of(new_client(NULL, NULL), 0, NULL), "abc", 4);
+  rawbuf_buffer* source = NEW(buffer, buffer_over_raw, raw, shape_of("u8[4]"), AFTER(gate.event));
+  rawbuf_fulfiller *first, *second;
+  rawbuf_buffer *direct = new_placeholder(&first), *indirect = new_placeholder(&second);
+  OK(rb->fulfiller_set(second, direct));
+  OK(rb->fulfiller_set(first, source));
+  drop(the_client());
+  open_gate(gate);
+  CHECK_READS(direct, "abc");
+  CHECK_READS(indirect, "abc");
+}
+
+TEST(destroyed_client_cancels_placeholders_that_wait_for_the_caller_or_each_other) {
+  rawbuf_fulfiller* fulfillers[4];
+  rawbuf_buffer* placeholders[4];
+  for (int i = 0; i < 4; i++) placeholders[i] = new_placeholder(&fulfillers[i]);
+  OK(rb->fulfiller_set(fulfillers[0], placeholders[1]));
+  OK(rb->fulfiller_set(fulfillers[1], placeholders[0]));
+  OK(rb->fulfiller_set(fulfillers[2], buffer_after(new_gate().event, "abc")));
+  drop(the_client());
+  for (int i = 0; i < 4; i++) CANCELLED(ready_event(placeholders[i]));
+  rb->fulfiller_fail(fulfillers[3], NULL);
+}
+
+typedef struct {
+  rawbuf_client* client;
+  rawbuf_buffer* buffer;
+  rawbuf_event* event;
+  atomic_int calls;
+} Owned;
+
+static void destroy_everything(rawbuf_error* error, void* user_data) {
+  Owned* owned = user_data;
+  rb->client_destroy(owned->client);
+  rb->buffer_destroy(owned->buffer);
+  rb->event_destroy(owned->event);
+  count_success(error, &owned->calls);
+}
+
+TEST(callback_may_destroy_the_client_and_buffer_of_its_own_copy) {
+  uint8_t *data = host_noise(LARGE, 1), *found = host_filled(LARGE, 0);
+  Gate gate = new_gate();
+  Owned owned = {.buffer = give(buffer_with("u8[5242893]", data, LARGE))};
+  OK(rb->buffer_read_raw(owned.buffer, 0, found, LARGE, AFTER(gate.event), &owned.event));
+  rawbuf_event* behind = START(buffer_read_raw, owned.buffer, 0, found, 1, AFTER(new_gate().event));
+  owned.client = give(the_client());
+  OK(rb->event_on_done(owned.event, destroy_everything, &owned));
+  open_gate(gate);
+  EVENTUALLY(owned.calls);
+  CHECK_BYTES(found, data, LARGE);
+  CANCELLED(behind);
+}
+
+static void destroy_buffer(rawbuf_error* error, void* user_data) {
+  Owned* owned = user_data;
+  FAILS(CANCELLED, "client was destroyed", error);
+  rb->buffer_destroy(owned->buffer);
+  owned->calls++;
+}
+
+TEST(callback_of_cancelled_work_may_destroy_the_last_buffer_of_its_client) {
+  Owned owned = {.buffer = give(buffer_after(new_gate().event, "abc"))};
+  OK(rb->event_on_done(ready_event(owned.buffer), destroy_buffer, &owned));
+  drop(the_client());
+  EVENTUALLY(owned.calls);
+}
+
 TEST(destroyed_client_leaves_others_alone) {
   rawbuf_raw* raw = RAW_OF("old");
   Gate gate = new_gate();

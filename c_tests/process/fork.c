@@ -1,24 +1,8 @@
 // Fork and exit, with work in flight.
 
 #include <stdio.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
-#include "fixture.h"
-
-// Runs `child` in a forked process, which then destroys all that it inherited, and exits.
-static void in_child(void (*child)(void)) {
-  pid_t process = fork();
-  CHECK_GE(process, 0);
-  if (process == 0) {
-    alarm(PATIENCE_MS / 1000);
-    child();
-    exit(0);
-  }
-  int status;
-  CHECK_EQ(waitpid(process, &status, 0), process);
-  CHECK_EQ(status, 0);
-}
+#include "child.h"
 
 static void ignore(rawbuf_error* error, void* unused) {
   (void)unused;
@@ -69,6 +53,7 @@ static struct {
   rawbuf_event* pending;
   rawbuf_redzones* redzones;
   rawbuf_inbox* inbox;
+  rawbuf_fulfiller* fulfiller;
   const rawbuf_memory_space* default_space;
   Upload up;
   Gate gate;
@@ -87,6 +72,9 @@ static void with_inherited_handles(void (*child)(void)) {
   parent.hold = NEW(hold, buffer_hold, parent.buffer, RAWBUF_HOLD_USAGE);
   parent.redzones = NEW(redzones, redzones_create, device_memory(), NULL);
   parent.up = new_upload("u8[4]");
+  rawbuf_buffer* placeholder;
+  OK(rb->buffer_placeholder(device_memory(), shape_of("u8[4]"), &placeholder, &parent.fulfiller));
+  KEEP(placeholder);
   parent.gate = new_gate();
   parent.pending = START(raw_write, parent.raw, 0, "new", 4, AFTER(parent.gate.event));
   in_child(child);
@@ -94,7 +82,8 @@ static void with_inherited_handles(void (*child)(void)) {
   open_gate(parent.gate);
   SUCCEEDS(parent.pending);
   CHECK_HOLDS(parent.raw, "new");
-  CHECK_READS(parent.buffer, "abc");
+  OK(rb->fulfiller_set(parent.fulfiller, parent.buffer));
+  CHECK_READS(placeholder, "abc");
 }
 
 #define INHERITED(...) REFUSED(FAILED_PRECONDITION, "fork", __VA_ARGS__)
@@ -102,6 +91,7 @@ static void with_inherited_handles(void (*child)(void)) {
 static void try_new_work(void) {
   char found[4];
   rawbuf_raw* own = raw_in(space_of(new_client("backend", "cpu"), 0, NULL), "own", 4);
+  rawbuf_buffer* own_buffer = NEW(buffer, buffer_over_raw, own, shape_of("u8[4]"), NOW);
   INHERITED(raw_allocate, device_memory(), 4);
   INHERITED(raw_write, parent.raw, 0, "abc", 4, NOW);
   INHERITED(raw_fill, parent.raw, 0, 4, "a", 1, NOW);
@@ -118,6 +108,7 @@ static void try_new_work(void) {
   INHERITED(redzones_allocate, parent.redzones, "name", 4);
   INHERITED(redzones_check, parent.redzones, NOW);
   FAILS(FAILED_PRECONDITION, "fork", rb->device_reset(the_device()));
+  FAILS(FAILED_PRECONDITION, "fork", rb->fulfiller_set(parent.fulfiller, own_buffer));
   FAILS(FAILED_PRECONDITION, "fork", rb->memory_space_trim(device_memory(), NULL));
   FAILS(FAILED_PRECONDITION, "fork", rb->event_wait(parent.pending, RAWBUF_FOREVER));
   FAILS(FAILED_PRECONDITION, "fork", rb->promise_set(give(parent.gate.promise), NULL));

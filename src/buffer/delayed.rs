@@ -51,6 +51,10 @@ impl DelayedMemory {
         if let Err(error) = self.check_shareable(&source) {
             return self.settle(|_| Err(error));
         }
+        if source.address().is_some() {
+            // Only work in a stream can be left to wait for.
+            self.allocated.outlive_scope();
+        }
         let source_allocated: Event = source.allocation_event().clone();
         source_allocated.then(move |allocated| {
             let _ = self.settle(|memory| {
@@ -85,6 +89,7 @@ impl DelayedMemory {
 
     fn check_shareable(&self, source: &RawBuffer) -> Result {
         let Memory { size, space, .. } = &*self.memory;
+        space.check_origin()?;
         source.check_write(0, 0)?;
         ensure!(
             !Arc::ptr_eq(&source.memory, &self.memory),

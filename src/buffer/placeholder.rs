@@ -37,9 +37,15 @@ impl Fulfiller {
             }
         };
         let shared = self.memory.share(hold.raw().clone());
+        let (defined, ready) = (self.defined, hold.ready_event().clone());
         match &shared {
-            Ok(()) => self.defined.follow(hold.ready_event()),
-            Err(_) => self.defined.set(shared.clone()),
+            // The source's own client sees that its definition ends. But placeholders that stand
+            // for each other never get memory, and only the end of a client fails those.
+            Ok(()) => hold.raw().allocation_event().then(move |allocated| match allocated {
+                Ok(()) => defined.follow_work(&ready),
+                failed => defined.set(failed),
+            }),
+            Err(_) => defined.set(shared.clone()),
         }
         shared
     }

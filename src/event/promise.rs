@@ -38,8 +38,13 @@ impl Promise {
 
     /// Like [`follow`](Self::follow), for `work` that is sure to end: no scope cancels it now.
     pub(crate) fn follow_work(self, work: &Event) {
-        self.0.in_flight.store(true, Ordering::Relaxed);
+        self.outlive_scope();
         self.follow(work);
+    }
+
+    /// Keeps the end of a scope from cancelling the event, which is now sure to settle.
+    pub(crate) fn outlive_scope(&self) {
+        self.0.in_flight.store(true, Ordering::Relaxed);
     }
 
     /// Refuses a promise that was inherited through `fork`.
