@@ -2,6 +2,7 @@
 //!
 //! One thread, the leader, runs callbacks in order while another stands by. The standby takes over
 //! at once if the leader waits on an event, and after [`STALL`] if it blocks on anything else.
+//! If the system refuses a standby, a callback that waits runs the later ones itself.
 
 use std::cell::Cell;
 use std::collections::VecDeque;
@@ -16,6 +17,10 @@ use crate::os::thread;
 const STALL: Duration = Duration::from_millis(5);
 /// Threads beyond these exit when they find nothing to do.
 const MAX_IDLE_THREADS: usize = 2;
+/// How long a callback that has no standby waits before it looks after the queue.
+const NEGLECT: Duration = Duration::from_millis(50);
+/// The most callbacks on one thread's stack, and likewise the most release functions.
+const MAX_NESTING: usize = 8;
 
 type Callback = Box<dyn FnOnce() + Send>;
 
@@ -42,6 +47,9 @@ thread_local! {
     /// The number of the callback that this thread is running.
     static RUNNING: Cell<Option<u64>> = const { Cell::new(None) };
     static DOES_LIBRARY_WORK: Cell<bool> = const { Cell::new(false) };
+    /// The callbacks and the release functions that this thread is inside.
+    static CALLBACKS: Cell<usize> = const { Cell::new(0) };
+    static RELEASES: Cell<usize> = const { Cell::new(0) };
 }
 
 /// Makes sure that a callback thread exists, so that a later `post` cannot fail.
@@ -54,14 +62,35 @@ pub fn start() -> Result {
 /// Queues `callback` for a callback thread. [`start`] must have succeeded.
 pub fn post(callback: impl FnOnce() + Send + 'static) {
     let pool = POOL.get();
-    pool.state.lock().queue.push_back(Box::new(callback));
+    let mut state = pool.state.lock();
+    state.queue.push_back(Box::new(callback));
+    if state.idle == 0 {
+        // The standby could not be started before.
+        let _ = pool.add_thread(&mut state);
+    }
+    drop(state);
     pool.changed.notify_one();
 }
 
 /// Runs a user's release function: here if this is the user's thread, else on a callback thread.
 pub fn release(function: impl FnOnce() + Send + 'static) {
     let ours = DOES_LIBRARY_WORK.get() || continuations::are_running();
-    if ours && start().is_ok() { post(function) } else { function() }
+    // One release may cause another, in a chain of any length.
+    let depth = RELEASES.get();
+    if (ours || depth >= MAX_NESTING) && start().is_ok() {
+        return post(function);
+    }
+    RELEASES.set(depth + 1);
+    call(function);
+    RELEASES.set(depth);
+}
+
+/// Nobody can be told of a panic. In a destructor, a second one would abort.
+fn call(function: impl FnOnce()) {
+    let _ = catch_panic(|| {
+        function();
+        Ok(())
+    });
 }
 
 /// Runs `work`, during which no user code may run on this thread.
@@ -74,6 +103,7 @@ pub fn forbid_during<T>(work: impl FnOnce() -> T) -> T {
 
 /// Hands the queue to another thread if this one is the leader.
 pub fn before_blocking() {
+    continuations::run_queued();
     if let Some(number) = RUNNING.take() {
         let pool = POOL.get();
         pool.state.lock().leader.take_if(|leader| *leader == number);
@@ -81,7 +111,40 @@ pub fn before_blocking() {
     }
 }
 
+/// Like `changed.wait`, where what is awaited may be up to a later callback. `guard` is of `mutex`.
+pub fn wait<'a, T>(
+    changed: &Condvar,
+    mutex: &'a Mutex<T>,
+    guard: MutexGuard<'a, T>,
+    deadline: Deadline,
+) -> MutexGuard<'a, T> {
+    let is_brief = || deadline.time_left().is_some_and(|left| left < NEGLECT);
+    if CALLBACKS.get() == 0 || POOL.get().state.lock().idle > 0 || is_brief() {
+        return changed.wait(guard, deadline);
+    }
+    let patience = Deadline::after(Some(NEGLECT));
+    drop(changed.wait(guard, patience));
+    if patience.has_passed() {
+        POOL.get().stand_in();
+    }
+    mutex.lock()
+}
+
 impl Pool {
+    /// Tries again to start a thread for the queued callbacks, and failing that runs them here.
+    fn stand_in(&'static self) {
+        let mut state = self.state.lock();
+        for _ in 0..state.queue.len() {
+            let has_thread = state.idle > 0 || self.add_thread(&mut state).is_ok();
+            if has_thread || CALLBACKS.get() >= MAX_NESTING {
+                return;
+            }
+            state.idle += 1;
+            state = self.lead(state);
+            state.idle -= 1;
+        }
+    }
+
     fn add_thread(&'static self, state: &mut State) -> Result {
         thread::spawn("rawbuf-callback", move || self.serve())?;
         state.threads += 1;
@@ -134,10 +197,9 @@ impl Pool {
         drop(state);
 
         RUNNING.set(Some(number));
-        let _ = catch_panic(|| {
-            callback();
-            Ok(())
-        });
+        CALLBACKS.set(CALLBACKS.get() + 1);
+        call(callback);
+        CALLBACKS.set(CALLBACKS.get() - 1);
         RUNNING.set(None);
 
         let mut state = self.state.lock();

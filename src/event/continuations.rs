@@ -19,22 +19,34 @@ thread_local! {
 }
 
 pub fn run(continuations: impl IntoIterator<Item = Continuation>, result: &Result) {
-    let continuations = continuations.into_iter().map(|next| (next, result.clone()));
+    let mut continuations = continuations.into_iter().map(|next| (next, result.clone()));
     // SAFETY: the pointer is set only while the outermost `run`, which owns the queue, is below us.
     if let Some(queue) = unsafe { QUEUE.get().as_ref() } {
         return queue.borrow_mut().extend(continuations);
     }
-    let queue = Queue::default();
+    let Some(first) = continuations.next() else { return };
+    let queue = RefCell::new(continuations.collect());
     QUEUE.set(&queue);
-    for (next, result) in continuations.chain(std::iter::from_fn(|| queue.borrow_mut().pop_front()))
-    {
-        // A panic drops the continuation's promises, which fails those who wait on them.
-        let _ = catch_panic(|| {
-            next(result);
-            Ok(())
-        });
-    }
+    run_one(first);
+    run_queued();
     QUEUE.set(ptr::null());
+}
+
+/// Runs what is queued on this thread. User code that had no thread of its own to run on must do so
+/// before it waits, since it is inside a continuation.
+pub fn run_queued() {
+    // SAFETY: as in `run`.
+    if let Some(queue) = unsafe { QUEUE.get().as_ref() } {
+        std::iter::from_fn(|| queue.borrow_mut().pop_front()).for_each(run_one);
+    }
+}
+
+fn run_one((next, result): (Continuation, Result)) {
+    // A panic drops the continuation's promises, which fails those who wait on them.
+    let _ = catch_panic(|| {
+        next(result);
+        Ok(())
+    });
 }
 
 /// Whether this thread is inside a continuation.

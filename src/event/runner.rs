@@ -147,7 +147,7 @@ impl Pool {
         drop(state);
         (0..sleepers).for_each(|_| self.posted.notify_one());
         if tickets == 0 {
-            job.work(Deadline::NEVER);
+            callbacks::forbid_during(|| job.work(Deadline::NEVER));
         }
     }
 

@@ -168,7 +168,7 @@ impl Feed {
                     "waited {waited:?} for {wanted} in the {name}"
                 ));
             }
-            state = self.changed.wait(state, deadline);
+            state = callbacks::wait(&self.changed, &self.state, state, deadline);
         }
     }
 
