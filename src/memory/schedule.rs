@@ -69,7 +69,12 @@ pub unsafe fn schedule_within<'a, H: Send + 'static>(
         let submit = move |mut done: Completion| {
             done.trace = called.map(|called| trace_of(&work, backend.place(), called));
             // SAFETY: the caller vouches for the work, `done` has `held`, and the events are checked.
-            unsafe { backend.submit(work, &followed, done) }
+            let start = || unsafe { backend.submit(work, &followed, done) };
+            // A panic fails the event. It must not fail a call whose other work has started.
+            let _ = catch_panic(|| {
+                start();
+                Ok(())
+            });
         };
         match limit {
             Some(limit) => limit.when_free(|permit| {

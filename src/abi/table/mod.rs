@@ -35,6 +35,9 @@ mod convert;
 
 mod header;
 
+#[cfg(test)]
+mod panics;
+
 use header::{RAWBUF_API_VERSION, rawbuf_api};
 
 use super::fence::{Shared, silence_panics};
