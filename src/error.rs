@@ -1,5 +1,6 @@
 //! Status codes and the error type that every layer returns.
 
+use std::collections::VecDeque;
 use std::fmt;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
@@ -141,15 +142,37 @@ impl From<std::collections::TryReserveError> for Error {
 /// The text without its middle if it is long: what it quotes, such as a shape, may take megabytes.
 #[cold]
 pub(crate) fn abridged(text: fmt::Arguments<'_>) -> String {
-    const KEPT_AT_EACH_END: usize = 1000;
-    let text = fmt::format(text);
-    let head = text.char_indices().nth(KEPT_AT_EACH_END);
-    let tail = text.char_indices().nth_back(KEPT_AT_EACH_END);
-    match head.zip(tail) {
-        Some(((head, _), (tail, _))) if head < tail => {
-            format!("{} ... {}", &text[..head], &text[tail..])
+    let mut ends = Ends::default();
+    let _ = fmt::write(&mut ends, text);
+    let Ends { mut head, tail, has_gap } = ends;
+    head.push_str(if has_gap { " ... " } else { "" });
+    head.extend(tail);
+    head
+}
+
+/// Keeps the start and the end of what is written to it, and never holds the rest.
+#[derive(Default)]
+struct Ends {
+    head: String,
+    tail: VecDeque<char>,
+    has_gap: bool,
+}
+
+impl fmt::Write for Ends {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        const KEPT_AT_EACH_END: usize = 1000;
+        for character in text.chars() {
+            if self.head.len() < KEPT_AT_EACH_END {
+                self.head.push(character);
+                continue;
+            }
+            if self.tail.len() > KEPT_AT_EACH_END {
+                self.tail.pop_front();
+                self.has_gap = true;
+            }
+            self.tail.push_back(character);
         }
-        _ => text,
+        Ok(())
     }
 }
 

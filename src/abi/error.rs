@@ -1,10 +1,12 @@
 //! Errors as C sees them. One object serves both tables, and reads itself through PJRT's vtable.
 
+use std::borrow::Cow;
 use std::ffi::{c_char, c_int, c_void};
 use std::ptr;
 
 use super::fence::{self, Shared};
-use crate::error::{Code, Error, Result, catch_panic};
+use crate::error::{Code, Error, Result, abridged, catch_panic};
+use crate::os::headroom;
 use crate::sys::SizedStruct;
 use crate::sys::pjrt::{PJRT_Error, PJRT_Error_FunctionTable, PJRT_Error_PayloadVisitor};
 
@@ -30,7 +32,7 @@ pub fn into_c<C>(result: Result) -> *mut C {
 
 #[cold]
 fn new_handle(error: Error) -> *mut ErrorHandle {
-    let text = fence::c_string(error.message());
+    let text = fence::c_string(&affordable(error.message()));
     Box::into_raw(Box::new(ErrorHandle { base: PJRT_Error { vtable: &VTABLE.0 }, error, text }))
 }
 
@@ -47,10 +49,18 @@ pub unsafe fn from_c<C>(error: *mut C) -> Result {
 }
 
 /// The result that a C status code and message stand for. An unknown code becomes `UNKNOWN`.
-pub fn from_status(code: c_int, message: impl Into<String>) -> Result {
+pub fn from_status(code: c_int, message: &str) -> Result {
     match code {
         0 => Ok(()),
-        _ => Err(Error::new(Code::from_number(code).unwrap_or(Code::Unknown), message)),
+        _ => Err(Error::new(Code::from_number(code).unwrap_or(Code::Unknown), affordable(message))),
+    }
+}
+
+/// The message, without its middle if there is no memory to copy it. An error must not be lost.
+fn affordable(message: &str) -> Cow<'_, str> {
+    match headroom::claim_each(message.len(), 3) {
+        Ok(()) => Cow::Borrowed(message),
+        Err(_) => Cow::Owned(abridged(format_args!("{message}"))),
     }
 }
 

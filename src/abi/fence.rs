@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use crate::error::{Result, catch_panic, ensure, error};
+use crate::os::headroom;
 use crate::shape::ArrayShape;
 
 /// Keeps panics off the host's stderr; their text comes back in an error. The shared library has
@@ -82,9 +83,22 @@ pub unsafe fn dims<'a>(items: *const i64, rank: usize, name: &str) -> Result<&'a
 ///
 /// # Safety
 /// `text` is null or ends in NUL, and stays unchanged during `'a`.
-pub unsafe fn text<'a>(text: *const c_char) -> Option<Cow<'a, str>> {
+pub unsafe fn text<'a>(text: *const c_char) -> Result<Option<Cow<'a, str>>> {
     // SAFETY: as the caller promised.
-    (!text.is_null()).then(|| unsafe { CStr::from_ptr(text) }.to_string_lossy())
+    (!text.is_null()).then(|| lossy(unsafe { CStr::from_ptr(text) }.to_bytes())).transpose()
+}
+
+/// The text of the caller's bytes, with any that are not UTF-8 replaced.
+pub fn lossy(bytes: &[u8]) -> Result<Cow<'_, str>> {
+    // A replacement takes three bytes, in a string that doubles.
+    let replace = |_| headroom::claim_each(bytes.len(), 8).map(|()| String::from_utf8_lossy(bytes));
+    str::from_utf8(bytes).map(Cow::Borrowed).or_else(replace)
+}
+
+/// Claims the room to wait for so many events. A short list needs no more than its operation does.
+#[inline]
+pub fn claim_dependencies(count: usize) -> Result {
+    headroom::claim_each(count.saturating_sub(4), 256)
 }
 
 /// A C string with the same text, in which any NUL has become a space.

@@ -10,6 +10,7 @@ use crate::backend::{Address, CopyList, CopyRange, Place, Work};
 use crate::error::{Result, ensure, error};
 use crate::event::{Event, Scope};
 use crate::memory::{Memory, MemorySpace, checked_after, schedule_within};
+use crate::os::headroom;
 
 /// The most entries that a batch may have.
 pub const MAX_BATCH_ENTRIES: usize = 1 << 24;
@@ -138,15 +139,21 @@ impl Memories {
     const FEW: usize = 8;
 
     #[inline]
-    fn insert(&mut self, memory: &Arc<Memory>) {
+    fn insert(&mut self, memory: &Arc<Memory>) -> Result {
         if self.few.iter().any(|known| Arc::ptr_eq(known, memory)) {
-            return;
+            return Ok(());
         }
         if self.few.len() < Self::FEW {
-            return self.few.push(memory.clone());
+            self.few.push(memory.clone());
+            return Ok(());
         }
         let rest = self.rest.get_or_insert_default();
+        if rest.len() == rest.capacity() {
+            headroom::claim_each(rest.len(), 64)?;
+            rest.try_reserve(1)?;
+        }
         rest.entry(Arc::as_ptr(memory) as usize).or_insert_with(|| memory.clone());
+        Ok(())
     }
 
     fn iter(&self) -> impl Iterator<Item = &Arc<Memory>> {
@@ -186,17 +193,21 @@ impl Batch {
         dst.check_write(len)
             .map_err(|cause| cause.context(format_args!("the destination of entry {entry}")))?;
 
-        self.group_for(dst.accelerator().or(src.accelerator())).push(src, dst, len)?;
         for raw in [src.buffer, dst.buffer].into_iter().flatten() {
-            self.memories.insert(&raw.memory);
+            self.memories.insert(&raw.memory)?;
         }
-        src.guarded_read_back(dst).into_iter().for_each(|memory| self.read_back.insert(memory));
+        src.guarded_read_back(dst).map_or(Ok(()), |memory| self.read_back.insert(memory))?;
+        self.group_for(dst.accelerator().or(src.accelerator()))?.push(src, dst, len)?;
         self.len += 1;
         Ok(())
     }
 
     /// Starts the copies once `after` has succeeded and all their memory exists.
     pub fn submit(mut self, after: &[Event]) -> Event {
+        let many = self.memories.rest.as_ref().map_or(0, HashMap::len);
+        if let Err(error) = headroom::claim_each(many, 256) {
+            return Event::failed(error);
+        }
         let read_back: Vec<_> = std::mem::take(&mut self.read_back).iter().cloned().collect();
         checked_after(self.start(after), read_back)
     }
@@ -230,29 +241,42 @@ impl Batch {
     }
 
     #[inline]
-    fn group_for(&mut self, space: Option<&MemorySpace>) -> &mut Group {
+    fn group_for(&mut self, space: Option<&MemorySpace>) -> Result<&mut Group> {
         let found = self.groups.iter().position(|group| group.space.as_ref() == space);
-        let index = found.unwrap_or_else(|| {
-            // Most batches have one group. Without the room, `push` grows the list or refuses.
-            let mut ranges = CopyList::new();
-            let _ = ranges.try_reserve_exact(std::mem::take(&mut self.expected));
-            self.groups.push(Group {
-                space: space.cloned(),
-                ranges,
-                unresolved: Vec::new(),
-                last_memories: None,
-            });
-            self.groups.len() - 1
-        });
-        &mut self.groups[index]
+        let index = found.map_or_else(|| self.add_group(space), Ok)?;
+        Ok(&mut self.groups[index])
+    }
+
+    fn add_group(&mut self, space: Option<&MemorySpace>) -> Result<usize> {
+        headroom::claim(headroom::OPERATION)?;
+        let mut group = Group {
+            space: space.cloned(),
+            ranges: CopyList::new(),
+            unresolved: Vec::new(),
+            last_memories: None,
+        };
+        // Most batches have one group. Without the room, `push` grows the list or refuses.
+        let _ = group.grow(std::mem::take(&mut self.expected));
+        self.groups.push(group);
+        Ok(self.groups.len() - 1)
     }
 }
 
 impl Group {
+    fn grow(&mut self, more: usize) -> Result {
+        headroom::claim_each(self.ranges.len() + more, size_of::<CopyRange>())?;
+        let full = |_| error!(ResourceExhausted, "no host memory for the entries of the batch");
+        self.ranges.try_reserve_exact(more).map_err(full)
+    }
+
     #[inline]
     fn push(&mut self, src: Endpoint<'_>, dst: Endpoint<'_>, len: usize) -> Result {
-        let full = |_| error!(ResourceExhausted, "no host memory for the entries of the batch");
-        self.ranges.try_reserve(1).map_err(full)?;
+        if self.ranges.len() == self.ranges.capacity() {
+            self.grow(self.ranges.len())?;
+        }
+        if src.address().is_none() || dst.address().is_none() {
+            headroom::reserve(&mut self.unresolved, 2)?;
+        }
         let range = CopyRange { src: self.locate(src, true), dst: self.locate(dst, false), len };
         // Only here is it known that neighbours lie in one allocation, which a driver requires.
         let resolved = self.unresolved.last().is_none_or(|end| end.range < self.ranges.len());

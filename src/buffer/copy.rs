@@ -5,7 +5,7 @@ use crate::backend::{self, CopyRange, FillRange, Work};
 use crate::error::{Result, ensure};
 use crate::event::{Event, Pending};
 use crate::memory::schedule;
-use crate::os::trace;
+use crate::os::{headroom, trace};
 
 impl RawBuffer {
     /// Copies `bytes` into the buffer at `offset`, and blocks until they are there.
@@ -37,6 +37,7 @@ impl RawBuffer {
     ) -> Result<Pending<Vec<u8>>> {
         self.check_read(offset, size)?;
         let mut bytes = Vec::new();
+        headroom::claim(size)?;
         bytes.try_reserve_exact(size)?;
         // SAFETY: the continuation owns the capacity until the copy has ended.
         let copied = unsafe { self.read_to(offset, bytes.as_mut_ptr(), size, after) }?;
@@ -124,6 +125,7 @@ impl RawBuffer {
             if unblocked && range(self).is_some_and(|range| backend::fill_now(range)) {
                 return Ok(Event::ready());
             }
+            headroom::claim(headroom::OPERATION)?;
             let after = after.iter().chain([self.allocation_event()]);
             Ok(schedule(Some(self.space()), after, self.clone(), move |raw| {
                 Ok(Work::Fill(Vec::from_iter(range(raw))))

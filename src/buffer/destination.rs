@@ -4,6 +4,7 @@ use super::{Buffer, RawBuffer};
 use crate::error::{Result, ensure, error};
 use crate::event::Event;
 use crate::memory::{MemoryKind, MemorySpace};
+use crate::os::headroom;
 use crate::shape::Shape;
 
 /// The `S` of a layout in pinned host memory.
@@ -40,7 +41,7 @@ impl MemoryKind {
                 )),
             };
         match shape {
-            Shape::Tuple(members) => members.iter().map(kind).collect(),
+            Shape::Tuple(members) => headroom::collect(members.iter().map(kind)),
             _ => kind(shape).map(|kind| vec![kind]),
         }
     }

@@ -10,6 +10,7 @@ use super::tracked::{Shared, single_node};
 use super::{Buffer, RawBuffer};
 use crate::error::{Result, ensure};
 use crate::event::{Event, Promise};
+use crate::os::headroom;
 use crate::shape::Shape;
 
 /// Counts as a use of the buffer until it is dropped or handed to an event.
@@ -49,6 +50,7 @@ impl Buffer {
     }
 
     fn hold_until(&self, in_use: Promise) -> Result<UsageHold> {
+        headroom::claim(headroom::OPERATION)?;
         let (nodes, definition) = self.with_storage(|storage| {
             storage.add_use(in_use.event());
             (storage.nodes.clone(), storage.definition.clone())
@@ -84,9 +86,10 @@ impl Buffer {
 
     /// Donates the memory to a new buffer, which is ready once all work so far and `dependency` are.
     pub fn donate_after(&self, dependency: &Event) -> Result<Buffer> {
+        let shape = self.shape().try_clone()?;
         let hold = self.hold_donation()?;
         let definition = Event::join([hold.ready_event(), dependency]);
-        let heir = Buffer::assemble(self.shape().clone(), hold.nodes.clone(), definition);
+        let heir = Buffer::assemble(shape, hold.nodes.clone(), definition);
         hold.confirm();
         Ok(heir)
     }

@@ -9,7 +9,7 @@ use crate::error::{Result, error};
 use crate::event::{Scope, runner};
 use crate::host_ops;
 use crate::memory::MemorySpace;
-use crate::os::{env, trace};
+use crate::os::{env, headroom, trace};
 use crate::topology::{KeyValueStore, MockTopology, Topology, check_size};
 
 /// A set of devices on one back end.
@@ -44,6 +44,7 @@ impl Client {
         let backends = backend::open(options.backend, options.device_count, options.cuda)?;
         let hardware = backends.iter().map(|backend| backend.hardware()).collect();
         let job = Job::join(options.backend, hardware, options.job, store)?;
+        headroom::claim_each(backends.len(), 8 * headroom::OPERATION)?;
         let devices = device::build_all(&backends, &job, options, &scope)?;
         let registered = HostRegistry::new(devices[0].backend.clone());
         tracing::info!(
@@ -118,10 +119,10 @@ impl Client {
 
     /// Replaces what is known of each process's incarnation, which changes when it restarts.
     pub fn set_incarnations(&self, by_process: impl IntoIterator<Item = (usize, u64)>) -> Result {
-        self.scope
-            .origin
-            .check()
-            .map(|()| self.job.set_incarnations(by_process.into_iter().collect()))
+        self.scope.origin.check()?;
+        let processes = self.job.topology().nodes().len();
+        let known = by_process.into_iter().filter(|&(process, _)| process < processes);
+        headroom::claim_each(processes, 64).map(|()| self.job.set_incarnations(known.collect()))
     }
 
     /// The latest incarnation of the process that has the device, local or remote, if it is known.

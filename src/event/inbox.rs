@@ -7,6 +7,7 @@ use std::time::Duration;
 use super::{Event, callbacks};
 use crate::error::{Result, error};
 use crate::os::fork::Origin;
+use crate::os::headroom;
 use crate::os::sync::{Condvar, Deadline, Mutex};
 
 /// A queue of tokens, each of which arrives when its event has settled.
@@ -33,6 +34,7 @@ impl Inbox {
     /// Queues `token` once `event` has settled, in either way.
     pub fn watch(&self, event: &Event, token: u64) -> Result {
         self.origin.check()?;
+        headroom::claim(headroom::OPERATION)?;
         let shared = self.shared.clone();
         event.then(move |_| {
             shared.tokens.lock().push_back(token);
@@ -47,7 +49,7 @@ impl Inbox {
         callbacks::before_blocking();
         let (deadline, mut tokens) = (Deadline::after(timeout), self.shared.tokens.lock());
         while tokens.is_empty() && !deadline.has_passed() {
-            tokens = self.shared.arrived.wait(tokens, deadline);
+            tokens = callbacks::wait(&self.shared.arrived, &self.shared.tokens, tokens, deadline);
         }
         tokens.pop_front().ok_or_else(|| error!(DeadlineExceeded, "the inbox is empty"))
     }

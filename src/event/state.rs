@@ -11,6 +11,7 @@ use super::continuations::{self, Continuation};
 use super::{callbacks, runner};
 use crate::error::{Error, Result, catch_panic, error};
 use crate::os::fork::{self, Origin};
+use crate::os::headroom;
 use crate::os::sync::{AtomicBool, Condvar, Deadline, Mutex, OnceLock};
 
 /// The end of some work: pending at first, then settled for good with success or an error.
@@ -81,6 +82,7 @@ impl State {
         if waiters.has_sleepers {
             self.settled.notify_all();
         }
+        headroom::remove_waiters(waiters.continuations.len());
         continuations::run(waiters.continuations, &result);
     }
 
@@ -96,7 +98,10 @@ impl State {
         let mut waiters = self.waiters.lock();
         while !self.is_settled() && !deadline.has_passed() {
             waiters.has_sleepers = true;
-            waiters = self.settled.wait(waiters, deadline);
+            waiters = match waiters.progress {
+                Some(_) => self.settled.wait(waiters, deadline),
+                None => callbacks::wait(&self.settled, &self.waiters, waiters, deadline),
+            };
         }
     }
 }
@@ -180,12 +185,13 @@ impl Event {
     /// Runs `callback` once with the result: here and now if the event has settled, and otherwise
     /// on a callback thread. It may use the library and wait on other events.
     ///
-    /// Fails, and drops the callback, only if no callback thread can be started.
+    /// Fails, and drops the callback, only if there is no thread or no memory for it.
     pub fn on_done(&self, callback: impl FnOnce(Result) + Send + 'static) -> Result {
         if let Some(result) = self.poll() {
             callback(result);
             return Ok(());
         }
+        headroom::claim(headroom::OPERATION)?;
         callbacks::start()?;
         self.then(|result| callbacks::post(move || callback(result)));
         Ok(())
@@ -194,6 +200,7 @@ impl Event {
     /// Runs `work` on a callback thread, and gives its result. Waiting for that cannot deadlock, even
     /// from other such work, because a thread that waits is replaced.
     pub fn spawn(work: impl FnOnce() -> Result + Send + 'static) -> Result<Event> {
+        headroom::claim(headroom::OPERATION)?;
         callbacks::start()?;
         let state = State::new(false);
         let event = Event(Some(state.clone()));
@@ -217,6 +224,7 @@ impl Event {
         if let Some(state) = self.pending_state() {
             let mut waiters = state.waiters.lock();
             if !state.is_settled() {
+                headroom::add_waiter();
                 return waiters.continuations.push(Box::new(next));
             }
         }

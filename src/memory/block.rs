@@ -9,6 +9,7 @@ use super::{Allocator, GuardBands, MemorySpace};
 use crate::backend::Address;
 use crate::error::{Result, ensure};
 use crate::event::{Event, Promise};
+use crate::os::headroom;
 
 /// What may be done to memory that the library did not allocate.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,6 +45,7 @@ impl Memory {
         allocated: Event,
     ) -> Result<Arc<Memory>> {
         space.check_origin()?;
+        space.claim_heap(headroom::OPERATION)?;
         Ok(Arc::new(Memory {
             space: space.clone(),
             size,
@@ -86,6 +88,10 @@ impl Memory {
     }
 
     fn back_with_allocation(&self, allocator: Arc<dyn Allocator>) -> Result {
+        if self.size < self.space.backend().pooling_threshold() {
+            // It comes from the same heap as the bookkeeping.
+            self.space.claim_heap(self.size)?;
+        }
         let allocation = Allocation::new(&self.space, self.size, allocator)?;
         // SAFETY: the allocation has this size, in this space, for as long as it lives.
         unsafe { self.back_with(allocation.address, || allocation) }

@@ -7,6 +7,7 @@ use std::sync::{Arc, Weak};
 use super::{Allocator, GuardBands, GuardOptions, Label, Memory, MemorySpace, Violation};
 use crate::error::{Code, Error, Result};
 use crate::event::Event;
+use crate::os::headroom;
 use crate::os::sync::Mutex;
 
 /// One space's guarded allocations, and the damage that was found as they were freed.
@@ -59,6 +60,7 @@ impl GuardMode {
     /// Blocks, and gives the damage to what was freed since the last check and to all that is live.
     pub fn check(&self, space: &MemorySpace) -> Result<Vec<Violation>> {
         space.check_origin()?;
+        GuardBands::claim_check(self.live.lock().len())?;
         let live = self.live.lock().values().filter_map(Weak::upgrade).collect();
         let found = GuardBands::check(space, live, &[]).wait(None)?.clone();
         let checks = self.freed.lock().checks.clone();
@@ -82,7 +84,11 @@ impl Drop for Guarded {
                 Ok(Event::ready())
             });
         let checks = &mut mode.freed.lock().checks;
-        checks.retain(|check| !check.is_done());
+        if checks.len() == checks.capacity() {
+            checks.retain(|check| !check.is_done());
+            // Room for as many again keeps the pruning linear.
+            checks.reserve(checks.len());
+        }
         checks.push(checked);
     }
 }
@@ -103,6 +109,7 @@ pub fn checked_after(read: Event, memories: Vec<Arc<Memory>>) -> Event {
         })
     };
     read.and_then(move || {
+        headroom::claim_each(memories.len(), 2 * headroom::OPERATION)?;
         Ok(Event::join(&Vec::from_iter(memories.iter().filter_map(Memory::guard_bands).map(check))))
     })
 }

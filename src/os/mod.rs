@@ -2,6 +2,7 @@
 
 pub(crate) mod env;
 pub(crate) mod fork;
+pub(crate) mod headroom;
 pub(crate) mod leak;
 mod log;
 mod primitives;

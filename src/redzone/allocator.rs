@@ -7,6 +7,7 @@ use crate::buffer::RawBuffer;
 use crate::error::{Result, ensure};
 use crate::event::Event;
 use crate::memory::{GuardBands, GuardOptions, Label, MemorySpace, Violation};
+use crate::os::headroom;
 use crate::os::sync::Mutex;
 use crate::shape::Shape;
 
@@ -53,6 +54,7 @@ impl RedzoneAllocator {
 
     /// Allocates `size` bytes with unspecified contents, and blocks until their guards are filled.
     pub fn allocate(&self, name: &str, size: usize) -> Result<RawBuffer> {
+        headroom::claim(name.len())?;
         self.allocate_labelled(
             Label { name: name.to_owned(), element_bits: None },
             size,
@@ -80,6 +82,7 @@ impl RedzoneAllocator {
             InvalidArgument,
             "one raw buffer cannot hold the tuple {shape}"
         );
+        headroom::claim_each(name.len(), 2)?;
         let array = shape.as_array();
         let text =
             array.map_or_else(|| shape.to_string(), |array| array.to_string_without_layout());
@@ -98,6 +101,7 @@ impl RedzoneAllocator {
     /// reported, and repaired so that the next check starts clean.
     pub fn check(&self, after: &[Event]) -> Result<RedzoneReport> {
         self.space.check_origin()?;
+        GuardBands::claim_check(self.state.lock().buffers.len())?;
         let buffers = self.state.lock().buffers.clone();
         let violations = GuardBands::check(&self.space, buffers, after).wait(None)?.clone();
         Ok(RedzoneReport { violations })
@@ -115,7 +119,8 @@ impl RedzoneAllocator {
         let bands = GuardBands::allocate(&self.space, size, allocator, options, label)
             .inspect_err(|_| self.state.lock().bytes -= size)?;
         let raw = RawBuffer::whole(bands.memory.clone()).slice(bands.width, size)?;
-        self.state.lock().buffers.push(bands);
+        let mut state = self.state.lock();
+        headroom::push(&mut state.buffers, bands.clone()).inspect_err(|_| state.bytes -= size)?;
         Ok(raw)
     }
 

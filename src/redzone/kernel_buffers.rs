@@ -5,6 +5,7 @@ use crate::buffer::RawBuffer;
 use crate::error::{Result, ensure};
 use crate::event::Event;
 use crate::memory::{GuardOptions, MemorySpace};
+use crate::os::headroom;
 use crate::shape::Shape;
 
 /// The operands and result of an instruction, or the parameters and result of a computation.
@@ -86,12 +87,11 @@ impl KernelBuffers {
         signature: &Signature,
         options: KernelBufferOptions,
     ) -> Result<KernelBuffers> {
-        let inputs: Vec<Shape> =
-            signature.inputs.iter().map(Shape::to_buffer_shape).collect::<Result<_>>()?;
-        let outputs: Vec<Shape> = outputs(&signature.result, options.create)
-            .iter()
-            .map(Shape::to_buffer_shape)
-            .collect::<Result<_>>()?;
+        let in_buffer_form =
+            |shapes: &[Shape]| headroom::collect(shapes.iter().map(Shape::to_buffer_shape));
+        let inputs = in_buffer_form(&signature.inputs)?;
+        let outputs = in_buffer_form(outputs(&signature.result, options.create))?;
+        signature.result.claim_copies(1)?;
         for shape in inputs.iter().chain(&outputs) {
             ensure!(
                 !matches!(shape, Shape::Tuple(_)),
@@ -118,7 +118,7 @@ impl KernelBuffers {
                     shape,
                 })
             };
-            shapes.into_iter().enumerate().map(one).collect()
+            headroom::collect(shapes.into_iter().enumerate().map(one))
         };
         let inputs = allocate("input", inputs, options.guards.pattern)?;
         let outputs = allocate("result", outputs, options.guards.pattern ^ OUTPUT_PATTERN_MASK)?;
@@ -145,9 +145,9 @@ fn initialize<'a>(buffers: impl Iterator<Item = &'a KernelBuffer>) -> Result {
     let (mut values, mut events) = (InitialValues::default(), Vec::new());
     for KernelBuffer { shape, raw } in buffers {
         let Some(array) = shape.as_array() else { continue };
-        events.push(values.fill(raw, shape, &[])?);
+        headroom::push(&mut events, values.fill(raw, shape, &[])?)?;
         if array.is_dynamic() {
-            events.push(raw.write_bounds(array)?);
+            headroom::push(&mut events, raw.write_bounds(array)?)?;
         }
     }
     Event::join(&events).wait()

@@ -2,6 +2,7 @@
 
 mod array;
 mod element;
+mod footprint;
 mod layout;
 mod parse;
 mod print;

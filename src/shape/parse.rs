@@ -7,6 +7,7 @@ use super::tree::{check_depth, check_leaves};
 use super::{ArrayShape, Dims, ElementType, Layout, MAX_SHAPE_TEXT, Shape};
 use crate::error::{Error, Result, ensure, error};
 use crate::os::env::is_blank;
+use crate::os::headroom;
 
 impl FromStr for Shape {
     type Err = Error;
@@ -54,6 +55,7 @@ impl Parser<'_> {
     fn nested<T>(&mut self, inside: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         self.depth += 1;
         check_depth(self.depth).map_err(|cause| self.fault(cause.message()))?;
+        headroom::claim(size_of::<Shape>())?;
         let value = inside(self)?;
         self.expect(")")?;
         self.depth -= 1;
@@ -160,7 +162,7 @@ impl Parser<'_> {
     fn groups<T>(&mut self, name: &str, value: fn(&mut Self) -> Result<T>) -> Result<Vec<T>> {
         let mut values = Vec::from_iter(self.attribute(name, value)?);
         while !values.is_empty() && self.peek().starts_with('(') {
-            values.push(self.group(value)?);
+            headroom::push(&mut values, self.group(value)?)?;
         }
         Ok(values)
     }
@@ -178,10 +180,16 @@ impl Parser<'_> {
         ends: &[&str],
         mut item: impl FnMut(&mut Self) -> Result<T>,
     ) -> Result<C> {
-        let mut items = C::default();
+        let (mut items, mut count) = (C::default(), 0usize);
         let mut more = !ends.iter().any(|end| self.peek().starts_with(end));
         while more {
-            items.extend([item(self)?]);
+            let next = item(self)?;
+            if count == 0 || count.is_power_of_two() {
+                // The list starts with room for four, and doubles.
+                headroom::claim_each((2 * count).max(4), size_of::<T>())?;
+            }
+            items.extend([next]);
+            count += 1;
             more = self.eat(",");
         }
         Ok(items)

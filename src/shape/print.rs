@@ -78,7 +78,10 @@ impl Layout {
         attribute(f, "*", self.sparse_pointer_type)?;
         attribute(f, "E", unless(self.element_bits, 0))?;
         attribute(f, "S", unless(self.memory_space, 0))?;
-        attribute(f, "SC", self.splits.iter().map(|(dim, cuts)| format!("{dim}:{}", join(cuts))))?;
+        let splits = (self.splits.iter()).map(|(dim, cuts)| {
+            Printer(move |f: &mut Formatter<'_>| write!(f, "{dim}:{}", join(cuts)))
+        });
+        attribute(f, "SC", splits)?;
         attribute(f, "P", &self.physical_shape)?;
         attribute(f, "M", unless(self.metadata_prefix, 0))
     }
@@ -93,6 +96,19 @@ fn attribute(
     groups.into_iter().try_for_each(|group| write!(f, "{}({group})", std::mem::take(&mut name)))
 }
 
-fn join(items: impl IntoIterator<Item = impl Display>) -> String {
-    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(",")
+/// Prints items with commas between. It builds no string, since a list may be huge.
+fn join<I: IntoIterator<Item: Display> + Clone>(items: I) -> impl Display {
+    Printer(move |f: &mut Formatter<'_>| {
+        let mut separator = "";
+        let print = |item| write!(f, "{}{item}", std::mem::replace(&mut separator, ","));
+        items.clone().into_iter().try_for_each(print)
+    })
+}
+
+struct Printer<F>(F);
+
+impl<F: Fn(&mut Formatter<'_>) -> fmt::Result> Display for Printer<F> {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        self.0(f)
+    }
 }

@@ -2,6 +2,7 @@
 
 use super::{ArrayShape, ElementType, Layout, MAX_LEAVES, MAX_TUPLE_DEPTH, POINTER_SIZE, Shape};
 use crate::error::{Result, ensure, error};
+use crate::os::headroom;
 
 impl From<ArrayShape> for Shape {
     fn from(array: ArrayShape) -> Shape {
@@ -19,6 +20,7 @@ impl Shape {
     pub fn tuple_of(members: &[&Shape]) -> Result<Shape> {
         let mut tally = Tally::default();
         members.iter().try_for_each(|member| member.check_limits(1, &mut tally))?;
+        headroom::claim(members.iter().map(|member| member.boxed_bytes()).sum())?;
         Ok(Shape::Tuple(members.iter().map(|&member| member.clone()).collect()))
     }
 
@@ -52,10 +54,11 @@ impl Shape {
 
     /// This shape and all within it, each tuple before its members.
     pub fn nodes(&self) -> impl Iterator<Item = &Shape> {
-        let mut stack: smallvec::SmallVec<[&Shape; 4]> = smallvec::smallvec![self];
+        // For each open tuple, the members that are still to come.
+        let mut stack: smallvec::SmallVec<[_; 4]> = smallvec::smallvec![std::slice::from_ref(self)];
         std::iter::from_fn(move || {
-            let node = stack.pop()?;
-            stack.extend(node.members().iter().rev());
+            let (node, rest) = stack.pop()?.split_first()?;
+            stack.extend([rest, node.members()].into_iter().filter(|list| !list.is_empty()));
             Some(node)
         })
     }
@@ -86,6 +89,8 @@ impl Shape {
     /// Checks the limits on depth and leaves, and that every array can exist in memory.
     pub fn validate(&self) -> Result {
         self.check_limits(0, &mut Tally::default())?;
+        // Callers go on to make a changed copy.
+        self.claim_copies(2)?;
         self.nodes().try_for_each(|node| match node {
             Shape::Array(array) => array.validate(),
             Shape::Buffer(_) => Err(error!(Unimplemented, "buffer shapes, b(...), hold no memory")),

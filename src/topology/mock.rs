@@ -7,6 +7,7 @@ use super::model::{Node, Symmetry, Topology, check_size};
 use crate::backend::{BackendKind, Hardware};
 use crate::error::{Error, Result, ensure, error};
 use crate::os::env;
+use crate::os::headroom;
 
 /// The arrangement of a mock job. Its text is `auto`, or such as `2x4x8`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -47,6 +48,7 @@ impl MockTopology {
             }
         };
         check_size(num_nodes, num_nodes.saturating_mul(devices.len()))?;
+        headroom::claim_each(num_nodes * devices.len(), headroom::OPERATION)?;
         let node = |id| Node {
             id,
             boot_id: (id / hosts).to_string(),

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use crate::backend::{BackendKind, Hardware};
 use crate::error::{Result, ensure, error};
+use crate::os::headroom;
 
 /// The most processes in a job.
 pub const MAX_NODES: usize = 1 << 16;
@@ -74,7 +75,9 @@ impl Topology {
     /// Numbers the devices of `nodes`, which are in order of id. Unless all give a partition, each
     /// machine is one.
     pub fn new(backend: BackendKind, nodes: Vec<Node>) -> Result<Topology> {
-        check_size(nodes.len(), nodes.iter().map(|node| node.devices.len()).sum())?;
+        let device_count = nodes.iter().map(|node| node.devices.len()).sum();
+        check_size(nodes.len(), device_count)?;
+        headroom::claim_each(device_count, headroom::OPERATION)?;
         for (position, node) in nodes.iter().enumerate() {
             ensure!(
                 node.id == position,

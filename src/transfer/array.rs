@@ -9,6 +9,7 @@ use crate::error::{Result, ensure};
 use crate::event::Event;
 use crate::host_ops::{Block, Direction};
 use crate::memory::{checked_after, schedule};
+use crate::os::headroom;
 use crate::shape::{ArrayShape, Dims, Layout};
 
 /// A box of an array's elements.
@@ -98,6 +99,7 @@ impl ArrayTransfer {
         host: &HostArray,
         direction: Direction,
     ) -> Result<ArrayTransfer> {
+        headroom::claim(2 * headroom::OPERATION)?;
         blocks::check_transferable(array)?;
         let raw = raw.holding(array, array.data_size()?)?;
         if direction == Direction::ToDevice {
@@ -108,7 +110,7 @@ impl ArrayTransfer {
             raw,
             direction,
             element_bits: array.element_bits(),
-            blocks: blocks::cover(array, origin, &on_host.dims, &located.strides),
+            blocks: blocks::cover(array, origin, &on_host.dims, &located.strides)?,
             host: Address { place: Place::Host, value: located.first },
             host_extent: located.extent,
             overwrites: false,

@@ -4,6 +4,7 @@ use smallvec::{SmallVec, smallvec};
 
 use crate::error::{Result, ensure};
 use crate::host_ops::{Axis, Block};
+use crate::os::headroom;
 use crate::shape::{ArrayShape, Layout};
 
 /// Each tiled dimension can triple the number of blocks.
@@ -52,9 +53,9 @@ pub fn cover(
     origin: &[i64],
     extent: &[i64],
     host_strides: &[i64],
-) -> Vec<Block> {
+) -> Result<Vec<Block>> {
     if extent.contains(&0) {
-        return Vec::new();
+        return Ok(Vec::new());
     }
     let mut blocks = vec![Block { axes: SmallVec::new(), host_offset: 0, device_offset: 0 }];
     for (dim, steps) in device_steps(array).into_iter().enumerate() {
@@ -62,12 +63,14 @@ pub fn cover(
             cut(steps, origin[dim] as usize, extent[dim] as usize, host_strides[dim] as isize);
         let count = blocks.len();
         for piece in &pieces[1..] {
+            // A block of a high rank also has its axes on the heap.
+            headroom::claim_each(blocks.len(), 2 * size_of::<Block>() + 64 * array.rank())?;
             blocks.extend_from_within(..count);
             blocks.iter_mut().rev().take(count).for_each(|block| extend(block, piece));
         }
         blocks[..count].iter_mut().for_each(|block| extend(block, &pieces[0]));
     }
-    blocks
+    Ok(blocks)
 }
 
 fn extend(block: &mut Block, piece: &Block) {

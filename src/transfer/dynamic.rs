@@ -4,6 +4,7 @@ use super::blocks::check_transferable;
 use crate::buffer::{Buffer, RawBuffer};
 use crate::error::{Result, ensure};
 use crate::event::{Event, Pending};
+use crate::os::headroom;
 use crate::shape::{ArrayShape, Dims, Shape};
 
 impl RawBuffer {
@@ -58,6 +59,7 @@ pub(super) fn logical_shape(
     nodes: &[RawBuffer],
     after: &[Event],
 ) -> Result<Pending<Shape>> {
+    shape.claim_for_members(2 * headroom::OPERATION)?;
     let gate = [nodes[0].space().scope().bound(Event::join(after))];
     let dynamic = arrays_with_nodes(shape, nodes).filter(|(array, _)| array.is_dynamic());
     let reads: Vec<Pending<Vec<u8>>> = dynamic
@@ -67,8 +69,9 @@ pub(super) fn logical_shape(
         })
         .collect::<Result<_>>()?;
     let all_read = Event::join(gate.iter().chain(reads.iter().map(Pending::event)));
-    let shape = shape.clone();
+    let shape = shape.try_clone()?;
     Ok(Pending::after(&all_read, move || {
+        shape.claim_copies(1)?;
         let (mut reads, mut outcome) = (reads.iter(), Ok(()));
         let logical = shape.map_arrays(&mut |array| {
             let Some(slots) = array.is_dynamic().then(|| reads.next()).flatten() else {

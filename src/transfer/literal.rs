@@ -12,6 +12,7 @@ use crate::error::{Result, ensure};
 use crate::event::Event;
 use crate::host_ops::Direction;
 use crate::memory::MemorySpace;
+use crate::os::headroom;
 use crate::shape::{ArrayShape, Shape};
 
 impl Buffer {
@@ -58,9 +59,13 @@ impl Buffer {
                 return start_read(self.shape(), nodes, host_shape, arrays, after);
             }
             let logical = logical_shape(self.shape(), nodes, after)?;
-            let (nodes, host_shape, arrays) = (nodes.clone(), host_shape.clone(), arrays.to_vec());
-            Ok(logical
-                .and_then(move |logical| start_read(logical, &nodes, &host_shape, &arrays, &[])))
+            headroom::claim(size_of_val(arrays))?;
+            let (nodes, host_shape, arrays) =
+                (nodes.clone(), host_shape.try_clone()?, arrays.to_vec());
+            Ok(logical.and_then(move |logical| {
+                claim_transfers(logical)?;
+                start_read(logical, &nodes, &host_shape, &arrays, &[])
+            }))
         })
     }
 
@@ -172,5 +177,11 @@ fn check_compatible(shape: &Shape, host_shape: &Shape, arrays: &[HostArray]) -> 
         InvalidArgument,
         "the literal {host_shape} does not match the buffer {shape}"
     );
-    HostArray::check_count(host_shape, arrays.len())
+    HostArray::check_count(host_shape, arrays.len())?;
+    claim_transfers(shape)
+}
+
+/// Claims room for the work on all of a tuple's arrays: none can be refused once one has started.
+fn claim_transfers(shape: &Shape) -> Result {
+    shape.claim_for_members(3 * headroom::OPERATION)
 }

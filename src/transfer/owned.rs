@@ -4,6 +4,7 @@ use super::HostArray;
 use crate::buffer::Buffer;
 use crate::error::{Result, ensure};
 use crate::memory::MemorySpace;
+use crate::os::headroom;
 use crate::shape::Shape;
 
 /// A shape and the dense host bytes of each array in it, depth first.
@@ -44,7 +45,7 @@ impl Literal {
         let mut arrays = Vec::new();
         for array in shape.arrays() {
             let (mut bytes, size) = (Vec::new(), array.host_size()?);
-            bytes.try_reserve_exact(size)?;
+            headroom::reserve(&mut bytes, size)?;
             bytes.resize(size, 0);
             arrays.push(bytes);
         }

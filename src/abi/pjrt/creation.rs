@@ -66,7 +66,7 @@ pub unsafe fn failed(
         )
     };
     for payload in &payloads {
-        error = error.with_payload(&*payload.name, payload.bytes()?);
+        error = values::attach(error, &payload.name, payload.bytes()?)?;
     }
     args.buffer = BufferHandle::export(Buffer::failed(&space, &shape, error)?)?;
     Ok(())

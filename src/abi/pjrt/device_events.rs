@@ -55,13 +55,24 @@ pub unsafe fn take(event: PJRT_DeviceEvent) -> Result<Event> {
     // SAFETY: as the caller promised.
     unsafe {
         let imported = import(event);
+        release(event).and(imported)
+    }
+}
+
+/// Gives up the caller's reference.
+///
+/// # Safety
+/// As for [`import`].
+unsafe fn release(event: PJRT_DeviceEvent) -> Result {
+    // SAFETY: the event is empty or live.
+    unsafe {
         if !event.device_event.is_null()
             && let Some(dec_ref) = foreign::vtable(event.vtable)?.dec_ref
         {
             dec_ref(event.device_event);
         }
-        imported
     }
+    Ok(())
 }
 
 /// Takes over a vector of dependencies, even on an error, and leaves it empty. Null is empty.
@@ -76,12 +87,21 @@ pub unsafe fn take_all(vector: *mut PJRT_DeviceEventVector) -> Result<SmallVec<[
     unsafe {
         let taken = vector.as_mut().map_or(empty, |vector| std::mem::replace(vector, empty));
         let events = fence::slice(taken.data, taken.size, "dependencies")?;
-        // All are taken before the first error is looked at.
-        let events: SmallVec<[_; 4]> = events.iter().map(|&event| take(event)).collect();
+        let mut all = fence::claim_dependencies(events.len()).map(|()| SmallVec::new());
+        for &event in events {
+            match &mut all {
+                Ok(list) => match take(event) {
+                    Ok(event) => list.push(event),
+                    Err(error) => all = Err(error),
+                },
+                // The rest are still ours to release.
+                Err(_) => drop(release(event)),
+            }
+        }
         if let Some(destroy) = taken.destroy {
             destroy(taken.data);
         }
-        events.into_iter().collect()
+        all
     }
 }
 

@@ -83,7 +83,11 @@ unsafe extern "C" fn add_payload(
         let value = fence::slice(value.cast::<u8>(), value_size, "value");
         if let (Ok(key), Ok(value)) = (values::text(key, key_size, "key"), value) {
             let error = &mut *error.cast::<Error>();
-            *error = error.clone().with_payload(key, value);
+            // It is moved out, because a shared error would copy all the payloads so far.
+            let stand_in = Error::new(error.code(), "no host memory for the error's payloads");
+            if let Ok(longer) = values::attach(std::mem::replace(error, stand_in), &key, value) {
+                *error = longer;
+            }
         }
     }
 }

@@ -29,8 +29,13 @@ pub unsafe fn create(args: &mut PJRT_TopologyDescription_Create_Args) -> Result 
             read_options(args.create_options, args.num_options)?,
         )
     };
-    args.topology = TopologyHandle::new(Arc::new(Client::describe(&name, &options)?)).into_c();
+    args.topology = export(Client::describe(&name, &options)?)?;
     Ok(())
+}
+
+fn export(topology: Topology) -> Result<*mut PJRT_TopologyDescription> {
+    TopologyHandle::claim(&topology)?;
+    Ok(TopologyHandle::new(Arc::new(topology)).into_c())
 }
 
 pub unsafe fn destroy(args: &mut PJRT_TopologyDescription_Destroy_Args) -> Result {
@@ -75,6 +80,7 @@ pub fn serialize(
     args: &mut PJRT_TopologyDescription_Serialize_Args,
     handle: &TopologyHandle,
 ) -> Result {
+    TopologyHandle::claim(&handle.topology)?;
     let text = handle.topology.serialize();
     let copy = copy_out(text.as_bytes())?;
     (args.serialized_bytes, args.serialized_bytes_size) = (copy, text.len());
@@ -92,7 +98,7 @@ pub unsafe fn deserialize(args: &mut PJRT_TopologyDescription_Deserialize_Args) 
             "serialized_topology",
         )
     }?;
-    args.topology = TopologyHandle::new(Arc::new(Topology::deserialize(bytes)?)).into_c();
+    args.topology = export(Topology::deserialize(bytes)?)?;
     Ok(())
 }
 
@@ -100,6 +106,7 @@ pub fn fingerprint(
     args: &mut PJRT_TopologyDescription_Fingerprint_Args,
     handle: &TopologyHandle,
 ) -> Result {
+    TopologyHandle::claim(&handle.topology)?;
     args.fingerprint = handle.topology.fingerprint();
     Ok(())
 }

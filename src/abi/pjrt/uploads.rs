@@ -16,6 +16,7 @@ use crate::abi::fence;
 use crate::buffer::Buffer;
 use crate::error::{Result, ensure, error};
 use crate::memory::MemorySpace;
+use crate::os::headroom;
 use crate::shape::Shape;
 use crate::sys::pjrt::*;
 use crate::transfer::{HostArray, Upload};
@@ -52,7 +53,7 @@ pub unsafe fn create(
         let (buffer, upload) = Buffer::for_upload(&space, shape)?;
         Ok(Entry { upload, buffer: ArcSwapOption::from_pointee(buffer) })
     };
-    let entries = shapes.iter().map(entry).collect::<Result<_>>()?;
+    let entries = headroom::collect(shapes.iter().map(entry))?;
     args.transfer_manager = ManagerHandle { space, entries }.into_c();
     Ok(())
 }
@@ -74,11 +75,9 @@ unsafe fn shapes(args: &PJRT_Client_CreateBuffersForAsyncHostToDevice_Args) -> R
             let dims = (spec.dims, spec.num_dims);
             ShapeArgs { element_type: spec.element_type, dims, layout }.on_device()
         };
-        fence::slice(args.shape_specs, count, "shape_specs")?
-            .iter()
-            .enumerate()
-            .map(shape)
-            .collect()
+        headroom::collect(
+            fence::slice(args.shape_specs, count, "shape_specs")?.iter().enumerate().map(shape),
+        )
     }
 }
 

@@ -6,6 +6,7 @@ use std::ffi::c_char;
 use crate::abi::{error, fence};
 use crate::client::OptionValue;
 use crate::error::{Error, Result, error};
+use crate::os::headroom;
 use crate::sys::pjrt::*;
 
 /// The pointer and the size that PJRT gives a string as.
@@ -19,7 +20,7 @@ pub fn sized(text: &str) -> (*const c_char, usize) {
 /// As for [`fence::slice`].
 pub unsafe fn text<'a>(data: *const c_char, size: usize, name: &str) -> Result<Cow<'a, str>> {
     // SAFETY: as the caller promised.
-    unsafe { fence::slice(data.cast(), size, name) }.map(String::from_utf8_lossy)
+    unsafe { fence::slice(data.cast(), size, name) }.and_then(fence::lossy)
 }
 
 /// The result that a code and a message stand for. A bad message does not lose the code.
@@ -32,7 +33,7 @@ pub unsafe fn status(code: PJRT_Error_Code, message: *const c_char, size: usize)
     }
     // SAFETY: as the caller promised.
     let message = unsafe { text(message, size, "error_message") };
-    error::from_status(code, message.unwrap_or_else(|bad| bad.message().to_owned().into()))
+    error::from_status(code, &message.unwrap_or_else(|bad| bad.message().to_owned().into()))
 }
 
 /// Like [`status`], where the caller must give an error.
@@ -43,6 +44,14 @@ pub unsafe fn failure(code: PJRT_Error_Code, message: *const c_char, size: usize
     // SAFETY: as the caller promised.
     let given = unsafe { status(code, message, size) }.err();
     given.ok_or_else(|| error!(InvalidArgument, "the argument `error_code` is OK, not an error"))
+}
+
+/// Attaches a payload, if there is memory for it.
+pub fn attach(error: Error, key: &str, value: &[u8]) -> Result<Error> {
+    let count = error.payloads().len();
+    let longer_list = if count.is_power_of_two() { count * 128 } else { 0 };
+    headroom::claim(64 + key.len() + value.len() + longer_list)?;
+    Ok(error.with_payload(key, value))
 }
 
 /// One of the caller's named values.
@@ -87,7 +96,7 @@ pub unsafe fn named<'a>(
     // SAFETY: as the caller promised.
     unsafe {
         let read = |value| one_named(value).map_err(|cause| cause.context(list));
-        fence::slice(values, count, list)?.iter().map(read).collect()
+        headroom::collect(fence::slice(values, count, list)?.iter().map(read))
     }
 }
 
@@ -102,7 +111,7 @@ unsafe fn one_named<'a>(named: &PJRT_NamedValue) -> Result<Named<'a>> {
         let value = match named.r#type {
             PJRT_NamedValue_kString => {
                 let bytes = fence::slice(value.string_value.cast(), size, &name)?;
-                Value::String(bytes, String::from_utf8_lossy(bytes))
+                Value::String(bytes, fence::lossy(bytes)?)
             }
             PJRT_NamedValue_kInt64 => Value::Other(OptionValue::Integer(value.int64_value)),
             PJRT_NamedValue_kInt64List => Value::Other(OptionValue::Integers(fence::slice(

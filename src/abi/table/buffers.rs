@@ -115,7 +115,7 @@ pub extern "C" fn buffer_shape(
     buffer: Option<&rawbuf_buffer>,
     shape: Option<&mut *mut rawbuf_shape>,
 ) -> *mut rawbuf_error {
-    guard(|| give(shape, "shape", || Ok(need(buffer, "buffer")?.0.shape().clone().into())))
+    guard(|| give(shape, "shape", || Ok(need(buffer, "buffer")?.0.shape().try_clone()?.into())))
 }
 
 pub extern "C" fn buffer_size(buffer: Option<&rawbuf_buffer>) -> i64 {

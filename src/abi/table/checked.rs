@@ -20,7 +20,7 @@ pub unsafe extern "C" fn handler_checked(
     guard(|| unsafe {
         let handler = std::mem::transmute::<*mut c_void, Option<XLA_FFI_Handler>>(handler);
         let (handler, checked) = (need(handler, "handler")?, need(checked, "checked")?);
-        let backend = BackendKind::from_name(&need(fence::text(platform), "platform")?)?;
+        let backend = BackendKind::from_name(&need(fence::text(platform)?, "platform")?)?;
         *checked = xla_ffi::checked(handler, backend, check_options(options)?)? as *mut c_void;
         Ok(())
     })

@@ -15,6 +15,7 @@ use crate::client::{Client, ClientOptions, OptionValue};
 use crate::error::Result;
 use crate::host_ops::SimdLevel;
 use crate::interop;
+use crate::os::headroom;
 use crate::sys::pjrt::{PJRT_KeyValueGetCallback, PJRT_KeyValuePutCallback};
 
 impl From<Arc<Client>> for rawbuf_client {
@@ -60,11 +61,12 @@ unsafe fn open(config: *const rawbuf_client_config) -> Result<Arc<Client>> {
 /// Each name and value is null or a C string.
 unsafe fn options(given: &[rawbuf_option]) -> Result<ClientOptions> {
     // SAFETY: as the caller promised.
-    let text = |text, name| need(unsafe { fence::text(text) }, name);
+    let text = |text, name| need(unsafe { fence::text(text) }?, name);
     let pair = |option: &rawbuf_option| {
         Ok((text(option.name, "options[i].name")?, text(option.value, "options[i].value")?))
     };
-    let texts: Vec<_> = given.iter().map(pair).collect::<Result<_>>()?;
+    let texts = headroom::collect(given.iter().map(pair))?;
+    headroom::claim_each(texts.len(), size_of::<(&str, OptionValue)>())?;
     ClientOptions::from_pairs(&Vec::from_iter(
         texts.iter().map(|(name, value)| (&**name, OptionValue::Text(value))),
     ))
@@ -76,7 +78,7 @@ pub unsafe extern "C" fn client_default(
 ) -> *mut rawbuf_error {
     let make = || {
         // SAFETY: the name is null or a C string.
-        let name = need(unsafe { fence::text(backend) }, "backend")?;
+        let name = need(unsafe { fence::text(backend) }?, "backend")?;
         Ok(interop::default_client(BackendKind::from_name(&name)?)?.into())
     };
     guard(|| give(client, "client", make))

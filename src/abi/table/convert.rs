@@ -15,11 +15,13 @@ use crate::buffer::Buffer;
 use crate::error::{Error, Result, ensure, error};
 use crate::event::Event;
 use crate::memory::{MemoryKind, MemorySpace};
+use crate::os::headroom;
 use crate::shape::Shape;
 
 /// Checks `out` before `make` runs, so that nothing happens if the handle has nowhere to go.
 pub fn give<H>(out: Option<&mut *mut H>, name: &str, make: impl FnOnce() -> Result<H>) -> Result {
     let out = need(out, name)?;
+    headroom::claim(headroom::OPERATION)?;
     *out = boxed(make()?);
     Ok(())
 }
@@ -75,6 +77,7 @@ pub unsafe fn events(
 ) -> Result<SmallVec<[Event; 4]>> {
     // SAFETY: as the caller promised.
     let handles = unsafe { fence::slice(after, count, "after") }?;
+    fence::claim_dependencies(count)?;
     // SAFETY: as the caller promised.
     handles
         .iter()
@@ -94,7 +97,8 @@ pub fn nth<'a, T>(items: &'a [T], index: usize, what: &str) -> Result<&'a T> {
 /// `name` is null or a C string.
 pub unsafe fn memory_kind(name: *const c_char) -> Result<MemoryKind> {
     // SAFETY: as the caller promised.
-    unsafe { fence::text(name) }.map_or(Ok(MemoryKind::Device), |name| MemoryKind::from_name(&name))
+    unsafe { fence::text(name) }?
+        .map_or(Ok(MemoryKind::Device), |name| MemoryKind::from_name(&name))
 }
 
 /// Takes over an error that the caller must give.

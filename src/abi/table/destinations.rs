@@ -7,8 +7,9 @@ use super::convert::*;
 use super::header::*;
 use crate::abi::fence;
 use crate::buffer::Buffer;
-use crate::error::{Result, ensure};
+use crate::error::ensure;
 use crate::memory::MemoryKind;
+use crate::os::headroom;
 
 pub extern "C" fn shape_to_destination(
     shape: Option<&rawbuf_shape>,
@@ -76,14 +77,12 @@ pub unsafe extern "C" fn buffers_check_sizes(
     guard(|| unsafe {
         let buffer_of =
             |handle: &*const rawbuf_buffer| Ok(&*need(handle.as_ref(), "buffers[i]")?.0);
-        let buffers: Vec<_> = fence::slice(buffers, buffer_count, "buffers")?
-            .iter()
-            .map(buffer_of)
-            .collect::<Result<_>>()?;
-        let sizes: Vec<_> = fence::slice(sizes, size_count, "sizes")?
-            .iter()
-            .map(|&size| unsigned(size, "sizes[i]"))
-            .collect::<Result<_>>()?;
+        let buffers = headroom::collect(
+            fence::slice(buffers, buffer_count, "buffers")?.iter().map(buffer_of),
+        )?;
+        let size_of = |&size| unsigned(size, "sizes[i]");
+        let sizes =
+            headroom::collect(fence::slice(sizes, size_count, "sizes")?.iter().map(size_of))?;
         Buffer::check_sizes(&buffers, &sizes)
     })
 }

@@ -7,6 +7,7 @@ use super::convert::*;
 use super::header::*;
 use crate::abi::{error, fence};
 use crate::event::{Event, Promise};
+use crate::os::headroom;
 
 pub extern "C" fn event_is_done(event: Option<&rawbuf_event>) -> bool {
     quietly(true, || event.is_some_and(|event| event.get().is_done()))
@@ -36,7 +37,11 @@ pub unsafe extern "C" fn event_join(
     event: *mut *mut rawbuf_event,
 ) -> *mut rawbuf_error {
     // SAFETY: the arguments follow the header's rules.
-    unsafe { start(after, after_count, event, |after| Ok(Event::join(after))) }
+    unsafe {
+        start(after, after_count, event, |after| {
+            headroom::claim(headroom::OPERATION).map(|()| Event::join(after))
+        })
+    }
 }
 
 pub extern "C" fn event_retain(event: Option<&rawbuf_event>) -> *mut rawbuf_event {
@@ -55,6 +60,7 @@ pub extern "C" fn promise_create(
     event: Option<&mut *mut rawbuf_event>,
 ) -> *mut rawbuf_error {
     guard(|| {
+        headroom::claim(headroom::OPERATION)?;
         let (promise, event, created) =
             (need(promise, "promise")?, need(event, "event")?, Promise::new());
         *event = rawbuf_event::new(created.event());

@@ -19,8 +19,9 @@ pub unsafe extern "C" fn hlo_signature(
         let (inputs, result) = (need(inputs, "inputs")?, need(result, "result")?);
         check_hlo_size(size)?;
         // SAFETY: the text has `size` bytes, and the name is null or a C string.
-        let (text, name) = unsafe { (fence::slice(text.cast(), size, "text")?, fence::text(name)) };
-        let signature = Signature::from_hlo(&String::from_utf8_lossy(text), name.as_deref())?;
+        let (text, name) =
+            unsafe { (fence::slice(text.cast(), size, "text")?, fence::text(name)?) };
+        let signature = Signature::from_hlo(&fence::lossy(text)?, name.as_deref())?;
         *inputs = boxed(Shape::tuple_of(&Vec::from_iter(&signature.inputs))?.into());
         *result = boxed(signature.result.into());
         Ok(())

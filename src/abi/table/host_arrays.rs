@@ -29,9 +29,15 @@ pub unsafe fn literal<'a>(
 ) -> Result<LiteralView<'a>> {
     let shape = match host_shape {
         Some(given) => Cow::Borrowed(&given.shape),
-        None => Cow::Owned(need(device_shape, "host_shape")?.to_host_shape()),
+        None => {
+            let shape = need(device_shape, "host_shape")?;
+            shape.claim_copies(2)?;
+            Cow::Owned(shape.to_host_shape())
+        }
     };
     HostArray::check_count(&shape, count)?;
+    shape.claim_for_members(2 * size_of::<HostArray>())?;
+    shape.claim_copies(1)?;
     // SAFETY: the list has `count` entries, each for the array of the shape in the same position.
     let arrays = unsafe {
         let given = fence::slice(arrays, count, "arrays")?;

@@ -38,7 +38,8 @@ pub unsafe extern "C" fn kernel_buffers_create(
 ) -> *mut rawbuf_error {
     let make = || {
         let (inputs, result) =
-            (&need(inputs, "inputs")?.shape, need(result, "result")?.shape.clone());
+            (&need(inputs, "inputs")?.shape, need(result, "result")?.shape.try_clone()?);
+        inputs.claim_copies(1)?;
         ensure!(
             matches!(inputs, Shape::Tuple(_)),
             InvalidArgument,
@@ -131,10 +132,10 @@ pub extern "C" fn kernel_buffers_output_shape(
         need(buffers, "buffers")?
             .0
             .output_shape
-            .clone()
+            .as_ref()
             .ok_or_else(|| error!(FailedPrecondition, "only inputs were created"))
     };
-    guard(|| give(shape, "shape", || find().map(Into::into)))
+    guard(|| give(shape, "shape", || find()?.try_clone().map(Into::into)))
 }
 
 pub unsafe extern "C" fn kernel_buffers_check(

@@ -154,7 +154,7 @@ pub extern "C" fn buffer_logical_shape(
             .0
             .logical_shape()?
             .wait(fence::timeout(timeout_ms))?
-            .clone()
+            .try_clone()?
             .into())
     };
     guard(|| give(logical, "logical", read))
@@ -168,7 +168,7 @@ pub extern "C" fn raw_logical_shape(
 ) -> *mut rawbuf_error {
     let read = || {
         let pending = need(raw, "raw")?.0.read_logical_shape(&need(shape, "shape")?.shape, &[])?;
-        Ok(pending.wait(fence::timeout(timeout_ms))?.clone().into())
+        Ok(pending.wait(fence::timeout(timeout_ms))?.try_clone()?.into())
     };
     guard(|| give(logical, "logical", read))
 }

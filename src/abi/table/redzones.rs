@@ -56,7 +56,7 @@ pub unsafe extern "C" fn redzones_allocate(
 ) -> *mut rawbuf_error {
     let make = || {
         // SAFETY: the name is null or a C string.
-        let name = need(unsafe { fence::text(name) }, "name")?;
+        let name = need(unsafe { fence::text(name) }?, "name")?;
         need(redzones, "redzones")?.0.allocate(&name, unsigned(size, "size")?)
     };
     guard(|| give(raw, "raw", || make().map(rawbuf_raw)))
@@ -70,7 +70,7 @@ pub unsafe extern "C" fn redzones_allocate_shape(
 ) -> *mut rawbuf_error {
     let make = || {
         // SAFETY: the name is null or a C string.
-        let name = need(unsafe { fence::text(name) }, "name")?;
+        let name = need(unsafe { fence::text(name) }?, "name")?;
         need(redzones, "redzones")?.0.allocate_shape(&name, &need(shape, "shape")?.shape)
     };
     guard(|| give(raw, "raw", || make().map(rawbuf_raw)))

@@ -8,6 +8,7 @@ use super::header::rawbuf_shape_kind::*;
 use super::header::*;
 use crate::abi::fence::{self, c_string};
 use crate::error::{Result, ensure};
+use crate::os::headroom;
 use crate::shape::{ArrayShape, ElementType, Layout, MAX_LEAVES, Shape};
 
 pub unsafe extern "C" fn shape_parse(
@@ -17,7 +18,7 @@ pub unsafe extern "C" fn shape_parse(
     guard(|| {
         give(shape, "shape", || {
             // SAFETY: the text is null or a C string.
-            Ok(need(unsafe { fence::text(text) }, "text")?.parse::<Shape>()?.into())
+            Ok(need(unsafe { fence::text(text) }?, "text")?.parse::<Shape>()?.into())
         })
     })
 }
@@ -58,10 +59,7 @@ pub unsafe extern "C" fn shape_tuple(
         let members: Vec<&Shape> = unsafe {
             let shape_of =
                 |member: &*const rawbuf_shape| Ok(&need(member.as_ref(), "members[i]")?.shape);
-            fence::slice(members, member_count, "members")?
-                .iter()
-                .map(shape_of)
-                .collect::<Result<_>>()?
+            headroom::collect(fence::slice(members, member_count, "members")?.iter().map(shape_of))?
         };
         Ok(Shape::tuple_of(&members)?.into())
     };
@@ -74,7 +72,9 @@ pub extern "C" fn shape_destroy(shape: Option<Box<rawbuf_shape>>) {
 
 pub extern "C" fn shape_text(shape: Option<&rawbuf_shape>) -> *const c_char {
     let text = |shape: &rawbuf_shape| {
-        shape.text.get_or_init(|| Box::new(c_string(&shape.shape.to_string()))).as_ptr()
+        let print =
+            || shape.shape.claim_texts(5).map(|()| c_string(&shape.shape.to_string()).into());
+        shape.text.get_or_try_init(print).map_or(ptr::null(), |text| text.as_ptr())
     };
     quietly(ptr::null(), || shape.map_or(ptr::null(), text))
 }
@@ -118,7 +118,9 @@ pub extern "C" fn shape_member(
     member: Option<&mut *mut rawbuf_shape>,
 ) -> *mut rawbuf_error {
     guard(|| {
-        give(member, "member", || Ok(need(shape, "shape")?.shape.member(index)?.clone().into()))
+        give(member, "member", || {
+            Ok(need(shape, "shape")?.shape.member(index)?.try_clone()?.into())
+        })
     })
 }
 

@@ -11,15 +11,21 @@ use crate::backend::{ArrayCopy, ArrayPair, Completion, CopyList, CopyRange, Fill
 use crate::error::Result;
 use crate::event::{Progress, runner};
 use crate::host_ops::{self, Damage, Direction, Mismatches, Relayout, Stores};
+use crate::os::headroom;
 use crate::os::sync::Mutex;
 
 /// Small enough to balance threads, and large enough that claiming a part costs nothing.
 const PART_BYTES: usize = 512 << 10;
 /// What a range costs besides its bytes, in bytes.
 const RANGE_COST: usize = 64;
+/// About what the tables of one relayout take.
+const PLAN_BYTES: usize = 8 << 10;
 
 pub unsafe fn copy(ranges: CopyList, done: Completion) {
-    let parts = Parts::new(ranges.iter().map(|range| (range.len, !range.overlaps_itself())));
+    let parts = match Parts::new(ranges.iter().map(|range| (range.len, !range.overlaps_itself()))) {
+        Ok(parts) => parts,
+        Err(error) => return done.finish(Err(error)),
+    };
     let stores = Stores::for_size(parts.bytes);
     parts.run(
         done,
@@ -40,7 +46,10 @@ pub unsafe fn copy(ranges: CopyList, done: Completion) {
 }
 
 pub unsafe fn fill(ranges: Vec<FillRange>, done: Completion) {
-    let parts = Parts::new(ranges.iter().map(|range| (range.len, true)));
+    let parts = match Parts::new(ranges.iter().map(|range| (range.len, true))) {
+        Ok(parts) => parts,
+        Err(error) => return done.finish(Err(error)),
+    };
     let stores = Stores::for_size(parts.bytes);
     parts.run(
         done,
@@ -68,7 +77,11 @@ pub unsafe fn scan(
         let _ = found.set(std::mem::take(&mut *collected.lock()));
         result
     };
-    Parts::new(guards.iter().map(|guard| (guard.len, true))).run(done, publish, move |pieces| {
+    let parts = match Parts::new(guards.iter().map(|guard| (guard.len, true))) {
+        Ok(parts) => parts,
+        Err(error) => return done.finish(Err(error)),
+    };
+    parts.run(done, publish, move |pieces| {
         for (index, bytes) in pieces {
             let Guard { start, pattern, .. } = guards[index];
             // SAFETY: the piece lies in a valid range, which is not empty and so not null.
@@ -139,13 +152,16 @@ unsafe fn relayout(array: ArrayCopy, bytes: usize, stores: Stores, done: Complet
     let ArrayCopy { direction, element_bits, host, device, .. } = array;
     let mut count = 0;
     // Each plan, after the number of parts in the plans before it.
-    let plans: Vec<(usize, Relayout)> = (array.blocks.iter())
-        .map(|block| Relayout::new(direction, element_bits, block, stores))
-        .map(|plan| {
-            count += plan.parts();
-            (count - plan.parts(), plan)
-        })
-        .collect();
+    let plans = headroom::collect(array.blocks.iter().map(|block| {
+        headroom::claim(PLAN_BYTES)?;
+        let plan = Relayout::new(direction, element_bits, block, stores);
+        count += plan.parts();
+        Ok((count - plan.parts(), plan))
+    }));
+    let plans: Vec<(usize, Relayout)> = match plans {
+        Ok(plans) => plans,
+        Err(error) => return done.finish(Err(error)),
+    };
     run(
         bytes,
         count,
@@ -194,24 +210,25 @@ struct Pieces<'a> {
 
 impl Parts {
     /// Takes each range's length and whether it may be cut.
-    fn new(ranges: impl ExactSizeIterator<Item = (usize, bool)>) -> Parts {
-        let mut parts =
-            Parts { lens: Vec::with_capacity(ranges.len()), starts: vec![(0, 0)], bytes: 0 };
+    fn new(ranges: impl ExactSizeIterator<Item = (usize, bool)>) -> Result<Parts> {
+        let mut parts = Parts { lens: Vec::new(), starts: vec![(0, 0)], bytes: 0 };
+        headroom::reserve(&mut parts.lens, ranges.len())?;
         let mut load = 0;
         for (index, (len, divisible)) in ranges.enumerate() {
             if load >= PART_BYTES {
-                parts.starts.push((index, 0));
+                headroom::push(&mut parts.starts, (index, 0))?;
                 load = 0;
             }
             load += len + RANGE_COST;
             if divisible && len > PART_BYTES {
+                headroom::reserve(&mut parts.starts, len / PART_BYTES)?;
                 parts.starts.extend((PART_BYTES..len).step_by(PART_BYTES).map(|cut| (index, cut)));
             }
             parts.lens.push(len);
             parts.bytes = parts.bytes.saturating_add(len);
         }
-        parts.starts.push((parts.lens.len(), 0));
-        parts
+        headroom::push(&mut parts.starts, (parts.lens.len(), 0))?;
+        Ok(parts)
     }
 
     fn run(

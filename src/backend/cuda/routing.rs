@@ -3,10 +3,12 @@
 use std::sync::Arc;
 
 use super::dma::{Dma, MANY_RANGES};
-use super::driver::DriverResult;
+
 use super::engine::{Engine, Route};
 use super::pinned::{Finder, Pinned};
 use crate::backend::{CopyRange, Place};
+use crate::error::Result;
+use crate::os::headroom;
 
 /// The copies of one direction.
 #[derive(Default)]
@@ -29,7 +31,7 @@ pub struct Routed {
     pub pinned: Vec<Arc<Pinned>>,
 }
 
-pub fn route(engine: &Engine, ranges: &[CopyRange]) -> DriverResult<Routed> {
+pub fn route(engine: &Engine, ranges: &[CopyRange]) -> Result<Routed> {
     let mut routes =
         [Route::Upload, Route::Download, Route::OnDevice].map(|route| (route, Copies::default()));
     let mut finder = Finder::new(&engine.context);
@@ -42,9 +44,9 @@ pub fn route(engine: &Engine, ranges: &[CopyRange]) -> DriverResult<Routed> {
         let copies = &mut routes[route as usize].1;
         match route {
             Route::OnDevice if range.src.place != engine.place() || range.overlaps_itself() => {
-                copies.indirect.push(range)
+                headroom::push(&mut copies.indirect, range)?
             }
-            Route::OnDevice => copies.direct.push(Dma::new(range)),
+            Route::OnDevice => headroom::push(&mut copies.direct, Dma::new(range))?,
             _ => split_by_pinning(&mut finder, range, copies)?,
         }
     }
@@ -54,21 +56,15 @@ pub fn route(engine: &Engine, ranges: &[CopyRange]) -> DriverResult<Routed> {
 }
 
 /// Cuts the range at the end of each pinned mapping. What follows the last one is staged.
-fn split_by_pinning(
-    finder: &mut Finder<'_>,
-    mut range: CopyRange,
-    copies: &mut Copies,
-) -> DriverResult {
+fn split_by_pinning(finder: &mut Finder<'_>, mut range: CopyRange, copies: &mut Copies) -> Result {
     while range.len > 0 {
         let host = if range.src.place == Place::Host { range.src.value } else { range.dst.value };
         let Some(mapping) = finder.find(host, range.len)? else {
-            copies.indirect.push(range);
-            break;
+            return headroom::push(&mut copies.indirect, range);
         };
         let mapping_offset = mapping.device_start.wrapping_sub(mapping.range.start);
-        copies
-            .direct
-            .push(Dma { range: range.take_front(mapping.range.end - host), mapping_offset });
+        let piece = Dma { range: range.take_front(mapping.range.end - host), mapping_offset };
+        headroom::push(&mut copies.direct, piece)?;
     }
     Ok(())
 }

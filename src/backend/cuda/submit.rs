@@ -67,7 +67,7 @@ unsafe fn submit_copies(
 ) {
     let Routed { mut routes, pinned } = match routing::route(&engine, ranges) {
         Ok(routed) => routed,
-        Err(failure) => return done.finish(Err(failure.into())),
+        Err(error) => return done.finish(Err(error)),
     };
     let done = done.also_holding(pinned);
     let start = |(route, copies): (Route, Copies), done| {

@@ -7,7 +7,8 @@ mod tokens;
 use std::collections::{BTreeMap, HashMap};
 
 use super::Signature;
-use crate::error::{Error, Result, ensure};
+use crate::error::{Code, Error, Result, ensure};
+use crate::os::headroom;
 use crate::shape::{MAX_LEAVES, Shape};
 use outline::{Computation, Instruction};
 use tokens::{Span, Tokens};
@@ -23,6 +24,8 @@ impl Signature {
     /// twice, `computation/instruction` and `computation/` say which is meant.
     pub fn from_hlo(text: &str, name: Option<&str>) -> Result<Signature> {
         check_hlo_size(text.len())?;
+        // For the tables of names. An input takes at least two bytes of text.
+        headroom::claim_each(MAX_LEAVES.min(text.len() / 2), 256)?;
         let text = Span::new(text);
         let choice = name.map_or_else(|| lookup::entry(text), |name| lookup::named(text, name))?;
         let (inputs, result) = match choice.instruction {
@@ -112,7 +115,7 @@ fn parse_inputs(texts: &[Span]) -> Result<Vec<Shape>> {
         check_hlo_size(bytes).map_err(|cause| cause.context("with its operands written out"))?;
         Ok(shape)
     };
-    texts.iter().map(parse_input).collect()
+    headroom::collect(texts.iter().map(parse_input))
 }
 
 fn count_leaves(shape: &Shape) -> usize {
@@ -127,7 +130,10 @@ fn check_input_leaves(count: usize, at: Span) -> Result {
 }
 
 fn parse(shape: Span) -> Result<Shape> {
-    shape.text().parse().map_err(|cause: Error| shape.fault(cause.message()))
+    shape.text().parse().map_err(|cause: Error| match cause.code() {
+        Code::ResourceExhausted => cause,
+        _ => shape.fault(cause.message()),
+    })
 }
 
 fn damaged(computation: Computation, at: Span, cause: &str) -> Error {

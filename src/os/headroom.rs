@@ -1,0 +1,90 @@
+//! Keeps room on the heap for bookkeeping, because Rust aborts when an allocation fails.
+//!
+//! Work that needs memory in proportion to its input *claims* it first, before it changes anything.
+//! A claim asks the allocator for that much and a margin, and gives it straight back. The margin
+//! serves the small allocations that cannot be refused, such as that of the error. Small claims
+//! only add up, until they could have used a part of it.
+//!
+//! Nothing is reserved: another thread may still take the memory between a claim and its use.
+
+use std::hint::black_box;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+
+use crate::error::{Result, ensure};
+
+/// About what one operation, buffer or handle needs, whatever its size.
+pub const OPERATION: usize = 1 << 10;
+
+const MARGIN: usize = 1 << 20;
+/// The margin grows by this for each step that waits for an event, since the queues that hold such
+/// steps double, and a step that starts cannot be refused.
+const WAITER: usize = 256;
+
+/// The bytes claimed since the allocator last showed that it has room.
+static UNCHECKED: AtomicUsize = AtomicUsize::new(0);
+static WAITERS: AtomicUsize = AtomicUsize::new(0);
+
+/// Gives `RESOURCE_EXHAUSTED` unless the heap has room for `bytes` more.
+#[inline]
+pub fn claim(bytes: usize) -> Result {
+    if bytes == 0 {
+        return Ok(());
+    }
+    let margin = MARGIN + WAITER * WAITERS.load(Relaxed);
+    let counted = bytes.min(margin);
+    let unchecked = UNCHECKED.fetch_add(counted, Relaxed) + counted;
+    if unchecked < margin / 4 { Ok(()) } else { check(bytes, margin) }
+}
+
+/// Like [`claim`], for `count` items.
+#[inline]
+pub fn claim_each(count: usize, bytes: usize) -> Result {
+    claim(count.saturating_mul(bytes))
+}
+
+#[cold]
+fn check(bytes: usize, margin: usize) -> Result {
+    let mut trial = Vec::<u8>::new();
+    let has_room = trial.try_reserve_exact(bytes.saturating_add(margin)).is_ok();
+    // The compiler may leave out an allocation that nothing uses.
+    drop(black_box(trial));
+    ensure!(has_room, ResourceExhausted, "no host memory for {bytes} bytes of bookkeeping");
+    UNCHECKED.store(0, Relaxed);
+    Ok(())
+}
+
+/// Makes room for `more` items in a list, and claims it if the list has to grow.
+#[inline]
+pub fn reserve<T>(list: &mut Vec<T>, more: usize) -> Result {
+    if list.capacity() - list.len() < more {
+        claim_each(list.len().saturating_add(more.max(list.len())), size_of::<T>())?;
+        list.try_reserve(more)?;
+    }
+    Ok(())
+}
+
+/// Adds to a list, with [`reserve`].
+#[inline]
+pub fn push<T>(list: &mut Vec<T>, item: T) -> Result {
+    reserve(list, 1).map(|()| list.push(item))
+}
+
+/// Collects items up to the first error, with [`push`].
+pub fn collect<T>(items: impl IntoIterator<Item = Result<T>>) -> Result<Vec<T>> {
+    let mut list = Vec::new();
+    items.into_iter().try_for_each(|item| push(&mut list, item?))?;
+    Ok(list)
+}
+
+/// Notes a step that waits for an event.
+pub fn add_waiter() {
+    WAITERS.fetch_add(1, Relaxed);
+}
+
+/// Notes that so many steps wait no longer.
+pub fn remove_waiters(count: usize) {
+    if count > 0 {
+        WAITERS.fetch_sub(count, Relaxed);
+    }
+}
