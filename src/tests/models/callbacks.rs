@@ -43,18 +43,25 @@ fn a_callback_that_waits_on_an_event_is_replaced_at_once() {
     });
 }
 
+/// Two callbacks block on channels until a third has run.
+fn block_behind_the_librarys_back() {
+    let (senders, receivers): (Vec<_>, Vec<_>) = (0..2).map(|_| channel()).unzip();
+    let blocked = receivers.into_iter().map(|it| Event::spawn(move || it.recv().unwrap()));
+    let blocked: Vec<Event> = blocked.map(Result::unwrap).collect();
+    let unblock = move || {
+        senders.iter().for_each(|sender| sender.send(Ok(())).unwrap());
+        Ok(())
+    };
+    Event::spawn(unblock).unwrap();
+    assert_eq!(Event::join(&blocked).wait(), Ok(()));
+}
+
 #[test]
 fn a_callback_that_blocks_on_anything_else_is_replaced_in_time() {
     check(|| {
-        let (senders, receivers): (Vec<_>, Vec<_>) = (0..2).map(|_| channel()).unzip();
-        let blocked = receivers.into_iter().map(|it| Event::spawn(move || it.recv().unwrap()));
-        let blocked: Vec<Event> = blocked.map(Result::unwrap).collect();
-        let unblock = move || {
-            senders.iter().for_each(|sender| sender.send(Ok(())).unwrap());
-            Ok(())
-        };
-        Event::spawn(unblock).unwrap();
-        assert_eq!(Event::join(&blocked).wait(), Ok(()));
+        block_behind_the_librarys_back();
+        // The second time there are idle threads, which someone has to wake.
+        block_behind_the_librarys_back();
     });
 }
 

@@ -150,6 +150,8 @@ fn work_in_flight_keeps_to_its_limit_and_all_of_it_starts() {
             });
         };
         race(|| race(|| submit(0), || submit(1)), || (submit(2), submit(3)));
+        assert_eq!(log.entries().len(), 8);
+        // The place must be free again.
         submit(4);
         let entries = log.entries();
         assert_eq!(entries.len(), 10);
