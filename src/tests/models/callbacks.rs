@@ -4,6 +4,7 @@ use shuttle::sync::mpsc::channel;
 
 use super::checker::{check, limit_threads, stop_the_clock, wait_until_idle};
 use super::{Log, race};
+use crate::error::Result;
 use crate::event::{Event, Promise, callbacks};
 use crate::os::thread;
 
@@ -34,12 +35,15 @@ fn callbacks_that_do_not_block_run_in_order() {
     });
 }
 
+fn wait_in_a_callback() -> Result {
+    Event::spawn(|| Event::spawn(|| Ok(()))?.wait())?.wait()
+}
+
 #[test]
 fn a_callback_that_waits_on_an_event_is_replaced_at_once() {
     check(|| {
         stop_the_clock();
-        let nested = || Event::spawn(|| Event::spawn(|| Ok(()))?.wait())?.wait();
-        assert_eq!(race(nested, nested), (Ok(()), Ok(())));
+        assert_eq!(race(wait_in_a_callback, wait_in_a_callback), (Ok(()), Ok(())));
     });
 }
 
@@ -66,11 +70,19 @@ fn a_callback_that_blocks_on_anything_else_is_replaced_in_time() {
 }
 
 #[test]
-fn one_thread_is_enough_for_callbacks_that_do_not_block() {
+fn a_callback_that_waits_with_no_standby_runs_the_later_ones() {
     check(|| {
         limit_threads(1);
-        let work = || Event::spawn(|| Ok(()))?.wait();
-        assert_eq!(race(work, work), (Ok(()), Ok(())));
+        assert_eq!(race(wait_in_a_callback, wait_in_a_callback), (Ok(()), Ok(())));
+    });
+}
+
+#[test]
+fn callbacks_go_on_when_the_standby_waits_too() {
+    check(|| {
+        limit_threads(2);
+        let deeper = || Event::spawn(wait_in_a_callback)?.wait();
+        assert_eq!(race(deeper, wait_in_a_callback), (Ok(()), Ok(())));
     });
 }
 
