@@ -8,7 +8,7 @@ use std::sync::{Condvar, Mutex};
 use std::time::Duration;
 
 use common::assert_fails;
-use rawbuf::BackendKind::Cpu;
+use rawbuf::BackendKind::{Cpu, Cuda};
 use rawbuf::topology::{KeyValueStore, Node, Symmetry, Timeouts, Topology, exchange};
 use rawbuf::{Code, Error, Hardware, Result};
 
@@ -171,6 +171,31 @@ fn a_corrupt_value_is_named_by_its_key() {
     }
 }
 
+#[test]
+fn a_value_of_another_back_end_is_refused() {
+    let value = Topology::new(Cuda, vec![node(0, "a", 1)]).unwrap().serialize();
+    for key in ["local_topology/rawbuf/0", "global_topology/rawbuf"] {
+        let store = Store::default();
+        store.put(key, value.as_bytes()).unwrap();
+        let joined = exchange(&store, Cpu, &node(0, "a", 1), 1, SHORT);
+        assert_fails(joined, Code::DataLoss, "is for the cuda back end");
+    }
+}
+
+#[test]
+fn a_number_that_would_be_reported_as_negative_is_refused() {
+    let with = |partition_index, core_count, memory_bytes| {
+        let mut node = Node { partition_index: Some(partition_index), ..node(0, "a", 1) };
+        (node.devices[0].core_count, node.devices[0].memory_bytes) = (core_count, memory_bytes);
+        Topology::new(Cpu, vec![node])
+    };
+    let largest = with((1 << 31) - 1, (1 << 63) - 1, (1 << 63) - 1).unwrap();
+    assert_eq!(Topology::deserialize(largest.serialize().as_bytes()).unwrap(), largest);
+    assert_fails(with(1 << 31, 1, 1), Code::InvalidArgument, "partition_index 2147483648");
+    assert_fails(with(0, 1 << 63, 1), Code::InvalidArgument, "core_count 9223372036854775808");
+    assert_fails(with(0, 1, 1 << 63), Code::InvalidArgument, "memory_bytes 9223372036854775808");
+}
+
 /// Every later release must read this.
 const VERSION_1: &str = "rawbuf-topology\t1\tcpu\nnode\t0\t-\ta\ndevice\tX100\tAcme\t9.0\t132\t1073741824\nend\tdc9d3b1719abf6dc\n";
 
@@ -186,6 +211,21 @@ fn the_stored_form_is_stable_and_survives_pasting() {
         Code::FailedPrecondition,
         "format version \"2\"",
     );
+}
+
+#[test]
+fn the_stored_form_and_the_fingerprint_of_a_larger_job_are_stable() {
+    let device = "device\tX100\tAcme\t9.0\t132\t1073741824\n";
+    let text = format!(
+        "rawbuf-topology\t1\tcuda\nnode\t0\t7\ta\n{device}node\t1\t3\tb\n{device}{device}\
+         end\td276f5ce32809d6a\n"
+    );
+    let placed = |partition, node| Node { partition_index: Some(partition), ..node };
+    let nodes = vec![placed(7, node(0, "a", 1)), placed(3, node(1, "b", 2))];
+    let topology = Topology::new(Cuda, nodes).unwrap();
+    assert_eq!(topology.serialize(), text);
+    assert_eq!(Topology::deserialize(text.as_bytes()).unwrap(), topology);
+    assert_eq!(topology.fingerprint(), 0xbb57_06e3_1f61_c254);
 }
 
 #[test]

@@ -159,13 +159,28 @@ impl Job<'_> {
 
     fn node(&self, id: usize, timeout: Duration) -> Result<Node> {
         self.get(&self.node_key(id), timeout, |value| match text::decode(value)? {
-            (_, mut nodes) if nodes.len() == 1 && nodes[0].id == id => Ok(nodes.remove(0)),
+            (backend, mut nodes) if nodes.len() == 1 && nodes[0].id == id => {
+                self.check_backend(backend).map(|()| nodes.remove(0))
+            }
             _ => Err(error!(DataLoss, "the value does not describe node {id}")),
         })
     }
 
     fn global(&self, timeout: Duration) -> Result<Topology> {
-        self.get(&self.global_key(), timeout, Topology::deserialize)
+        self.get(&self.global_key(), timeout, |value| {
+            let topology = Topology::deserialize(value)?;
+            self.check_backend(topology.backend()).map(|()| topology)
+        })
+    }
+
+    fn check_backend(&self, stored: BackendKind) -> Result {
+        ensure!(
+            stored == self.backend,
+            DataLoss,
+            "the value is for the {} back end",
+            stored.name()
+        );
+        Ok(())
     }
 
     fn get<T>(

@@ -86,6 +86,7 @@ impl Topology {
                 node.id
             );
             ensure!(!node.devices.is_empty(), InvalidArgument, "node {position} has no device");
+            check_numbers(node)?;
         }
         let mut order: Vec<(usize, &Node)> = partitions(&nodes)?.into_iter().zip(&nodes).collect();
         order.sort_by_key(|&(partition, _)| partition);
@@ -177,6 +178,20 @@ pub(crate) fn check_size(nodes: usize, devices: usize) -> Result {
         "{devices} devices are past the limit of {MAX_DEVICES}"
     );
     Ok(())
+}
+
+/// Both C tables report these numbers in signed fields.
+fn check_numbers(node: &Node) -> Result {
+    let check = |name, number: usize, limit| {
+        let id = node.id;
+        ensure!(number <= limit, InvalidArgument, "node {id} has the impossible {name} {number}");
+        Ok(())
+    };
+    check("partition_index", node.partition_index.unwrap_or(0), i32::MAX as usize)?;
+    node.devices.iter().try_for_each(|device| {
+        check("core_count", device.core_count, i64::MAX as usize)?;
+        check("memory_bytes", device.memory_bytes, i64::MAX as usize)
+    })
 }
 
 fn partitions(nodes: &[Node]) -> Result<Vec<usize>> {
