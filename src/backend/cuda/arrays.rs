@@ -45,6 +45,8 @@ pub unsafe fn feed(engine: &Engine, pipeline: &mut Pipeline<'_>, mut array: Arra
     Ok(())
 }
 
+/// # Safety
+/// As for [`feed`]. The window is that of `bytes`, which fit a slot.
 unsafe fn feed_window(
     engine: &Engine,
     pipeline: &mut Pipeline<'_>,

@@ -48,7 +48,7 @@ impl Chain {
     ) -> DriverResult<(usize, Arc<Recorded>)> {
         let stream = self.stream.take().map_or_else(|| Stream::new(context), Ok)?;
         let stream = self.stream.insert(stream);
-        marks.iter().try_for_each(|mark| stream.follow(mark.raw()))?;
+        marks.iter().try_for_each(|mark| stream.follow(mark))?;
         work(stream)?;
         let end = stream.record()?;
         self.awaited = marks.iter().map(Arc::downgrade).collect();

@@ -7,6 +7,7 @@
 //! capture. None of our work belongs to one, so entering a context also relaxes the thread's mode.
 
 use std::cell::Cell;
+use std::marker::PhantomData;
 use std::ptr;
 use std::sync::Arc;
 
@@ -68,11 +69,15 @@ impl Context {
     /// Makes the context current until the result is dropped, which restores the caller's.
     pub fn enter(&self) -> DriverResult<Entered> {
         if CURRENT.get() == self.raw {
-            return Ok(Entered { context: None, mode: None });
+            return Ok(Entered { context: None, mode: None, on_this_thread: PhantomData });
         }
         // SAFETY: the context is retained, and `Entered` pops it.
         unsafe { cu!(cuCtxPushCurrent_v2(self.raw())) }?;
-        let mut entered = Entered { context: Some(CURRENT.replace(self.raw)), mode: None };
+        let mut entered = Entered {
+            context: Some(CURRENT.replace(self.raw)),
+            mode: None,
+            on_this_thread: PhantomData,
+        };
         entered.mode = Some(exchange_mode(CU_STREAM_CAPTURE_MODE_RELAXED)?);
         Ok(entered)
     }
@@ -98,11 +103,14 @@ impl Context {
     }
 
     /// Records an event at the end of `stream`, which is in this context.
-    pub fn record(self: &Arc<Self>, stream: CUstream) -> DriverResult<Arc<Recorded>> {
+    ///
+    /// # Safety
+    /// The stream is live.
+    pub unsafe fn record(self: &Arc<Self>, stream: CUstream) -> DriverResult<Arc<Recorded>> {
         let spare = self.spare_events.lock().pop();
         let raw = spare.map_or_else(create_event, Ok)?;
         let recorded = Arc::new(Recorded { raw, context: self.clone() });
-        // SAFETY: the event is live, and the driver checks the stream.
+        // SAFETY: the event is live, and the caller vouches for the stream.
         unsafe { cu!(cuEventRecord(recorded.raw(), stream)) }.map(|()| recorded)
     }
 }
@@ -149,6 +157,7 @@ impl Drop for Context {
 pub struct Entered {
     context: Option<usize>,
     mode: Option<CUstreamCaptureMode>,
+    on_this_thread: PhantomData<*const ()>,
 }
 
 impl Drop for Entered {
@@ -187,12 +196,22 @@ impl Stream {
     }
 
     pub fn record(&self) -> DriverResult<Arc<Recorded>> {
-        self.context.record(self.raw())
+        // SAFETY: the stream is live.
+        unsafe { self.context.record(self.raw()) }
     }
 
-    /// Makes later work in the stream wait for `event`, on the device.
-    pub fn follow(&self, event: CUevent) -> DriverResult {
-        // SAFETY: the stream is live, and the driver checks the event.
+    /// Makes later work in the stream wait for `point`, on the device.
+    pub fn follow(&self, point: &Recorded) -> DriverResult {
+        // SAFETY: the point owns its event.
+        unsafe { self.follow_event(point.raw()) }
+    }
+
+    /// Like [`follow`](Self::follow), for anyone's event.
+    ///
+    /// # Safety
+    /// The event is live.
+    pub unsafe fn follow_event(&self, event: CUevent) -> DriverResult {
+        // SAFETY: the stream is live, and the caller vouches for the event.
         unsafe { cu!(cuStreamWaitEvent(self.raw(), event, 0)) }
     }
 

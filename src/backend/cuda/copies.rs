@@ -193,7 +193,7 @@ unsafe fn feed_from_peer(
                 dma::queue_one(peer, &out)?;
                 peer.record()?
             };
-            pipeline.stream.follow(arrived.raw())?;
+            pipeline.stream.follow(&arrived)?;
             dma::queue_one(pipeline.stream, &back)?;
             pipeline.release(None)?;
         }

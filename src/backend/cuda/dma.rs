@@ -120,6 +120,8 @@ fn are_independent(ranges: &[CopyRange]) -> bool {
     })
 }
 
+/// # Safety
+/// As for [`queue_one`], for each range.
 unsafe fn queue_batch(call: BatchCopy, stream: &Stream, ranges: &[CopyRange]) -> DriverResult {
     let mut dsts: Vec<_> = ranges.iter().map(|range| range.dst.value as CUdeviceptr).collect();
     let mut srcs: Vec<_> = ranges.iter().map(|range| range.src.value as CUdeviceptr).collect();

@@ -59,6 +59,8 @@ pub unsafe fn submit(engine: Arc<Engine>, work: Work, after: &[Event], done: Com
     }
 }
 
+/// # Safety
+/// As for [`submit`].
 unsafe fn submit_copies(
     engine: Arc<Engine>,
     ranges: &[CopyRange],

@@ -26,10 +26,15 @@ pub unsafe fn event_after(engine: &Arc<Engine>, handle: DeviceSync) -> Result<Ev
         FailedPrecondition,
         "the stream or event is being captured into a CUDA graph, so its work cannot be waited for"
     );
-    let recorded = match handle {
-        DeviceSync::Stream(stream) => engine.context.record(stream as CUstream)?,
-        // The caller may record or destroy its event at any time, so take its state now.
-        DeviceSync::Event(event) => relay(engine, |relay| relay.follow(event as CUevent))?,
+    // SAFETY: as the caller promised.
+    let recorded = unsafe {
+        match handle {
+            DeviceSync::Stream(stream) => engine.context.record(stream as CUstream)?,
+            // The caller may record or destroy its event at any time, so take its state now.
+            DeviceSync::Event(event) => {
+                relay(engine, |relay| relay.follow_event(event as CUevent))?
+            }
+        }
     };
     let (done, event) = Completion::step();
     // The caller's streams have no order among themselves, so each record is a queue of its own.
@@ -61,7 +66,7 @@ pub unsafe fn signal_after(
                 cu!(cuStreamWaitEvent(stream as CUstream, mark.raw(), 0))?
             }
             (DeviceSync::Event(theirs), mark) => drop(relay(engine, |relay| {
-                mark.map_or(Ok(()), |mark| relay.follow(mark.raw()))?;
+                mark.map_or(Ok(()), |mark| relay.follow(&mark))?;
                 cu!(cuEventRecord(theirs as CUevent, relay.raw()))
             })?),
         }

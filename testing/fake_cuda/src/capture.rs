@@ -8,11 +8,10 @@ use crate::failure::{Outcome, require};
 
 /// cuda.h calls these "potentially unsafe" and does not list them. We take each call that
 /// allocates, frees or asks whether work has ended.
-const UNSAFE_CALLS: [&str; 14] = [
+const UNSAFE_CALLS: [&str; 13] = [
     "cuCtxSynchronize",
     "cuEventQuery",
     "cuEventSynchronize",
-    "cuMemAllocHost_v2",
     "cuMemAlloc_v2",
     "cuMemFreeHost",
     "cuMemFree_v2",
