@@ -7,6 +7,7 @@ use crate::error::Result;
 use crate::event::Event;
 use crate::memory::MemorySpace;
 use crate::os::headroom;
+use crate::os::lists::push_pruning;
 use crate::shape::Shape;
 
 /// One raw buffer for each of a shape's [`nodes`](Shape::nodes).
@@ -26,12 +27,7 @@ impl Storage {
     }
 
     pub fn add_use(&mut self, event: Event) {
-        if self.uses.len() == self.uses.capacity() {
-            self.uses.retain(|event| !event.is_done());
-            // Room for as many again keeps the pruning linear.
-            self.uses.reserve(self.uses.len());
-        }
-        self.uses.push(event);
+        push_pruning(&mut self.uses, event, |event| !event.is_done());
     }
 
     /// The definition, then the uses that are still pending.

@@ -8,7 +8,7 @@ use once_cell::race::OnceBox;
 
 use super::storage::{Nodes, Storage, all_settled, allocate_nodes, collect_nodes};
 use super::{Batch, RawBuffer};
-use crate::error::{Error, Result, ensure, error};
+use crate::error::{Error, Result, error};
 use crate::event::{Event, Promise};
 use crate::memory::MemorySpace;
 use crate::os::sync::{AtomicBool, Mutex, MutexGuard};
@@ -117,11 +117,7 @@ impl Buffer {
 
 /// The part of `raw` that holds `shape`, which is in buffer form.
 pub(super) fn single_node(raw: &RawBuffer, shape: &Shape) -> Result<RawBuffer> {
-    ensure!(
-        !matches!(shape, Shape::Tuple(_)),
-        InvalidArgument,
-        "one raw buffer cannot hold the tuple {shape}"
-    );
+    shape.check_one_node()?;
     raw.holding(shape, shape.device_size()?)
 }
 

@@ -9,7 +9,7 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use super::continuations;
-use crate::error::{Result, catch_panic};
+use crate::error::{Result, ignore_panic};
 use crate::os::fork::PerProcess;
 use crate::os::sync::{Condvar, Deadline, Mutex, MutexGuard, thread_local};
 use crate::os::thread;
@@ -81,16 +81,9 @@ pub fn release(function: impl FnOnce() + Send + 'static) {
         return post(function);
     }
     RELEASES.set(depth + 1);
-    call(function);
+    // In a destructor, a second panic would abort.
+    ignore_panic(function);
     RELEASES.set(depth);
-}
-
-/// Nobody can be told of a panic. In a destructor, a second one would abort.
-fn call(function: impl FnOnce()) {
-    let _ = catch_panic(|| {
-        function();
-        Ok(())
-    });
 }
 
 /// Runs `work`, during which no user code may run on this thread.
@@ -198,7 +191,7 @@ impl Pool {
 
         RUNNING.set(Some(number));
         CALLBACKS.set(CALLBACKS.get() + 1);
-        call(callback);
+        ignore_panic(callback);
         CALLBACKS.set(CALLBACKS.get() - 1);
         RUNNING.set(None);
 

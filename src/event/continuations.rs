@@ -7,7 +7,7 @@ use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::ptr;
 
-use crate::error::{Result, catch_panic};
+use crate::error::{Result, ignore_panic};
 use crate::os::sync::thread_local;
 
 pub type Continuation = Box<dyn FnOnce(Result) + Send>;
@@ -43,10 +43,7 @@ pub fn run_queued() {
 
 fn run_one((next, result): (Continuation, Result)) {
     // A panic drops the continuation's promises, which fails those who wait on them.
-    let _ = catch_panic(|| {
-        next(result);
-        Ok(())
-    });
+    ignore_panic(|| next(result));
 }
 
 /// Whether this thread is inside a continuation.

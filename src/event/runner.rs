@@ -10,7 +10,7 @@ use std::sync::{Arc, Weak};
 use once_cell::race::OnceBox;
 
 use super::callbacks;
-use crate::error::{Result, catch_panic, error};
+use crate::error::{Result, catch_panic, error, ignore_panic};
 use crate::os::fork::PerProcess;
 use crate::os::sync::{AtomicUsize, Condvar, Deadline, Mutex};
 use crate::os::{env, thread};
@@ -85,7 +85,7 @@ impl Job {
         }
         if self.unfinished.fetch_sub(1, Ordering::AcqRel) == 1 {
             let end = self.end.lock().take();
-            let _ = catch_panic(|| Ok(end.map(|(finish, result)| finish(result))));
+            ignore_panic(|| end.into_iter().for_each(|(finish, result)| finish(result)));
         }
     }
 }

@@ -8,6 +8,7 @@ use super::state::State;
 use super::{Event, Promise};
 use crate::error::{Error, error};
 use crate::os::fork::Origin;
+use crate::os::lists::push_pruning;
 use crate::os::sync::Mutex;
 
 /// The life of one client, as the layers below it see it.
@@ -70,12 +71,9 @@ impl Scope {
     fn watch(&self, state: &Arc<State>) -> bool {
         let mut watched = self.watched.lock();
         let Some(watched) = watched.as_mut() else { return false };
-        if watched.len() == watched.capacity() {
-            watched.retain(|state| state.upgrade().is_some_and(|state| !state.is_settled()));
-            // Room for as many again keeps the pruning linear.
-            watched.reserve(watched.len());
-        }
-        watched.push(Arc::downgrade(state));
+        let is_open =
+            |state: &Weak<State>| state.upgrade().is_some_and(|state| !state.is_settled());
+        push_pruning(watched, Arc::downgrade(state), is_open);
         true
     }
 }

@@ -8,6 +8,7 @@ use super::{Allocator, GuardBands, GuardOptions, Label, Memory, MemorySpace, Vio
 use crate::error::{Code, Error, Result};
 use crate::event::Event;
 use crate::os::headroom;
+use crate::os::lists::push_pruning;
 use crate::os::sync::Mutex;
 
 /// One space's guarded allocations, and the damage that was found as they were freed.
@@ -83,13 +84,7 @@ impl Drop for Guarded {
                 freed.lock().violations.extend_from_slice(violations);
                 Ok(Event::ready())
             });
-        let checks = &mut mode.freed.lock().checks;
-        if checks.len() == checks.capacity() {
-            checks.retain(|check| !check.is_done());
-            // Room for as many again keeps the pruning linear.
-            checks.reserve(checks.len());
-        }
-        checks.push(checked);
+        push_pruning(&mut mode.freed.lock().checks, checked, |check| !check.is_done());
     }
 }
 

@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 use super::{InFlightLimit, MemorySpace};
 
 use crate::backend::{self, Completion, Place, Work};
-use crate::error::{Result, catch_panic};
+use crate::error::{Result, catch_panic, ignore_panic};
 use crate::event::{Event, Promise};
 use crate::os::trace::{self, Transfer};
 
@@ -71,10 +71,7 @@ pub unsafe fn schedule_within<'a, H: Send + 'static>(
             // SAFETY: the caller vouches for the work, `done` has `held`, and the events are checked.
             let start = || unsafe { backend.submit(work, &followed, done) };
             // A panic fails the event. It must not fail a call whose other work has started.
-            let _ = catch_panic(|| {
-                start();
-                Ok(())
-            });
+            ignore_panic(start);
         };
         match limit {
             Some(limit) => limit.when_free(|permit| {

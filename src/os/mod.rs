@@ -4,6 +4,7 @@ pub(crate) mod env;
 pub(crate) mod fork;
 pub(crate) mod headroom;
 pub(crate) mod leak;
+pub(crate) mod lists;
 mod log;
 mod primitives;
 pub(crate) mod sync;

@@ -77,11 +77,7 @@ impl RedzoneAllocator {
         pattern: u8,
     ) -> Result<RawBuffer> {
         let shape = shape.to_buffer_shape()?;
-        ensure!(
-            !matches!(shape, Shape::Tuple(_)),
-            InvalidArgument,
-            "one raw buffer cannot hold the tuple {shape}"
-        );
+        shape.check_one_node()?;
         headroom::claim_each(name.len(), 2)?;
         let array = shape.as_array();
         let text =

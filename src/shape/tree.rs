@@ -37,6 +37,13 @@ impl Shape {
         self.as_array().ok_or_else(|| error!(InvalidArgument, "an array is needed, not {self}"))
     }
 
+    /// Refuses a tuple, which takes a raw buffer for each of its nodes.
+    pub(crate) fn check_one_node(&self) -> Result {
+        let is_tuple = matches!(self, Shape::Tuple(_));
+        ensure!(!is_tuple, InvalidArgument, "one raw buffer cannot hold the tuple {self}");
+        Ok(())
+    }
+
     /// The members of a tuple. Other shapes have none.
     pub fn members(&self) -> &[Shape] {
         match self {

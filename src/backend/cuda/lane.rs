@@ -13,7 +13,7 @@ use super::driver::DriverResult;
 use super::kernels::{Entry, Kernels};
 use super::pinned::Pinned;
 use crate::backend::{Work, cpu};
-use crate::error::{Result, catch_panic};
+use crate::error::{Result, catch_panic, ignore_panic};
 use crate::event::callbacks;
 use crate::os::thread;
 
@@ -66,10 +66,7 @@ impl Lane {
         thread::spawn(name, move || {
             bind();
             for job in queue {
-                let _ = catch_panic(|| {
-                    callbacks::forbid_during(job);
-                    Ok(())
-                });
+                ignore_panic(|| callbacks::forbid_during(job));
             }
         })?;
         Ok(lane)

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use super::context::{Context, Recorded};
 use super::driver::DriverResult;
-use crate::error::{Result, catch_panic};
+use crate::error::{Result, ignore_panic};
 use crate::event::callbacks;
 use crate::os::thread;
 
@@ -98,10 +98,7 @@ fn complete_first(queue: &mut VecDeque<Watch>) -> bool {
     };
     if let Some(Watch { recorded, then, .. }) = queue.pop_front() {
         drop(recorded);
-        let _ = catch_panic(|| {
-            then(outcome.map_err(Into::into));
-            Ok(())
-        });
+        ignore_panic(|| then(outcome.map_err(Into::into)));
     }
     true
 }
