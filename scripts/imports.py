@@ -20,7 +20,6 @@ TOLERATED = {
         f"host_ops/vector/{name}.rs" for name in ("avx2", "avx512", "model")
     ],
     "memory/block.rs": ["memory/guard.rs", "memory/guard_mode.rs"],
-    "memory/space.rs": ["memory/guard_mode.rs"],
 }
 
 Name = tuple[str, ...]

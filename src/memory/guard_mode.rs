@@ -1,29 +1,13 @@
 //! The guard mode of a client, in which every allocation lies between guard bands.
 
-use std::collections::BTreeMap;
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
-use super::{Allocator, GuardBands, GuardOptions, Label, Memory, MemorySpace, Violation};
+use super::{Allocator, GuardBands, GuardMode, Label, Memory, MemorySpace, Violation};
 use crate::error::{Code, Error, Result};
 use crate::event::Event;
 use crate::os::headroom;
 use crate::os::lists::push_pruning;
-use crate::os::sync::Mutex;
-
-/// One space's guarded allocations, and the damage that was found as they were freed.
-pub struct GuardMode {
-    options: GuardOptions,
-    allocations: AtomicU64,
-    live: Mutex<BTreeMap<u64, Weak<GuardBands>>>,
-    freed: Arc<Mutex<Freed>>,
-}
-
-#[derive(Default)]
-struct Freed {
-    checks: Vec<Event>,
-    violations: Vec<Violation>,
-}
 
 /// A guarded allocation. Dropping it checks the guards one last time, and then frees it.
 pub struct Guarded {
@@ -32,15 +16,6 @@ pub struct Guarded {
 }
 
 impl GuardMode {
-    pub fn new(options: GuardOptions) -> GuardMode {
-        GuardMode {
-            options,
-            allocations: AtomicU64::new(0),
-            live: Mutex::default(),
-            freed: Arc::default(),
-        }
-    }
-
     /// Blocks until the guards are filled, since the caller may hand the pointer to a kernel at once.
     pub(super) fn allocate(
         &self,
@@ -54,7 +29,7 @@ impl GuardMode {
             element_bits: None,
         };
         let bands = GuardBands::allocate(space, size, allocator, self.options, label)?;
-        self.live.lock().insert(number, Arc::downgrade(&bands));
+        self.live.lock().insert(number, Arc::<GuardBands>::downgrade(&bands));
         Ok(Guarded { bands, number })
     }
 
@@ -62,7 +37,8 @@ impl GuardMode {
     pub fn check(&self, space: &MemorySpace) -> Result<Vec<Violation>> {
         space.check_origin()?;
         GuardBands::claim_check(self.live.lock().len())?;
-        let live = self.live.lock().values().filter_map(Weak::upgrade).collect();
+        let live =
+            self.live.lock().values().filter_map(|it| it.upgrade()?.downcast().ok()).collect();
         let found = GuardBands::check(space, live, &[]).wait(None)?.clone();
         let checks = self.freed.lock().checks.clone();
         let _ = Event::join(&checks).wait();
