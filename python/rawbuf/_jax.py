@@ -1,6 +1,7 @@
 """What is special about a `jax.Array`. JAX is imported only by a caller who has one."""
 
 import contextlib
+import functools
 import sys
 from typing import Any
 
@@ -47,8 +48,7 @@ def borrow(array: Any) -> tuple[Handle, str, _shape.Shape, bool]:
         address = array.block_until_ready().unsafe_buffer_pointer()
     except RuntimeError as error:
         raise Error(Code.FAILED_PRECONDITION, f"the jax.Array has no contents: {error}") from error
-    shape = _shape_of(array)
-    size = shape.device_size()  # JAX's own answer is too large for some packed arrays.
+    shape, size = _stored_form(array.dtype, array.shape, array.format.layout)
     is_on_gpu = device.startswith("cuda") and kind == "device"
     is_writable = is_on_gpu or _pages.is_writable(address, size)
     hold = _hold(array)
@@ -80,12 +80,14 @@ def _device_of(array: Any) -> str:
     raise Error(Code.UNIMPLEMENTED, f"the jax.Array is on {device}, which is neither CPU nor CUDA")
 
 
-def _shape_of(array: Any) -> _shape.Shape:
-    layout, element_type = array.format.layout, _shape.xla_type(array.dtype)
+@functools.lru_cache(maxsize=256)  # A donating step gives a new array of the same form each time.
+def _stored_form(dtype: Any, dims: tuple[int, ...], layout: Any) -> tuple[_shape.Shape, int]:
+    """The shape, and its size in bytes: JAX's own answer is too large for some packed arrays."""
+    element_type = _shape.xla_type(dtype)
     assert element_type is not None
-    order = range(array.ndim) if layout is None else layout.major_to_minor
-    tiles = layout and layout.tiling
-    return _shape.build(element_type, array.shape, order[::-1], tiles=tiles or ())
+    order = range(len(dims)) if layout is None else layout.major_to_minor
+    shape = _shape.build(element_type, dims, order[::-1], tiles=(layout and layout.tiling) or ())
+    return shape, shape.device_size()
 
 
 def _hold(array: Any) -> object:

@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import functools
 import importlib
 from collections.abc import Iterable, Sequence
 from typing import Any, TypeAlias
@@ -76,8 +77,12 @@ class Shape(Owned):
 
 def xla_type(dtype: Any) -> str | None:
     """XLA's name for a NumPy type, if it has one."""
-    is_plain = isinstance(dtype, np.dtype) and dtype.isnative
-    return _XLA_NAMES.get(dtype.name) if is_plain else None
+    return _xla_name(dtype) if isinstance(dtype, np.dtype) else None
+
+
+@functools.lru_cache(maxsize=64)  # NumPy works a type's name out anew each time.
+def _xla_name(dtype: np.dtype[Any]) -> str | None:
+    return _XLA_NAMES.get(dtype.name) if dtype.isnative else None
 
 
 def parse(text: str) -> Shape:
