@@ -44,9 +44,9 @@ pub(super) struct Counters {
 
 impl Counters {
     pub fn add(&self, size: usize) {
-        self.peak.fetch_max(self.in_use.fetch_add(size, Relaxed) + size, Relaxed);
+        raise(&self.peak, self.in_use.fetch_add(size, Relaxed) + size);
         self.count.fetch_add(1, Relaxed);
-        self.largest.fetch_max(size, Relaxed);
+        raise(&self.largest, size);
     }
 
     pub fn remove(&self, size: usize) {
@@ -68,5 +68,12 @@ impl Counters {
             limit,
             pool,
         }
+    }
+}
+
+/// `fetch_max` alone would write each time, though a record is seldom broken.
+fn raise(record: &AtomicUsize, value: usize) {
+    if value > record.load(Relaxed) {
+        record.fetch_max(value, Relaxed);
     }
 }

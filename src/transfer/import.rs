@@ -2,6 +2,7 @@
 
 use super::HostArray;
 use super::array::ArrayTransfer;
+use super::literal::LiteralWrite;
 use crate::backend::Place;
 use crate::buffer::{Buffer, RawBuffer};
 use crate::error::{Result, error};
@@ -52,15 +53,27 @@ impl Buffer {
         {
             return Ok(shared);
         }
-        let array = shape.expect_array()?;
-        let host_shape = Shape::array(array.element_type, &array.dims);
-        let buffer = Buffer::from_literal(space, shape, &host_shape, std::slice::from_ref(host))?;
+        shape.expect_array()?;
+        let buffer =
+            Buffer::allocate_defined_by(space, shape, |shape, nodes| fill(shape, nodes, host))?;
         let copied = buffer.ready_event();
         if semantics == HostSemantics::DuringCall {
             copied.wait()?;
         }
         Ok((buffer, copied))
     }
+}
+
+/// Starts to copy `host` into the one node of the array `shape`.
+fn fill(shape: &Shape, nodes: &[RawBuffer], host: &HostArray) -> Result<Event> {
+    let array = shape.expect_array()?;
+    // Planning a relayout would take most of the time of a small array that needs none.
+    if ArrayTransfer::is_device_form(array, host)? {
+        // SAFETY: the host array has exactly these bytes, and its maker keeps them until the event settles.
+        return unsafe { nodes[0].write_from(0, host.first(), nodes[0].len(), &[]) };
+    }
+    let host_shape = Shape::array(array.element_type, &array.dims);
+    Ok(LiteralWrite::plan(shape, nodes, &host_shape, std::slice::from_ref(host))?.start(&[]))
 }
 
 fn share(space: &MemorySpace, shape: &Shape, host: &HostArray) -> Result<Option<(Buffer, Event)>> {
