@@ -9,6 +9,7 @@ mod block;
 mod bytes;
 mod compare;
 mod dims;
+mod fold;
 mod kernels;
 mod level;
 mod numbers;

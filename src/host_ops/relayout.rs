@@ -3,6 +3,7 @@
 use super::block::{Block, Direction};
 use super::bytes::Stores;
 use super::dims::{Dim, PerDim, Region};
+use super::fold::Fold;
 use super::kernels::ahead::Ahead;
 use super::kernels::rows::{PACK_SCRATCH, RowOp, RowState};
 use super::plan::staged::{Element, Staged};
@@ -75,13 +76,15 @@ impl Relayout {
             "no element has {element_bits} bits"
         );
         let size = element_bits.div_ceil(8);
-        let element = match direction {
-            Direction::ToDevice => Element { size, src_bits: size * 8, dst_bits: element_bits },
-            Direction::ToHost => Element { size, src_bits: element_bits, dst_bits: size * 8 },
+        let (src_bits, dst_bits) = match direction {
+            Direction::ToDevice => (size * 8, element_bits),
+            Direction::ToHost => (element_bits, size * 8),
         };
         let empty = block.axes.iter().any(|axis| axis.len == 0);
-        let region =
+        let mut region =
             if empty { Region::default() } else { Region::of_block(direction, size, block) };
+        let fold = isa.filter(|_| dst_bits < 8).and_then(|_| Fold::apply(&mut region, dst_bits));
+        let element = Element { size, src_bits, dst_bits: fold.map_or(dst_bits, |_| 8), fold };
         let streaming = stores == Stores::Streaming
             && dense_destination_bits(&region, element) >= MIN_STREAMED_RUN * 8;
         let staged = isa.and_then(|isa| stages(isa, &region, element, streaming));
@@ -89,7 +92,12 @@ impl Relayout {
             .as_ref()
             .map_or_else(|| PerDim::from_elem(1, region.dims.len()), |staged| staged.tile.clone());
         // Each destination row of a part may end in partial lines, so those rows are the longer ones.
-        let part = choose_extents(&region, &unit, Runs { src: 1, dst: 4 }, part_bytes / size);
+        let part = choose_extents(
+            &region,
+            &unit,
+            Runs { src: 1, dst: 4 },
+            part_bytes / size / fold.map_or(1, |fold| fold.dim().len),
+        );
         let route = match (isa, staged) {
             (None, _) => Route::Scalar,
             (Some(isa), None) => Route::Direct(isa, direct_op(&region, element, streaming)),
@@ -100,6 +108,17 @@ impl Relayout {
         };
         let parts = if empty { 0 } else { count_boxes(&region.dims, &part) };
         Relayout { direction, element, region, route, part, parts, streaming }
+    }
+
+    /// The same plan as it runs when there is no memory for scratch.
+    #[cfg(test)]
+    pub(super) fn without_scratch(self) -> Relayout {
+        Relayout { route: Route::Scalar, ..self }
+    }
+
+    #[cfg(test)]
+    pub(super) fn is_folded(&self) -> bool {
+        self.element.fold.is_some()
     }
 
     /// The number of parts, which may run on any threads in any order. An empty block has none.
@@ -125,15 +144,18 @@ impl Relayout {
         unsafe {
             // The scalar code needs no scratch, so it also serves when memory has run out.
             if self.run_vectorised(part, src, dst).is_none() {
-                let bits = self.element.src_bits.min(self.element.dst_bits);
-                scalar::relayout(
-                    self.direction,
-                    bits,
-                    &part.dims,
-                    (src, part.src),
-                    (dst, part.dst),
-                );
+                self.run_scalar(part, src, dst);
             }
+        }
+    }
+
+    unsafe fn run_scalar(&self, part: &Region, src: *const u8, dst: *mut u8) {
+        let Element { src_bits, dst_bits, fold, .. } = self.element;
+        let bits = fold.map_or(src_bits.min(dst_bits), |fold| fold.bits);
+        let part = fold.map_or_else(|| part.clone(), |fold| fold.undo(part));
+        // SAFETY: the caller vouches for the block.
+        unsafe {
+            scalar::relayout(self.direction, bits, &part.dims, (src, part.src), (dst, part.dst))
         }
     }
 
@@ -192,7 +214,7 @@ fn dense_destination_bits(region: &Region, element: Element) -> usize {
 /// What moves the rows of a region that needs no scratch.
 fn direct_op(
     region: &Region,
-    Element { size, src_bits, dst_bits }: Element,
+    Element { size, src_bits, dst_bits, .. }: Element,
     streaming: bool,
 ) -> RowOp {
     let long_and_dense = |row: &Dim| row.is_dense(size) && row.len * size >= LONG_ROW;

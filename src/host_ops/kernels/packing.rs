@@ -92,6 +92,35 @@ unsafe fn pack_vector<V: Vector, const BITS: usize>(src: *const u8) -> V {
     }
 }
 
+/// Makes `len` bytes, each from one element of every row. The `8 / BITS` rows lie `step` bytes apart.
+#[inline(always)]
+pub unsafe fn fold<V: Vector, const BITS: usize>(
+    src: *const u8,
+    step: isize,
+    dst: *mut u8,
+    len: usize,
+) {
+    let row = |i: usize| src.wrapping_offset(i as isize * step);
+    // SAFETY: the caller vouches for `len` bytes of each row, and of `dst`.
+    unsafe {
+        if len < V::BYTES {
+            for at in 0..len {
+                let element = |i| (*row(i).add(at) & low_bits(BITS)) << (i * BITS);
+                *dst.add(at) = (0..8 / BITS).fold(0, |byte, i| byte | element(i));
+            }
+            return;
+        }
+        for at in steps(len, V::BYTES) {
+            let mut bytes = V::splat(0);
+            for i in 0..8 / BITS {
+                let elements = V::load(row(i).add(at)).and(V::splat(low_bits(BITS)));
+                bytes = bytes.or(elements.shift_left(i * BITS));
+            }
+            bytes.store(dst.add(at));
+        }
+    }
+}
+
 /// Unpacks `len` elements of `src`, from its element `skip`, which is in the first byte.
 #[inline(always)]
 pub unsafe fn unpack<V: Vector, const BITS: usize>(

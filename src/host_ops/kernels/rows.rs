@@ -2,9 +2,10 @@
 
 use super::ahead::Ahead;
 use super::lines::{LineWriter, copy_bits};
-use super::packing::{pack, pack_line, unpack};
+use super::packing::{fold, pack, pack_line, unpack};
 use super::ranges::{Reader, StreamCopy, copy_inline, steps};
 use crate::host_ops::dims::Dim;
+use crate::host_ops::fold::Fold;
 use crate::host_ops::scalar::{read_packed, write_packed};
 use crate::host_ops::vector::{Kernel, LANE, LINE, Lane, Vector};
 
@@ -24,6 +25,8 @@ pub enum RowOp {
     WriteLines(usize),
     /// Packs dense host rows into elements of this many bits, through the line writer if there is one.
     Pack(usize),
+    /// Packs each few dense host rows into one dense row of bytes.
+    Fold(Fold),
     /// Unpacks elements of this many bits into dense host rows.
     Unpack(usize),
 }
@@ -67,6 +70,9 @@ impl Kernel for Rows<'_, '_> {
                 RowOp::Pack(1) => self.pack::<V, 1>(),
                 RowOp::Pack(2) => self.pack::<V, 2>(),
                 RowOp::Pack(_) => self.pack::<V, 4>(),
+                RowOp::Fold(Fold { bits: 1, step }) => self.fold::<V, 1>(step),
+                RowOp::Fold(Fold { bits: 2, step }) => self.fold::<V, 2>(step),
+                RowOp::Fold(Fold { step, .. }) => self.fold::<V, 4>(step),
                 RowOp::Unpack(1) => self.unpack::<V, 1>(),
                 RowOp::Unpack(2) => self.unpack::<V, 2>(),
                 RowOp::Unpack(_) => self.unpack::<V, 4>(),
@@ -192,6 +198,17 @@ impl Rows<'_, '_> {
             }
         }
         writer.iter_mut().for_each(|writer| writer.next_row());
+    }
+
+    #[inline(always)]
+    unsafe fn fold<V: Vector, const BITS: usize>(self, step: isize) {
+        let (len, mut ahead) = (self.row.len, self.state.ahead);
+        for (src, dst) in self.pointers() {
+            ahead.advance(len);
+            // SAFETY: the rows are dense and valid on both sides.
+            unsafe { fold::<V, BITS>(src, step, dst, len) }
+        }
+        self.state.ahead = ahead;
     }
 
     #[inline(always)]

@@ -6,6 +6,7 @@
 use super::matrices::{self, Pass};
 use super::tiling::{Runs, choose_extents};
 use crate::host_ops::dims::{Dim, PerDim, Region};
+use crate::host_ops::fold::Fold;
 use crate::host_ops::kernels::rows::RowOp;
 use crate::host_ops::vector::{Isa, LANE, LINE};
 
@@ -25,6 +26,8 @@ pub struct Element {
     pub size: usize,
     pub src_bits: usize,
     pub dst_bits: usize,
+    /// Set if an element is a byte that is packed from several of the source as it is gathered.
+    pub fold: Option<Fold>,
 }
 
 /// Where a tile lies in scratch.
@@ -81,10 +84,10 @@ impl Staged {
                 (0..tile.len()).map(|i| Dim { len: tile[i], src: from[i], dst: to.strides[i] });
             Region { dims: dims.filter(|dim| dim.len > 1).collect(), src, dst: to.origin }
         };
-        let op = if element.src_bits < 8 {
-            RowOp::Unpack(element.src_bits)
-        } else {
-            RowOp::Move(element.size)
+        let op = match element {
+            Element { fold: Some(fold), .. } => RowOp::Fold(fold),
+            Element { src_bits: ..8, .. } => RowOp::Unpack(element.src_bits),
+            _ => RowOp::Move(element.size),
         };
         let gather_to = |layout: &Layout| Gather {
             op,
@@ -100,7 +103,7 @@ impl Staged {
         };
         let (gather, shuffles) = if !shuffled {
             (Some(gather_to(&ready)), Vec::new())
-        } else if element.src_bits < 8 || stepped && element.size < LANE {
+        } else if op != RowOp::Move(element.size) || stepped && element.size < LANE {
             let gathered = source_layout(region, &tile, &source_order, element.size);
             (Some(gather_to(&gathered)), shuffles_from(&gathered.strides, gathered.origin))
         } else {

@@ -2,6 +2,7 @@
 
 use super::staged::{Element, Staged};
 use crate::host_ops::dims::{Dim, PerDim, Region, for_each_offset};
+use crate::host_ops::fold::Fold;
 use crate::host_ops::kernels::ahead::Lines;
 use crate::host_ops::vector::LINE;
 
@@ -50,24 +51,22 @@ impl Walk {
             }
         }
         let large = region.volume() * element.size >= MIN_PREFETCHED;
-        let lines = |wanted: bool, stride: fn(&Dim) -> isize, bits: usize| {
-            let dims = region.dims.iter().zip(tile).map(|(dim, &len)| Dim {
-                len,
-                src: stride(dim),
-                dst: stride(dim),
-            });
-            if wanted {
-                line_offsets(dims.filter(|dim| dim.src != 0).collect(), bits)
-            } else {
-                Vec::new()
-            }
-        };
+        let tile_dims = || region.dims.iter().zip(tile).map(|(dim, &len)| Dim { len, ..*dim });
+        let (mut source_lines, mut destination_lines) = (Vec::new(), Vec::new());
+        if large {
+            let dims = tile_dims().chain(element.fold.map(Fold::dim));
+            source_lines = line_offsets(dims.map(|dim| (dim.len, dim.src)), element.src_bits);
+        }
+        if large && !streaming {
+            destination_lines =
+                line_offsets(tile_dims().map(|dim| (dim.len, dim.dst)), element.dst_bits);
+        }
         Walk {
             order,
             along,
             open_rows: open_rows.min(MAX_OPEN_ROWS),
-            source_lines: lines(large, |dim| dim.src, element.src_bits),
-            destination_lines: lines(large && !streaming, |dim| dim.dst, element.dst_bits),
+            source_lines,
+            destination_lines,
         }
     }
 }
@@ -81,9 +80,10 @@ fn destination_rows(region: &Region, stages: &Staged) -> usize {
     tile.dims.iter().skip(1).map(|dim| dim.len).product()
 }
 
-/// A byte offset in each cache line of a box, in the order of memory. Both strides of each dimension are the same.
-fn line_offsets(dims: PerDim<Dim>, bits: usize) -> Vec<Lines> {
-    let region = Region { dims, src: 0, dst: 0 }.in_destination_order();
+/// A byte offset in each cache line of a box, in the order of memory. Each dimension is a length and a stride.
+fn line_offsets(dims: impl Iterator<Item = (usize, isize)>, bits: usize) -> Vec<Lines> {
+    let dims = dims.filter(|&(_, stride)| stride != 0).map(|(len, src)| Dim { len, src, dst: src });
+    let region = Region { dims: dims.collect(), src: 0, dst: 0 }.in_destination_order();
     let per_byte = (8 / bits).max(1) as isize;
     // Dimensions whose gaps are shorter than a line are one run.
     let (mut span, mut outer) = (bits.div_ceil(8) as isize, &region.dims[..]);

@@ -4,7 +4,7 @@ use fastrand::Rng;
 
 use super::{BOTH_STORES, Fenced, first_difference, random_bytes};
 use crate::host_ops::vector::Isa;
-use crate::host_ops::{Axis, Block, Direction, Relayout};
+use crate::host_ops::{Axis, Block, Direction, Relayout, Stores};
 
 const ELEMENT_BITS: [usize; 8] = [1, 2, 4, 8, 16, 32, 64, 128];
 
@@ -105,8 +105,10 @@ impl Case {
         let mut expected = before.clone();
         self.naive(&src, &mut expected);
         let sources = [Fenced::new(&src, false), Fenced::new(&src, true)];
-        for (isa, stores) in
-            Isa::all().into_iter().flat_map(|isa| BOTH_STORES.map(|stores| (isa, stores)))
+        let usual =
+            Isa::all().into_iter().flat_map(|isa| BOTH_STORES.map(|stores| (isa, stores, true)));
+        for (isa, stores, has_scratch) in
+            usual.chain([(Some(Isa::Portable), Stores::Cached, false)])
         {
             let (src, mut dst) = (sources[rng.usize(..2)].start, before.clone());
             let (host, device) =
@@ -114,6 +116,7 @@ impl Case {
             // Small parts put part boundaries inside blocks that are quick to check.
             let plan =
                 Relayout::with_isa(isa, direction, bits, block, stores, 1 << rng.usize(12..21));
+            let plan = if has_scratch { plan } else { plan.without_scratch() };
             let mut parts: Vec<usize> = (0..plan.parts()).collect();
             rng.shuffle(&mut parts);
             // SAFETY: the buffers were sized for the block.
@@ -201,5 +204,38 @@ fn every_narrow_side_and_short_run_matches_naive_code() {
                     .check(&mut rng);
             }
         }
+    }
+}
+
+#[test]
+fn transpositions_that_pack_first_match_naive_code() {
+    let (mut rng, mut folded) = (Rng::with_seed(6), 0);
+    for round in 0..60 {
+        let bits = [1, 2, 4][round % 3];
+        let lens = [8 * rng.usize(16..60), rng.usize(130..300), rng.usize(1..4)];
+        let order = [[1, 0, 2], [1, 2, 0]][rng.usize(..2)];
+        let mut case =
+            Case::new(&mut rng, Direction::ToDevice, bits, &lens, &order, round % 2 == 0);
+        case.block.device_offset = 128;
+        let plan = Relayout::with_isa(
+            Some(Isa::Portable),
+            case.direction,
+            bits,
+            &case.block,
+            Stores::Cached,
+            1 << 20,
+        );
+        folded += usize::from(plan.is_folded());
+        case.check(&mut rng);
+    }
+    assert!(folded > 30, "only {folded} cases were folded");
+}
+
+#[test]
+fn rows_that_are_long_and_packed_match_naive_code() {
+    let mut rng = Rng::with_seed(7);
+    for bits in [1, 2, 4] {
+        let lens = [rng.usize(8192..12_000), 3, 4];
+        Case::new(&mut rng, Direction::ToDevice, bits, &lens, &[0, 2, 1], false).check(&mut rng);
     }
 }
