@@ -9,6 +9,7 @@ mod cpu;
 
 mod interface;
 mod settings;
+mod window;
 mod work;
 
 use std::sync::Arc;

@@ -121,8 +121,7 @@ pub struct ArrayCopy {
 
 impl ArrayCopy {
     pub fn element_count(&self) -> usize {
-        let count = |block: &Block| block.axes.iter().map(|axis| axis.len).product::<usize>();
-        self.blocks.iter().map(count).sum()
+        self.blocks.iter().map(Block::volume).sum()
     }
 
     /// Whether the blocks leave out any element before their last one. Sizes in bytes cannot tell:

@@ -17,7 +17,8 @@ impl Stores {
     /// The faster kind for an operation that writes this many bytes in all.
     #[inline]
     pub fn for_size(total_bytes: usize) -> Stores {
-        if total_bytes >= 8 << 20 { Stores::Streaming } else { Stores::Cached }
+        // Below this, the source and the destination both fit a common last-level cache of 32 MiB.
+        if total_bytes >= 12 << 20 { Stores::Streaming } else { Stores::Cached }
     }
 }
 

@@ -133,6 +133,22 @@ def test_layouts_large_enough_for_threads(space, name, tile):
     check_round_trip(rng, space, name, (2051 // numpy_type(name).itemsize, 1029), [0, 1], tile)
 
 
+@pytest.mark.parametrize("dims", [(20_001, 130), (301, 2_100), (3, 500, 259)])
+def test_padding_between_long_runs_of_whole_tiles_is_cleared(space, dims):
+    order = list(reversed(range(len(dims))))
+    check_round_trip(np.random.default_rng(9), space, "bf16", dims, order, (8, 128))
+
+
+@pytest.mark.parametrize(("name", "misalignment"), [("s4", 5), ("bf16", 16), ("f32", 60)])
+def test_streamed_transposes_whose_host_rows_all_start_within_a_line(space, name, misalignment):
+    rng, dims = np.random.default_rng(10), (4100, 4160 // numpy_type(name).itemsize)
+    source, target = (random_array(rng, name, dims, misalignment) for _ in range(2))
+    with uploaded(space, shape_text(name, dims, [0, 1]), source) as buffer:
+        assert_same_bytes(table.buffer_bytes(buffer), expected_bytes(source, name, [0, 1]))
+        table.run(api.buffer_read_literal, buffer, None, host_array(target), 1)
+    assert_same(target, source)
+
+
 def random_box(rng, dims):
     """An origin and an extent, which is often a whole dimension and now and then empty."""
     extent = [int(rng.choice([size, rng.integers(size + 1)], p=[0.3, 0.7])) for size in dims]

@@ -1,18 +1,18 @@
 //! The CPU back end: device memory is host memory, and the work runner stands in for a queue.
 
+mod arrays;
 mod pages;
-mod tasks;
+mod parts;
+mod ranges;
 
 use std::ptr;
 use std::time::Duration;
 
+use self::parts::INLINE_BYTES;
 use super::{Backend, Completion, CopyRange, DeviceSync, FillRange, Hardware, Place, Supply, Work};
 use crate::error::Result;
 use crate::event::Event;
 use crate::host_ops::{self, Stores};
-
-/// Up to this many bytes, handing work to another thread costs more than it gains.
-const INLINE_BYTES: usize = 1 << 20;
 
 pub struct Cpu;
 
@@ -63,11 +63,11 @@ impl Backend for Cpu {
         // SAFETY: the caller vouches for the addresses, and this back end's place is the host.
         unsafe {
             match work {
-                Work::Copy(ranges) => tasks::copy(ranges, done),
-                Work::Fill(ranges) => tasks::fill(ranges, done),
-                Work::Array(array) => tasks::array(array, done),
-                Work::Compare { pair, found } => tasks::compare(pair, found, done),
-                Work::Scan { guards, found } => tasks::scan(guards, found, done),
+                Work::Copy(list) => ranges::copy(list, done),
+                Work::Fill(list) => ranges::fill(list, done),
+                Work::Array(array) => arrays::copy(array, done),
+                Work::Compare { pair, found } => ranges::compare(pair, found, done),
+                Work::Scan { guards, found } => ranges::scan(guards, found, done),
             }
         }
     }

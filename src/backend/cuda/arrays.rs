@@ -7,7 +7,7 @@ use super::copies::step_bytes;
 use super::dma::{self, Dma};
 use super::engine::Engine;
 use super::lane::{Pipeline, TABLE_ENTRIES};
-use super::window::{self, Window};
+use crate::backend::window::{self, Window};
 use crate::backend::{Address, ArrayCopy, CopyRange, Place, Work, cpu};
 use crate::error::Result;
 use crate::host_ops::Direction;

@@ -26,7 +26,6 @@ mod watcher;
 mod allocation;
 mod chains;
 mod pinned;
-mod window;
 
 mod context;
 mod frees;

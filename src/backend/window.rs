@@ -1,4 +1,4 @@
-//! The part of an array copy that falls in one window of device bytes, which a slot can hold.
+//! The part of an array copy that falls in one window of device bytes, and which of those it covers.
 
 use std::ops::Range;
 

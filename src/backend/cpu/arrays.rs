@@ -1,0 +1,115 @@
+//! Moves an array between its host and device forms, and clears its padding.
+
+use std::ops::Range;
+
+use super::parts::{self, INLINE_BYTES};
+use super::ranges;
+use crate::backend::window::{self, Window};
+use crate::backend::{ArrayCopy, Completion, FillRange};
+use crate::error::Result;
+use crate::host_ops::{self, Block, Relayout, Stores};
+use crate::os::headroom;
+
+/// About what the tables of one relayout take.
+const PLAN_BYTES: usize = 8 << 10;
+/// Data in shorter runs is not worth stepping round when padding is cleared.
+const MIN_SPARED_RUN: usize = 1 << 10;
+/// Bounds the memory that the list of ranges to clear takes.
+const MAX_SPARED_RUNS: usize = 1 << 15;
+
+/// # Safety
+/// Both addresses are host pointers, and both arrays are valid until `done` is finished or dropped.
+pub unsafe fn copy(array: ArrayCopy, done: Completion) {
+    let padding = match padding(&array) {
+        Ok(padding) => padding,
+        Err(error) => return done.finish(Err(error)),
+    };
+    // SAFETY: the padding lies in the overwritten bytes, and the caller vouches for the rest.
+    unsafe {
+        if padding.iter().map(|range| range.len).sum::<usize>() <= INLINE_BYTES {
+            for FillRange { dst, len, pattern } in padding {
+                host_ops::fill(dst.as_ptr(), len, &pattern, Stores::Cached);
+            }
+            return relayout(array, done);
+        }
+        let (cleared, event) = Completion::step();
+        ranges::fill(padding, cleared);
+        event.then(move |result| match result {
+            Ok(()) => relayout(array, done),
+            failed => done.finish(failed),
+        });
+    }
+}
+
+/// Fills of zero that cover every overwritten bit that no block writes, and may cover data too.
+fn padding(array: &ArrayCopy) -> Result<Vec<FillRange>> {
+    let end = array.overwritten_bytes;
+    let spared = match end {
+        0 => return Ok(Vec::new()),
+        _ if array.has_gaps() => long_runs(array)?,
+        _ => Vec::from_iter(Some(0..data_bytes(array))),
+    };
+    let starts = [0].into_iter().chain(spared.iter().map(|run| run.end));
+    let ends = spared.iter().map(|run| run.start).chain([end]);
+    let between = starts.zip(ends).filter(|(start, end)| start < end);
+    headroom::collect(between.map(|(start, end)| {
+        Ok(FillRange { dst: array.device.plus(start), len: end - start, pattern: [0; 16] })
+    }))
+}
+
+/// The device bytes of the largest block, which has the whole tiles, if they form few long runs.
+fn long_runs(array: &ArrayCopy) -> Result<Vec<Range<usize>>> {
+    let (bits, end) = (array.element_bits, array.overwritten_bytes);
+    // The bytes at the ends of a packed run may hold padding too.
+    let largest = array.blocks.iter().max_by_key(|block| block.volume()).filter(|_| bits >= 8);
+    let Some(mut largest) = largest.cloned() else { return Ok(Vec::new()) };
+    window::sort_axes(&mut largest);
+    let window = Window::new(&[largest], bits, &(0..end.next_multiple_of(bits / 8)));
+    if window.run_count() > MAX_SPARED_RUNS.min(end / MIN_SPARED_RUN) {
+        return Ok(Vec::new());
+    }
+    headroom::claim_each(window.run_count(), 2 * size_of::<Range<usize>>())?;
+    Ok(window.runs())
+}
+
+/// The whole bytes that the elements would fill on the device, end to end.
+fn data_bytes(array: &ArrayCopy) -> usize {
+    (array.element_count() as u128 * array.element_bits as u128 / 8) as usize
+}
+
+/// # Safety
+/// As for [`copy`].
+unsafe fn relayout(array: ArrayCopy, done: Completion) {
+    let (host, device) = (array.host, array.device);
+    let host_bytes = array.element_count() * array.element_bits.div_ceil(8);
+    let plans = match plan(array, host_bytes) {
+        Ok(plans) => plans,
+        Err(error) => return done.finish(Err(error)),
+    };
+    let count = plans.last().map_or(0, |(first, plan)| first + plan.parts());
+    let run_part = move |part| {
+        let (first, plan) = &plans[plans.partition_point(|&(first, _)| first <= part) - 1];
+        // SAFETY: the core checked that the blocks lie within both arrays.
+        unsafe { plan.run_part(part - first, host.as_ptr(), device.as_ptr()) }
+    };
+    parts::run(host_bytes, count, done, |result| result, run_part);
+}
+
+/// A plan for each block, after the number of parts in the plans before it.
+fn plan(array: ArrayCopy, host_bytes: usize) -> Result<Vec<(usize, Relayout)>> {
+    // Both sides compete for the cache, and those of a packed array differ in size.
+    let stores = Stores::for_size(host_bytes.midpoint(data_bytes(&array)));
+    let ArrayCopy { direction, element_bits, host, blocks, .. } = array;
+    let aligned = |mut block: Block| {
+        let size = element_bits.div_ceil(8);
+        let start = (stores == Stores::Streaming).then(|| block.align_host_rows(host.value, size));
+        start.flatten().into_iter().chain([block])
+    };
+    let mut count = 0;
+    headroom::collect(blocks.into_iter().flat_map(aligned).map(|block| {
+        headroom::claim(PLAN_BYTES)?;
+        let plan = Relayout::new(direction, element_bits, &block, stores);
+        count += plan.parts();
+        Ok((count - plan.parts(), plan))
+    }))
+}
