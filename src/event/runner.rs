@@ -12,7 +12,7 @@ use once_cell::race::OnceBox;
 use super::callbacks;
 use crate::error::{Result, catch_panic, error, ignore_panic};
 use crate::os::fork::PerProcess;
-use crate::os::sync::{AtomicUsize, Condvar, Deadline, Mutex};
+use crate::os::sync::{AtomicUsize, Condvar, Deadline, Mutex, MutexGuard};
 use crate::os::{env, thread};
 
 /// Copies are bound by memory, which a few cores saturate.
@@ -37,11 +37,21 @@ fn read_thread_count() -> Result<usize> {
 
 type Finish = Box<dyn FnOnce(Result) + Send>;
 
+/// Where a thread takes its parts from. With the workers at one end and a waiter at the other, a
+/// repeated job finds most of each part in the cache of the core that had it last.
+#[derive(Clone, Copy)]
+enum End {
+    Front,
+    Back,
+}
+
 /// Work in independent parts.
 pub struct Job {
     parts: usize,
     run_part: Box<dyn Fn(usize) + Send + Sync>,
-    next: AtomicUsize,
+    claimed: AtomicUsize,
+    /// The parts taken from each [`End`].
+    taken: [AtomicUsize; 2],
     unfinished: AtomicUsize,
     end: Mutex<Option<(Finish, Result)>>,
 }
@@ -57,20 +67,24 @@ impl Job {
         Arc::new(Job {
             parts,
             run_part: Box::new(run_part),
-            next: AtomicUsize::new(0),
+            claimed: AtomicUsize::new(0),
+            taken: [AtomicUsize::new(0), AtomicUsize::new(0)],
             unfinished: AtomicUsize::new(parts),
             end: Mutex::new(Some((Box::new(finish), Ok(())))),
         })
     }
 
     /// Runs parts until none is left to claim, which gives `true`, or until the deadline.
-    fn work(&self, deadline: Deadline) -> bool {
+    fn work(&self, end: End, deadline: Deadline) -> bool {
         while !deadline.has_passed() {
-            let part = self.next.fetch_add(1, Ordering::Relaxed);
-            if part >= self.parts {
+            if self.claimed.fetch_add(1, Ordering::Relaxed) >= self.parts {
                 return true;
             }
-            self.run(part);
+            let before = self.taken[end as usize].fetch_add(1, Ordering::Relaxed);
+            self.run(match end {
+                End::Front => before,
+                End::Back => self.parts - 1 - before,
+            });
         }
         false
     }
@@ -113,7 +127,9 @@ pub fn start(job: &Arc<Job>) {
 
 /// Works on `job` in a worker's place, if one has yet to start. That hides the time that a worker
 /// takes to wake, and never puts more threads on a job than it was given.
-pub fn assist(job: &Weak<Job>, deadline: Deadline) {
+///
+/// Gives `true` if it worked until no part was left to claim, so that the job is about to end.
+pub fn assist(job: &Weak<Job>, deadline: Deadline) -> bool {
     /// Further back than this, the workers are busy anyway and the search would be slow.
     const SEARCH: usize = 64;
     let pool = POOL.get();
@@ -123,9 +139,12 @@ pub fn assist(job: &Weak<Job>, deadline: Deadline) {
             tickets.iter().take(SEARCH).position(|other| Arc::as_ptr(other) == job.as_ptr());
         found.and_then(|index| tickets.remove(index))
     };
-    if let Some(job) = ticket.filter(|job| !callbacks::forbid_during(|| job.work(deadline))) {
+    let Some(job) = ticket else { return false };
+    let is_ending = callbacks::forbid_during(|| job.work(End::Back, deadline));
+    if !is_ending {
         pool.post(&job, 1);
     }
+    is_ending
 }
 
 impl Pool {
@@ -143,12 +162,18 @@ impl Pool {
         }
         let tickets = wanted.min(state.threads);
         state.tickets.extend(std::iter::repeat_n(job, tickets).cloned());
-        let sleepers = tickets.min(state.idle);
-        drop(state);
-        (0..sleepers).for_each(|_| self.posted.notify_one());
+        // Waking a thread takes microseconds, so the caller wakes one, and that one the others.
+        self.wake(state, 1);
         if tickets == 0 {
-            callbacks::forbid_during(|| job.work(Deadline::NEVER));
+            callbacks::forbid_during(|| job.work(End::Front, Deadline::NEVER));
         }
+    }
+
+    /// Unlocks, and wakes up to `most` workers for the tickets that wait.
+    fn wake(&self, state: MutexGuard<'_, State>, most: usize) {
+        let wanted = state.tickets.len().min(state.idle).min(most);
+        drop(state);
+        (0..wanted).for_each(|_| self.posted.notify_one());
     }
 
     fn serve(&self) {
@@ -159,8 +184,8 @@ impl Pool {
                 continue;
             };
             state.idle -= 1;
-            drop(state);
-            job.work(Deadline::NEVER);
+            self.wake(state, 2);
+            job.work(End::Front, Deadline::NEVER);
             drop(job);
             state = self.state.lock();
             state.idle += 1;

@@ -12,7 +12,7 @@ use super::{callbacks, runner};
 use crate::error::{Error, Result, catch_panic, error};
 use crate::os::fork::{self, Origin};
 use crate::os::headroom;
-use crate::os::sync::{AtomicBool, Condvar, Deadline, Mutex, OnceLock};
+use crate::os::sync::{AtomicBool, Condvar, Deadline, Mutex, OnceLock, spin_until};
 
 /// The end of some work: pending at first, then settled for good with success or an error.
 ///
@@ -92,8 +92,10 @@ impl State {
 
     fn block_until(&self, deadline: Deadline) {
         callbacks::before_blocking();
-        if let Some(Progress::Running(job)) = self.progress() {
-            runner::assist(&job, deadline);
+        if let Some(Progress::Running(job)) = self.progress()
+            && runner::assist(&job, deadline)
+        {
+            spin_until(|| self.is_settled());
         }
         let mut waiters = self.waiters.lock();
         while !self.is_settled() && !deadline.has_passed() {

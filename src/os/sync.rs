@@ -47,6 +47,13 @@ impl Condvar {
     }
 }
 
+/// Busies the core until `is_done`, for at most about as long as it takes to sleep and be woken.
+pub fn spin_until(is_done: impl Fn() -> bool) {
+    // To the model checker, one look is as good as many.
+    let looks = if cfg!(feature = "model-check") { 1 } else { 2000 };
+    (0..looks).take_while(|_| !is_done()).for_each(|_| std::hint::spin_loop());
+}
+
 /// The moment at which a wait gives up.
 #[derive(Clone, Copy)]
 pub struct Deadline(Option<Instant>);
