@@ -174,7 +174,7 @@ impl Batch {
     }
 
     #[inline]
-    fn check_len(len: usize) -> Result {
+    pub(crate) fn check_len(len: usize) -> Result {
         ensure!(
             len <= MAX_BATCH_ENTRIES,
             InvalidArgument,
@@ -200,6 +200,32 @@ impl Batch {
         self.group_for(dst.accelerator().or(src.accelerator()))?.push(src, dst, len)?;
         self.len += 1;
         Ok(())
+    }
+
+    /// A batch of copies between two buffers, each a source offset, a destination offset and a size.
+    pub(crate) fn between(
+        src: &RawBuffer,
+        dst: &RawBuffer,
+        entries: impl ExactSizeIterator<Item = [usize; 3]>,
+    ) -> Result<Batch> {
+        let mut batch = Batch::with_capacity(entries.len())?;
+        let starts = src.address().zip(dst.address());
+        let fits = |raw: &RawBuffer, at, len| len <= raw.len() && at <= raw.len() - len;
+        for [from, to, len] in entries {
+            // The first entry has done the checks and the bookkeeping that all of them share.
+            match (batch.groups.first_mut(), starts) {
+                (Some(group), Some(starts)) if fits(src, from, len) && fits(dst, to, len) => {
+                    group.make_room()?;
+                    group.add(
+                        CopyRange { src: starts.0.plus(from), dst: starts.1.plus(to), len },
+                        true,
+                    );
+                    batch.len += 1;
+                }
+                _ => batch.push(src.at(from), dst.at(to), len)?,
+            }
+        }
+        Ok(batch)
     }
 
     /// Starts the copies once `after` has succeeded and all their memory exists.
@@ -271,9 +297,7 @@ impl Group {
 
     #[inline]
     fn push(&mut self, src: Endpoint<'_>, dst: Endpoint<'_>, len: usize) -> Result {
-        if self.ranges.len() == self.ranges.capacity() {
-            self.grow(self.ranges.len())?;
-        }
+        self.make_room()?;
         if src.address().is_none() || dst.address().is_none() {
             headroom::reserve(&mut self.unresolved, 2)?;
         }
@@ -282,13 +306,25 @@ impl Group {
         let resolved = self.unresolved.last().is_none_or(|end| end.range < self.ranges.len());
         let memories = resolved.then(|| [src.memory_id(), dst.memory_id()]);
         let same_memories = std::mem::replace(&mut self.last_memories, memories) == memories;
+        self.add(range, resolved && same_memories);
+        Ok(())
+    }
+
+    #[inline]
+    fn make_room(&mut self) -> Result {
+        if self.ranges.len() < self.ranges.capacity() {
+            Ok(())
+        } else {
+            self.grow(self.ranges.len())
+        }
+    }
+
+    #[inline]
+    fn add(&mut self, range: CopyRange, may_merge: bool) {
         match self.ranges.last_mut() {
-            Some(last) if resolved && same_memories && last.is_followed_by(&range) => {
-                last.len += len
-            }
+            Some(last) if may_merge && last.is_followed_by(&range) => last.len += range.len,
             _ => self.ranges.push(range),
         }
-        Ok(())
     }
 
     #[inline]

@@ -149,21 +149,17 @@ pub unsafe extern "C" fn copy_ranges(
     event: *mut *mut rawbuf_event,
 ) -> *mut rawbuf_error {
     let copy = |after: &[Event]| {
-        let (src, dst, mut batch) =
-            (&need(src, "src")?.0, &need(dst, "dst")?.0, Batch::with_capacity(count)?);
+        let (src, dst) = (&need(src, "src")?.0, &need(dst, "dst")?.0);
+        Batch::check_len(count)?;
         // SAFETY: each list that is given has `count` numbers.
         let list = |items, name| unsafe { fence::slice::<i64>(items, count, name) };
         let sizes = if sizes.is_null() { &[] } else { list(sizes, "sizes")? };
         let offsets =
             list(src_offsets, "src_offsets")?.iter().zip(list(dst_offsets, "dst_offsets")?);
-        for (index, (&from, &to)) in offsets.enumerate() {
-            batch.push(
-                src.at(from as usize),
-                dst.at(to as usize),
-                *sizes.get(index).unwrap_or(&size) as usize,
-            )?;
-        }
-        Ok(batch.submit(after))
+        let entries = offsets.enumerate().map(|(index, (&from, &to))| {
+            [from, to, *sizes.get(index).unwrap_or(&size)].map(|number| number as usize)
+        });
+        Ok(Batch::between(src, dst, entries)?.submit(after))
     };
     // SAFETY: the arguments follow the header's rules.
     unsafe { start(after, after_count, event, copy) }
