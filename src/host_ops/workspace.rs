@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicPtr, Ordering};
 
 use super::kernels::lines::LineWriter;
 use super::vector::LINE;
+use crate::os::thread::current_cpu;
 
 /// A spare workspace for each CPU, in whose cache it may still be. Exchanges need no lock, which a fork could leave
 /// held. With more CPUs than places, some share.
@@ -43,10 +44,8 @@ impl Workspace {
 }
 
 fn exchange(new: Option<Box<Workspace>>) -> Option<Box<Workspace>> {
-    // SAFETY: the call has no conditions, and any number that it gives will do.
-    let cpu = unsafe { libc::sched_getcpu() } as usize;
-    let old =
-        SPARES[cpu % SPARES.len()].swap(new.map_or(null_mut(), Box::into_raw), Ordering::AcqRel);
+    let spare = &SPARES[current_cpu() % SPARES.len()];
+    let old = spare.swap(new.map_or(null_mut(), Box::into_raw), Ordering::AcqRel);
     // SAFETY: a spare came from `Box::into_raw`, and the swap made us its only owner.
     (!old.is_null()).then(|| unsafe { Box::from_raw(old) })
 }

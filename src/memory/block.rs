@@ -3,11 +3,10 @@
 use std::any::Any;
 use std::sync::{Arc, OnceLock};
 
-use super::allocation::Allocation;
 use super::guard_mode::Guarded;
-use super::{Allocator, GuardBands, MemorySpace};
+use super::{ALIGNMENT, Allocator, GuardBands, MemorySpace};
 use crate::backend::Address;
-use crate::error::{Result, ensure};
+use crate::error::{Error, Result, ensure};
 use crate::event::{Event, Promise};
 use crate::os::headroom;
 
@@ -32,8 +31,14 @@ pub struct Memory {
 
 struct Backing {
     address: usize,
-    /// Dropping it releases the memory.
-    owner: Box<dyn Any + Send + Sync>,
+    owner: Owner,
+}
+
+enum Owner {
+    /// The memory is counted in its space, and goes back to this allocator.
+    Allocator(Arc<dyn Allocator>),
+    /// Dropping this releases the memory.
+    Other(Box<dyn Any + Send + Sync>),
 }
 
 impl Memory {
@@ -92,15 +97,33 @@ impl Memory {
             // It comes from the same heap as the bookkeeping.
             self.space.claim_heap(self.size)?;
         }
-        let allocation = Allocation::new(&self.space, self.size, allocator)?;
-        // SAFETY: the allocation has this size, in this space, for as long as it lives.
-        unsafe { self.back_with(allocation.address, || allocation) }
+        // Even an empty array has an address of its own, as in XLA.
+        let address = allocator.allocate(self.size.max(1), ALIGNMENT);
+        let address = address.map_err(|cause| self.not_allocated(cause))?;
+        self.space.counters().add(self.size);
+        self.backing.get_or_init(|| Backing { address, owner: Owner::Allocator(allocator) });
+        Ok(())
+    }
+
+    fn not_allocated(&self, cause: Error) -> Error {
+        let (size, space, stats) = (self.size, &self.space, self.space.stats());
+        let (in_use, cached) = (stats.bytes_in_use, stats.pool.map_or(0, |pool| pool.free_bytes));
+        cause.context(format_args!(
+            "cannot allocate {size} bytes in {space}, with {in_use} bytes in use and {cached} cached"
+        ))
+    }
+
+    fn owner<O: Any>(&self) -> Option<&O> {
+        match &self.backing.get()?.owner {
+            Owner::Allocator(_) => None,
+            Owner::Other(owner) => owner.downcast_ref(),
+        }
     }
 
     /// The bands round this memory, if it was allocated in guard mode.
     pub fn guard_bands(self: &Arc<Self>) -> Option<Arc<GuardBands>> {
         self.space.guard_mode()?;
-        Some(self.root().backing.get()?.owner.downcast_ref::<Guarded>()?.bands.clone())
+        Some(self.root().owner::<Guarded>()?.bands.clone())
     }
 
     /// Backs delayed memory with the bytes at `address`. `owner` is called only on success, and
@@ -120,14 +143,14 @@ impl Memory {
             InvalidArgument,
             "{size} bytes at {address:#x} run past the end of the address space"
         );
-        self.backing.get_or_init(|| Backing { address, owner: Box::new(owner()) });
+        self.backing.get_or_init(|| Backing { address, owner: Owner::Other(Box::new(owner())) });
         Ok(())
     }
 
     /// What to keep in order to share this memory: the block that it shares itself, if any, so
     /// that no chain of owners forms.
     pub fn root(self: &Arc<Self>) -> Arc<Memory> {
-        self.backing.get().and_then(|backing| backing.owner.downcast_ref()).unwrap_or(self).clone()
+        self.owner().unwrap_or(self).clone()
     }
 
     /// The event that succeeds when this is dropped.
@@ -147,7 +170,11 @@ impl Drop for Memory {
         if self.space.is_inherited() {
             std::mem::forget(self.backing.take());
         }
-        drop(self.backing.take());
+        if let Some(Backing { address, owner: Owner::Allocator(allocator) }) = self.backing.take() {
+            self.space.counters().remove(self.size);
+            // SAFETY: the address came from this allocator. All work holds the memory, so none is left.
+            unsafe { allocator.free(address, self.size.max(1)) };
+        }
         self.released.take().into_iter().for_each(|released| released.set(Ok(())));
     }
 }

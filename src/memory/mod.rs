@@ -1,6 +1,5 @@
 //! Memory spaces, the memory in them, allocators and guard bands.
 
-mod allocation;
 pub(crate) mod allocator;
 mod block;
 mod free_list;

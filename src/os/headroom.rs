@@ -11,6 +11,7 @@ use std::hint::black_box;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
+use super::thread;
 use crate::error::{Result, ensure};
 
 /// About what one operation, buffer or handle needs, whatever its size.
@@ -23,7 +24,22 @@ const WAITER: usize = 256;
 
 /// The bytes claimed since the allocator last showed that it has room.
 static UNCHECKED: AtomicUsize = AtomicUsize::new(0);
-static WAITERS: AtomicUsize = AtomicUsize::new(0);
+
+/// What is counted for each CPU, so that threads do not fight over one cache line.
+#[repr(align(128))]
+struct Tally {
+    /// Claimed bytes that are not yet in [`UNCHECKED`].
+    claimed: AtomicUsize,
+    /// Steps that began to wait here, less those that ended here. Only the sum has a meaning.
+    waiters: AtomicUsize,
+}
+
+static TALLIES: [Tally; 16] =
+    [const { Tally { claimed: AtomicUsize::new(0), waiters: AtomicUsize::new(0) } }; 16];
+
+fn tally() -> &'static Tally {
+    &TALLIES[thread::current_cpu() % TALLIES.len()]
+}
 
 /// Gives `RESOURCE_EXHAUSTED` unless the heap has room for `bytes` more.
 #[inline]
@@ -31,10 +47,24 @@ pub fn claim(bytes: usize) -> Result {
     if bytes == 0 {
         return Ok(());
     }
-    let margin = MARGIN + WAITER * WAITERS.load(Relaxed);
-    let counted = bytes.min(margin);
-    let unchecked = UNCHECKED.fetch_add(counted, Relaxed) + counted;
-    if unchecked < margin / 4 { Ok(()) } else { check(bytes, margin) }
+    let (tally, counted) = (tally(), bytes.min(MARGIN));
+    let claimed = tally.claimed.fetch_add(counted, Relaxed) + counted;
+    if claimed < MARGIN / 4 / TALLIES.len() { Ok(()) } else { claim_with_others(tally, bytes) }
+}
+
+/// Adds a tally to the total. One that is refused stays as it is, so that the next claim checks again.
+fn claim_with_others(tally: &Tally, bytes: usize) -> Result {
+    let waiters = TALLIES
+        .iter()
+        .fold(0isize, |sum, tally| sum.wrapping_add_unsigned(tally.waiters.load(Relaxed)));
+    // The tallies are not read at one moment, so the sum may fall short of zero.
+    let margin = MARGIN + WAITER * waiters.max(0).unsigned_abs();
+    let counted = tally.claimed.load(Relaxed).max(bytes).min(margin);
+    if UNCHECKED.fetch_add(counted, Relaxed) + counted >= margin / 4 {
+        check(bytes, margin)?;
+    }
+    tally.claimed.store(0, Relaxed);
+    Ok(())
 }
 
 /// Like [`claim`], for `count` items.
@@ -79,12 +109,12 @@ pub fn collect<T>(items: impl IntoIterator<Item = Result<T>>) -> Result<Vec<T>> 
 
 /// Notes a step that waits for an event.
 pub fn add_waiter() {
-    WAITERS.fetch_add(1, Relaxed);
+    tally().waiters.fetch_add(1, Relaxed);
 }
 
 /// Notes that so many steps wait no longer.
 pub fn remove_waiters(count: usize) {
     if count > 0 {
-        WAITERS.fetch_sub(count, Relaxed);
+        tally().waiters.fetch_sub(count, Relaxed);
     }
 }

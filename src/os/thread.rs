@@ -1,4 +1,4 @@
-//! Starts the library's threads, and tells threads apart.
+//! Starts the library's threads, tells threads apart, and tells where one runs.
 
 use std::mem::MaybeUninit;
 
@@ -40,4 +40,10 @@ fn with_signals_blocked<T>(body: impl FnOnce() -> T) -> T {
     // SAFETY: `before` was initialised above.
     unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), std::ptr::null_mut()) };
     result
+}
+
+/// The number of the CPU that runs this thread, which may change at any moment.
+pub fn current_cpu() -> usize {
+    // SAFETY: the call has no conditions.
+    (unsafe { libc::sched_getcpu() }) as usize
 }
