@@ -2,7 +2,7 @@
 
 use super::block::{Block, Direction};
 use super::bytes::Stores;
-use super::dims::{Dim, PerDim, Region};
+use super::dims::{PerDim, Region};
 use super::fold::Fold;
 use super::kernels::ahead::Ahead;
 use super::kernels::rows::{PACK_SCRATCH, RowOp, RowState};
@@ -22,7 +22,7 @@ const STREAMED_PART: usize = 1400 << 10;
 const TINY_VOLUME: usize = 1536;
 /// Dense rows of this many bytes are moved where they lie, even if that leaves a partial line at each end.
 const LONG_ROW: usize = 2048;
-/// Likewise for rows that are packed, whose ends cost more.
+/// Likewise for rows that are packed or unpacked, whose ends cost more.
 const LONG_PACKED_ROW: usize = 8192;
 /// Shorter runs between gaps have too many partial lines to gain from streaming.
 const MIN_STREAMED_RUN: usize = 1024;
@@ -217,11 +217,15 @@ fn direct_op(
     Element { size, src_bits, dst_bits, .. }: Element,
     streaming: bool,
 ) -> RowOp {
-    let long_and_dense = |row: &Dim| row.is_dense(size) && row.len * size >= LONG_ROW;
+    let streams_rows_of = |bytes: usize| {
+        streaming
+            && region.dims.first().is_some_and(|row| row.is_dense(size) && row.len * size >= bytes)
+    };
     match (src_bits, dst_bits) {
+        (..8, _) if streams_rows_of(LONG_PACKED_ROW) => RowOp::StreamUnpacked(src_bits),
         (..8, _) => RowOp::Unpack(src_bits),
         (_, ..8) => RowOp::Pack(dst_bits),
-        _ if streaming && region.dims.first().is_some_and(long_and_dense) => RowOp::Stream(size),
+        _ if streams_rows_of(LONG_ROW) => RowOp::Stream(size),
         _ => RowOp::Move(size),
     }
 }
@@ -243,7 +247,8 @@ fn stages(isa: Isa, region: &Region, element: Element, streaming: bool) -> Optio
         RowOp::Pack(_) => {
             (row.src == 1 && (row_bytes >= LONG_PACKED_ROW || region.dims.len() == 1), direct)
         }
-        _ if streaming => (direct == RowOp::Stream(size), RowOp::WriteLines(size)),
+        RowOp::Stream(_) | RowOp::StreamUnpacked(_) => (true, RowOp::WriteLines(size)),
+        _ if streaming => (false, RowOp::WriteLines(size)),
         RowOp::Unpack(_) => (row.dst == 1, RowOp::Move(size)),
         _ => (true, direct),
     };

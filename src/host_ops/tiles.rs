@@ -24,7 +24,7 @@ pub unsafe fn run_rows(
     let (size, fits): (usize, fn(&Dim, usize) -> bool) = match op {
         RowOp::Move(size) => (size, |_, _| true),
         RowOp::Stream(size) | RowOp::WriteLines(size) => (size, Dim::is_dense),
-        RowOp::Fold(_) => (1, Dim::is_dense),
+        RowOp::Fold(_) | RowOp::StreamUnpacked(_) => (1, Dim::is_dense),
         RowOp::Pack(_) => (1, |row, _| row.src == 1),
         RowOp::Unpack(_) => (1, |row, _| row.dst == 1),
     };

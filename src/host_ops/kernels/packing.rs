@@ -157,18 +157,55 @@ unsafe fn unpack_vectors<V: Vector, const BITS: usize>(src: *const u8, dst: *mut
     for at in steps(bytes, V::BYTES) {
         // SAFETY: the caller vouches for `bytes` at `src`, and for `per_byte` times as many at `dst`.
         unsafe {
-            let mut vectors = [V::load(src.add(at)); 8];
-            for round in 0..per_byte.ilog2() {
-                let (bits, mask) = (4 >> round, V::splat(low_bits(4 >> round)));
-                for i in (0..1 << round).rev() {
-                    let (low, high) =
-                        (vectors[i].and(mask), vectors[i].shift_right(bits).and(mask));
-                    (vectors[2 * i], vectors[2 * i + 1]) = low.zip_whole::<1>(high);
-                }
-            }
+            let vectors = unpack_vector::<V, BITS>(V::load(src.add(at)));
             for (i, vector) in vectors[..per_byte].iter().enumerate() {
                 vector.store(dst.add(at * per_byte + i * V::BYTES));
             }
         }
     }
+}
+
+/// Streams the aligned lines that a line's worth of packed elements makes, from element `skip` of the first byte. The
+/// caller fences.
+#[inline(always)]
+pub unsafe fn unpack_lines<V: Vector, const BITS: usize>(
+    src: *const u8,
+    dst: *mut u8,
+    skip: usize,
+) {
+    let per_byte = 8 / BITS;
+    for at in (0..LINE).step_by(V::BYTES) {
+        // SAFETY: the caller vouches for the lines and for the elements, which reach a byte further if any is skipped.
+        unsafe {
+            let mut packed = V::load(src.add(at));
+            if skip != 0 {
+                let kept = 8 - skip * BITS;
+                let low = packed.shift_right(8 - kept).and(V::splat(low_bits(kept)));
+                packed = V::load(src.add(at + 1))
+                    .shift_left(kept)
+                    .and(V::splat(!low_bits(kept)))
+                    .or(low);
+            }
+            for (i, vector) in unpack_vector::<V, BITS>(packed)[..per_byte].iter().enumerate() {
+                vector.stream(dst.add(at * per_byte + i * V::BYTES));
+            }
+        }
+    }
+}
+
+/// The first `8 / BITS` vectors hold the elements.
+#[inline(always)]
+unsafe fn unpack_vector<V: Vector, const BITS: usize>(packed: V) -> [V; 8] {
+    let mut vectors = [packed; 8];
+    for round in 0..(8 / BITS).ilog2() {
+        // SAFETY: the caller vouches for the instruction set.
+        unsafe {
+            let (bits, mask) = (4 >> round, V::splat(low_bits(4 >> round)));
+            for i in (0..1 << round).rev() {
+                let (low, high) = (vectors[i].and(mask), vectors[i].shift_right(bits).and(mask));
+                (vectors[2 * i], vectors[2 * i + 1]) = low.zip_whole::<1>(high);
+            }
+        }
+    }
+    vectors
 }

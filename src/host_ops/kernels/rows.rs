@@ -2,7 +2,7 @@
 
 use super::ahead::Ahead;
 use super::lines::{LineWriter, copy_bits};
-use super::packing::{fold, pack, pack_line, unpack};
+use super::packing::{fold, pack, pack_line, unpack, unpack_lines};
 use super::ranges::{Reader, StreamCopy, copy_inline, steps};
 use crate::host_ops::dims::Dim;
 use crate::host_ops::fold::Fold;
@@ -29,6 +29,8 @@ pub enum RowOp {
     Fold(Fold),
     /// Unpacks elements of this many bits into dense host rows.
     Unpack(usize),
+    /// Likewise for long rows that are dense on both sides, which are streamed.
+    StreamUnpacked(usize),
 }
 
 /// What the row kernels of one part share.
@@ -76,6 +78,9 @@ impl Kernel for Rows<'_, '_> {
                 RowOp::Unpack(1) => self.unpack::<V, 1>(),
                 RowOp::Unpack(2) => self.unpack::<V, 2>(),
                 RowOp::Unpack(_) => self.unpack::<V, 4>(),
+                RowOp::StreamUnpacked(1) => self.stream_unpacked::<V, 1>(),
+                RowOp::StreamUnpacked(2) => self.stream_unpacked::<V, 2>(),
+                RowOp::StreamUnpacked(_) => self.stream_unpacked::<V, 4>(),
             }
         }
     }
@@ -209,6 +214,29 @@ impl Rows<'_, '_> {
             unsafe { fold::<V, BITS>(src, step, dst, len) }
         }
         self.state.ahead = ahead;
+    }
+
+    #[inline(always)]
+    unsafe fn stream_unpacked<V: Vector, const BITS: usize>(self) {
+        let (per_byte, len) = (8 / BITS, self.row.len);
+        for (from, to) in self.offsets() {
+            let (from, dst) = (from as usize, self.dst.wrapping_offset(to));
+            let byte = |element: usize| self.src.wrapping_add(element / per_byte);
+            let next = byte(from.wrapping_add_signed(self.rows.src));
+            let reader = Reader { src: byte(from), len: len / per_byte, next };
+            let head = (dst.addr().wrapping_neg() % LINE).min(len);
+            let end = len - (len - head) % (LINE * per_byte);
+            // SAFETY: the head, the aligned lines and the tail make up the row, which is valid on both sides.
+            unsafe {
+                for at in (head..end).step_by(LINE * per_byte) {
+                    reader.prefetch_after(at / per_byte);
+                    unpack_lines::<V, BITS>(byte(from + at), dst.add(at), (from + head) % per_byte);
+                }
+                for (at, count) in [(0, head), (end, len - end)] {
+                    unpack::<V, BITS>(byte(from + at), dst.add(at), (from + at) % per_byte, count);
+                }
+            }
+        }
     }
 
     #[inline(always)]

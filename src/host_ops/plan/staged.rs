@@ -16,6 +16,8 @@ const SMALL_TILE: usize = 16 << 10;
 const LARGE_TILE: usize = 24 << 10;
 /// Likewise for elements of one byte, where the same runs take more rows.
 const LARGE_BYTE_TILE: usize = 48 << 10;
+/// Bytes in a run that gains nothing from being longer.
+const LONG_RUN: usize = 1024;
 /// From this size, a region's time goes to memory rather than to the caches.
 const MIN_UNCACHED: usize = 2 << 20;
 
@@ -68,15 +70,7 @@ impl Staged {
         shuffled: bool,
         scatter: RowOp,
     ) -> Staged {
-        // A packed side needs more elements to fill a line.
-        let runs = Runs {
-            src: (16 / element.src_bits).clamp(2, 4),
-            dst: (16 / element.dst_bits).clamp(2, 8),
-        };
-        let from_memory = region.volume() * element.size >= MIN_UNCACHED;
-        let large = if element.size == 1 { LARGE_BYTE_TILE } else { LARGE_TILE };
-        let volume = if shuffled && from_memory { large } else { SMALL_TILE } / element.size;
-        let tile = choose_extents(region, &PerDim::from_elem(1, region.dims.len()), runs, volume);
+        let tile = choose_tile(region, element, shuffled);
         let source_order = region.source_order();
         let sources: PerDim<isize> = region.dims.iter().map(|dim| dim.src).collect();
         let between = |from: &[isize], src: isize, to: &Layout| {
@@ -116,6 +110,22 @@ impl Staged {
     pub fn passes(&self) -> usize {
         usize::from(self.gather.is_some()) + self.shuffles.len()
     }
+}
+
+/// A small tile, unless its runs in memory would be short and a large one makes them longer.
+fn choose_tile(region: &Region, element: Element, shuffled: bool) -> PerDim<usize> {
+    // A packed side needs more elements to fill a line.
+    let runs =
+        Runs { src: (16 / element.src_bits).clamp(2, 4), dst: (16 / element.dst_bits).clamp(2, 8) };
+    let unit = PerDim::from_elem(1, region.dims.len());
+    let tile_of = |bytes: usize| choose_extents(region, &unit, runs, bytes / element.size);
+    let small = tile_of(SMALL_TILE);
+    let Runs { src, dst } = Runs::of(region, &small);
+    let has_long_runs = (src * element.src_bits).min(dst * element.dst_bits) >= LONG_RUN * 8;
+    if !shuffled || has_long_runs || region.volume() * element.size < MIN_UNCACHED {
+        return small;
+    }
+    tile_of(if element.size == 1 { LARGE_BYTE_TILE } else { LARGE_TILE })
 }
 
 /// A tile in the order of the destination. Pitches that would crowd its rows into a few cache sets get a spare line.

@@ -13,6 +13,17 @@ pub struct Runs {
     pub dst: usize,
 }
 
+impl Runs {
+    /// The runs of a box with these extents: on each side, up to the first dimension that it cuts.
+    pub fn of(region: &Region, extents: &[usize]) -> Runs {
+        let run = |order: &[usize]| {
+            let whole = order.iter().take_while(|&&i| extents[i] == region.dims[i].len).count();
+            order.iter().take(whole + 1).map(|&i| extents[i]).product()
+        };
+        Runs { src: run(&region.source_order()), dst: run(&PerDim::from_iter(0..extents.len())) }
+    }
+}
+
 /// Extents that are multiples of `unit`, or whole dimensions, with about `volume` elements and long runs on both sides.
 pub fn choose_extents(
     region: &Region,

@@ -235,7 +235,9 @@ fn transpositions_that_pack_first_match_naive_code() {
 fn rows_that_are_long_and_packed_match_naive_code() {
     let mut rng = Rng::with_seed(7);
     for bits in [1, 2, 4] {
-        let lens = [rng.usize(8192..12_000), 3, 4];
-        Case::new(&mut rng, Direction::ToDevice, bits, &lens, &[0, 2, 1], false).check(&mut rng);
+        for direction in [Direction::ToDevice, Direction::ToHost] {
+            let lens = [rng.usize(4096..6000) * 2 + 1, 3, 4];
+            Case::new(&mut rng, direction, bits, &lens, &[0, 2, 1], false).check(&mut rng);
+        }
     }
 }
