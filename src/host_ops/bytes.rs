@@ -54,7 +54,11 @@ pub(super) unsafe fn copy_many_with(
     let streamer = isa.filter(|_| stores == Stores::Streaming);
     let mut ranges = ranges.peekable();
     while let Some((src, dst, len)) = ranges.next() {
-        let next = ranges.peek().map_or(src.wrapping_add(len), |range| range.0);
+        let next = ranges.peek().map_or(src.wrapping_add(len), |&(src, dst, _)| {
+            // Looks up the page, which in a shuffled list is a new one.
+            prefetch(dst);
+            src
+        });
         // SAFETY: the caller's promise; only ranges that do not overlap are streamed.
         unsafe {
             match streamer {
