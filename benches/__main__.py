@@ -10,7 +10,13 @@ from benches.measure import is_wanted, run_table
 
 import rawbuf
 
-TABLES = [device_put.TABLE, live_arrays.TABLE, random_shapes.TO_DEVICE, random_shapes.TO_HOST]
+TABLES = [
+    device_put.TABLE,
+    live_arrays.TABLE,
+    random_shapes.TO_DEVICE,
+    random_shapes.TO_HOST,
+    random_shapes.LEVELS,
+]
 
 
 def describe_machine() -> str:

@@ -1,20 +1,20 @@
-"""Runs a contender in a child process whose allocator never gives memory back.
-
-Most of stock JAX's time goes to page faults. Without them, the comparison is one of kernels.
-"""
+"""Runs a contender in a child process, for settings that a process reads only once."""
 
 import functools
 import multiprocessing
 import os
 import resource
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import contextmanager
 from unittest import mock
 
 from benches.measure import Timer
 
-SETTINGS = {
+import rawbuf
+
+# The allocator never gives memory back. Most of stock JAX's time goes to page faults, and without
+# them the comparison is one of kernels.
+WARM_HEAP = {
     "MALLOC_MMAP_MAX_": "0",
     "MALLOC_TRIM_THRESHOLD_": "17179869184",
     "MALLOC_ARENA_MAX": "1",
@@ -25,17 +25,20 @@ QUIET_ROUNDS, QUIET_FAULTS, MAX_ROUNDS = 8, 16, 60
 _timer: Timer  # The child's.
 
 
-@contextmanager
-def in_warm_process(make_timer: Callable[[], Timer]) -> Iterator[Timer]:
-    """The timer that `make_timer`, which must pickle, sets up in that process. One at a time."""
-    with mock.patch.dict(os.environ, SETTINGS):
-        _child().submit(_set_up, make_timer).result()
-    yield lambda check: _child().submit(_run, check).result()
+def in_child(settings: dict[str, str], make_timer: Callable[[], Timer]) -> Timer:
+    """The timer that `make_timer`, which must pickle, sets up under these environment variables.
+
+    It replaces the last timer that was made with the same ones.
+    """
+    child = _child(*settings.items())
+    with mock.patch.dict(os.environ, settings):
+        child.submit(_set_up, make_timer).result()
+    return lambda check: child.submit(_run, check).result()
 
 
 @functools.cache
-def _child() -> ProcessPoolExecutor:
-    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+def _child(*_settings: tuple[str, str]) -> ProcessPoolExecutor:
+    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), rawbuf.initialize)
 
 
 def _set_up(make_timer: Callable[[], Timer]) -> None:
@@ -48,7 +51,7 @@ def _set_up(make_timer: Callable[[], Timer]) -> None:
         quiet = quiet + 1 if faults < QUIET_FAULTS else 0
         if quiet == QUIET_ROUNDS:
             return
-    print(f"(In the next row, the warm process's heap still grew after {MAX_ROUNDS} rounds.)")
+    print(f"(In the next row, a child process's heap still grew after {MAX_ROUNDS} rounds.)")
 
 
 def _run(check: bool) -> float:

@@ -10,8 +10,8 @@ from functools import partial
 import jax
 import ml_dtypes
 import numpy as np
+from benches.children import WARM_HEAP, in_child
 from benches.measure import OURS, Row, Table, Timer, timer
-from benches.warm import in_warm_process
 
 from rawbuf._native import api, create, create_client, device_memory, wait
 from rawbuf._table import HostArray
@@ -108,14 +108,13 @@ def numpy_timer(source: np.ndarray) -> Timer:
 @contextmanager
 def put_contenders(source: Source) -> Iterator[dict[str, Timer]]:
     array = source.make()
-    with in_warm_process(partial(stock_put_timer, source)) as warm:
-        yield {
-            OURS: put_timer(array, "rawbuf"),
-            MEMCPY: memcpy_timer(array),
-            STOCK: put_timer(array, "cpu"),
-            WARM: warm,
-            NUMPY: numpy_timer(array),
-        }
+    yield {
+        OURS: put_timer(array, "rawbuf"),
+        MEMCPY: memcpy_timer(array),
+        STOCK: put_timer(array, "cpu"),
+        WARM: in_child(WARM_HEAP, partial(stock_put_timer, source)),
+        NUMPY: numpy_timer(array),
+    }
 
 
 @contextmanager
@@ -159,15 +158,12 @@ def table_read_timer(source: np.ndarray) -> Iterator[Timer]:
 def read_contenders(source: Source) -> Iterator[dict[str, Timer]]:
     array = source.make()
     packed, out = bits(array)[0::2] | bits(array)[1::2] << 4, touched(array.size)
-    with (
-        in_warm_process(partial(stock_read_timer, source)) as warm,
-        table_read_timer(array) as ours,
-    ):
+    with table_read_timer(array) as ours:
         yield {
             OURS: ours,
             MEMCPY: memcpy_timer(array),
             STOCK: stock_read_timer(source),
-            WARM: warm,
+            WARM: in_child(WARM_HEAP, partial(stock_read_timer, source)),
             NUMPY: timer(lambda: unpack_int4(packed, out), lambda result: same(result, array)),
         }
 

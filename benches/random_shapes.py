@@ -10,9 +10,9 @@ from functools import partial
 
 import jax
 import numpy as np
+from benches.children import WARM_HEAP, in_child
 from benches.device_put import MEMCPY, WARM, Source, memcpy_timer, put_timer, same
 from benches.measure import OURS, Row, Table, Timer, timer
-from benches.warm import in_warm_process
 
 import rawbuf
 from rawbuf._host import describe
@@ -89,16 +89,28 @@ def in_tiles(matrix: np.ndarray) -> bytes:
     return padded.reshape(-1, TILE[0], padded.shape[1] // TILE[1], TILE[1]).swapaxes(1, 2).tobytes()
 
 
+def upload_timer(case: Case) -> Timer:
+    if not case.tiled:
+        return wide_put_timer(case, "rawbuf")
+    view = case.make()
+    upload = partial(rawbuf.upload, view, case.layout)
+    return timer(upload, lambda buffer: buffer.read().tobytes() == in_tiles(view))
+
+
 @contextmanager
 def to_device(case: Case) -> Iterator[dict[str, Timer]]:
-    view = case.make()
-    if case.tiled:  # Stock JAX has no tiles on the CPU.
-        upload = partial(rawbuf.upload, view, case.layout)
-        ours = timer(upload, lambda buffer: buffer.read().tobytes() == in_tiles(view))
-        yield {OURS: ours, MEMCPY: memcpy_timer(view)}
-        return
-    with in_warm_process(partial(wide_put_timer, case, "cpu")) as warm:
-        yield {OURS: wide_put_timer(case, "rawbuf"), MEMCPY: memcpy_timer(view), WARM: warm}
+    timers = {OURS: upload_timer(case), MEMCPY: memcpy_timer(case.make())}
+    if not case.tiled:  # Stock JAX has no tiles on the CPU.
+        timers[WARM] = in_child(WARM_HEAP, partial(wide_put_timer, case, "cpu"))
+    yield timers
+
+
+@contextmanager
+def at_each_level(case: Case) -> Iterator[dict[str, Timer]]:
+    """A level is a cap, so on a CPU without AVX-512 two of these are the same."""
+    levels = {OURS: "avx2", "avx512": "avx512", "portable": "portable"}
+    make_timer = partial(upload_timer, case)
+    yield {name: in_child({"RAWBUF_SIMD": level}, make_timer) for name, level in levels.items()}
 
 
 @contextmanager
@@ -129,4 +141,10 @@ TO_HOST = Table(
     [MEMCPY],
     [Row(case.name, case.source.nbytes, partial(to_host, case), {}) for case in _CASES],
     mean_targets={MEMCPY: 0.6},
+)
+LEVELS = Table(
+    "capped at AVX2",
+    ["avx512", "portable"],
+    [Row(case.name, case.source.nbytes, partial(at_each_level, case), {}) for case in _CASES],
+    mean_targets={"avx512": 0.8},
 )

@@ -75,9 +75,9 @@ def test_the_picker_rejects_the_faulty_kernels_and_takes_the_fastest_of_the_rest
     assert times[output.split()[-1]] == min(times.values())
 
 
-def test_the_benchmark_runs_random_shapes_both_ways():
+def test_the_benchmark_runs_random_shapes_both_ways_and_at_each_level():
     name = "complex128[4,10,11,19,15,13] to [5,3,2,0,1,4]"
-    assert benchmark_rows(name) == [(name, 3), (name, 2)]
+    assert benchmark_rows(name) == [(name, 3), (name, 2), (name, 3)]
 
 
 def test_the_benchmark_builds_its_c_program():
