@@ -13,3 +13,9 @@ pub use {
     std::thread_local,
     std::time::Instant,
 };
+
+/// Whether any thread holds the lock.
+#[cfg(not(all(test, feature = "model-check")))]
+pub fn is_held<T>(mutex: &Mutex<T>) -> bool {
+    matches!(mutex.try_lock(), Err(std::sync::TryLockError::WouldBlock))
+}

@@ -3,6 +3,7 @@
 //! These wrap the standard futex locks, which keep no process-wide state. `parking_lot` keeps a
 //! global table of parked threads, which a forked child would inherit without the threads.
 
+use std::mem::ManuallyDrop;
 use std::sync::PoisonError;
 use std::time::Duration;
 
@@ -12,15 +13,26 @@ pub use super::primitives::{AtomicBool, AtomicUsize, MutexGuard, OnceLock};
 
 /// A mutex that ignores poisoning: a panic becomes one call's error and must not spread.
 #[derive(Default)]
-pub struct Mutex<T>(primitives::Mutex<T>);
+pub struct Mutex<T>(ManuallyDrop<primitives::Mutex<T>>);
 
 impl<T> Mutex<T> {
     pub const fn new(value: T) -> Self {
-        Mutex(primitives::Mutex::new(value))
+        Mutex(ManuallyDrop::new(primitives::Mutex::new(value)))
     }
 
     pub fn lock(&self) -> MutexGuard<'_, T> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl<T> Drop for Mutex<T> {
+    /// Only a fork leaves a mutex held with nobody to release it. Its value may be half changed, so
+    /// a child that destroys an inherited handle must leak that.
+    fn drop(&mut self) {
+        if !primitives::is_held(&self.0) {
+            // SAFETY: the field is not used again.
+            unsafe { ManuallyDrop::drop(&mut self.0) }
+        }
     }
 }
 
@@ -71,5 +83,24 @@ impl Deadline {
 
     pub fn has_passed(self) -> bool {
         self.time_left() == Some(Duration::ZERO)
+    }
+}
+
+#[cfg(all(test, not(feature = "model-check")))]
+mod tests {
+    use std::sync::Arc;
+
+    use super::Mutex;
+
+    #[test]
+    fn only_a_mutex_that_a_lost_thread_holds_leaks_its_value() {
+        let value = Arc::new(());
+        let [free, held] = [(); 2].map(|()| Mutex::new(value.clone()));
+        drop(free.lock());
+        drop(free);
+        assert_eq!(Arc::strong_count(&value), 2);
+        std::mem::forget(held.lock());
+        drop(held);
+        assert_eq!(Arc::strong_count(&value), 2);
     }
 }

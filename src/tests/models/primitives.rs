@@ -71,6 +71,11 @@ impl<T> Mutex<T> {
     }
 }
 
+/// It is asked only of a mutex that is being dropped, and no model forks.
+pub fn is_held<T>(_: &Mutex<T>) -> bool {
+    false
+}
+
 impl<T> Deref for MutexGuard<'_, T> {
     type Target = T;
 
