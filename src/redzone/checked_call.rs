@@ -1,5 +1,6 @@
 //! Runs a custom call on guarded copies of its buffers, and says what it did wrong.
 
+use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use super::{RedzoneAllocator, Tolerance, compare};
@@ -150,14 +151,14 @@ impl<'a> Prepared<'a> {
     /// As for [`Checker::run`], while the value exists.
     unsafe fn new(call: &'a Call, options: CheckOptions) -> Result<Prepared<'a>> {
         let (mut originals, mut positions) = (Vec::<Original>::new(), Vec::new());
+        let mut by_range = HashMap::new();
         for Operand { name, is_result, shape, address } in call.operands {
             let size = shape.data_size()?;
             // Empty buffers have one address by chance, not because they are aliased.
-            let is_same = |other: &Original| {
-                size > 0
-                    && (other.bytes.device_pointer(), other.bytes.len()) == (Some(*address), size)
+            let position = match size {
+                0 => originals.len(),
+                _ => *by_range.entry((*address, size)).or_insert(originals.len()),
             };
-            let position = originals.iter().position(is_same).unwrap_or(originals.len());
             positions.push(position);
             if let Some(shared) = originals.get_mut(position) {
                 shared.name += &format!(" and {name}");
