@@ -52,9 +52,10 @@ impl Buffer {
     fn hold_until(&self, in_use: Promise) -> Result<UsageHold> {
         headroom::claim(headroom::OPERATION)?;
         let (nodes, definition) = self.with_storage(|storage| {
-            storage.add_use(in_use.event());
-            (storage.nodes.clone(), storage.definition.clone())
-        })?;
+            storage
+                .add_use(in_use.event())
+                .map(|()| (storage.nodes.clone(), storage.definition.clone()))
+        })??;
         Ok(UsageHold { nodes, definition, in_use: Some(in_use) })
     }
 

@@ -26,8 +26,8 @@ impl Storage {
         Storage { nodes, definition, uses: Vec::new() }
     }
 
-    pub fn add_use(&mut self, event: Event) {
-        push_pruning(&mut self.uses, event, |event| !event.is_done());
+    pub fn add_use(&mut self, event: Event) -> Result {
+        push_pruning(&mut self.uses, event, |event| !event.is_done())
     }
 
     /// The definition, then the uses that are still pending.

@@ -56,6 +56,7 @@ thread_local! {
 pub fn start() -> Result {
     let pool = POOL.get();
     let mut state = pool.state.lock();
+    state.queue.try_reserve(1)?;
     if state.threads == 0 { pool.add_thread(&mut state) } else { Ok(()) }
 }
 

@@ -35,6 +35,7 @@ impl Inbox {
     pub fn watch(&self, event: &Event, token: u64) -> Result {
         self.origin.check()?;
         headroom::claim(headroom::OPERATION)?;
+        self.shared.tokens.lock().try_reserve(1)?;
         let shared = self.shared.clone();
         event.then(move |_| {
             shared.tokens.lock().push_back(token);

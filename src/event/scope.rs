@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock, Weak};
 
 use super::state::State;
 use super::{Event, Promise};
-use crate::error::{Error, error};
+use crate::error::{Error, Result, error};
 use crate::os::fork::Origin;
 use crate::os::lists::push_pruning;
 use crate::os::sync::Mutex;
@@ -36,8 +36,8 @@ impl Scope {
 
     fn shared_promise<'a>(scopes: impl IntoIterator<Item = &'a Scope>) -> Promise {
         let promise = Promise::internal();
-        if !scopes.into_iter().all(|scope| scope.watch(&promise.0)) {
-            promise.0.settle(Err(destroyed()));
+        if let Err(error) = scopes.into_iter().try_for_each(|scope| scope.watch(&promise.0)) {
+            promise.0.settle(Err(error));
         }
         promise
     }
@@ -68,13 +68,12 @@ impl Scope {
         }
     }
 
-    fn watch(&self, state: &Arc<State>) -> bool {
+    fn watch(&self, state: &Arc<State>) -> Result {
         let mut watched = self.watched.lock();
-        let Some(watched) = watched.as_mut() else { return false };
+        let watched = watched.as_mut().ok_or_else(destroyed)?;
         let is_open =
             |state: &Weak<State>| state.upgrade().is_some_and(|state| !state.is_settled());
-        push_pruning(watched, Arc::downgrade(state), is_open);
-        true
+        push_pruning(watched, Arc::downgrade(state), is_open)
     }
 }
 

@@ -60,7 +60,8 @@ impl Drop for Guarded {
                 freed.lock().violations.extend_from_slice(violations);
                 Ok(Event::ready())
             });
-        push_pruning(&mut mode.freed.lock().checks, checked, |check| !check.is_done());
+        // Without room in the list the check still runs, but a report may not wait for it.
+        let _ = push_pruning(&mut mode.freed.lock().checks, checked, |check| !check.is_done());
     }
 }
 

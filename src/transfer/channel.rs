@@ -9,6 +9,7 @@ use crate::buffer::{Endpoint, RawBuffer};
 use crate::error::{Error, Result, catch_panic, error};
 use crate::event::{Event, Promise, callbacks, destroyed};
 use crate::os::fork::Origin;
+use crate::os::headroom;
 use crate::os::sync::Mutex;
 
 type Sender = Arc<dyn Fn(&[u8]) -> Result + Send + Sync>;
@@ -78,7 +79,10 @@ impl Channels {
 
     fn insert<T>(&self, table: &Mutex<HashMap<i64, T>>, channel: i64, callback: T) -> Result {
         self.origin.check()?;
-        match table.lock().entry(channel) {
+        headroom::claim(headroom::OPERATION)?;
+        let mut table = table.lock();
+        table.try_reserve(1)?;
+        match table.entry(channel) {
             Entry::Occupied(_) => {
                 return Err(error!(AlreadyExists, "channel {channel} has that callback already"));
             }
