@@ -15,7 +15,6 @@ ROOT = Path(__file__).resolve().parent.parent
 
 # Imports that close a cycle, and are still to be removed. Add none.
 TOLERATED = {
-    "backend/cpu/tasks.rs": ["backend/cpu/mod.rs"],
     "host_ops/vector/mod.rs": [
         f"host_ops/vector/{name}.rs" for name in ("avx2", "avx512", "model")
     ],
