@@ -93,8 +93,14 @@ add_test(NAME xla_mapping_names_exist COMMAND "${here}/library/mapping.sh"
 set_tests_properties(harness library_linkage headers_stand_alone xla_mapping_names_exist
   PROPERTIES TIMEOUT 60)
 
-add_test(NAME pjrt_layout
-  COMMAND "${here}/layout/check.sh" "${CARGO}" "${CMAKE_C_COMPILER}" "${upstream}"
-  WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}")
-set_tests_properties(pjrt_layout PROPERTIES
-  ENVIRONMENT "CARGO_TARGET_DIR=${cargo_target_dir}" TIMEOUT 600)
+function(add_layout_test interface headers)
+  add_test(NAME ${interface}_layout
+    COMMAND "${here}/layout/check.sh" "${CARGO}" "${CMAKE_C_COMPILER}" ${interface} "${headers}"
+    WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}")
+  set_tests_properties(${interface}_layout PROPERTIES
+    ENVIRONMENT "CARGO_TARGET_DIR=${cargo_target_dir}" TIMEOUT 600)
+endfunction()
+
+add_layout_test(pjrt "${upstream}")
+add_layout_test(xla_ffi "${upstream}")
+add_layout_test(dlpack "${PROJECT_SOURCE_DIR}/target/dlpack/tvm_ffi/include")

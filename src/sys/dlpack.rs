@@ -1,6 +1,9 @@
-//! DLPack 1.x, and the unversioned tensor that came before it.
+//! DLPack 1.x, and the unversioned tensor that came before it. `c_tests/layout` checks them.
 
 use std::ffi::c_void;
+
+use super::Declaration;
+use super::declare::declare;
 
 pub const DLPACK_MAJOR_VERSION: u32 = 1;
 /// The first minor version that has the 8-bit and smaller floats.
@@ -14,53 +17,51 @@ pub const kDLCUDA: i32 = 2;
 pub const kDLCUDAHost: i32 = 3;
 pub const kDLCUDAManaged: i32 = 13;
 
-#[repr(C)]
-#[derive(Clone, Copy)]
-pub struct DLDevice {
-    pub device_type: i32,
-    pub device_id: i32,
+pub const kDLFloat6_e2m3fn: u8 = 15;
+pub const kDLFloat6_e3m2fn: u8 = 16;
+pub const kDLFloat4_e2m1fn: u8 = 17;
+
+declare! {
+    plain {
+        DLDevice {
+            device_type: i32,
+            device_id: i32,
+        }
+        DLDataType {
+            code: u8,
+            bits: u8,
+            lanes: u16,
+        }
+        DLTensor {
+            data: *mut c_void,
+            device: DLDevice,
+            ndim: i32,
+            dtype: DLDataType,
+            shape: *mut i64,
+            // In elements. Null means row-major.
+            strides: *mut i64,
+            byte_offset: u64,
+        }
+        DLManagedTensor {
+            dl_tensor: DLTensor,
+            manager_ctx: *mut c_void,
+            deleter: Option<unsafe extern "C" fn(*mut DLManagedTensor)>,
+        }
+        DLPackVersion {
+            major: u32,
+            minor: u32,
+        }
+        DLManagedTensorVersioned {
+            version: DLPackVersion,
+            manager_ctx: *mut c_void,
+            deleter: Option<unsafe extern "C" fn(*mut DLManagedTensorVersioned)>,
+            flags: u64,
+            dl_tensor: DLTensor,
+        }
+    }
 }
 
-#[repr(C)]
-#[derive(Clone, Copy)]
-pub struct DLDataType {
-    pub code: u8,
-    pub bits: u8,
-    pub lanes: u16,
-}
-
-#[repr(C)]
-#[derive(Clone, Copy)]
-pub struct DLTensor {
-    pub data: *mut c_void,
-    pub device: DLDevice,
-    pub ndim: i32,
-    pub dtype: DLDataType,
-    pub shape: *mut i64,
-    /// In elements. Null means row-major.
-    pub strides: *mut i64,
-    pub byte_offset: u64,
-}
-
-#[repr(C)]
-pub struct DLManagedTensor {
-    pub dl_tensor: DLTensor,
-    pub manager_ctx: *mut c_void,
-    pub deleter: Option<unsafe extern "C" fn(*mut DLManagedTensor)>,
-}
-
-#[repr(C)]
-#[derive(Clone, Copy)]
-pub struct DLPackVersion {
-    pub major: u32,
-    pub minor: u32,
-}
-
-#[repr(C)]
-pub struct DLManagedTensorVersioned {
-    pub version: DLPackVersion,
-    pub manager_ctx: *mut c_void,
-    pub deleter: Option<unsafe extern "C" fn(*mut DLManagedTensorVersioned)>,
-    pub flags: u64,
-    pub dl_tensor: DLTensor,
+/// The structs above.
+pub fn declarations() -> impl Iterator<Item = Declaration> {
+    DECLARATIONS.concat().into_iter()
 }

@@ -1,7 +1,10 @@
 //! The part of XLA's FFI (`xla/ffi/api/c_api.h`) that a wrapper of handlers needs. These layouts
-//! are the same from version 0.3 to 0.5.
+//! are the same from version 0.3, whose names we use, to 0.5. `c_tests/layout` checks them.
 
 use std::ffi::{c_char, c_int, c_void};
+
+use super::Declaration;
+use super::declare::declare;
 
 pub const XLA_FFI_Extension_Metadata: c_int = 1;
 pub const XLA_FFI_ExecutionStage_EXECUTE: c_int = 3;
@@ -11,117 +14,120 @@ pub const XLA_FFI_ArgType_BUFFER: c_int = 1;
 pub const XLA_FFI_HANDLER_TRAITS_COMMAND_BUFFER_COMPATIBLE: u32 = 1;
 
 pub type XLA_FFI_Error = c_void;
-pub type XLA_FFI_Handler = unsafe extern "C" fn(*mut XLA_FFI_CallFrame) -> *mut XLA_FFI_Error;
+pub type XLA_FFI_Handler = Function<XLA_FFI_CallFrame>;
+type Function<Args> = unsafe extern "C" fn(*mut Args) -> *mut XLA_FFI_Error;
 
-#[repr(C)]
-pub struct XLA_FFI_Extension_Base {
-    pub struct_size: usize,
-    pub r#type: c_int,
-    pub next: *mut XLA_FFI_Extension_Base,
+declare! {
+    plain {
+        XLA_FFI_Extension_Base {
+            struct_size: usize,
+            r#type: c_int,
+            next: *mut XLA_FFI_Extension_Base,
+        }
+        XLA_FFI_Api_Version {
+            struct_size: usize,
+            extension_start: *mut XLA_FFI_Extension_Base,
+            major_version: c_int,
+            minor_version: c_int,
+        }
+        XLA_FFI_Metadata {
+            struct_size: usize,
+            api_version: XLA_FFI_Api_Version,
+            traits: u32,
+            state_type_id: i64,
+        }
+        XLA_FFI_Metadata_Extension {
+            extension_base: XLA_FFI_Extension_Base,
+            metadata: *mut XLA_FFI_Metadata,
+        }
+        XLA_FFI_Buffer {
+            struct_size: usize,
+            extension_start: *mut XLA_FFI_Extension_Base,
+            dtype: c_int,
+            data: *mut c_void,
+            rank: i64,
+            dims: *const i64,
+        }
+        // `XLA_FFI_Rets` is laid out in the same way.
+        XLA_FFI_Args {
+            struct_size: usize,
+            extension_start: *mut XLA_FFI_Extension_Base,
+            size: i64,
+            types: *const c_int,
+            args: *const *const XLA_FFI_Buffer,
+        }
+        XLA_FFI_Attrs {
+            struct_size: usize,
+            extension_start: *mut XLA_FFI_Extension_Base,
+            size: i64,
+            types: *const c_int,
+            names: *const *const c_void,
+            attrs: *const *const c_void,
+        }
+        XLA_FFI_CallFrame {
+            // It leaves out `future`, which is there all the same.
+            struct_size: usize,
+            extension_start: *mut XLA_FFI_Extension_Base,
+            api: *const XLA_FFI_Api,
+            ctx: *mut c_void,
+            stage: c_int,
+            args: XLA_FFI_Args,
+            rets: XLA_FFI_Args,
+            attrs: XLA_FFI_Attrs,
+            future: *mut c_void,
+        }
+        XLA_FFI_Error_Create_Args {
+            struct_size: usize,
+            extension_start: *mut XLA_FFI_Extension_Base,
+            message: *const c_char,
+            errc: c_int,
+        }
+        XLA_FFI_Error_Destroy_Args {
+            struct_size: usize,
+            extension_start: *mut XLA_FFI_Extension_Base,
+            error: *mut XLA_FFI_Error,
+        }
+        XLA_FFI_Stream_Get_Args {
+            struct_size: usize,
+            extension_start: *mut XLA_FFI_Extension_Base,
+            ctx: *mut c_void,
+            stream: *mut c_void,
+        }
+        XLA_FFI_DeviceOrdinal_Get_Args {
+            struct_size: usize,
+            extension_start: *mut XLA_FFI_Extension_Base,
+            ctx: *mut c_void,
+            device_ordinal: i32,
+        }
+        // Versions after 0.3 have more at the end.
+        XLA_FFI_Api {
+            struct_size: usize,
+            extension_start: *mut XLA_FFI_Extension_Base,
+            api_version: XLA_FFI_Api_Version,
+            internal_api: *const c_void,
+            XLA_FFI_Error_Create: Function<XLA_FFI_Error_Create_Args>,
+            XLA_FFI_Error_GetMessage: *const c_void,
+            XLA_FFI_Error_Destroy: unsafe extern "C" fn(*mut XLA_FFI_Error_Destroy_Args),
+            XLA_FFI_Handler_Register: *const c_void,
+            XLA_FFI_Stream_Get: Function<XLA_FFI_Stream_Get_Args>,
+            XLA_FFI_Type_Register: *const c_void,
+            XLA_FFI_ExecutionContext_Get: *const c_void,
+            XLA_FFI_State_Set: *const c_void,
+            XLA_FFI_State_Get: *const c_void,
+            XLA_FFI_DeviceMemory_Allocate: *const c_void,
+            XLA_FFI_DeviceMemory_Free: *const c_void,
+            XLA_FFI_ThreadPool_Schedule: *const c_void,
+            XLA_FFI_ThreadPool_NumThreads: *const c_void,
+            XLA_FFI_Future_Create: *const c_void,
+            XLA_FFI_Future_SetAvailable: *const c_void,
+            XLA_FFI_Future_SetError: *const c_void,
+            XLA_FFI_RunId_Get: *const c_void,
+            XLA_FFI_DeviceOrdinal_Get: Function<XLA_FFI_DeviceOrdinal_Get_Args>,
+        }
+    }
 }
 
-#[repr(C)]
-pub struct XLA_FFI_Api_Version {
-    pub struct_size: usize,
-    pub extension_start: *mut XLA_FFI_Extension_Base,
-    pub major_version: c_int,
-    pub minor_version: c_int,
-}
-
-/// Only its first fields.
-#[repr(C)]
-pub struct XLA_FFI_Metadata {
-    pub struct_size: usize,
-    pub api_version: XLA_FFI_Api_Version,
-    pub traits: u32,
-}
-
-#[repr(C)]
-pub struct XLA_FFI_Metadata_Extension {
-    pub extension_base: XLA_FFI_Extension_Base,
-    pub metadata: *mut XLA_FFI_Metadata,
-}
-
-#[repr(C)]
-#[derive(Clone, Copy)]
-pub struct XLA_FFI_Buffer {
-    pub struct_size: usize,
-    pub extension_start: *mut XLA_FFI_Extension_Base,
-    pub dtype: c_int,
-    pub data: *mut c_void,
-    pub rank: i64,
-    pub dims: *const i64,
-}
-
-/// `XLA_FFI_Rets` is laid out in the same way.
-#[repr(C)]
-pub struct XLA_FFI_Args {
-    pub struct_size: usize,
-    pub extension_start: *mut XLA_FFI_Extension_Base,
-    pub size: i64,
-    pub types: *const c_int,
-    pub args: *const *const XLA_FFI_Buffer,
-}
-
-#[repr(C)]
-pub struct XLA_FFI_Attrs {
-    pub struct_size: usize,
-    pub extension_start: *mut XLA_FFI_Extension_Base,
-    pub size: i64,
-    pub types: *const c_int,
-    pub names: *const *const c_void,
-    pub attrs: *const *const c_void,
-}
-
-#[repr(C)]
-pub struct XLA_FFI_CallFrame {
-    /// It leaves out `future`, which is there all the same.
-    pub struct_size: usize,
-    pub extension_start: *mut XLA_FFI_Extension_Base,
-    pub api: *const XLA_FFI_Api,
-    pub ctx: *mut c_void,
-    pub stage: c_int,
-    pub args: XLA_FFI_Args,
-    pub rets: XLA_FFI_Args,
-    pub attrs: XLA_FFI_Attrs,
-    pub future: *mut c_void,
-}
-
-#[repr(C)]
-pub struct XLA_FFI_Error_Create_Args {
-    pub struct_size: usize,
-    pub extension_start: *mut XLA_FFI_Extension_Base,
-    pub message: *const c_char,
-    pub errc: c_int,
-}
-
-#[repr(C)]
-pub struct XLA_FFI_Error_Destroy_Args {
-    pub struct_size: usize,
-    pub extension_start: *mut XLA_FFI_Extension_Base,
-    pub error: *mut XLA_FFI_Error,
-}
-
-#[repr(C)]
-pub struct XLA_FFI_Stream_Get_Args {
-    pub struct_size: usize,
-    pub extension_start: *mut XLA_FFI_Extension_Base,
-    pub ctx: *mut c_void,
-    pub stream: *mut c_void,
-}
-
-/// Only its first fields.
-#[repr(C)]
-pub struct XLA_FFI_Api {
-    pub struct_size: usize,
-    pub extension_start: *mut XLA_FFI_Extension_Base,
-    pub api_version: XLA_FFI_Api_Version,
-    pub internal_api: *const c_void,
-    pub XLA_FFI_Error_Create:
-        unsafe extern "C" fn(*mut XLA_FFI_Error_Create_Args) -> *mut XLA_FFI_Error,
-    pub XLA_FFI_Error_GetMessage: *const c_void,
-    pub XLA_FFI_Error_Destroy: unsafe extern "C" fn(*mut XLA_FFI_Error_Destroy_Args),
-    pub XLA_FFI_Handler_Register: *const c_void,
-    pub XLA_FFI_Stream_Get:
-        unsafe extern "C" fn(*mut XLA_FFI_Stream_Get_Args) -> *mut XLA_FFI_Error,
+/// The structs above.
+pub fn declarations() -> impl Iterator<Item = Declaration> {
+    DECLARATIONS.concat().into_iter()
 }
