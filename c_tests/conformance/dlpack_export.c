@@ -103,6 +103,12 @@ TEST(dlpack_export_of_any_space_can_be_aliased_again) {
   }
 }
 
+TEST(dlpack_export_of_no_elements_has_null_data) {
+  rawbuf_raw* raw = raw_filled(8, 0);
+  CHECK(!export_as(raw, "f32[2,0]")->dl_tensor.data);
+  CHECK(!export_as(NEW(raw, raw_slice, raw, 4, 0), NULL)->dl_tensor.data);
+}
+
 TEST(dlpack_export_of_read_only_memory_says_so_or_is_refused) {
   void* data = rb->raw_device_pointer(RAW_OF("abc"));
   rawbuf_raw* raw = NEW(raw, raw_wrap, device_memory(), data, 4, RAWBUF_READ_ONLY, NULL, NULL);

@@ -164,6 +164,11 @@ TEST(dlpack_tensor_that_is_refused_stays_the_callers) {
   REFUSED_WITH(INVALID_ARGUMENT, "overflow", bad.shape = DIMS(INT64_MAX, 3));
   REFUSED_WITH(INVALID_ARGUMENT, "overflow", bad.shape = DIMS(INT64_MAX / 2, 1),
                bad.dtype.bits = 64);
+  REFUSED_WITH(INVALID_ARGUMENT, "have 8 bits", bad.dtype.code = kDLFloat4_e2m1fn);
+  REFUSED_WITH(INVALID_ARGUMENT, "have 8 bits", bad.dtype.code = kDLFloat6_e2m3fn);
+  REFUSED_WITH(INVALID_ARGUMENT, "have 8 bits", bad.dtype.code = kDLFloat6_e3m2fn);
+  REFUSED_WITH(INVALID_ARGUMENT, "have 0 bits", bad.dtype.bits = 0);
+  REFUSED_WITH(INVALID_ARGUMENT, "0 lanes", bad.dtype.lanes = 0);
   REFUSED_WITH(INVALID_ARGUMENT, "byte_offset", bad.byte_offset = UINT64_MAX);
   REFUSED_WITH(INVALID_ARGUMENT, "null", bad.data = NULL, bad.byte_offset = 64);
   REFUSED_WITH(UNIMPLEMENTED, "neither the CPU nor", bad.device.device_type = kDLROCM);

@@ -228,15 +228,26 @@ class RawBuffer:
         dl_device: tuple[int, int] | None = None,
         copy: bool | None = None,
     ) -> Any:
-        """Shares the memory, as its array or else as bytes. Wait for your copies first."""
-        if copy or (dl_device and tuple(dl_device) != self.__dlpack_device__()):
-            raise BufferError("a RawBuffer exports only its own memory, and makes no copy")
-        if self._unheld is not None:
+        """Shares the memory, as its array or else as bytes. Wait for your copies first.
+
+        With `copy=True`, or with the CPU as the `dl_device` of a GPU's buffer, it blocks and gives
+        a copy.
+        """
+        own = self.__dlpack_device__()
+        target = tuple(dl_device or own)
+        if target not in (own, (_dlpack.CPU, 0)):
+            raise BufferError(f"a RawBuffer exports to its own device or the CPU, not to {target}")
+        if target != own and copy is False:
+            raise BufferError("a GPU's buffer needs a copy to reach the CPU, but copy is False")
+        source = self
+        if copy or target != own:
+            source = self._copy_in(self._device, self._kind) if target == own else self._copy_in()
+        elif self._unheld is not None:
             raise BufferError("this version of JAX cannot hold the array's memory for an export")
-        self._wait_for_memory()
+        source._wait_for_memory()
         is_versioned = max_version is not None and max_version[0] >= 1
         try:
-            return _dlpack.export(self._source(), self._shape, is_versioned)
+            return _dlpack.export(source._source(), self._shape, is_versioned, source is not self)
         except Error as error:
             raise BufferError(str(error)) from None
 
@@ -289,6 +300,12 @@ class RawBuffer:
         handle = Handle(create(api.raw_slice, self._source(), offset, size))
         handle.parent = self._source()
         return RawBuffer(handle, self._device, shape, name=self._name, unheld=self._unheld)
+
+    def _copy_in(self, device: str = "cpu:0", kind: str = "device") -> "RawBuffer":
+        space = _devices.space_handle(device, kind)
+        copy = RawBuffer(Handle(create(api.raw_allocate, space, self._nbytes)), device)
+        copy.write(self).wait()
+        return copy
 
     def _shape_for(self, layout: str | None) -> _shape.Shape:
         if layout is not None:

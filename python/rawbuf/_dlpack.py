@@ -1,5 +1,6 @@
 """DLPack capsules, in and out."""
 
+import contextlib
 import ctypes
 from typing import Any
 
@@ -60,9 +61,11 @@ class _Versioned(ctypes.Structure):
     )
 
 
-def export(raw: Handle, shape: _shape.Shape | None, is_versioned: bool) -> object:
+def export(raw: Handle, shape: _shape.Shape | None, is_versioned: bool, is_copy: bool) -> object:
     """A capsule whose tensor keeps the memory of `raw`."""
     tensor = create(api.raw_to_dlpack, raw, shape, is_versioned)
+    if is_versioned and is_copy:
+        _Versioned.from_address(tensor).flags |= _IS_COPIED
     name = _VERSIONED_NAME if is_versioned else _LEGACY_NAME
     return _new_capsule(tensor, name, api.dlpack_capsule_destructor)
 
@@ -99,10 +102,12 @@ def borrow(producer: Any) -> tuple[Handle, str, _shape.Shape | None]:
 
 
 def _ask(producer: Any, stream: int | None) -> object:
-    try:
+    """Forbids a copy, which an unversioned tensor cannot own up to. Older producers take less."""
+    with contextlib.suppress(TypeError):
+        return producer.__dlpack__(stream=stream, max_version=(1, 1), copy=False)
+    with contextlib.suppress(TypeError):
         return producer.__dlpack__(stream=stream, max_version=(1, 1))
-    except TypeError:  # It is older than DLPack 1.0.
-        return producer.__dlpack__(stream=stream)
+    return producer.__dlpack__(stream=stream)
 
 
 def _shape_of(tensor: _Tensor, is_packed: bool) -> _shape.Shape | None:

@@ -1,5 +1,7 @@
 //! Our memory as a DLPack tensor.
 
+use std::ptr::null_mut;
+
 use crate::backend::Place;
 use crate::buffer::RawBuffer;
 use crate::error::{Result, catch_panic, ensure, error};
@@ -30,7 +32,9 @@ impl DlpackExport {
         let pending =
             || error!(FailedPrecondition, "the memory is not ready: wait for its allocation event");
         raw.allocation_event().poll().ok_or_else(pending)??;
-        let (dtype, address) = (data_type(array.element_type), raw.allocated_address().as_ptr());
+        // DLPack asks for null where there are no elements.
+        let address = if raw.is_empty() { null_mut() } else { raw.allocated_address().as_ptr() };
+        let dtype = data_type(array.element_type);
         let padded = usize::from(dtype.bits) < array.element_bits();
         Ok(DlpackExport {
             raw,

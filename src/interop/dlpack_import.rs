@@ -104,7 +104,7 @@ unsafe fn dense_size(tensor: &DLTensor, flags: u64) -> Result<usize> {
             "the tensor is not contiguous: its shape is {dims:?} and its strides are {strides:?}"
         );
     }
-    let bits = u128::from(tensor.dtype.bits) * u128::from(tensor.dtype.lanes);
+    let bits = element_bits(tensor.dtype)?;
     let bits = if flags & DLPACK_FLAG_BITMASK_IS_SUBBYTE_TYPE_PADDED == 0 {
         bits
     } else {
@@ -113,6 +113,21 @@ unsafe fn dense_size(tensor: &DLTensor, flags: u64) -> Result<usize> {
     let size = isize::try_from((count as u128 * bits).div_ceil(8));
     size.map(|size| size as usize)
         .map_err(|_| error!(InvalidArgument, "the tensor's size overflows 64 bits"))
+}
+
+#[expect(non_upper_case_globals, reason = "these are DLPack's names")]
+fn element_bits(DLDataType { code, bits, lanes }: DLDataType) -> Result<u128> {
+    let is_known = match code {
+        kDLFloat6_e2m3fn | kDLFloat6_e3m2fn => bits == 6,
+        kDLFloat4_e2m1fn => bits == 4,
+        _ => bits > 0,
+    };
+    ensure!(
+        is_known && lanes > 0,
+        InvalidArgument,
+        "the tensor's type {code} cannot have {bits} bits and {lanes} lanes"
+    );
+    Ok(u128::from(bits) * u128::from(lanes))
 }
 
 fn is_dense(dims: &[i64], strides: &[i64]) -> bool {

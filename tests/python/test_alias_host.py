@@ -156,5 +156,46 @@ def test_numpy_views_pinned_memory():
     pinned = zeros(4, "cuda", "pinned_host")
     np.from_dlpack(pinned)[1] = 9
     assert pinned.read().tolist() == [0, 9, 0, 0]
-    with pytest.raises(BufferError, match="no copy"):
-        pinned.__dlpack__(copy=True)
+
+
+class Copier(Producer):
+    """Copies unless it is forbidden to, and never says so."""
+
+    def __dlpack__(self, *, stream=None, max_version=None, copy=None):
+        return self.source.__dlpack__(stream=stream, copy=copy is not False)
+
+
+def test_an_alias_forbids_its_producer_to_copy():
+    source = np.zeros(1, np.uint8)
+    rawbuf.alias(Copier(source)).write(b"a").wait()
+    assert source.tobytes() == b"a"
+
+
+@each_device
+def test_an_export_is_a_copy_where_the_consumer_asks(where):
+    source = np.arange(6, dtype=np.int16).reshape(2, 3)
+    original = rawbuf.upload(source, "{0,1}", where)
+    copy = np.from_dlpack(original, device="cpu", copy=True)
+    assert_same(copy, source)
+    copy[0, 0] = 9
+    assert_same(original.read_array(), source)
+    assert_same(np.from_dlpack(original, device="cpu"), source)
+
+    flagged = Producer(original)
+    flagged.__dlpack__ = lambda **_: original.__dlpack__(max_version=(1, 0), copy=True)
+    with refused("exports only a copy"):
+        rawbuf.alias(flagged)
+
+
+def test_an_export_refuses_another_device_and_a_forbidden_copy():
+    with pytest.raises(BufferError, match="copy is False"):
+        np.from_dlpack(zeros(4, "cuda"), device="cpu", copy=False)
+    with pytest.raises(BufferError, match=r"not to \(10, 0\)"):
+        zeros(4).__dlpack__(dl_device=(10, 0))
+
+
+def test_an_empty_export_reaches_numpy_and_jax():
+    import jax.numpy as jnp
+
+    empty = rawbuf.upload(np.zeros((2, 0), np.float32))
+    assert np.from_dlpack(empty).shape == jnp.from_dlpack(empty).shape == (2, 0)
