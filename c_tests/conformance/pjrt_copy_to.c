@@ -145,6 +145,20 @@ TEST(pjrt_copy_to_passes_on_a_foreign_destinations_error) {
   EVENTUALLY(dst.references == 1);
 }
 
+static size_t two_bytes(const PJRT_RawBuffer* raw) {
+  (void)raw;
+  return 2;
+}
+
+TEST(pjrt_copy_to_refuses_a_smaller_foreign_destination) {
+  static ForeignRaw dst;
+  start_raw(&dst);
+  dst.vtable.get_on_device_size_in_bytes = two_bytes;
+  schedule(three_bytes(), &dst.base, NULL);
+  COPY_ENDS_WITH(INVALID_ARGUMENT, "buffer of 2 bytes");
+  CHECK_EQ(dst.writes, 0);
+}
+
 // JAX 0.10's vtable has 88 bytes, and its copy functions take other arguments.
 TEST(pjrt_copy_to_refuses_a_destination_with_an_older_vtable) {
   static ForeignRaw dst;

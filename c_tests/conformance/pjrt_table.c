@@ -15,6 +15,13 @@ TEST(pjrt_table_has_the_size_and_version_of_the_header) {
 TEST(pjrt_compiling_says_what_to_do_instead) {
   CALL_FAILS(UNIMPLEMENTED, "jax.device_put", Client_Compile, .client = pjrt_client());
   CALL_FAILS(UNIMPLEMENTED, "jax.device_put", LoadedExecutable_Execute, );
+  CALL_FAILS(UNIMPLEMENTED, "jax.device_put", Executable_Destroy, .executable = (void*)"theirs");
+}
+
+TEST(pjrt_destroying_no_program_does_nothing) {
+  CALL(Executable_Destroy, );
+  CALL(LoadedExecutable_Destroy, );
+  CALL(ExecuteContext_Destroy, );
 }
 
 TEST(pjrt_null_and_mistaken_handles_are_refused) {

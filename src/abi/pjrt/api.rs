@@ -2,7 +2,8 @@
 
 use std::ptr;
 
-use super::slot::{needs_a_program, slot};
+use super::programs::{self, needs_a_program};
+use super::slot::slot;
 use super::{
     buffers, clients, copies, creation, devices, errors, events, layouts, memories, raw_extension,
     streams, topologies, uploads,
@@ -138,7 +139,7 @@ pub static API: Shared<PJRT_Api> = Shared(PJRT_Api {
     PJRT_TopologyDescription_MakeCanonicalShapeForMemorySpace: slot!(topology => topologies::canonical_shape),
     PJRT_TopologyDescription_GetMemorySpaceKindIds: slot!(topology => topologies::kind_ids),
     PJRT_Client_Compile: needs_a_program(),
-    PJRT_Executable_Destroy: needs_a_program(),
+    PJRT_Executable_Destroy: slot!(programs::destroy_executable),
     PJRT_Executable_Name: needs_a_program(),
     PJRT_Executable_NumReplicas: needs_a_program(),
     PJRT_Executable_NumPartitions: needs_a_program(),
@@ -148,7 +149,7 @@ pub static API: Shared<PJRT_Api> = Shared(PJRT_Api {
     PJRT_Executable_OutputMemoryKinds: needs_a_program(),
     PJRT_Executable_OptimizedProgram: needs_a_program(),
     PJRT_Executable_Serialize: needs_a_program(),
-    PJRT_LoadedExecutable_Destroy: needs_a_program(),
+    PJRT_LoadedExecutable_Destroy: slot!(programs::destroy_loaded),
     PJRT_LoadedExecutable_GetExecutable: needs_a_program(),
     PJRT_LoadedExecutable_AddressableDevices: needs_a_program(),
     PJRT_LoadedExecutable_Delete: needs_a_program(),
@@ -162,7 +163,7 @@ pub static API: Shared<PJRT_Api> = Shared(PJRT_Api {
     PJRT_Executable_Fingerprint: needs_a_program(),
     PJRT_Executable_GetCompiledMemoryStats: needs_a_program(),
     PJRT_ExecuteContext_Create: needs_a_program(),
-    PJRT_ExecuteContext_Destroy: needs_a_program(),
+    PJRT_ExecuteContext_Destroy: slot!(programs::destroy_context),
     PJRT_LoadedExecutable_GetDeviceAssignment: needs_a_program(),
     PJRT_Device_PoisonExecution: needs_a_program(),
     PJRT_Executable_GetCompileOptions: needs_a_program(),

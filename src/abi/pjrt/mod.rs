@@ -9,6 +9,7 @@ mod creation;
 mod devices;
 mod errors;
 mod layouts;
+mod programs;
 mod raw_extension;
 mod streams;
 mod topologies;

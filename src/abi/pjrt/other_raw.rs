@@ -7,7 +7,7 @@ use super::foreign::{self, function};
 use super::other_plugin::Plugin;
 use crate::abi::fence::UserData;
 use crate::backend;
-use crate::error::Result;
+use crate::error::{Result, ensure};
 use crate::event::{Event, callbacks};
 use crate::interop::Location;
 use crate::memory::Access;
@@ -123,6 +123,14 @@ impl TheirRaw {
     /// The bytes stay readable until the event settles.
     pub unsafe fn write(&self, src: *const u8, size: usize) -> Result<Event> {
         let write = function(self.table.copy_raw_host_to_device_and_return_event, WRITE)?;
+        // The header leaves this to the caller, and XLA's GPU buffers do not check it.
+        if let Ok(room) = self.size() {
+            ensure!(
+                size <= room,
+                InvalidArgument,
+                "{size} bytes do not fit a buffer of {room} bytes"
+            );
+        }
         let (mut event, no_dependencies) = (NO_EVENT, ptr::null_mut());
         // SAFETY: the function is the buffer's own, and gives up its error or its event.
         unsafe {

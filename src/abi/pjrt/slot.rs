@@ -4,7 +4,7 @@ use std::ptr;
 
 use crate::abi::error::guard;
 use crate::abi::fence::need;
-use crate::error::{Result, ensure, error};
+use crate::error::{Result, ensure};
 use crate::sys::SizedStruct;
 use crate::sys::pjrt::{PJRT_Error, Slot};
 
@@ -118,16 +118,4 @@ fn known_size<Args: SizedStruct>(given: usize, optional_from: usize) -> Result<u
     );
     let ends = Args::FIELDS.iter().map(|field| field.end());
     Ok(ends.filter(|&end| end <= given).max().unwrap_or(required))
-}
-
-const NO_PROGRAMS: &str = "rawbuf devices hold data, but compile and run no programs. Move the \
-    array to a device that computes, as in jax.device_put(x, jax.devices(\"cpu\")[0]), or read it \
-    with numpy.asarray(x). To put data on a rawbuf device, use jax.device_put(numpy_array, device)";
-
-/// A slot that answers UNIMPLEMENTED, because it needs a compiled or running program.
-pub const fn needs_a_program<Args>() -> Slot<Args> {
-    extern "C" fn refuse<Args>(_: *mut Args) -> *mut PJRT_Error {
-        guard(|| Err(error!(Unimplemented, "{NO_PROGRAMS}")))
-    }
-    Some(refuse::<Args>)
 }

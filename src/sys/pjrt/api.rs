@@ -6,6 +6,9 @@ declare! {
     extensible {
         PJRT_Plugin_Initialize_Args {}
         PJRT_Plugin_Attributes_Args { attributes: *const PJRT_NamedValue, num_attributes: usize }
+        PJRT_Executable_Destroy_Args { executable: *mut c_void }
+        PJRT_LoadedExecutable_Destroy_Args { executable: *mut c_void }
+        PJRT_ExecuteContext_Destroy_Args { context: *mut c_void }
         PJRT_Api {
             pjrt_api_version: PJRT_Api_Version,
             PJRT_Error_Destroy: VoidSlot<PJRT_Error_Destroy_Args>,
@@ -48,7 +51,7 @@ declare! {
             PJRT_Memory_DebugString: Slot<PJRT_Memory_DebugString_Args>,
             PJRT_Memory_ToString: Slot<PJRT_Memory_ToString_Args>,
             PJRT_Memory_AddressableByDevices: Slot<PJRT_Memory_AddressableByDevices_Args>,
-            PJRT_Executable_Destroy: Slot<c_void>,
+            PJRT_Executable_Destroy: Slot<PJRT_Executable_Destroy_Args>,
             PJRT_Executable_Name: Slot<c_void>,
             PJRT_Executable_NumReplicas: Slot<c_void>,
             PJRT_Executable_NumPartitions: Slot<c_void>,
@@ -58,7 +61,7 @@ declare! {
             PJRT_Executable_OutputMemoryKinds: Slot<c_void>,
             PJRT_Executable_OptimizedProgram: Slot<c_void>,
             PJRT_Executable_Serialize: Slot<c_void>,
-            PJRT_LoadedExecutable_Destroy: Slot<c_void>,
+            PJRT_LoadedExecutable_Destroy: Slot<PJRT_LoadedExecutable_Destroy_Args>,
             PJRT_LoadedExecutable_GetExecutable: Slot<c_void>,
             PJRT_LoadedExecutable_AddressableDevices: Slot<c_void>,
             PJRT_LoadedExecutable_Delete: Slot<c_void>,
@@ -112,7 +115,7 @@ declare! {
             PJRT_Executable_GetCompiledMemoryStats: Slot<c_void>,
             PJRT_Memory_Kind_Id: Slot<PJRT_Memory_Kind_Id_Args>,
             PJRT_ExecuteContext_Create: Slot<c_void>,
-            PJRT_ExecuteContext_Destroy: Slot<c_void>,
+            PJRT_ExecuteContext_Destroy: Slot<PJRT_ExecuteContext_Destroy_Args>,
             PJRT_Buffer_CopyRawToHost: Slot<PJRT_Buffer_CopyRawToHost_Args>,
             PJRT_AsyncHostToDeviceTransferManager_Destroy:
                 Slot<PJRT_AsyncHostToDeviceTransferManager_Destroy_Args>,

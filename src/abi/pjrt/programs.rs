@@ -1,0 +1,37 @@
+//! Slots for programs, which we neither compile nor run.
+
+use std::ffi::c_void;
+
+use crate::abi::error::guard;
+use crate::error::{Result, ensure, error};
+use crate::sys::pjrt::*;
+
+const NO_PROGRAMS: &str = "rawbuf devices hold data, but compile and run no programs. Move the \
+    array to a device that computes, as in jax.device_put(x, jax.devices(\"cpu\")[0]), or read it \
+    with numpy.asarray(x). To put data on a rawbuf device, use jax.device_put(numpy_array, device)";
+
+/// A slot that answers UNIMPLEMENTED, because it needs a compiled or running program.
+pub const fn needs_a_program<Args>() -> Slot<Args> {
+    extern "C" fn refuse<Args>(_: *mut Args) -> *mut PJRT_Error {
+        guard(|| Err(error!(Unimplemented, "{NO_PROGRAMS}")))
+    }
+    Some(refuse::<Args>)
+}
+
+pub fn destroy_executable(args: &mut PJRT_Executable_Destroy_Args) -> Result {
+    destroy(args.executable)
+}
+
+pub fn destroy_loaded(args: &mut PJRT_LoadedExecutable_Destroy_Args) -> Result {
+    destroy(args.executable)
+}
+
+pub fn destroy_context(args: &mut PJRT_ExecuteContext_Destroy_Args) -> Result {
+    destroy(args.context)
+}
+
+/// A caller that cleans up after a refusal has only null to give, which upstream allows.
+fn destroy(object: *mut c_void) -> Result {
+    ensure!(object.is_null(), Unimplemented, "{NO_PROGRAMS}");
+    Ok(())
+}
