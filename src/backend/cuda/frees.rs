@@ -11,10 +11,15 @@ static DUE: Mutex<Vec<Box<dyn FnOnce() + Send>>> = Mutex::new(Vec::new());
 /// Held while frees are being made.
 static TURN: Mutex<()> = Mutex::new(());
 
-/// Runs `free` now on a user's thread, and otherwise soon.
+/// Runs `free` now if this is a user's thread and no others are due, and otherwise soon.
 pub fn run(free: impl FnOnce() + Send + 'static) {
-    DUE.lock().push(Box::new(free));
-    callbacks::release(run_due);
+    let mut due = DUE.lock();
+    due.push(Box::new(free));
+    // One runner takes them all, or each would block a callback thread of its own.
+    if due.len() == 1 {
+        drop(due);
+        callbacks::release(run_due);
+    }
 }
 
 /// Runs `allocate`, and once more if it may have lacked memory that was about to be freed.
