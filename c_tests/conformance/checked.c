@@ -75,15 +75,21 @@ static XLA_FFI_Error* get_stream(XLA_FFI_Stream_Get_Args* args) {
   return on_cuda() ? NULL : not_found("the CPU has no stream");
 }
 
+static XLA_FFI_Error* get_ordinal(XLA_FFI_DeviceOrdinal_Get_Args* args) {
+  args->device_ordinal = 0;
+  return NULL;
+}
+
 static const XLA_FFI_Api api = {.struct_size = XLA_FFI_Api_STRUCT_SIZE,
                                 .XLA_FFI_Error_Create = create_error,
                                 .XLA_FFI_Error_Destroy = destroy_error,
-                                .XLA_FFI_Stream_Get = get_stream};
+                                .XLA_FFI_Stream_Get = get_stream,
+                                .XLA_FFI_DeviceOrdinal_Get = get_ordinal};
 
-// Runs (u8[SIZE], token) -> u8[SIZE], after earlier work in the stream that fills the argument.
+// Runs (u8[n], token) -> u8[n], after earlier work in the stream that fills the argument.
 static XLA_FFI_Error* execute(XLA_FFI_Handler* handler, rawbuf_raw* from, rawbuf_raw* to) {
   XLA_FFI_Buffer argument = {XLA_FFI_Buffer_STRUCT_SIZE,   NULL, XLA_FFI_DataType_U8,
-                             rb->raw_device_pointer(from), 1,    DIMS(SIZE)};
+                             rb->raw_device_pointer(from), 1,    DIMS(rb->raw_size(from))};
   XLA_FFI_Buffer result = argument, token = {.dtype = XLA_FFI_DataType_TOKEN};
   result.data = rb->raw_device_pointer(to);
   XLA_FFI_ArgType kinds[] = {XLA_FFI_ArgType_BUFFER, XLA_FFI_ArgType_BUFFER};
@@ -95,7 +101,7 @@ static XLA_FFI_Error* execute(XLA_FFI_Handler* handler, rawbuf_raw* from, rawbuf
                              .args = {XLA_FFI_Args_STRUCT_SIZE, NULL, 2, kinds, arguments},
                              .rets = {XLA_FFI_Rets_STRUCT_SIZE, NULL, 1, &result_kind, results}};
   start_stream();
-  store(argument.data, 0, INPUT, SIZE);
+  if (*argument.dims) store(argument.data, 0, INPUT, *argument.dims);
   int runs_before = runs;
   XLA_FFI_Error* error = handler(&frame);
   // A call that was refused has not waited for that work, which must end before the buffers do.
@@ -173,6 +179,15 @@ TEST(checked_handler_names_the_buffer_and_the_side) {
   XLA_FFI_Error* error = run(CHECKED(.width = 512));
   REPORTS(DATA_LOSS, "argument 0 (u8[13]): 1 byte written on the left, at byte 512", error);
   REPORTS(DATA_LOSS, "result 0 (u8[13]): 1 byte written on the left, at byte 512", error);
+}
+
+TEST(checked_handler_guards_a_call_whose_buffers_are_all_empty) {
+  rawbuf_raw* empty = NEW(raw, raw_slice, raw_filled(SIZE, 0), 0, 0);
+  plan.size = 0;
+  CHECK(!execute(CHECKED(.width = 256), empty, empty));
+  plan.strays_from_result = true;
+  REPORTS(DATA_LOSS, "result 0 (u8[0]): 1 byte written on the right",
+          execute(CHECKED(.width = 256), empty, empty));
 }
 
 TEST(checked_handler_finds_a_byte_that_equals_one_pattern) {

@@ -27,8 +27,9 @@ def checked(
 
         jax.ffi.register_ffi_target("rms_norm", rawbuf.checked(capsule))
 
-    `handler` is a capsule, or a dict of them by stage, and the result is of the same kind.
-    `platform` is "cpu" or "cuda". Each guard has `redzone_bytes`, by default 64 KiB.
+    `handler` is a capsule, or a dict of them by stage, and the result is of the same kind, but
+    with no "record" stage. `platform` is "cpu" or "cuda". Each guard has `redzone_bytes`, by
+    default 64 KiB.
 
     `modified_inputs` also reports an argument that changed. `unwritten_results` also reports result
     bytes that were never written, and may run the handler a second time to be sure of them.
@@ -49,7 +50,9 @@ def checked(
         return wrap(handler)
     if "execute" not in handler:
         raise invalid(f'the bundle has no "execute" handler, only {list(handler)}')
-    return {**handler, "execute": wrap(handler["execute"])}
+    # With a "record" handler, XLA would put the call in a command buffer and never execute it.
+    others = {stage: capsule for stage, capsule in handler.items() if stage != "record"}
+    return {**others, "execute": wrap(handler["execute"])}
 
 
 def _address(capsule: Any) -> int:

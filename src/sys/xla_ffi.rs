@@ -122,7 +122,7 @@ declare! {
             XLA_FFI_Future_SetAvailable: *const c_void,
             XLA_FFI_Future_SetError: *const c_void,
             XLA_FFI_RunId_Get: *const c_void,
-            XLA_FFI_DeviceOrdinal_Get: Function<XLA_FFI_DeviceOrdinal_Get_Args>,
+            XLA_FFI_DeviceOrdinal_Get: Option<Function<XLA_FFI_DeviceOrdinal_Get_Args>>,
         }
     }
 }

@@ -130,6 +130,18 @@ def test_a_bundle_keeps_its_state(library, options):
         assert [float(count()) for _ in range(3)] == [1, 2, 3]
 
 
+def test_a_bundle_loses_the_stage_that_would_replace_its_execution(library):
+    bundle = dict.fromkeys(["prepare", "execute", "record"], jax.ffi.pycapsule(library.count))
+    assert list(rawbuf.checked(bundle, "cuda")) == ["prepare", "execute"]
+
+
+def test_our_declarations_agree_with_this_jaxlibs_header():
+    root = Path(__file__).parents[2]
+    tools = "cargo", os.environ.get("CC", "cc")
+    command = [root / "c_tests/layout/check.sh", *tools, "xla_ffi", jax.ffi.include_dir()]
+    subprocess.run(command, cwd=root, check=True)
+
+
 @functools.cache
 def register_counter_type(library):
     parts = {}

@@ -75,7 +75,9 @@ unsafe fn execute(
     }
     // SAFETY: the frame is valid.
     let stream = unsafe { stream_of(frame, wrapped.backend) }?;
-    let Some(device) = device_for(&operands, wrapped.backend)? else {
+    // SAFETY: as above.
+    let ask_xla = || unsafe { device_of_call(frame) };
+    let Some(device) = device_for(&operands, wrapped.backend)?.or_else(ask_xla) else {
         // SAFETY: as above.
         *failure = unsafe { (wrapped.handler)(frame) };
         return Ok(());
@@ -171,15 +173,7 @@ unsafe fn stream_of(frame: &XLA_FFI_CallFrame, backend: BackendKind) -> Result<u
     let mut args =
         XLA_FFI_Stream_Get_Args { struct_size, extension_start, ctx, stream: ptr::null_mut() };
     // SAFETY: the table and the context are XLA's, and an error that it gives is ours to destroy.
-    let has_stream = unsafe {
-        let error = ((*frame.api).XLA_FFI_Stream_Get)(&mut args);
-        if !error.is_null() {
-            let struct_size = size_of::<XLA_FFI_Error_Destroy_Args>();
-            let mut args = XLA_FFI_Error_Destroy_Args { struct_size, extension_start, error };
-            ((*frame.api).XLA_FFI_Error_Destroy)(&mut args);
-        }
-        error.is_null()
-    };
+    let has_stream = unsafe { succeeded(frame, ((*frame.api).XLA_FFI_Stream_Get)(&mut args)) };
     ensure!(
         has_stream == (backend == BackendKind::Cuda),
         FailedPrecondition,
@@ -188,6 +182,34 @@ unsafe fn stream_of(frame: &XLA_FFI_CallFrame, backend: BackendKind) -> Result<u
         if has_stream { "a GPU" } else { "the CPU" }
     );
     Ok(args.stream as usize)
+}
+
+/// The device that XLA runs the call on, if it can tell.
+unsafe fn device_of_call(frame: &XLA_FFI_CallFrame) -> Option<i32> {
+    let mut args = XLA_FFI_DeviceOrdinal_Get_Args {
+        struct_size: size_of::<XLA_FFI_DeviceOrdinal_Get_Args>(),
+        extension_start: ptr::null_mut(),
+        ctx: frame.ctx,
+        device_ordinal: 0,
+    };
+    // SAFETY: the table and the context are XLA's, and the table is long enough.
+    let is_known = unsafe {
+        (*frame.api).struct_size >= size_of::<XLA_FFI_Api>()
+            && succeeded(frame, (*frame.api).XLA_FFI_DeviceOrdinal_Get?(&mut args))
+    };
+    is_known.then_some(args.device_ordinal)
+}
+
+/// Whether a function of the frame's table gave no error. One that it gave is destroyed.
+unsafe fn succeeded(frame: &XLA_FFI_CallFrame, error: *mut XLA_FFI_Error) -> bool {
+    if !error.is_null() {
+        let (struct_size, extension_start) =
+            (size_of::<XLA_FFI_Error_Destroy_Args>(), ptr::null_mut());
+        let mut args = XLA_FFI_Error_Destroy_Args { struct_size, extension_start, error };
+        // SAFETY: the error is this table's, and ours to destroy.
+        unsafe { ((*frame.api).XLA_FFI_Error_Destroy)(&mut args) };
+    }
+    error.is_null()
 }
 
 /// The device of the buffers. On CUDA, a call without any bytes does not tell.

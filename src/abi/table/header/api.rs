@@ -1062,10 +1062,10 @@ pub struct rawbuf_api {
     /// ---- Checked custom calls ----
     ///
     /// Gives an `XLA_FFI_Handler*` that runs `handler`, which is one too, on guarded copies of its
-    /// buffers, and fails with DATA_LOSS after a stray write. Of a bundle, wrap only `execute`.
-    /// `platform` is "cpu" or "cuda", and `options` may be NULL. The same arguments give the same
-    /// handler. A process can have 256 different ones, which last until it ends. Nobody owns or
-    /// frees `checked`.
+    /// buffers, and fails with DATA_LOSS after a stray write. Of a bundle, wrap only `execute`,
+    /// and leave out `record`. `platform` is "cpu" or "cuda", and `options` may be NULL. The same
+    /// arguments give the same handler. A process can have 256 different ones, which last until it
+    /// ends. Nobody owns or frees `checked`.
     pub handler_checked: unsafe extern "C" fn(
         handler: *mut c_void,
         platform: *const c_char,
