@@ -40,18 +40,22 @@ add_executable(conformance ${conformance_sources} $<TARGET_OBJECTS:harness>)
 target_link_libraries(conformance PRIVATE
   harness rawbuf::rawbuf dlpack_header xla_headers Threads::Threads ${CMAKE_DL_LIBS} m)
 
-# These test the library's place in a process: loading, unloading, fork and exit.
-foreach(program dlopen fork linked_factories)
-  add_executable(${program} process/${program}.c conformance/fixture.c)
-  target_include_directories(${program} PRIVATE conformance "${PROJECT_SOURCE_DIR}/include")
-  target_link_libraries(${program} PRIVATE harness Threads::Threads)
+# The conformance suite's helpers, for other programs. Each takes only the files that it uses.
+add_library(fixtures STATIC conformance/fixture.c conformance/pjrt_fixture.c process/workload.c)
+target_include_directories(fixtures PUBLIC . conformance "${PROJECT_SOURCE_DIR}/include")
+target_link_libraries(fixtures PUBLIC dlpack_header xla_headers Threads::Threads ${CMAKE_DL_LIBS})
+
+# These test the library's place in a process: loading, unloading, fork, exit and threads.
+set(process_programs dlopen fork linked_factories thread_starts under_load)
+foreach(program IN LISTS process_programs)
+  add_executable(${program} process/${program}.c)
+  target_link_libraries(${program} PRIVATE harness fixtures)
 endforeach()
 add_library(factory_module MODULE process/factory_module.c)
-foreach(linked factory_module fork linked_factories)
+foreach(linked factory_module fork linked_factories thread_starts under_load)
   target_link_libraries(${linked} PRIVATE rawbuf::rawbuf)
 endforeach()
-target_sources(dlopen PRIVATE conformance/second_copy.c)
-target_link_libraries(dlopen PRIVATE ${CMAKE_DL_LIBS})
+target_sources(dlopen PRIVATE conformance/fixture.c conformance/second_copy.c)
 target_compile_definitions(dlopen PRIVATE LOADS_LIBRARY_ITSELF
   LIBRARY_PATH="$<TARGET_FILE:rawbuf::rawbuf>" MODULE_PATH="$<TARGET_FILE:factory_module>")
 add_dependencies(dlopen factory_module)
@@ -62,6 +66,7 @@ add_subdirectory(cuda)
 add_subdirectory(entry_points)
 add_subdirectory(install)
 add_subdirectory(samples)
+add_subdirectory(size)
 
 # CTest asks each program for its cases each time that it starts.
 set(discovery "${CMAKE_CURRENT_BINARY_DIR}/conformance_cases.cmake")
@@ -71,6 +76,8 @@ file(GENERATE OUTPUT "${discovery}" CONTENT "
   add_cases([[$<TARGET_FILE:dlopen>]] [[${runs}]] [[${fake_cuda}]])
   add_cases([[$<TARGET_FILE:fork>]] [[${runs}]] [[${fake_cuda}]])
   add_cases([[$<TARGET_FILE:linked_factories>]] [[${runs}]] [[${fake_cuda}]])
+  add_cases([[$<TARGET_FILE:thread_starts>]] [[cpu;cuda-late]] [[${fake_cuda}]])
+  add_cases([[$<TARGET_FILE:under_load>]] [[${runs}]] [[${fake_cuda}]])
 ")
 set_property(DIRECTORY APPEND PROPERTY TEST_INCLUDE_FILES "${discovery}")
 
@@ -81,6 +88,13 @@ add_test(NAME valgrind CONFIGURATIONS Valgrind
     --show-leak-kinds=definite,indirect --errors-for-leak-kinds=definite,indirect
     $<TARGET_FILE:conformance> cpu)
 set_tests_properties(valgrind PROPERTIES LABELS valgrind TIMEOUT 900)
+
+# These leak by design: a forked child releases nothing, and an exit leaves work behind.
+foreach(program IN LISTS process_programs)
+  add_test(NAME valgrind_${program} CONFIGURATIONS Valgrind
+    COMMAND valgrind --quiet --error-exitcode=99 --fair-sched=yes $<TARGET_FILE:${program}> cpu)
+  set_tests_properties(valgrind_${program} PROPERTIES LABELS valgrind TIMEOUT 900)
+endforeach()
 
 set(here "${CMAKE_CURRENT_SOURCE_DIR}")
 add_test(NAME harness COMMAND "${here}/harness_test/check.sh" $<TARGET_FILE:harness_cases>)

@@ -661,7 +661,7 @@ typedef struct {
                                rawbuf_shape **shape);
   // Frees a shape.
   void (*shape_destroy)(rawbuf_shape *shape);
-  // The shape as XLA prints it, borrowed from the shape.
+  // The shape as XLA prints it, borrowed from the shape. It is empty if memory has run out.
   const char *(*shape_text)(const rawbuf_shape *shape);
   // Fills the caller's `info`, whose pointers are borrowed from the shape.
   rawbuf_error *(*shape_describe)(const rawbuf_shape *shape, rawbuf_shape_info *info);

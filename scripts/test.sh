@@ -16,9 +16,12 @@ Runs the named stages, or all of them, and stops at the first that fails.
   models    events, holds and the pool under a model checker
   c         the CTest suite
   driver    the CUDA back end against NVIDIA's own header and libraries, and with no driver
-  valgrind  the C conformance suite under Valgrind
+  valgrind  the C cases under Valgrind, and how instructions and memory grow with the input
   python    tests/python, once for each JAX version
   package   pip installs of the wheel, the source distribution and a git URL
+
+Only by name:
+  large     every operation on whole buffers past 4 GiB, which needs 10 GiB of memory
 END
 }
 
@@ -87,6 +90,12 @@ stage_python() {
         "$python" -m pytest -ra tests/python
         ran+=("$versions")
     done
+}
+
+stage_large() {
+    run_ctest --build-config Large --label-regex large --verbose
+    run_with_jax -m pytest -ra tests/python/whole_arrays.py
+    ran+=("buffers past 4 GiB")
 }
 
 stage_package() {

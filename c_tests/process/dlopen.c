@@ -8,8 +8,8 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "fixture.h"
 #include "second_copy.h"
+#include "workload.h"
 
 static void* open_library(const char* path) {
   void* library = dlopen(path, RTLD_NOW);
@@ -23,9 +23,15 @@ static const rawbuf_api* table_of(void* library) {
   return get_api(RAWBUF_API_VERSION);
 }
 
+static const PJRT_Api* pjrt_table;
+
+// The fixtures call this.
+const PJRT_Api* GetPjrtApi(void) { return pjrt_table; }
+
 static void* load(void) {
   void* library = open_library(LIBRARY_PATH);
   rb = table_of(library);
+  pjrt_table = ((__typeof__(GetPjrtApi)*)dlsym(library, "GetPjrtApi"))();
   return library;
 }
 
@@ -92,6 +98,31 @@ TEST(library_may_be_closed_with_work_in_flight_and_loaded_again) {
     CHECK_EQ(dlclose(library), 0);
     EVENTUALLY(finished == round);
   }
+}
+
+TEST(library_may_be_closed_while_idle_and_loaded_again) {
+  for (int round = 0; round < 3; round++) {
+    void* library = load();
+    PJRT_Client* client = new_pjrt_client();
+    PJRT_Device* device = CALL(Client_Devices, .client = client).devices[0];
+    PJRT_Buffer* buffer = UPLOAD(U8, "abc", DIMS_ARE(4), .client = client, .device = device);
+    CHECK_DOWNLOADS(buffer, "abc");
+    drop(buffer);
+    drop(client);
+    CHECK_EQ(dlclose(library), 0);
+  }
+}
+
+TEST(library_may_be_closed_and_loaded_while_threads_are_inside_both_tables) {
+  void* library = load();
+  start_workload(the_client());
+  for (int round = 0; round < 3; round++) {
+    CHECK_EQ(dlclose(library), 0);
+    watch_workload();
+    library = open_library(LIBRARY_PATH);
+    CHECK_EQ(table_of(library), rb);
+  }
+  stop_workload();
 }
 
 static const rawbuf_source user_source = {

@@ -167,7 +167,7 @@ pub struct rawbuf_api {
     ) -> *mut rawbuf_error,
     /// Frees a shape.
     pub shape_destroy: unsafe extern "C" fn(shape: Option<Box<rawbuf_shape>>),
-    /// The shape as XLA prints it, borrowed from the shape.
+    /// The shape as XLA prints it, borrowed from the shape. It is empty if memory has run out.
     pub shape_text: unsafe extern "C" fn(shape: Option<&rawbuf_shape>) -> *const c_char,
     /// Fills the caller's `info`, whose pointers are borrowed from the shape.
     pub shape_describe: unsafe extern "C" fn(
