@@ -16,6 +16,7 @@ file(GENERATE OUTPUT "${discovery}" CONTENT "
   include([[${CMAKE_CURRENT_SOURCE_DIR}/../add_cases.cmake]])
   add_cases([[$<TARGET_FILE:chains>]] cpu [[${fake_cuda}]])
   add_cases([[$<TARGET_FILE:far_offsets>]] [[cpu;cuda-late]] [[${fake_cuda}]])
+  add_cases([[$<TARGET_FILE:memory_cap>]] [[cpu;cuda-late]] [[${fake_cuda}]])
 ")
 set_property(DIRECTORY APPEND PROPERTY TEST_INCLUDE_FILES "${discovery}")
 

@@ -50,7 +50,7 @@ impl Memory {
         allocated: Event,
     ) -> Result<Arc<Memory>> {
         space.check_origin()?;
-        space.claim_heap(headroom::OPERATION)?;
+        headroom::claim(headroom::OPERATION)?;
         Ok(Arc::new(Memory {
             space: space.clone(),
             size,
@@ -95,7 +95,7 @@ impl Memory {
     fn back_with_allocation(&self, allocator: Arc<dyn Allocator>) -> Result {
         if self.size < self.space.backend().pooling_threshold() {
             // It comes from the same heap as the bookkeeping.
-            self.space.claim_heap(self.size)?;
+            headroom::claim(self.size)?;
         }
         // Even an empty array has an address of its own, as in XLA.
         let address = allocator.allocate(self.size.max(1), ALIGNMENT);

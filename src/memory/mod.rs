@@ -2,6 +2,7 @@
 
 pub(crate) mod allocator;
 mod block;
+mod caches;
 mod free_list;
 mod guard;
 mod guard_mode;

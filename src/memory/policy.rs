@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::Allocator;
 use super::allocator::{Direct, Limited};
+use super::caches;
 use super::pool::{Pool, PoolConfig, REGION_GRANULE};
 use crate::backend::{Backend, Supply};
 use crate::error::Result;
@@ -90,13 +91,13 @@ impl AllocatorConfig {
             Some(limit) => Arc::new(Pool::preallocated(source, limit).map_err(|cause| {
                 cause.context(format_args!("cannot preallocate {limit} bytes"))
             })?),
-            None => Arc::new(Pool::new(source, config)),
+            None => caches::register(Pool::new(source, config)),
         })
     }
 
     /// A pool with no limit.
     pub(crate) fn pool(&self, backend: &Arc<dyn Backend>, supply: Supply) -> Arc<dyn Allocator> {
-        Arc::new(Pool::new(
+        caches::register(Pool::new(
             Direct { backend: backend.clone(), supply },
             self.pool_config(&**backend),
         ))

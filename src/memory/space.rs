@@ -11,7 +11,7 @@ use crate::backend::{Backend, Place};
 use crate::error::{Result, error};
 use crate::event::Scope;
 use crate::os::fork::PerProcess;
-use crate::os::headroom;
+
 use crate::os::sync::Mutex;
 
 /// The kinds of memory that every device has, as JAX names them.
@@ -161,14 +161,6 @@ impl MemorySpace {
         self.check_origin()?;
         let set = self.0.supplied.set(Arc::new(Supplied(allocator)));
         set.map_err(|_| error!(AlreadyExists, "{self} has been given an allocator already"))
-    }
-
-    /// Claims room on the heap, if need be at the cost of what the pool has cached.
-    pub(super) fn claim_heap(&self, bytes: usize) -> Result {
-        headroom::claim(bytes).or_else(|_| {
-            self.0.config.allocator.trim();
-            headroom::claim(bytes)
-        })
     }
 
     pub(crate) fn allocator(&self) -> &Arc<dyn Allocator> {

@@ -11,6 +11,8 @@ use std::hint::black_box;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
+use once_cell::race::OnceBox;
+
 use super::thread;
 use crate::error::{Result, ensure};
 
@@ -24,6 +26,7 @@ const WAITER: usize = 256;
 
 /// The bytes claimed since the allocator last showed that it has room.
 static UNCHECKED: AtomicUsize = AtomicUsize::new(0);
+static RELIEF: OnceBox<fn()> = OnceBox::new();
 
 /// What is counted for each CPU, so that threads do not fight over one cache line.
 #[repr(align(128))]
@@ -75,13 +78,28 @@ pub fn claim_each(count: usize, bytes: usize) -> Result {
 
 #[cold]
 fn check(bytes: usize, margin: usize) -> Result {
-    let mut trial = Vec::<u8>::new();
-    let has_room = trial.try_reserve_exact(bytes.saturating_add(margin)).is_ok();
-    // The compiler may leave out an allocation that nothing uses.
-    drop(black_box(trial));
+    let needed = bytes.saturating_add(margin);
+    let has_room = can_allocate(needed)
+        || RELIEF.get().is_some_and(|relieve| {
+            relieve();
+            can_allocate(needed)
+        });
     ensure!(has_room, ResourceExhausted, "no host memory for {bytes} bytes of bookkeeping");
     UNCHECKED.store(0, Relaxed);
     Ok(())
+}
+
+fn can_allocate(bytes: usize) -> bool {
+    let mut trial = Vec::<u8>::new();
+    let has_room = trial.try_reserve_exact(bytes).is_ok();
+    // The compiler may leave out an allocation that nothing uses.
+    drop(black_box(trial));
+    has_room
+}
+
+/// Names the function that frees cached memory before a claim is refused. The first one stays.
+pub fn on_shortage(relieve: fn()) {
+    RELIEF.get_or_init(|| Box::new(relieve));
 }
 
 /// Makes room for `more` items in a list, and claims it if the list has to grow.
