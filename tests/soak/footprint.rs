@@ -7,7 +7,7 @@ use crate::world::World;
 
 /// Queues keep the capacity of their busiest moment.
 const HEAP_SLACK: usize = 256 << 10;
-/// Threads come and go, and the C library keeps some of their stacks and arenas.
+/// Threads come and go, and the C library keeps some of their stacks.
 const RESIDENT_SLACK: usize = 48 << 20;
 
 static HEAP_BYTES: AtomicUsize = AtomicUsize::new(0);
@@ -37,6 +37,13 @@ pub struct Footprint {
     /// Exact, so it shows a small leak that the resident size would hide.
     heap_bytes: usize,
     resident_bytes: usize,
+}
+
+/// `malloc_trim` cannot shrink the top of the arenas that glibc makes for further threads, and
+/// each of those may keep megabytes that are free.
+pub fn use_no_more_arenas() {
+    // SAFETY: it has no precondition.
+    unsafe { libc::mallopt(libc::M_ARENA_MAX, 1) };
 }
 
 impl Footprint {

@@ -33,6 +33,7 @@ const STEPS_PER_ROUND: usize = 200;
 /// These fill the caches and start the threads, so memory is measured after them.
 const WARM_UP_ROUNDS: usize = 2;
 const LEAST_ROUNDS: usize = 6;
+const ROUNDS_PER_REPORT: usize = 25;
 const TICK: Duration = Duration::from_micros(200);
 /// A minute or more. Ticks, unlike the clock, stand still while the process is stopped.
 const TICKS_OF_A_HANG: usize = 300_000;
@@ -57,6 +58,7 @@ fn on_the_fake_cuda_driver() {
 }
 
 fn soak(backend: &'static str, fake: Option<&Fake>) {
+    footprint::use_no_more_arenas();
     let (seed, duration) = (setting("SOAK_SEED"), Duration::from_secs(setting("SOAK_SECONDS")));
     let (world, mut rng, start) = (World::new(backend), Rng::with_seed(seed), Instant::now());
     let (mut rounds, mut warm) = (0, None);
@@ -70,6 +72,9 @@ fn soak(backend: &'static str, fake: Option<&Fake>) {
         rounds += 1;
         if rounds >= WARM_UP_ROUNDS {
             let now = Footprint::measure(&world);
+            if rounds % ROUNDS_PER_REPORT == 0 {
+                println!("{backend}: after {rounds} rounds, {now:?}");
+            }
             now.assert_flat_since(warm.get_or_insert(now));
         }
     }
