@@ -3,6 +3,7 @@
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use crate::common::eventually;
 use crate::world::World;
 
 /// Queues keep the capacity of their busiest moment.
@@ -46,6 +47,12 @@ pub fn use_no_more_arenas() {
     unsafe { libc::mallopt(libc::M_ARENA_MAX, 1) };
 }
 
+/// Most resident memory is then the sanitizer's own, and it cannot be trimmed.
+fn has_thread_sanitizer() -> bool {
+    // SAFETY: the name is a C string.
+    !unsafe { libc::dlsym(libc::RTLD_DEFAULT, c"__tsan_init".as_ptr()) }.is_null()
+}
+
 impl Footprint {
     /// Empties the caches first, since how full they are is chance.
     pub fn measure(world: &World) -> Footprint {
@@ -58,11 +65,16 @@ impl Footprint {
         Footprint { heap_bytes: HEAP_BYTES.load(Relaxed), resident_bytes: kibibytes << 10 }
     }
 
-    pub fn assert_flat_since(&self, warm: &Footprint) {
+    /// Measures again, and fails if memory has grown since `self`.
+    pub fn assert_flat(&self, world: &World) -> Footprint {
+        // A thread of the library drops a copy's host bytes just after its event has settled.
+        let heap_is_flat = eventually(|| HEAP_BYTES.load(Relaxed) <= self.heap_bytes + HEAP_SLACK);
+        let now = Footprint::measure(world);
+        let resident_is_flat = now.resident_bytes <= self.resident_bytes + RESIDENT_SLACK;
         assert!(
-            self.heap_bytes <= warm.heap_bytes + HEAP_SLACK
-                && self.resident_bytes <= warm.resident_bytes + RESIDENT_SLACK,
-            "memory grew from {warm:?} to {self:?}"
+            heap_is_flat && (resident_is_flat || has_thread_sanitizer()),
+            "memory grew from {self:?} to {now:?}"
         );
+        now
     }
 }

@@ -71,11 +71,10 @@ fn soak(backend: &'static str, fake: Option<&Fake>) {
         );
         rounds += 1;
         if rounds >= WARM_UP_ROUNDS {
-            let now = Footprint::measure(&world);
+            let now = warm.get_or_insert_with(|| Footprint::measure(&world)).assert_flat(&world);
             if rounds % ROUNDS_PER_REPORT == 0 {
                 println!("{backend}: after {rounds} rounds, {now:?}");
             }
-            now.assert_flat_since(warm.get_or_insert(now));
         }
     }
     println!("{backend}: warm {:?}, at the end {:?}", warm.unwrap(), Footprint::measure(&world));
