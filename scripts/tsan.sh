@@ -8,7 +8,7 @@ cd "$ROOT"
 need_cargo
 TRIPLE=$(rustc --print host-tuple)
 BUILD=$TARGET/tsan
-# `cargo test` leaves both libraries here.
+# Building a test leaves both libraries here.
 OUTPUT=$BUILD/$TRIPLE/debug/deps
 RUST_TESTS=(soak state_machine lifetimes pool cuda)
 
@@ -29,9 +29,11 @@ ensure_rust_source() {
     export __CARGO_TESTS_ONLY_SRC_ROOT=$home/$version
 }
 
-run_rust_tests() {
-    RUSTC_BOOTSTRAP=1 RUSTFLAGS=-Zsanitizer=thread cargo test -Zbuild-std --target "$TRIPLE" \
-        --target-dir "$BUILD" --no-fail-fast "${RUST_TESTS[@]/#/--test=}"
+# build_rust_test NAME: prints the program's path. It exports the sanitizer to the fake driver.
+build_rust_test() {
+    RUSTC_BOOTSTRAP=1 RUSTFLAGS=-Zsanitizer=thread cargo rustc -Zbuild-std --target "$TRIPLE" \
+        --target-dir "$BUILD" --profile test --test "$1" --message-format json-render-diagnostics \
+        -- -Clink-arg=-rdynamic | sed -n 's/.*"executable":"\([^"]*\)".*/\1/p'
 }
 
 # The program carries Rust's runtime, not the C compiler's, because the library needs that one.
@@ -53,8 +55,11 @@ ensure_rust_source
 # Some tests ask for more memory than there is, and expect an error.
 export TSAN_OPTIONS="halt_on_error=1 allocator_may_return_null=1 atexit_sleep_ms=0 ${TSAN_OPTIONS:-}"
 
-say "Rust tests"
-run_rust_tests
+for name in "${RUST_TESTS[@]}"; do
+    say "Rust test: $name"
+    program=$(build_rust_test "$name")
+    "$program"
+done
 
 say "C conformance suite"
 build_conformance
