@@ -6,7 +6,7 @@ use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 
 use common::{assert_fails, client, wait};
-use rawbuf::{Buffer, Code, Error, HostArray, Promise, Shape};
+use rawbuf::{Buffer, Client, ClientOptions, Code, Error, HostArray, Promise, Shape};
 
 thread_local! {
     static ALLOCATIONS: Cell<usize> = const { Cell::new(0) };
@@ -98,4 +98,13 @@ fn every_member_of_the_widest_tuple_can_be_aliased() {
         assert!(addresses.insert(raw.device_pointer()));
     }
     assert_fails(buffer.raw_alias(&[0, 2]), Code::InvalidArgument, "no member 2");
+}
+
+#[test]
+fn a_mock_job_past_the_limit_is_refused_before_its_devices_are_made() {
+    let before = ALLOCATIONS.get();
+    let described = Client::describe("3x2x376907", &ClientOptions::default());
+    let allocations = ALLOCATIONS.get() - before;
+    assert_fails(described, Code::InvalidArgument, "2261442 devices are past the limit");
+    assert!(allocations < 1000, "{allocations} allocations");
 }

@@ -77,12 +77,9 @@ impl Client {
                 (options.job.num_nodes, local.iter().map(|device| device.hardware()).collect())
             }
             MockTopology::Exactly(sizes) => {
-                let count = sizes.devices_per_host;
-                check_size(1, count)?;
-                (
-                    sizes.partitions.saturating_mul(sizes.hosts_per_partition),
-                    vec![local[0].hardware(); count],
-                )
+                let num_nodes = sizes.partitions.saturating_mul(sizes.hosts_per_partition);
+                check_size(num_nodes, num_nodes.saturating_mul(sizes.devices_per_host))?;
+                (num_nodes, vec![local[0].hardware(); sizes.devices_per_host])
             }
         };
         mock.build(options.backend, num_nodes, &devices)
