@@ -13,14 +13,6 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 
-# Imports that close a cycle, and are still to be removed. Add none.
-TOLERATED = {
-    "host_ops/vector/mod.rs": [
-        f"host_ops/vector/{name}.rs" for name in ("avx2", "avx512", "model")
-    ],
-    "memory/block.rs": ["memory/guard.rs", "memory/guard_mode.rs"],
-}
-
 Name = tuple[str, ...]
 Graph = dict[Path, set[Path]]
 
@@ -158,8 +150,6 @@ def cycles(graph: Graph) -> Iterator[str]:
 
 def main() -> None:
     rust = Crate(ROOT / "src").imports()
-    for file, imported in TOLERATED.items():
-        rust[ROOT / "src" / file] -= {ROOT / "src" / other for other in imported}
     faults = [
         *upward_imports(rust, ROOT / "src", layer_rows(ROOT / "docs/architecture.md")),
         *cycles(rust),

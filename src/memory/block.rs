@@ -3,8 +3,7 @@
 use std::any::Any;
 use std::sync::{Arc, OnceLock};
 
-use super::guard_mode::Guarded;
-use super::{ALIGNMENT, Allocator, GuardBands, MemorySpace};
+use super::{ALIGNMENT, Allocator, MemorySpace};
 use crate::backend::Address;
 use crate::error::{Error, Result, ensure};
 use crate::event::{Event, Promise};
@@ -61,17 +60,7 @@ impl Memory {
         }))
     }
 
-    pub fn allocate(
-        space: &MemorySpace,
-        size: usize,
-        allocator: Arc<dyn Allocator>,
-    ) -> Result<Arc<Memory>> {
-        let memory = Memory::delayed(space, size, Access::ReadWrite, Event::ready())?;
-        memory.allocate_now(allocator)?;
-        Ok(memory)
-    }
-
-    /// Like `allocate`, but bare even in guard mode: this is what guard bands are made of.
+    /// Memory that is bare even in guard mode: this is what guard bands are made of.
     pub fn allocate_unguarded(
         space: &MemorySpace,
         size: usize,
@@ -81,18 +70,7 @@ impl Memory {
         memory.back_with_allocation(allocator).map(|()| memory)
     }
 
-    /// Backs delayed memory with a new allocation.
-    pub fn allocate_now(&self, allocator: Arc<dyn Allocator>) -> Result {
-        self.space.check_origin()?;
-        let Some(mode) = self.space.guard_mode() else {
-            return self.back_with_allocation(allocator);
-        };
-        let guarded = mode.allocate(&self.space, self.size, allocator)?;
-        // SAFETY: the bands surround this many bytes, in this space, for as long as they live.
-        unsafe { self.back_with(guarded.bands.inside(), || guarded) }
-    }
-
-    fn back_with_allocation(&self, allocator: Arc<dyn Allocator>) -> Result {
+    pub(super) fn back_with_allocation(&self, allocator: Arc<dyn Allocator>) -> Result {
         if self.size < self.space.backend().pooling_threshold() {
             // It comes from the same heap as the bookkeeping.
             headroom::claim(self.size)?;
@@ -113,17 +91,11 @@ impl Memory {
         ))
     }
 
-    fn owner<O: Any>(&self) -> Option<&O> {
+    pub(super) fn owner<O: Any>(&self) -> Option<&O> {
         match &self.backing.get()?.owner {
             Owner::Allocator(_) => None,
             Owner::Other(owner) => owner.downcast_ref(),
         }
-    }
-
-    /// The bands round this memory, if it was allocated in guard mode.
-    pub fn guard_bands(self: &Arc<Self>) -> Option<Arc<GuardBands>> {
-        self.space.guard_mode()?;
-        Some(self.root().owner::<Guarded>()?.bands.clone())
     }
 
     /// Backs delayed memory with the bytes at `address`. `owner` is called only on success, and

@@ -3,21 +3,21 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use super::{Allocator, GuardBands, GuardMode, Label, Memory, MemorySpace, Violation};
+use super::{Access, Allocator, GuardBands, GuardMode, Label, Memory, MemorySpace, Violation};
 use crate::error::{Code, Error, Result};
 use crate::event::Event;
 use crate::os::headroom;
 use crate::os::lists::push_pruning;
 
 /// A guarded allocation. Dropping it checks the guards one last time, and then frees it.
-pub struct Guarded {
-    pub bands: Arc<GuardBands>,
+struct Guarded {
+    bands: Arc<GuardBands>,
     number: u64,
 }
 
 impl GuardMode {
     /// Blocks until the guards are filled, since the caller may hand the pointer to a kernel at once.
-    pub(super) fn allocate(
+    fn allocate(
         &self,
         space: &MemorySpace,
         size: usize,
@@ -45,6 +45,36 @@ impl GuardMode {
         let mut violations = std::mem::take(&mut self.freed.lock().violations);
         violations.extend(found);
         Ok(violations)
+    }
+}
+
+/// Allocations, which lie between guard bands if their space is in guard mode.
+impl Memory {
+    pub fn allocate(
+        space: &MemorySpace,
+        size: usize,
+        allocator: Arc<dyn Allocator>,
+    ) -> Result<Arc<Memory>> {
+        let memory = Memory::delayed(space, size, Access::ReadWrite, Event::ready())?;
+        memory.allocate_now(allocator)?;
+        Ok(memory)
+    }
+
+    /// Backs delayed memory with a new allocation.
+    pub fn allocate_now(&self, allocator: Arc<dyn Allocator>) -> Result {
+        self.space.check_origin()?;
+        let Some(mode) = self.space.guard_mode() else {
+            return self.back_with_allocation(allocator);
+        };
+        let guarded = mode.allocate(&self.space, self.size, allocator)?;
+        // SAFETY: the bands surround this many bytes, in this space, for as long as they live.
+        unsafe { self.back_with(guarded.bands.inside(), || guarded) }
+    }
+
+    /// The bands round this memory, if it was allocated in guard mode.
+    pub fn guard_bands(self: &Arc<Self>) -> Option<Arc<GuardBands>> {
+        self.space.guard_mode()?;
+        Some(self.root().owner::<Guarded>()?.bands.clone())
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::arch::x86_64::*;
 
-use super::{Kernel, Vector, evens_first_order, reverse_order};
+use super::traits::{Kernel, Vector, evens_first_order, reverse_order};
 
 #[target_feature(enable = "avx2")]
 pub unsafe fn run<K: Kernel>(kernel: K) -> K::Output {

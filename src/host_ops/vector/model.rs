@@ -2,7 +2,7 @@
 
 use std::array::from_fn;
 
-use super::{Kernel, LANE, Vector, evens_first_order, reverse_order};
+use super::traits::{Kernel, LANE, Vector, evens_first_order, reverse_order};
 
 const WIDTH: usize = 64;
 

@@ -2,7 +2,7 @@
 
 use std::arch::aarch64::*;
 
-use super::{Kernel, Vector, evens_first_order, reverse_order};
+use super::traits::{Kernel, Vector, evens_first_order, reverse_order};
 
 /// A vector of one lane, which a kernel for any set may use for what is too short for its own.
 pub type Lane = uint8x16_t;

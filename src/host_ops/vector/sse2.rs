@@ -2,7 +2,7 @@
 
 use std::arch::x86_64::*;
 
-use super::{Kernel, Vector};
+use super::traits::{Kernel, Vector};
 
 /// A vector of one lane, which a kernel for any set may use for what is too short for its own.
 pub type Lane = __m128i;
