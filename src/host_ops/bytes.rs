@@ -46,6 +46,8 @@ pub unsafe fn copy_many(ranges: impl Iterator<Item = (*const u8, *mut u8, usize)
     unsafe { copy_many_with(Isa::active(), ranges, stores) }
 }
 
+/// # Safety
+/// As for [`copy_many`].
 pub(super) unsafe fn copy_many_with(
     isa: Option<Isa>,
     ranges: impl Iterator<Item = (*const u8, *mut u8, usize)>,
@@ -86,6 +88,8 @@ pub unsafe fn fill(dst: *mut u8, len: usize, pattern: &[u8; 16], stores: Stores)
     unsafe { fill_with(Isa::active(), dst, len, pattern, stores) }
 }
 
+/// # Safety
+/// As for [`fill`].
 pub(super) unsafe fn fill_with(
     isa: Option<Isa>,
     dst: *mut u8,

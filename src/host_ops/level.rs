@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicU8, Ordering};
 use once_cell::race::OnceBox;
 
 use crate::error::{Result, error};
+use crate::os::env;
 
 /// A family of vector instructions, ordered from the slowest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -71,7 +72,7 @@ pub fn simd_level() -> Result<SimdLevel> {
 }
 
 fn parse_cap(setting: &str) -> Result<SimdLevel> {
-    let word = setting.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}');
+    let word = env::clean(setting);
     match word.to_ascii_lowercase().as_str() {
         "scalar" => Ok(SimdLevel::Scalar),
         "portable" | "sse2" | "neon" => Ok(SimdLevel::Portable),

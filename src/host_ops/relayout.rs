@@ -149,6 +149,8 @@ impl Relayout {
         }
     }
 
+    /// # Safety
+    /// As for [`run_part`](Self::run_part).
     unsafe fn run_scalar(&self, part: &Region, src: *const u8, dst: *mut u8) {
         let Element { src_bits, dst_bits, fold, .. } = self.element;
         let bits = fold.map_or(src_bits.min(dst_bits), |fold| fold.bits);
@@ -160,6 +162,9 @@ impl Relayout {
     }
 
     /// Moves the part, or returns `None` with nothing written.
+    ///
+    /// # Safety
+    /// As for [`run_part`](Self::run_part).
     unsafe fn run_vectorised(&self, part: &Region, src: *const u8, dst: *mut u8) -> Option<()> {
         let mut workspace = None;
         let mut state =

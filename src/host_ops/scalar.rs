@@ -43,6 +43,9 @@ pub fn count_wrong(bytes: &[u8], expected: u8) -> usize {
 }
 
 /// Sets the bits of `*byte` under `mask` to those of `value`, atomically.
+///
+/// # Safety
+/// The byte is writable.
 #[inline]
 pub unsafe fn merge_bits(byte: *mut u8, value: u8, mask: u8) {
     // SAFETY: the caller vouches for the byte, and all who share it update it here.
@@ -52,6 +55,9 @@ pub unsafe fn merge_bits(byte: *mut u8, value: u8, mask: u8) {
 }
 
 /// Writes element `index` of a packed array.
+///
+/// # Safety
+/// The byte that holds the element is writable.
 #[inline]
 pub unsafe fn write_packed(array: *mut u8, index: usize, bits: usize, value: u8) {
     let shift = index % (8 / bits) * bits;
@@ -60,6 +66,9 @@ pub unsafe fn write_packed(array: *mut u8, index: usize, bits: usize, value: u8)
 }
 
 /// Reads element `index` of a packed array.
+///
+/// # Safety
+/// The byte that holds the element is readable.
 #[inline]
 pub unsafe fn read_packed(array: *const u8, index: usize, bits: usize) -> u8 {
     // SAFETY: the caller vouches for the element.

@@ -131,6 +131,8 @@ impl<'a> Tiles<'a> {
         fresh
     }
 
+    /// # Safety
+    /// As for [`run`](Self::run), and the tile at `source` lies in the region.
     unsafe fn move_tile(
         &self,
         source: isize,

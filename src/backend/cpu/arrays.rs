@@ -1,5 +1,6 @@
 //! Moves an array between its host and device forms, and clears its padding.
 
+use std::convert::identity;
 use std::ops::Range;
 
 use super::parts::{self, INLINE_BYTES};
@@ -92,7 +93,7 @@ unsafe fn relayout(array: ArrayCopy, done: Completion) {
         // SAFETY: the core checked that the blocks lie within both arrays.
         unsafe { plan.run_part(part - first, host.as_ptr(), device.as_ptr()) }
     };
-    parts::run(host_bytes, count, done, |result| result, run_part);
+    parts::run(host_bytes, count, done, identity, run_part);
 }
 
 /// A plan for each block, after the number of parts in the plans before it.

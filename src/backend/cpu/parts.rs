@@ -1,11 +1,12 @@
 //! Cuts work into parts, and runs them here or on the work runner.
 
-use std::ops::Range;
+use std::ops::{Deref, Range};
 use std::sync::Arc;
 
 use crate::backend::Completion;
 use crate::error::Result;
 use crate::event::{Progress, runner};
+use crate::host_ops::Stores;
 use crate::os::headroom;
 
 /// Up to this many bytes, handing work to another thread costs more than it gains.
@@ -33,12 +34,32 @@ pub fn run(
     runner::start(&job);
 }
 
+/// Like [`run`], for the pieces of a list of ranges. `measure` gives a range's length and whether it
+/// may be cut, and `run_part` is told the kind of stores that suits the whole list.
+pub fn run_ranges<T, L: Deref<Target = [T]> + Send + Sync + 'static>(
+    ranges: L,
+    measure: impl Fn(&T) -> (usize, bool),
+    done: Completion,
+    wrap_up: impl FnOnce(Result) -> Result + Send + 'static,
+    run_part: impl Fn(&[T], Pieces<'_>, Stores) + Send + Sync + 'static,
+) {
+    let Parts { lens, starts, bytes } = match Parts::new(ranges.iter().map(measure)) {
+        Ok(parts) => parts,
+        Err(error) => return done.finish(Err(error)),
+    };
+    let cost = bytes.saturating_add(lens.len().saturating_sub(1) * RANGE_COST);
+    run(cost, starts.len() - 1, done, wrap_up, move |part| {
+        let pieces = Pieces { lens: &lens, at: starts[part], end: starts[part + 1] };
+        run_part(&ranges, pieces, Stores::for_size(bytes));
+    });
+}
+
 /// A list of ranges, regrouped into parts of about [`PART_BYTES`].
-pub struct Parts {
+struct Parts {
     lens: Vec<usize>,
     /// Where each part starts, as a range's index and an offset in it, and then the end of all.
     starts: Vec<(usize, usize)>,
-    pub bytes: usize,
+    bytes: usize,
 }
 
 /// A part's pieces: the index of a range, and which of its bytes. None is empty.
@@ -50,7 +71,7 @@ pub struct Pieces<'a> {
 
 impl Parts {
     /// Takes each range's length and whether it may be cut.
-    pub fn new(ranges: impl ExactSizeIterator<Item = (usize, bool)>) -> Result<Parts> {
+    fn new(ranges: impl ExactSizeIterator<Item = (usize, bool)>) -> Result<Parts> {
         let mut parts = Parts { lens: Vec::new(), starts: vec![(0, 0)], bytes: 0 };
         headroom::reserve(&mut parts.lens, ranges.len())?;
         let mut load = 0;
@@ -69,22 +90,6 @@ impl Parts {
         }
         headroom::push(&mut parts.starts, (parts.lens.len(), 0))?;
         Ok(parts)
-    }
-
-    pub fn run(
-        self,
-        done: Completion,
-        wrap_up: impl FnOnce(Result) -> Result + Send + 'static,
-        run_part: impl Fn(Pieces<'_>) + Send + Sync + 'static,
-    ) {
-        let cost = self.bytes.saturating_add(self.lens.len().saturating_sub(1) * RANGE_COST);
-        run(cost, self.starts.len() - 1, done, wrap_up, move |part| {
-            run_part(Pieces {
-                lens: &self.lens,
-                at: self.starts[part],
-                end: self.starts[part + 1],
-            });
-        });
     }
 }
 

@@ -3,56 +3,36 @@
 //! Every function here is unsafe for one reason: each address in its work must be a host pointer
 //! that is valid for its access until `done` is finished or dropped.
 
+use std::convert::identity;
 use std::sync::{Arc, OnceLock};
 
-use super::parts::{PART_BYTES, Parts, run};
+use super::parts::{PART_BYTES, run, run_ranges};
 use crate::backend::{ArrayPair, Completion, CopyList, CopyRange, FillRange, Guard};
-use crate::host_ops::{self, Damage, Mismatches, Stores};
+use crate::host_ops::{self, Damage, Mismatches};
 use crate::os::sync::Mutex;
 
 pub unsafe fn copy(ranges: CopyList, done: Completion) {
-    let parts = match Parts::new(ranges.iter().map(|range| (range.len, !range.overlaps_itself()))) {
-        Ok(parts) => parts,
-        Err(error) => return done.finish(Err(error)),
-    };
-    let stores = Stores::for_size(parts.bytes);
-    parts.run(
-        done,
-        |result| result,
-        move |pieces| {
-            let pointers = pieces.map(|(index, bytes)| {
-                let CopyRange { src, dst, .. } = ranges[index];
-                (
-                    src.plus(bytes.start).as_ptr().cast_const(),
-                    dst.plus(bytes.start).as_ptr(),
-                    bytes.len(),
-                )
-            });
-            // SAFETY: each piece lies in a valid range, and one that overlaps itself is not cut.
-            unsafe { host_ops::copy_many(pointers, stores) }
-        },
-    );
+    let measure = |range: &CopyRange| (range.len, !range.overlaps_itself());
+    run_ranges(ranges, measure, done, identity, |ranges, pieces, stores| {
+        let pointers = pieces.map(|(index, bytes)| {
+            let CopyRange { src, dst, .. } = ranges[index];
+            let [src, dst] = [src, dst].map(|start| start.plus(bytes.start).as_ptr());
+            (src.cast_const(), dst, bytes.len())
+        });
+        // SAFETY: each piece lies in a valid range, and one that overlaps itself is not cut.
+        unsafe { host_ops::copy_many(pointers, stores) }
+    });
 }
 
 pub unsafe fn fill(ranges: Vec<FillRange>, done: Completion) {
-    let parts = match Parts::new(ranges.iter().map(|range| (range.len, true))) {
-        Ok(parts) => parts,
-        Err(error) => return done.finish(Err(error)),
-    };
-    let stores = Stores::for_size(parts.bytes);
-    parts.run(
-        done,
-        |result| result,
-        move |pieces| {
-            for (index, bytes) in pieces {
-                let FillRange { dst, pattern, .. } = &ranges[index];
-                // SAFETY: the piece lies in a valid range. It starts at a multiple of the pattern.
-                unsafe {
-                    host_ops::fill(dst.plus(bytes.start).as_ptr(), bytes.len(), pattern, stores)
-                };
-            }
-        },
-    );
+    let measure = |range: &FillRange| (range.len, true);
+    run_ranges(ranges, measure, done, identity, |ranges, pieces, stores| {
+        for (index, bytes) in pieces {
+            let FillRange { dst, pattern, .. } = &ranges[index];
+            // SAFETY: the piece lies in a valid range. It starts at a multiple of the pattern.
+            unsafe { host_ops::fill(dst.plus(bytes.start).as_ptr(), bytes.len(), pattern, stores) };
+        }
+    });
 }
 
 pub unsafe fn scan(
@@ -66,11 +46,8 @@ pub unsafe fn scan(
         let _ = found.set(std::mem::take(&mut *collected.lock()));
         result
     };
-    let parts = match Parts::new(guards.iter().map(|guard| (guard.len, true))) {
-        Ok(parts) => parts,
-        Err(error) => return done.finish(Err(error)),
-    };
-    parts.run(done, publish, move |pieces| {
+    let measure = |guard: &Guard| (guard.len, true);
+    run_ranges(guards, measure, done, publish, move |guards, pieces, _| {
         for (index, bytes) in pieces {
             let Guard { start, pattern, .. } = guards[index];
             // SAFETY: the piece lies in a valid range, which is not empty and so not null.
