@@ -95,6 +95,11 @@ TEST(default_client_is_one_for_all_threads) {
   REFUSED(INVALID_ARGUMENT, "tpu", client_default, "tpu");
 }
 
+TEST(default_client_reads_a_pasted_name_like_a_clean_one) {
+  rawbuf_client* client = NEW(client, client_default, "\xEF\xBB\xBF cpu\r\n");
+  CHECK_STR_EQ(rb->client_platform_name(client), "rawbuf");
+}
+
 TEST(default_client_outlives_its_handles) {
   rawbuf_client* client = NEW(client, client_default, test_backend());
   CHECK_STR_EQ(rb->client_platform_name(client), rb->client_platform_name(the_client()));

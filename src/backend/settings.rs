@@ -1,6 +1,7 @@
 //! What a client chooses about its back end.
 
 use crate::error::{Result, error};
+use crate::os::env;
 
 /// Which back end a client uses.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -27,7 +28,7 @@ impl BackendKind {
 
     /// The back end with this name.
     pub fn from_name(name: &str) -> Result<BackendKind> {
-        let found = Self::ALL.iter().copied().find(|kind| kind.name() == name);
+        let found = Self::ALL.iter().copied().find(|kind| kind.name() == env::clean(name));
         found.ok_or_else(|| {
             let valid = Vec::from_iter(Self::ALL.iter().map(|kind| kind.name())).join(", ");
             error!(InvalidArgument, "unknown back end {name:?}; valid values are {valid}")

@@ -138,22 +138,29 @@ impl Memories {
     /// Beyond this many, a search is slower than a hash.
     const FEW: usize = 8;
 
+    /// Makes sure that the next two inserts need no memory to speak of.
     #[inline]
-    fn insert(&mut self, memory: &Arc<Memory>) -> Result {
+    fn make_room(&mut self) -> Result {
+        if self.few.len() + 2 > Self::FEW {
+            let rest = self.rest.get_or_insert_default();
+            if rest.len() + 2 > rest.capacity() {
+                headroom::claim_each(rest.len(), 64)?;
+                rest.try_reserve(2)?;
+            }
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn insert(&mut self, memory: &Arc<Memory>) {
         if self.few.iter().any(|known| Arc::ptr_eq(known, memory)) {
-            return Ok(());
+            return;
         }
         if self.few.len() < Self::FEW {
-            self.few.push(memory.clone());
-            return Ok(());
+            return self.few.push(memory.clone());
         }
         let rest = self.rest.get_or_insert_default();
-        if rest.len() == rest.capacity() {
-            headroom::claim_each(rest.len(), 64)?;
-            rest.try_reserve(1)?;
-        }
         rest.entry(Arc::as_ptr(memory) as usize).or_insert_with(|| memory.clone());
-        Ok(())
     }
 
     fn iter(&self) -> impl Iterator<Item = &Arc<Memory>> {
@@ -193,11 +200,13 @@ impl Batch {
         dst.check_write(len)
             .map_err(|cause| cause.context(format_args!("the destination of entry {entry}")))?;
 
-        for raw in [src.buffer, dst.buffer].into_iter().flatten() {
-            self.memories.insert(&raw.memory)?;
-        }
-        src.guarded_read_back(dst).map_or(Ok(()), |memory| self.read_back.insert(memory))?;
+        self.memories.make_room()?;
+        self.read_back.make_room()?;
         self.group_for(dst.accelerator().or(src.accelerator()))?.push(src, dst, len)?;
+        for raw in [src.buffer, dst.buffer].into_iter().flatten() {
+            self.memories.insert(&raw.memory);
+        }
+        src.guarded_read_back(dst).into_iter().for_each(|memory| self.read_back.insert(memory));
         self.len += 1;
         Ok(())
     }
@@ -210,11 +219,12 @@ impl Batch {
     ) -> Result<Batch> {
         let mut batch = Batch::with_capacity(entries.len())?;
         let starts = src.address().zip(dst.address());
-        let fits = |raw: &RawBuffer, at, len| len <= raw.len() && at <= raw.len() - len;
         for [from, to, len] in entries {
             // The first entry has done the checks and the bookkeeping that all of them share.
             match (batch.groups.first_mut(), starts) {
-                (Some(group), Some(starts)) if fits(src, from, len) && fits(dst, to, len) => {
+                (Some(group), Some(starts))
+                    if src.has_range(from, len) && dst.has_range(to, len) =>
+                {
                     group.make_room()?;
                     group.add(
                         CopyRange { src: starts.0.plus(from), dst: starts.1.plus(to), len },

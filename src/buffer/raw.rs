@@ -172,7 +172,18 @@ impl RawBuffer {
     #[inline]
     pub(crate) fn check_read(&self, offset: usize, size: usize) -> Result {
         self.space().check_origin()?;
-        check_range(offset, size, self.len)
+        self.check_range(offset, size)
+    }
+
+    /// The one rule for ranges: they may end at the end, and are never clamped.
+    #[inline]
+    pub(super) fn has_range(&self, offset: usize, size: usize) -> bool {
+        offset <= self.len && size <= self.len - offset
+    }
+
+    #[inline]
+    fn check_range(&self, offset: usize, size: usize) -> Result {
+        if self.has_range(offset, size) { Ok(()) } else { Err(bad_range(offset, size, self.len)) }
     }
 
     #[inline]
@@ -186,12 +197,6 @@ impl fmt::Debug for RawBuffer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "RawBuffer({} bytes in {})", self.len, self.space())
     }
-}
-
-/// The one rule for ranges: they may end at the end, and are never clamped.
-#[inline]
-fn check_range(offset: usize, size: usize, len: usize) -> Result {
-    if offset <= len && size <= len - offset { Ok(()) } else { Err(bad_range(offset, size, len)) }
 }
 
 /// A negative number from C arrives here as a huge one, and is printed as it was given.

@@ -239,7 +239,9 @@ fn direct_op(
 fn stages(isa: Isa, region: &Region, element: Element, streaming: bool) -> Option<Box<Staged>> {
     let Element { size, src_bits, .. } = element;
     let (row, direct) = (*region.dims.first()?, direct_op(region, element, streaming));
-    if region.volume() <= TINY_VOLUME && (direct == RowOp::Move(size) || row.is_dense(size)) {
+    // Only a gather can fold, so a folded region is staged however small it is.
+    let is_tiny = region.volume() <= TINY_VOLUME && element.fold.is_none();
+    if is_tiny && (direct == RowOp::Move(size) || row.is_dense(size)) {
         return None;
     }
     let row_bytes = row.len * size;
@@ -247,7 +249,8 @@ fn stages(isa: Isa, region: &Region, element: Element, streaming: bool) -> Optio
     // Short rows are moved as the cells of a matrix.
     let short = region.dims.len() > 1
         && row_bytes < if row.is_dense(size) && src_bits >= 8 { 4 * LINE } else { LINE / 2 };
-    let shuffled = !innermost_on_both || short || src_bits < 8 && row.src < 0;
+    let shuffled =
+        element.fold.is_some() || !innermost_on_both || short || src_bits < 8 && row.src < 0;
     let (direct_is_best, scatter) = match direct {
         RowOp::Pack(_) => {
             (row.src == 1 && (row_bytes >= LONG_PACKED_ROW || region.dims.len() == 1), direct)
