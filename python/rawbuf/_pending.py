@@ -10,8 +10,9 @@ import os
 import threading
 from collections.abc import Callable
 
+from rawbuf._error import Error
 from rawbuf._native import api, check, create, immortal
-from rawbuf._table import FOREVER
+from rawbuf._table import FOREVER, Code
 
 # By token. What is still here at exit is never released, since a copy may be running.
 kept: dict[int, object] = immortal({})
@@ -34,14 +35,27 @@ def drop(token: int) -> None:
 
 
 def drop_after(event: int, token: int) -> None:
-    check(api.inbox_watch(_inbox(), event, token))
+    """Never raises for lack of memory, since the work goes on: its waiter then drops the token."""
+    try:
+        _watch(event, token)
+    except Error as error:
+        if error.code != Code.RESOURCE_EXHAUSTED:
+            raise
 
 
 def call_after(event: int, callback: Callable[[], None]) -> None:
     """Runs `callback`, which must not raise, on the daemon thread."""
     token = next(tokens)
     _callbacks[token] = callback
-    drop_after(event, token)
+    try:
+        _watch(event, token)
+    except Error:
+        del _callbacks[token]
+        raise
+
+
+def _watch(event: int, token: int) -> None:
+    check(api.inbox_watch(_inbox(), event, token))
 
 
 def _inbox() -> int:

@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock, Weak};
 
 use super::state::State;
 use super::{Event, Promise};
-use crate::error::{Error, Result, error};
+use crate::error::{Code, Error, Result, error};
 use crate::os::fork::Origin;
 use crate::os::lists::push_pruning;
 use crate::os::sync::Mutex;
@@ -31,14 +31,8 @@ impl Scope {
 
     /// A promise whose event also fails when the scope closes.
     pub fn promise(&self) -> Promise {
-        Scope::shared_promise([self])
-    }
-
-    fn shared_promise<'a>(scopes: impl IntoIterator<Item = &'a Scope>) -> Promise {
         let promise = Promise::internal();
-        if let Err(error) = scopes.into_iter().try_for_each(|scope| scope.watch(&promise.0)) {
-            promise.0.settle(Err(error));
-        }
+        self.watch(&promise.0).unwrap_or_else(|error| promise.0.settle(Err(error)));
         promise
     }
 
@@ -52,7 +46,12 @@ impl Scope {
         if !event.awaits_outsider() {
             return event;
         }
-        let promise = Scope::shared_promise(scopes);
+        let promise = Promise::internal();
+        match scopes.into_iter().try_for_each(|scope| scope.watch(&promise.0)) {
+            // The event may stand for a kernel that still uses the memory, so it must not end early.
+            Err(error) if error.code() == Code::ResourceExhausted => return event,
+            watched => watched.unwrap_or_else(|error| promise.0.settle(Err(error))),
+        }
         let bounded = promise.event();
         promise.follow(&event);
         bounded
@@ -79,4 +78,19 @@ impl Scope {
 
 pub fn destroyed() -> Error {
     error!(Cancelled, "the client was destroyed")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::os::headroom;
+
+    #[test]
+    fn an_event_that_there_is_no_room_to_watch_does_not_end_early() {
+        let (scope, promise) = (Scope::new(), Promise::new());
+        let bounded = headroom::while_full(|| scope.bound(promise.event()));
+        assert_eq!(bounded.poll(), None);
+        promise.set(Ok(()));
+        assert_eq!(bounded.poll(), Some(Ok(())));
+    }
 }

@@ -189,11 +189,22 @@ impl Event {
     ///
     /// Fails, and drops the callback, only if there is no thread or no memory for it.
     pub fn on_done(&self, callback: impl FnOnce(Result) + Send + 'static) -> Result {
+        if !self.is_done() {
+            headroom::claim(headroom::OPERATION)?;
+        }
+        self.on_done_unclaimed(callback)
+    }
+
+    /// Like [`on_done`](Self::on_done), but lives on the heap's margin, for a caller that would
+    /// take a refusal for the end of the work.
+    pub(crate) fn on_done_unclaimed(
+        &self,
+        callback: impl FnOnce(Result) + Send + 'static,
+    ) -> Result {
         if let Some(result) = self.poll() {
             callback(result);
             return Ok(());
         }
-        headroom::claim(headroom::OPERATION)?;
         callbacks::start()?;
         self.then(|result| callbacks::post(move || callback(result)));
         Ok(())

@@ -50,6 +50,8 @@ pub fn claim(bytes: usize) -> Result {
     if bytes == 0 {
         return Ok(());
     }
+    #[cfg(test)]
+    ensure!(!IS_FULL.get(), ResourceExhausted, "a test refuses {bytes} bytes of bookkeeping");
     let (tally, counted) = (tally(), bytes.min(MARGIN));
     let claimed = tally.claimed.fetch_add(counted, Relaxed) + counted;
     if claimed < MARGIN / 4 / TALLIES.len() { Ok(()) } else { claim_with_others(tally, bytes) }
@@ -135,4 +137,18 @@ pub fn remove_waiters(count: usize) {
     if count > 0 {
         tally().waiters.fetch_sub(count, Relaxed);
     }
+}
+
+#[cfg(test)]
+thread_local! {
+    static IS_FULL: std::cell::Cell<bool> = const { std::cell::Cell::new(false) };
+}
+
+/// Refuses each claim that this thread makes during `body`.
+#[cfg(test)]
+pub fn while_full<T>(body: impl FnOnce() -> T) -> T {
+    IS_FULL.set(true);
+    let result = body();
+    IS_FULL.set(false);
+    result
 }

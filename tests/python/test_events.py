@@ -14,6 +14,7 @@ from api_helpers import each_device, eventually, refused, zeros
 
 import rawbuf
 from rawbuf import _pending
+from rawbuf._native import api
 
 
 def test_small_cpu_copies_share_one_settled_event():
@@ -160,3 +161,18 @@ def test_eight_threads_neither_deadlock_nor_leak(where):
     eventually(lambda: not any(array() is not None for array in arrays))
     eventually(lambda: rawbuf.memory_stats(where).bytes_in_use <= in_use)
     assert [thread.name for thread in threading.enumerate()].count("rawbuf") == 1
+
+
+def test_a_copy_that_has_started_keeps_its_event_when_memory_is_short(monkeypatch):
+    buffer, gate, source = zeros(1), rawbuf.Promise(), np.full(1, 5, np.uint8)
+    full = rawbuf.Code.RESOURCE_EXHAUSTED
+    monkeypatch.setattr(api, "inbox_watch", lambda *_: api.error_create(full, b"no room"))
+    event, kept = buffer.write(source, after=gate.event), weakref.ref(source)
+    del source
+    with pytest.raises(rawbuf.Error, match="no room"):
+        event.add_done_callback(print)
+    assert kept() is not None
+    gate.set()
+    event.wait()
+    assert kept() is None
+    assert buffer.read().tolist() == [5]

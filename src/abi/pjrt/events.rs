@@ -103,6 +103,37 @@ pub unsafe fn on_ready(args: &mut PJRT_Event_OnReady_Args) -> Result {
     // SAFETY: the event and the callback are the caller's, and the callback takes over the error.
     unsafe {
         EventHandle::import(args.event)?
-            .on_done(move |result| callback(error::into_c(result), user_arg.get()))
+            .on_done_unclaimed(move |result| callback(error::into_c(result), user_arg.get()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::ffi::c_void;
+    use std::sync::mpsc::{Sender, channel};
+
+    use super::*;
+    use crate::os::headroom;
+
+    unsafe extern "C" fn report(error: *mut PJRT_Error, sender: *mut c_void) {
+        // SAFETY: the test passes a boxed sender, and the callback runs once.
+        unsafe { Box::from_raw(sender.cast::<Sender<bool>>()) }.send(error.is_null()).unwrap();
+    }
+
+    /// XLA would take a refusal for the end of a copy, and free its destination.
+    #[test]
+    fn on_ready_is_not_refused_when_memory_is_short() {
+        let (promise, (sender, called)) = (Promise::new(), channel::<bool>());
+        // SAFETY: zeros are valid for every field, and the event is live.
+        let added = unsafe {
+            let mut args: PJRT_Event_OnReady_Args = std::mem::zeroed();
+            args.event = EventHandle::export(promise.event());
+            args.callback = Some(report);
+            args.user_arg = Box::into_raw(Box::new(sender)).cast();
+            headroom::while_full(|| on_ready(&mut args))
+        };
+        assert_eq!(added, Ok(()));
+        promise.set(Ok(()));
+        assert_eq!(called.recv(), Ok(true));
     }
 }
