@@ -20,7 +20,7 @@ pub trait Vector: Copy {
     unsafe fn store(self, dst: *mut u8);
     /// Stores lane `i` at `dst(i)`.
     unsafe fn store_lanes(self, dst: impl Fn(usize) -> *mut u8);
-    /// Stores past the cache. `dst` is aligned to the width, and [`fence`] must follow.
+    /// Stores past the cache. `dst` is aligned to the width, and [`fence`](super::fence) must follow.
     unsafe fn stream(self, dst: *mut u8);
 
     unsafe fn and(self, other: Self) -> Self;
