@@ -83,11 +83,13 @@ set_property(DIRECTORY APPEND PROPERTY TEST_INCLUDE_FILES "${discovery}")
 
 # This runs only under `ctest -C Valgrind`. Memory that is "possibly lost" is no error: the
 # library's threads and pools outlive main, and Rust points into the middle of its blocks.
-add_test(NAME valgrind CONFIGURATIONS Valgrind
-  COMMAND valgrind --quiet --error-exitcode=99 --fair-sched=yes --leak-check=full
-    --show-leak-kinds=definite,indirect --errors-for-leak-kinds=definite,indirect
-    $<TARGET_FILE:conformance> cpu)
-set_tests_properties(valgrind PROPERTIES LABELS valgrind TIMEOUT 900)
+foreach(shard RANGE 3)
+  add_test(NAME valgrind_conformance_${shard} CONFIGURATIONS Valgrind
+    COMMAND valgrind --quiet --error-exitcode=99 --fair-sched=yes --leak-check=full
+      --show-leak-kinds=definite,indirect --errors-for-leak-kinds=definite,indirect
+      $<TARGET_FILE:conformance> cpu ${shard}/4)
+  set_tests_properties(valgrind_conformance_${shard} PROPERTIES LABELS valgrind TIMEOUT 900)
+endforeach()
 
 # These leak by design: a forked child releases nothing, and an exit leaves work behind.
 foreach(program IN LISTS process_programs)

@@ -130,9 +130,12 @@ static int run_in_child(const TestCase* entry) {
   return FAILED;
 }
 
-static int run_all(void) {
+// Runs every `shards`th case, from number `shard`.
+static int run_all(unsigned shard, unsigned shards) {
   int passed = 0, skipped = 0, failed = 0;
+  unsigned number = 0;
   for (const TestCase* entry = cases; entry; entry = entry->next) {
+    if (number++ % shards != shard) continue;
     int status = run_in_child(entry);
     const char* verdict = status == PASSED ? "ok" : status == SKIPPED ? "skipped" : "FAILED";
     printf("%-7s %s.%s\n", verdict, backend, entry->name);
@@ -151,9 +154,14 @@ int main(int argc, char** argv) {
   }
   if (argc == 2 && strcmp(argv[1], "--list") == 0) return list_cases();
   if (argc < 2 || argc > 3 || argv[1][0] == '-') {
-    fprintf(stderr, "usage: %s BACKEND [CASE] | --list\n", argv[0]);
+    fprintf(stderr, "usage: %s BACKEND [CASE | SHARD/SHARDS] | --list\n", argv[0]);
     return MISUSED;
   }
   backend = argv[1];
-  return argc == 3 ? run_one(argv[2]) : run_all();
+  if (argc == 2) return run_all(0, 1);
+  unsigned shard, shards;
+  if (sscanf(argv[2], "%u/%u", &shard, &shards) == 2 && shard < shards) {
+    return run_all(shard, shards);
+  }
+  return run_one(argv[2]);
 }

@@ -2,6 +2,7 @@
 //
 //   PROGRAM BACKEND CASE   runs one case
 //   PROGRAM BACKEND        runs every case, each in a process of its own
+//   PROGRAM BACKEND 1/4    likewise for every fourth case, from the second
 //   PROGRAM --list         names the cases
 //
 // A check that fails prints its place and values and ends the case. Checks work on any thread and

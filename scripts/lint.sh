@@ -17,6 +17,7 @@ ensure_tools
 check rustfmt cargo fmt --all --check
 check clippy cargo clippy --workspace --all-targets -- -D warnings
 check fuzz-targets cargo clippy --package rawbuf-fuzz --features targets -- -D warnings
+check models cargo clippy --lib --profile test --features model-check -- -D warnings
 check rustdoc env RUSTDOCFLAGS=-Dwarnings cargo doc --no-deps --document-private-items
 check ruff-check "$TOOLS/ruff" check
 check ruff-format "$TOOLS/ruff" format --check

@@ -80,16 +80,21 @@ stage_valgrind() {
     ran+=("Valgrind")
 }
 
+# Each run keeps about one core busy, so they go side by side, and their output comes afterwards.
 stage_python() {
-    local python versions
+    local python status=0
     ensure_jax
     build_release
+    say "Running tests/python; each log is pytest.log in its target/venv-* directory"
+    printf '%s\0' "${JAX_PYTHONS[@]}" | xargs -0 -n 1 -P "$(nproc)" bash -c \
+        '"$0" -m pytest -ra -p no:cacheprovider tests/python >"${0%/bin/*}/pytest.log" 2>&1' ||
+        status=$?
     for python in "${JAX_PYTHONS[@]}"; do
-        versions=$(describe_jax "$python")
-        say "$versions"
-        "$python" -m pytest -ra tests/python
-        ran+=("$versions")
+        ran+=("$(describe_jax "$python")")
+        say "${ran[-1]}"
+        cat "${python%/bin/*}/pytest.log"
     done
+    ((status == 0)) || die "the Python tests failed"
 }
 
 stage_large() {

@@ -25,4 +25,7 @@ expect 1 "differs in 1 of 3 bytes: byte 2 is 0x62, expected 0x61" any broken_fil
 expect 77 "skipped: a reason" any skipped
 expect 2 "there is no case absent" any absent
 expect 1 "1 passed, 1 skipped, 7 failed" any
+expect 1 "0 passed, 1 skipped, 4 failed" any 0/2
+expect 1 "1 passed, 0 skipped, 3 failed" any 1/2
+expect 2 "there is no case 2/2" any 2/2
 expect 0 $'broken_fill\nfalse_condition\nkilled' --list
