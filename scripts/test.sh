@@ -108,6 +108,10 @@ stage_package() {
     ran+=("the wheel, the source distribution and a git URL")
 }
 
+# Later stages need these, and the Rust tests leave a core idle. They redo and report what fails here.
+prepare_later_stages() { (ensure_jax && build_release) >/dev/null 2>&1 || true; }
+
+is_whole_run=$(($# == 0))
 (($#)) || set -- rust models c driver valgrind python package
 for stage in "$@"; do
     if [[ $stage == -h || $stage == --help ]]; then
@@ -118,7 +122,10 @@ for stage in "$@"; do
         die "there is no stage '$stage'"
     fi
 done
+((!is_whole_run)) || prepare_later_stages &
+trap wait EXIT
 for stage in "$@"; do
+    [[ $stage == rust || $stage == models ]] || wait
     say "Stage: $stage"
     "stage_$stage"
 done
