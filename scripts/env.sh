@@ -40,6 +40,26 @@ stamp_matches() { cat "${@:2}" | cmp -s - "$1/.stamp"; }
 
 write_stamp() { cat "${@:2}" >"$1/.stamp"; }
 
+# pip_install ENVIRONMENT PIN_FILE...
+pip_install() {
+    local pins=("${@:2}")
+    say "Installing Python packages into ${1#"$ROOT"/}"
+    "$1/bin/python" -m pip install --quiet --disable-pip-version-check \
+        "${pins[@]/#/--requirement=}" >&2 || die "pip could not install ${pins[*]}"
+}
+
+# conda_install DIRECTORY PIN_FILE: replaces the directory with those packages of conda-forge.
+conda_install() {
+    ensure_wheels "$TARGET/rattler" "$REQUIREMENTS/conda.txt"
+    say "Installing ${2#"$ROOT"/} into ${1#"$ROOT"/}"
+    rm -rf "$1"
+    PYTHONPATH=$TARGET/rattler "$TOOLS/python" "$ROOT/scripts/conda_install.py" "$2" "$1" ||
+        die "could not install $2"
+}
+
+# ensure_conda DIRECTORY PIN_FILE
+ensure_conda() { stamp_matches "$@" || { conda_install "$@" && write_stamp "$@"; }; }
+
 # ensure_venv DIRECTORY OLDEST NEWEST PIN_FILE...: fails only if no Python in that range exists.
 ensure_venv() {
     local venv=$1 oldest=$2 newest=$3 pins=("${@:4}") python
@@ -53,10 +73,8 @@ ensure_venv() {
         "$python" -m venv "$venv" ||
             die "$python cannot make a virtual environment: install its venv module (python3-venv)"
     fi
-    say "Installing Python packages into ${venv#"$ROOT"/}"
     rm -f "$venv/.stamp"
-    "$venv/bin/python" -m pip install --quiet --disable-pip-version-check \
-        "${pins[@]/#/--requirement=}" >&2 || die "pip could not install ${pins[*]}"
+    pip_install "$venv" "${pins[@]}"
     write_stamp "$venv" "${pins[@]}"
 }
 
@@ -73,6 +91,18 @@ ensure_jax_venv() {
     ensure_venv "$TARGET/venv-$1" "${1#3.}" "$newest" "$REQUIREMENTS"/{"jax-$1",test}.txt
 }
 
+# Gives target/torch/bin/python PyTorch and the newer JAX. Fails only on a CPU that has no pins.
+ensure_torch() {
+    local home=$TARGET/torch pins=("$REQUIREMENTS"/{torch,jax-3.12,test}.txt)
+    [[ $(uname -m) == x86_64 ]] || return 1
+    if stamp_matches "$home" "${pins[@]}"; then
+        return
+    fi
+    conda_install "$home" "${pins[0]}"
+    pip_install "$home" "${pins[@]:1}"
+    write_stamp "$home" "${pins[@]}"
+}
+
 # Sets the array JAX_PYTHONS to one interpreter for each JAX version that can run here, oldest first.
 ensure_jax() {
     JAX_PYTHONS=()
@@ -81,7 +111,10 @@ ensure_jax() {
     else
         say "Found no Python 3.11: leaving out the older JAX"
     fi
-    if ensure_jax_venv 3.12; then
+    if ensure_torch; then
+        JAX_PYTHONS+=("$TARGET/torch/bin/python")
+    elif ensure_jax_venv 3.12; then
+        say "The pinned PyTorch is for x86-64: leaving it out"
         JAX_PYTHONS+=("$TARGET/venv-3.12/bin/python")
     else
         say "Found no Python 3.12 or later: leaving out the newer JAX"
@@ -179,16 +212,22 @@ ensure_cuda_tools() { ensure_wheels "$TARGET/cuda" "$REQUIREMENTS/cuda.txt"; }
 # Puts dlpack/dlpack.h under target/dlpack/tvm_ffi/include.
 ensure_dlpack() { ensure_wheels "$TARGET/dlpack" "$REQUIREMENTS/dlpack.txt"; }
 
-# Puts NVIDIA's own driver libraries at target/drivers/libcuda.so.<release>.
+# Puts two of NVIDIA's own driver libraries at target/driver-*/cuda-compat/libcuda.so.1.
 ensure_drivers() {
-    local home=$TARGET/drivers pins=$REQUIREMENTS/drivers.txt
-    if stamp_matches "$home" "$pins"; then
-        return
-    fi
-    rm -rf "$home"
-    ensure_wheels "$home/python" "$REQUIREMENTS/unpack.txt"
-    say "Fetching NVIDIA's driver libraries into target/drivers"
-    PYTHONPATH=$home/python "$TOOLS/python" "$ROOT/scripts/fetch_drivers.py" "$pins" "$home" ||
-        die "could not fetch $pins"
-    write_stamp "$home" "$pins"
+    local name
+    for name in driver-12 driver-13; do
+        ensure_conda "$TARGET/$name" "$REQUIREMENTS/$name.txt"
+    done
+}
+
+# Makes sure that cargo finds the source of the standard library.
+ensure_rust_source() {
+    local library=lib/rustlib/src/rust/library pins=$REQUIREMENTS/rust-source.txt version
+    [[ ! -d $(rustc --print sysroot)/$library ]] || return 0
+    version=$(rustc --version | cut -d ' ' -f 2)
+    grep -qF "/rust-src-$version-" "$pins" ||
+        die "$pins has no Rust $version: run 'rustup component add rust-src'"
+    ensure_conda "$TARGET/rust-source" "$pins"
+    # Cargo has no other way to be told of a source outside the toolchain.
+    export __CARGO_TESTS_ONLY_SRC_ROOT=$TARGET/rust-source/$library
 }

@@ -17,7 +17,7 @@ Runs the named stages, or all of them, and stops at the first that fails.
   c         the CTest suite
   driver    the CUDA back end against NVIDIA's own header and libraries, and with no driver
   valgrind  the C cases under Valgrind, and how instructions and memory grow with the input
-  python    tests/python, once for each JAX version
+  python    tests/python, once for each JAX version, the newer with PyTorch
   package   pip installs of the wheel, the source distribution and a git URL
 
 Only by name:
@@ -61,14 +61,14 @@ stage_driver() {
     need_cargo
     ensure_cuda_tools
     run_real_driver_test header_agrees
-    RAWBUF_CUDA_DRIVER=$TARGET/drivers/absent.so run_real_driver_test missing_library
+    RAWBUF_CUDA_DRIVER=$TARGET/absent.so run_real_driver_test missing_library
     if [[ $(uname -m) != x86_64 ]]; then
         say "The pinned driver libraries are for x86-64: leaving them out"
         ran+=("cuda.h, and no driver")
         return
     fi
     ensure_drivers
-    for library in "$TARGET"/drivers/libcuda.so.*; do
+    for library in "$TARGET"/driver-*/cuda-compat/libcuda.so.1; do
         RAWBUF_CUDA_DRIVER=$library run_real_driver_test library_has_every_function
     done
     ran+=("cuda.h, no driver, and NVIDIA's driver libraries")
@@ -85,7 +85,7 @@ stage_python() {
     local python status=0
     ensure_jax
     build_release
-    say "Running tests/python; each log is pytest.log in its target/venv-* directory"
+    say "Running tests/python; each log is pytest.log in its interpreter's directory under target/"
     printf '%s\0' "${JAX_PYTHONS[@]}" | xargs -0 -n 1 -P "$(nproc)" bash -c \
         '"$0" -m pytest -ra -p no:cacheprovider tests/python >"${0%/bin/*}/pytest.log" 2>&1' ||
         status=$?

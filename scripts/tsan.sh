@@ -13,23 +13,6 @@ OUTPUT=$BUILD/$TRIPLE/debug/deps
 # The fake driver's check of thousands of ranges takes minutes here, past these cases' timeouts.
 TOO_SLOW_ON_CUDA='^(guards_are_exact_for_every_size|huge_batch_scatters)'
 
-# Makes sure that cargo finds the source of the standard library.
-ensure_rust_source() {
-    local home=$TARGET/rust-source version
-    [[ ! -d $(rustc --print sysroot)/lib/rustlib/src/rust/library ]] || return 0
-    version=$(rustc --version | cut -d ' ' -f 2)
-    if [[ ! -d $home/$version ]]; then
-        ensure_wheels "$home/python" "$REQUIREMENTS/unpack.txt"
-        say "Fetching the source of Rust $version into target/rust-source"
-        rm -rf "$home/partial"
-        PYTHONPATH=$home/python "$TOOLS/python" scripts/fetch_rust_source.py \
-            "$REQUIREMENTS/rust-source.txt" "$version" "$home/partial"
-        mv "$home/partial" "$home/$version"
-    fi
-    # Cargo has no other way to be told of a source outside the toolchain.
-    export __CARGO_TESTS_ONLY_SRC_ROOT=$home/$version
-}
-
 # run_rust_test NAME [FILTER...]. The program exports the sanitizer, which the fake driver needs.
 run_rust_test() {
     local program

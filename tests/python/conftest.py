@@ -24,6 +24,10 @@ pytest.register_assert_rewrite("arrays", "processes")
 def pytest_configure():
     import rawbuf
 
+    # The tests of PyTorch skip without it, but must not in the environment that is made for them.
+    if Path(sys.prefix).resolve() == (ROOT / "target/torch").resolve():
+        import torch  # noqa: F401
+
     rawbuf.initialize()
 
 
