@@ -13,8 +13,8 @@ import numpy as np
 from benches.children import WARM_HEAP, in_child
 from benches.measure import OURS, Row, Table, Timer, timer
 
-from rawbuf._native import api, create, create_client, device_memory, wait
-from rawbuf._table import HostArray
+from rawbuf._native.library import api, create, create_client, device_memory, wait
+from rawbuf._native.table import HostArray
 
 MEMCPY, STOCK, WARM, NUMPY = "memcpy", "stock", "warm stock", "NumPy"
 

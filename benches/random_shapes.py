@@ -15,9 +15,9 @@ from benches.device_put import MEMCPY, WARM, Source, memcpy_timer, put_timer, sa
 from benches.measure import OURS, Row, Table, Timer, timer
 
 import rawbuf
-from rawbuf._host import describe
-from rawbuf._native import api, create, wait
-from rawbuf._shape import of_array
+from rawbuf._arguments.host import describe
+from rawbuf._arguments.shapes import of_array
+from rawbuf._native.library import api, create, wait
 
 CASES = 56
 DTYPES = ["int4", "uint8", "bfloat16", "float32", "uint64", "complex128"]

@@ -31,7 +31,8 @@ pack() {
     cp "$BUILD"/c_tests/{conformance,cuda/cuda_{contract,handover,bench}} "$BUNDLE/bin"
     for program in "$BUNDLE"/bin/*; do drop_run_path "$program"; done
     cp c_tests/cuda/beside_jax.py benches/measure.py "$BUNDLE/python"
-    cp python/rawbuf/*.py "$TARGET/release/librawbuf.so" "$BUNDLE/python/rawbuf"
+    find python/rawbuf -name "*.py" -exec cp --parents -t "$BUNDLE" {} +
+    cp "$TARGET/release/librawbuf.so" "$BUNDLE/python/rawbuf"
     # compute-sanitizer looks for its libraries beside itself.
     cp "$sanitizer"/nvidia/cu13/{bin/compute-sanitizer,lib/*} "$BUNDLE/sanitizer/lib"
     cp "$sanitizer"/*.dist-info/licenses/* "$BUNDLE/sanitizer"

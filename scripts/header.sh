@@ -8,7 +8,7 @@ cd "$ROOT"
 CBINDGEN_VERSION=0.29.4
 SOURCE=src/abi/table/header/mod.rs
 HEADER=include/rawbuf.h
-BINDING=python/rawbuf/_table.py
+BINDING=python/rawbuf/_native/table.py
 
 # Sets CBINDGEN. Other versions lay the header out differently, which would read as drift.
 ensure_cbindgen() {

@@ -98,26 +98,36 @@ class Crate:
 
 def python_imports(package: Path) -> Graph:
     """Imports inside functions count too."""
-    graph: Graph = {file: set() for file in sorted(package.glob("*.py"))}
-    for file, imported in graph.items():
-        for node in ast.walk(ast.parse(file.read_text())):
-            if isinstance(node, ast.Import):
-                paths = [alias.name for alias in node.names]
-            elif isinstance(node, ast.ImportFrom):
-                start = [package.name] * bool(node.level) + [node.module] * bool(node.module)
-                paths = [".".join(map(str, [*start, alias.name])) for alias in node.names]
-            else:
-                continue
-            for top, module, *_ in (f"{path}.".split(".") for path in paths):
-                if top == package.name:
-                    target = package / f"{module}.py"
-                    imported.add(target if target in graph else package / "__init__.py")
-    return graph
+    files = {python_name(file, package): file for file in sorted(package.rglob("*.py"))}
+
+    def home(name: Name) -> Path:
+        return files.get(name) or home(name[:-1])
+
+    return {
+        file: {home(name) for name in imported_names(file, package) if name[0] == package.name}
+        for file in files.values()
+    }
 
 
-def layer_rows(page: Path) -> dict[str, int]:
-    """The row of each module in the page's diagram, from the top."""
-    diagram = page.read_text().split("```text\n")[1].split("```")[0]
+def python_name(file: Path, package: Path) -> Name:
+    parts = file.relative_to(package.parent).with_suffix("").parts
+    return parts[:-1] if file.stem == "__init__" else parts
+
+
+def imported_names(file: Path, package: Path) -> Iterator[Name]:
+    for node in ast.walk(ast.parse(file.read_text())):
+        if isinstance(node, ast.Import):
+            yield from (tuple(alias.name.split(".")) for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            start = file.relative_to(package.parent).parts[: -node.level]
+            module = node.module.split(".") if node.module else []
+            yield from ((*start, *module, alias.name) for alias in node.names)
+
+
+def layer_rows(page: Path, heading: str) -> dict[str, int]:
+    """The row of each module in the first diagram under the heading, from the top."""
+    section = page.read_text().split(f"## {heading}\n")[1]
+    diagram = section.split("```text\n")[1].split("```")[0]
     rows = [re.match(r"  ([a-z_/]+(?:, [a-z_/]+)*)", line) for line in diagram.splitlines()]
     return {name: at for at, row in enumerate(rows) if row for name in row[1].split(", ")}
 
@@ -149,11 +159,13 @@ def cycles(graph: Graph) -> Iterator[str]:
 
 
 def main() -> None:
-    rust = Crate(ROOT / "src").imports()
+    page, source, package = ROOT / "docs/architecture.md", ROOT / "src", ROOT / "python/rawbuf"
+    rust, python = Crate(source).imports(), python_imports(package)
     faults = [
-        *upward_imports(rust, ROOT / "src", layer_rows(ROOT / "docs/architecture.md")),
+        *upward_imports(rust, source, layer_rows(page, "Layers")),
+        *upward_imports(python, package, layer_rows(page, "The Python package")),
         *cycles(rust),
-        *cycles(python_imports(ROOT / "python/rawbuf")),
+        *cycles(python),
     ]
     sys.exit("\n".join(faults).replace(f"{ROOT}/", "") or None)
 

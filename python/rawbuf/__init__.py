@@ -7,15 +7,26 @@ Start with `alias` or `allocate`, which give a `RawBuffer`. Copies give an `Even
 raise `Error`.
 """
 
-from rawbuf._alias import alias, alias_shards
-from rawbuf._batch import copy, copy_blocks
-from rawbuf._buffer import RawBuffer
-from rawbuf._checked import checked
-from rawbuf._compare import Comparison, Mismatch, compare
-from rawbuf._devices import Device, devices
-from rawbuf._error import Error
-from rawbuf._event import Event, Promise
-from rawbuf._guarded import (
+from rawbuf._arguments.devices import Device, devices
+from rawbuf._buffers.alias import alias, alias_shards
+from rawbuf._buffers.batch import copy, copy_blocks
+from rawbuf._buffers.memory import (
+    MemoryStats,
+    allocate,
+    memory_stats,
+    register_host_memory,
+    trim,
+    upload,
+)
+from rawbuf._buffers.raw import RawBuffer
+from rawbuf._events.event import Event, Promise
+from rawbuf._events.streams import after_stream, stream_wait
+from rawbuf._events.work import join
+from rawbuf._interop.jax_arrays import refresh
+from rawbuf._interop.jax_plugin import initialize
+from rawbuf._kernels.checked import checked
+from rawbuf._kernels.compare import Comparison, Mismatch, compare
+from rawbuf._kernels.guarded import (
     GuardedBuffer,
     RedzoneError,
     Redzones,
@@ -23,15 +34,11 @@ from rawbuf._guarded import (
     check_redzones,
     guarded,
 )
-from rawbuf._hlo import HloSignature, hlo_signature
-from rawbuf._jax import refresh
-from rawbuf._kernel_buffers import KernelBuffers
-from rawbuf._memory import MemoryStats, allocate, memory_stats, register_host_memory, trim, upload
-from rawbuf._paths import include_dir, library_path
-from rawbuf._plugin import initialize
-from rawbuf._streams import after_stream, stream_wait
-from rawbuf._table import Code
-from rawbuf._work import join
+from rawbuf._kernels.hlo import HloSignature, hlo_signature
+from rawbuf._kernels.kernel_buffers import KernelBuffers
+from rawbuf._native.error import Error
+from rawbuf._native.paths import include_dir, library_path
+from rawbuf._native.table import Code
 
 __all__ = [
     "Code",

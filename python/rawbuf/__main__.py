@@ -3,8 +3,8 @@
 import sys
 
 import rawbuf
-from rawbuf._native import api
-from rawbuf._plugin import why_cuda_is_unavailable
+from rawbuf._interop.jax_plugin import why_cuda_is_unavailable
+from rawbuf._native.library import api
 
 
 def main() -> None:

@@ -6,7 +6,7 @@ from typing import Any
 import pytest
 
 import rawbuf
-from rawbuf._guarded import Guards
+from rawbuf._kernels.guarded import Guards
 
 
 @pytest.fixture

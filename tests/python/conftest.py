@@ -59,7 +59,7 @@ def stock():
 @pytest.fixture(scope="session")
 def space(platform):
     """Device memory of the platform's back end, as a handle of our C table."""
-    from rawbuf._native import api, create_client, device_memory
+    from rawbuf._native.library import api, create_client, device_memory
 
     client = create_client(backend=PLATFORMS[platform])
     yield device_memory(client)

@@ -5,8 +5,8 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from rawbuf._native import api, create, wait
-from rawbuf._table import HostArray
+from rawbuf._native.library import api, create, wait
+from rawbuf._native.table import HostArray
 
 
 @contextmanager

@@ -10,7 +10,7 @@ import table
 from arrays import assert_same, device_bits, numpy_type
 from jax_types import each_type
 
-from rawbuf._native import api
+from rawbuf._native.library import api
 
 FOUR_MIB = np.arange(1 << 20, dtype=np.float32).reshape(1024, 1024).T
 

@@ -15,8 +15,8 @@ from jax import lax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 import rawbuf
-from rawbuf._native import api, check
-from rawbuf._shape import xla_type
+from rawbuf._arguments.shapes import xla_type
+from rawbuf._native.library import api, check
 
 
 def f32(*dims):

@@ -21,7 +21,7 @@ from processes import ROOT
 from table import host_array, int64s, owned, shape, shape_text
 
 import rawbuf
-from rawbuf._native import api, create, wait
+from rawbuf._native.library import api, create, wait
 
 each_width = pytest.mark.parametrize("name", WIDTHS)
 ROUNDS = 60

@@ -10,15 +10,15 @@ import pytest
 from processes import ROOT, run, run_python
 
 import rawbuf
-from rawbuf import _table
-from rawbuf._native import api, check, create, wait
+from rawbuf._native import table
+from rawbuf._native.library import api, check, create, wait
 
 
 def test_import_needs_only_numpy_and_the_standard_library():
     child = run_python("""
         import sys
         before = set(sys.modules)
-        import rawbuf, rawbuf._native
+        import rawbuf, rawbuf._native.library
         added = {name.partition(".")[0] for name in set(sys.modules) - before}
         print(*(added - sys.stdlib_module_names - {"numpy"}))
     """)
@@ -39,7 +39,9 @@ def installed(tmp_path):
 def test_paths_in_an_installed_package(installed):
     shutil.copy(rawbuf.library_path(), installed)
     shutil.copytree(rawbuf.include_dir(), installed / "include")
-    code = "import rawbuf._native; print(rawbuf.library_path()); print(rawbuf.include_dir())"
+    code = (
+        "import rawbuf._native.library; print(rawbuf.library_path()); print(rawbuf.include_dir())"
+    )
     child = run_python(code, PYTHONPATH=str(installed.parent))
     assert child.stdout.splitlines() == [f"{installed}/librawbuf.so", f"{installed}/include"]
 
@@ -65,12 +67,12 @@ def test_an_error_has_a_code_and_a_message_that_survive_pickling():
 
 
 def test_the_binding_covers_the_whole_table():
-    assert (api.struct_size, api.version) == (ctypes.sizeof(_table.Api), _table.API_VERSION)
+    assert (api.struct_size, api.version) == (ctypes.sizeof(table.Api), table.API_VERSION)
 
 
 def test_struct_layouts_equal_the_c_compilers(tmp_path):
     checks = ['#include "rawbuf.h"']
-    for name, struct in vars(_table).items():
+    for name, struct in vars(table).items():
         if isinstance(struct, type) and issubclass(struct, ctypes.Structure):
             c_name = "rawbuf" + "".join(f"_{c.lower()}" if c.isupper() else c for c in name)
             facts = {f"sizeof({c_name})": ctypes.sizeof(struct)}
@@ -78,7 +80,7 @@ def test_struct_layouts_equal_the_c_compilers(tmp_path):
                 facts[f"offsetof({c_name}, {field})"] = getattr(struct, field).offset
                 facts[f"sizeof((({c_name} *)0)->{field})"] = ctypes.sizeof(ctype)
             checks += [f'_Static_assert({c} == {value}, "{c}");' for c, value in facts.items()]
-    assert len(checks) > len(_table.Api._fields_)
+    assert len(checks) > len(table.Api._fields_)
     (tmp_path / "layout.c").write_text("\n".join(checks))
     run("cc", "-fsyntax-only", "-I", rawbuf.include_dir(), tmp_path / "layout.c")
 
@@ -86,7 +88,7 @@ def test_struct_layouts_equal_the_c_compilers(tmp_path):
 def test_a_wait_lets_other_threads_run_and_keeps_the_events_own_timeout_error():
     promise = ctypes.c_void_p()
     event = create(api.promise_create, ctypes.byref(promise))
-    failure = api.error_create(_table.Code.DEADLINE_EXCEEDED, b"too slow")
+    failure = api.error_create(table.Code.DEADLINE_EXCEEDED, b"too slow")
     threading.Timer(0.12, api.promise_set, [promise, failure]).start()
     with pytest.raises(rawbuf.Error, match="DEADLINE_EXCEEDED: too slow"):
         wait(event)
@@ -95,7 +97,7 @@ def test_a_wait_lets_other_threads_run_and_keeps_the_events_own_timeout_error():
 def test_ctrl_c_interrupts_a_wait():
     child = run_python("""
         import ctypes, signal
-        from rawbuf._native import api, create, wait
+        from rawbuf._native.library import api, create, wait
 
         event = create(api.promise_create, ctypes.byref(ctypes.c_void_p()))
         signal.signal(signal.SIGALRM, signal.default_int_handler)

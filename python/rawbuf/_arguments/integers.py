@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from rawbuf._error import invalid, type_name
+from rawbuf._native.error import invalid, type_name
 
 INT64_MAX = 2**63 - 1
 

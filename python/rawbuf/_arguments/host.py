@@ -5,8 +5,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from rawbuf._error import Error, invalid, type_name
-from rawbuf._table import HostArray
+from rawbuf._native.error import Error, invalid, type_name
+from rawbuf._native.table import HostArray
 
 Array: TypeAlias = np.ndarray[Any, Any]
 

@@ -9,12 +9,12 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from rawbuf._error import Error, invalid, type_name
-from rawbuf._host import Array
-from rawbuf._integers import int64
-from rawbuf._native import Owned, api, check, create
-from rawbuf._table import Code, ElementType, ShapeInfo, ShapeKind
-from rawbuf._text import clean
+from rawbuf._arguments.host import Array
+from rawbuf._arguments.integers import int64
+from rawbuf._arguments.text import clean
+from rawbuf._native.error import Error, invalid, type_name
+from rawbuf._native.library import Owned, api, check, create
+from rawbuf._native.table import Code, ElementType, ShapeInfo, ShapeKind
 
 # XLA's name for each type of NumPy and ml_dtypes.
 _XLA_NAMES = {

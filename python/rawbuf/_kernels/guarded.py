@@ -4,17 +4,18 @@ import ctypes
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, NoReturn, Self
 
-from rawbuf import _shape, _table
-from rawbuf._buffer import RawBuffer
-from rawbuf._devices import Device, full_name, space_handle
-from rawbuf._error import Error, invalid
-from rawbuf._event import Events
-from rawbuf._handle import Handle
-from rawbuf._integers import int64
-from rawbuf._native import Owned, api, check, create
-from rawbuf._shape import Dimensions
-from rawbuf._table import Code
-from rawbuf._work import join
+from rawbuf._arguments import shapes
+from rawbuf._arguments.devices import Device, full_name, space_handle
+from rawbuf._arguments.integers import int64
+from rawbuf._arguments.shapes import Dimensions
+from rawbuf._buffers.raw import RawBuffer
+from rawbuf._events.event import Events
+from rawbuf._events.work import join
+from rawbuf._interop.handle import Handle
+from rawbuf._native import table
+from rawbuf._native.error import Error, invalid
+from rawbuf._native.library import Owned, api, check, create
+from rawbuf._native.table import Code
 
 # XLA's guards. Bytes of 0xFF are a NaN in the IEEE float types.
 WIDTH, PATTERN = 8 << 20, 0xFF
@@ -109,8 +110,8 @@ class Redzones(Guards):
     ) -> None:
         if limit is not None and int64(limit, "limit") <= 0:
             raise invalid(f"the limit must be a positive number of bytes or None, not {limit}")
-        size = ctypes.sizeof(_table.RedzoneOptions)
-        options = _table.RedzoneOptions(size, int64(width, "width"), byte(pattern), limit or 0)
+        size = ctypes.sizeof(table.RedzoneOptions)
+        options = table.RedzoneOptions(size, int64(width, "width"), byte(pattern), limit or 0)
         handle = create(api.redzones_create, space_handle(device, "device"), ctypes.byref(options))
         super().__init__(Owned(handle, api.redzones_destroy), api.redzones_check)
         self._device, self._count = full_name(device), 0
@@ -123,10 +124,10 @@ class Redzones(Guards):
         handle, array = self._allocate(shape, dtype, name)
         return RawBuffer(handle, self._device, array)
 
-    def _allocate(self, shape: Dimensions, dtype: Any, name: str) -> tuple[Handle, _shape.Shape]:
+    def _allocate(self, shape: Dimensions, dtype: Any, name: str) -> tuple[Handle, shapes.Shape]:
         if not isinstance(name, str) or "\0" in name:
             raise invalid(f"the name must be text without a NUL, not {name!r}")
-        array, label = _shape.of_dimensions(shape, dtype), name.encode(errors="replace")
+        array, label = shapes.of_dimensions(shape, dtype), name.encode(errors="replace")
         handle = Handle(create(api.redzones_allocate_shape, self._open_owner(), label, array))
         self._count += 1
         return handle, array
@@ -189,11 +190,11 @@ def _raise_damage(report: int) -> None:
 
 
 def _violation(report: int, index: int) -> Violation:
-    entry = _table.Violation(ctypes.sizeof(_table.Violation))
+    entry = table.Violation(ctypes.sizeof(table.Violation))
     check(api.report_violation(report, index, ctypes.byref(entry)))
     return Violation(
         name=entry.name.decode(errors="replace"),
-        side=_table.Side(entry.side).name.lower(),
+        side=table.Side(entry.side).name.lower(),
         first=entry.first,
         last=entry.last,
         nbytes=entry.count,

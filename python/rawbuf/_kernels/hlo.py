@@ -3,9 +3,9 @@
 import ctypes
 from typing import NamedTuple
 
-from rawbuf._error import invalid, type_name
-from rawbuf._native import Owned, api, check, create
-from rawbuf._table import ShapeInfo
+from rawbuf._native.error import invalid, type_name
+from rawbuf._native.library import Owned, api, check, create
+from rawbuf._native.table import ShapeInfo
 
 
 class HloSignature(NamedTuple):

@@ -1,6 +1,6 @@
 """The exception that every failure raises."""
 
-from rawbuf._table import Code
+from rawbuf._native.table import Code
 
 
 class Error(Exception):

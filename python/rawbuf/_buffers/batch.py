@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from rawbuf import _host
-from rawbuf._buffer import RawBuffer, run
-from rawbuf._error import invalid
-from rawbuf._event import Event, Events
-from rawbuf._handle import Handle, wrap
-from rawbuf._integers import int64, int64_array
-from rawbuf._native import api
+from rawbuf._arguments import host
+from rawbuf._arguments.integers import int64, int64_array
+from rawbuf._buffers.raw import RawBuffer, run
+from rawbuf._events.event import Event, Events
+from rawbuf._interop.handle import Handle, wrap
+from rawbuf._native.error import invalid
+from rawbuf._native.library import api
 
 # The library's own limit, checked here before broadcasting takes any memory.
 _MAX_ENTRIES = 2**24
@@ -73,16 +73,16 @@ def _block_offsets(blocks: ArrayLike, side: str, count: int, size: int) -> NDArr
     return np.asarray(numbers * size)
 
 
-def _sides(src: object, dst: object) -> tuple[RawBuffer | _host.Array, RawBuffer | _host.Array]:
+def _sides(src: object, dst: object) -> tuple[RawBuffer | host.Array, RawBuffer | host.Array]:
     return (
-        src if isinstance(src, RawBuffer) else _host.contiguous(src, "src"),
-        dst if isinstance(dst, RawBuffer) else _host.contiguous(dst, "dst", is_written=True),
+        src if isinstance(src, RawBuffer) else host.contiguous(src, "src"),
+        dst if isinstance(dst, RawBuffer) else host.contiguous(dst, "dst", is_written=True),
     )
 
 
 def _copy(
-    src: RawBuffer | _host.Array,
-    dst: RawBuffer | _host.Array,
+    src: RawBuffer | host.Array,
+    dst: RawBuffer | host.Array,
     src_offsets: NDArray[np.int64],
     dst_offsets: NDArray[np.int64],
     sizes: NDArray[np.int64],
@@ -95,10 +95,10 @@ def _copy(
     def submit(*end: object) -> Any:
         return api.copy_ranges(
             src._source() if isinstance(src, RawBuffer) else _wrap(src),
-            _host.address(src_list),
+            host.address(src_list),
             dst._target() if isinstance(dst, RawBuffer) else _wrap(dst),
-            _host.address(dst_list),
-            *((None, int(sizes)) if size_list is None else (_host.address(size_list), 0)),
+            host.address(dst_list),
+            *((None, int(sizes)) if size_list is None else (host.address(size_list), 0)),
             src_list.size,
             *end,
         )
@@ -106,16 +106,16 @@ def _copy(
     return run(submit, after, src, dst)
 
 
-def _wrap(array: _host.Array) -> Handle:
-    return wrap(_host.address(array), array.nbytes, array.flags.writeable)
+def _wrap(array: host.Array) -> Handle:
+    return wrap(host.address(array), array.nbytes, array.flags.writeable)
 
 
 def _common_shape(*lists: NDArray[np.int64]) -> tuple[int, ...]:
     try:
         shape = np.broadcast(*lists).shape
     except ValueError:
-        shapes = ", ".join(str(each.shape) for each in lists)
-        raise invalid(f"the sources, destinations and sizes do not match: {shapes}") from None
+        found = ", ".join(str(each.shape) for each in lists)
+        raise invalid(f"the sources, destinations and sizes do not match: {found}") from None
     if math.prod(shape) > _MAX_ENTRIES:
         raise invalid(f"a batch has at most {_MAX_ENTRIES} entries, not {math.prod(shape)}")
     return shape

@@ -8,16 +8,17 @@ import numpy as np
 from numpy import ndarray
 from numpy.typing import ArrayLike, NDArray
 
-from rawbuf import _devices, _dlpack, _host, _jax, _shape
-from rawbuf._error import Error, invalid
-from rawbuf._event import READY, Event, Events
-from rawbuf._handle import Handle
-from rawbuf._host import DATA_OFFSET, Array
-from rawbuf._integers import INT64_MAX, coordinates, int64
-from rawbuf._native import api, check, create
-from rawbuf._pending import kept, tokens
-from rawbuf._table import Code
-from rawbuf._work import finish, join, settle, start, track
+from rawbuf._arguments import devices, host, shapes
+from rawbuf._arguments.host import DATA_OFFSET, Array
+from rawbuf._arguments.integers import INT64_MAX, coordinates, int64
+from rawbuf._events.event import READY, Event, Events
+from rawbuf._events.pending import kept, tokens
+from rawbuf._events.work import finish, join, settle, start, track
+from rawbuf._interop import dlpack, jax_arrays
+from rawbuf._interop.handle import Handle
+from rawbuf._native.error import Error, invalid
+from rawbuf._native.library import api, check, create
+from rawbuf._native.table import Code
 
 _pointer_at = c_void_p.from_address
 
@@ -38,7 +39,7 @@ class RawBuffer:
         self,
         handle: Handle,
         device: str,
-        shape: _shape.Shape | None = None,
+        shape: shapes.Shape | None = None,
         *,
         name: str = "buffer",
         unheld: object = None,
@@ -132,8 +133,8 @@ class RawBuffer:
     def _write(self, src: Any, offset: int, after: Events) -> Event:
         if isinstance(src, RawBuffer):
             return _copy_between(src, 0, self, offset, src.nbytes, after)
-        array = _host.contiguous(src, "src")
-        where = offset, _host.address(array), array.nbytes
+        array = host.contiguous(src, "src")
+        where = offset, host.address(array), array.nbytes
         return run(lambda *end: api.raw_write(self._target(), *where, *end), after, self, array)
 
     def read(
@@ -150,8 +151,8 @@ class RawBuffer:
         offset = int64(offset, "offset")
         if isinstance(out, RawBuffer):
             return _copy_between(self, offset, out, 0, out.nbytes, after)
-        array = _host.contiguous(out, "out", is_written=True)
-        where = offset, _host.address(array), array.nbytes
+        array = host.contiguous(out, "out", is_written=True)
+        where = offset, host.address(array), array.nbytes
         return run(lambda *end: api.raw_read(self._source(), *where, *end), after, self, array)
 
     def fill(
@@ -166,8 +167,8 @@ class RawBuffer:
             if not 0 <= value <= 255:
                 raise invalid(f"the value {value} is not a byte: pass a NumPy scalar of its type")
             value = bytes([value])
-        pattern = _host.contiguous(value, "value")
-        what = *self._range(offset, size), _host.address(pattern), pattern.nbytes
+        pattern = host.contiguous(value, "value")
+        what = *self._range(offset, size), host.address(pattern), pattern.nbytes
         return run(lambda *end: api.raw_fill(self._target(), *what, *end), after, self)
 
     def slice(self, offset: int = 0, size: int | None = None) -> "RawBuffer":
@@ -209,7 +210,7 @@ class RawBuffer:
         buffer's own or, for plain bytes, row-major.
         """
         array = np.asarray(src)
-        shape = self._shape_for(layout) if self._shape else _shape.of_array(array, layout)
+        shape = self._shape_for(layout) if self._shape else shapes.of_array(array, layout)
         shape.check_whole(array)
         return self._region(
             api.raw_write_region, self._target, shape, [0] * array.ndim, array, after
@@ -235,7 +236,7 @@ class RawBuffer:
         """
         own = self.__dlpack_device__()
         target = tuple(dl_device or own)
-        if target not in (own, (_dlpack.CPU, 0)):
+        if target not in (own, (dlpack.CPU, 0)):
             raise BufferError(f"a RawBuffer exports to its own device or the CPU, not to {target}")
         if target != own and copy is False:
             raise BufferError("a GPU's buffer needs a copy to reach the CPU, but copy is False")
@@ -247,14 +248,14 @@ class RawBuffer:
         source._wait_for_memory()
         is_versioned = max_version is not None and max_version[0] >= 1
         try:
-            return _dlpack.export(source._source(), self._shape, is_versioned, source is not self)
+            return dlpack.export(source._source(), self._shape, is_versioned, source is not self)
         except Error as error:
             raise BufferError(str(error)) from None
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        backend, index = _devices.parse(self._device)
+        backend, index = devices.parse(self._device)
         is_on_gpu = backend == "cuda" and self._kind == "device"
-        return (_dlpack.CUDA, index) if is_on_gpu else (_dlpack.CPU, 0)
+        return (dlpack.CUDA, index) if is_on_gpu else (dlpack.CPU, 0)
 
     def __enter__(self) -> Self:
         self._source()
@@ -274,13 +275,13 @@ class RawBuffer:
     def _source(self) -> Handle:
         """The handle, to be read through."""
         if self._unheld is not None:
-            _jax.check_not_deleted(self._unheld)
+            jax_arrays.check_not_deleted(self._unheld)
         return self._handle or self._refuse_closed()
 
     def _target(self) -> Handle:
         """The handle, to be written through."""
         if not self._writable and not self.closed:
-            raise _host.read_only(f"the {self._name}")
+            raise host.read_only(f"the {self._name}")
         return self._source()
 
     def _refuse_closed(self) -> NoReturn:
@@ -296,20 +297,20 @@ class RawBuffer:
             raise invalid(f"{size} bytes at offset {offset} do not fit {self._nbytes} bytes")
         return offset, size
 
-    def _view(self, offset: int, size: int, shape: _shape.Shape | None) -> "RawBuffer":
+    def _view(self, offset: int, size: int, shape: shapes.Shape | None) -> "RawBuffer":
         handle = Handle(create(api.raw_slice, self._source(), offset, size))
         handle.parent = self._source()
         return RawBuffer(handle, self._device, shape, name=self._name, unheld=self._unheld)
 
     def _copy_in(self, device: str = "cpu:0", kind: str = "device") -> "RawBuffer":
-        space = _devices.space_handle(device, kind)
+        space = devices.space_handle(device, kind)
         copy = RawBuffer(Handle(create(api.raw_allocate, space, self._nbytes)), device)
         copy.write(self).wait()
         return copy
 
-    def _shape_for(self, layout: str | None) -> _shape.Shape:
+    def _shape_for(self, layout: str | None) -> shapes.Shape:
         if layout is not None:
-            return _shape.resolve(layout, self.layout or "")
+            return shapes.resolve(layout, self.layout or "")
         if self._shape is None:
             raise invalid('the buffer is plain bytes: pass a layout, such as "f32[2,3]{1,0}"')
         return self._shape
@@ -318,15 +319,15 @@ class RawBuffer:
         self,
         slot: Callable[..., int | None],
         handle: Callable[[], Handle],
-        shape: _shape.Shape,
+        shape: shapes.Shape,
         origin: Sequence[int],
         array: Array,
         after: Events,
     ) -> Event:
         rank = len(shape.dims)
         box = coordinates(origin, "origin", rank), coordinates(array.shape, "src's shape", rank)
-        host = byref(_host.describe(array))
-        return run(lambda *end: slot(handle(), shape, *box, host, *end), after, self, array)
+        described = byref(host.describe(array))
+        return run(lambda *end: slot(handle(), shape, *box, described, *end), after, self, array)
 
 
 def run(slot: Callable[..., int | None], after: Events, *sides: RawBuffer | Array) -> Event:

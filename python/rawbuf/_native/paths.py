@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from rawbuf._error import Error
-from rawbuf._table import Code
+from rawbuf._native.error import Error
+from rawbuf._native.table import Code
 
-_PACKAGE = Path(__file__).resolve().parent
+_PACKAGE = Path(__file__).resolve().parent.parent
 
 
 def library_path() -> str:

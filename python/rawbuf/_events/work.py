@@ -7,22 +7,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rawbuf import _pending
-from rawbuf._error import Error, invalid, type_name
-from rawbuf._event import READY, Event, Events
-from rawbuf._host import Array
-from rawbuf._native import api, check
-from rawbuf._table import FOREVER
+from rawbuf._arguments.host import Array
+from rawbuf._events import pending
+from rawbuf._events.event import READY, Event, Events
+from rawbuf._native.error import Error, invalid, type_name
+from rawbuf._native.library import api, check
+from rawbuf._native.table import FOREVER
 
 
 def join(events: Events) -> Event:
     """An event that settles when all of `events` have, with the first error in their order."""
     members = listed(events)
     joined = start(api.event_join, members)
-    tokens = {token for member in members for token in member._tokens if token in _pending.kept}
+    tokens = {token for member in members for token in member._tokens if token in pending.kept}
     if joined is READY:
         for token in tokens:
-            _pending.drop(token)
+            pending.drop(token)
     else:
         joined._tokens = tuple(tokens)
     return joined
@@ -48,7 +48,7 @@ def start(slot: Callable[..., int | None], after: Events, *arrays: Array) -> Eve
     """Calls `slot(after, after_count, event)`, and keeps `arrays` alive until its work ends."""
     events = listed(after)
     handles = events and (ctypes.c_void_p * len(events))(*[event._handle for event in events])
-    handle, token = ctypes.c_void_p(), _pending.keep(arrays)
+    handle, token = ctypes.c_void_p(), pending.keep(arrays)
     try:
         check(slot(handles or None, len(events), ctypes.byref(handle)))
     finally:
@@ -59,15 +59,15 @@ def start(slot: Callable[..., int | None], after: Events, *arrays: Array) -> Eve
 def track(handle: int | None, token: int, arrays: tuple[Array, ...]) -> Event:
     """Takes over the event, if there is one, of work whose `arrays` are kept under `token`."""
     if handle is None or handle == api.ready_event:
-        _pending.drop(token)
+        pending.drop(token)
         return READY
     event = Event(handle)
     event._tokens = (token,)
     if not arrays:
-        _pending.drop(token)
+        pending.drop(token)
     elif not event.done():
-        _pending.kept[token] = _InFlight(event, arrays)
-        _pending.drop_after(handle, token)
+        pending.kept[token] = _InFlight(event, arrays)
+        pending.drop_after(handle, token)
     return event
 
 
@@ -88,7 +88,7 @@ def copies_of(array: Array) -> list[Event]:
     """The work in flight that was given host memory within `array`."""
     return [
         work.event
-        for work in _pending.kept.copy().values()
+        for work in pending.kept.copy().values()
         if isinstance(work, _InFlight)
         and any(np.may_share_memory(array, other) for other in work.arrays)
     ]

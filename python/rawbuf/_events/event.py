@@ -11,10 +11,10 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from threading import current_thread, main_thread
 from typing import Any, NoReturn, TypeAlias
 
-from rawbuf import _pending
-from rawbuf._error import Error, invalid, type_name
-from rawbuf._native import WAIT_SLICE_MS, api, check, create
-from rawbuf._table import Code
+from rawbuf._events import pending
+from rawbuf._native.error import Error, invalid, type_name
+from rawbuf._native.library import WAIT_SLICE_MS, api, check, create
+from rawbuf._native.table import Code
 
 
 class Event:
@@ -37,7 +37,7 @@ class Event:
         if not api.event_is_done(self._handle):
             return False
         for token in self._tokens:
-            _pending.drop(token)
+            pending.drop(token)
         return True
 
     def wait(self, timeout: float | None = None) -> None:
@@ -65,7 +65,7 @@ class Event:
         if self.done():
             self._call(callback)
         else:
-            _pending.call_after(self._handle, lambda: self._call(callback))
+            pending.call_after(self._handle, lambda: self._call(callback))
 
     def _call(self, callback: Callable[["Event"], object]) -> None:
         try:

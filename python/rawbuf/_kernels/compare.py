@@ -7,16 +7,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rawbuf import _table
-from rawbuf._alias import alias
-from rawbuf._buffer import RawBuffer
-from rawbuf._error import invalid
-from rawbuf._event import Events
-from rawbuf._host import Array
-from rawbuf._memory import upload
-from rawbuf._native import api, check, create
-from rawbuf._shape import Shape
-from rawbuf._work import join
+from rawbuf._arguments.host import Array
+from rawbuf._arguments.shapes import Shape
+from rawbuf._buffers.alias import alias
+from rawbuf._buffers.memory import upload
+from rawbuf._buffers.raw import RawBuffer
+from rawbuf._events.event import Events
+from rawbuf._events.work import join
+from rawbuf._native import table
+from rawbuf._native.error import invalid
+from rawbuf._native.library import api, check, create
 
 
 class Mismatch(NamedTuple):
@@ -81,7 +81,7 @@ def compare(
         sides = home, sides[1]
     shape = home._shape_for(layout)
     first, second = (_beside(home, shape, side, layout) for side in sides)
-    limit = _table.EXACT if exact else float(tolerance)
+    limit = table.EXACT if exact else float(tolerance)
     return _take(create(api.raw_compare, first._source(), second._source(), shape, limit, None, 0))
 
 
@@ -106,10 +106,10 @@ def _beside(
 
 
 def _take(comparison: int) -> Comparison:
-    info = _table.ComparisonInfo(ctypes.sizeof(_table.ComparisonInfo))
+    info = table.ComparisonInfo(ctypes.sizeof(table.ComparisonInfo))
     try:
         check(api.comparison_describe(comparison, ctypes.byref(info)))
-        samples = ctypes.cast(info.samples, ctypes.POINTER(_table.Mismatch))
+        samples = ctypes.cast(info.samples, ctypes.POINTER(table.Mismatch))
         return Comparison(
             value_count=info.value_count,
             mismatch_count=info.mismatch_count,
@@ -121,5 +121,5 @@ def _take(comparison: int) -> Comparison:
         api.comparison_destroy(comparison)
 
 
-def _mismatch(entry: _table.Mismatch) -> Mismatch:
+def _mismatch(entry: table.Mismatch) -> Mismatch:
     return Mismatch(entry.index, entry.actual, entry.expected, entry.error)

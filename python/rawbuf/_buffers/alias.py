@@ -4,10 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from rawbuf import _dlpack, _host, _jax, _shape
-from rawbuf._buffer import RawBuffer
-from rawbuf._error import type_name
-from rawbuf._handle import wrap
+from rawbuf._arguments import host, shapes
+from rawbuf._buffers.raw import RawBuffer
+from rawbuf._interop import dlpack, jax_arrays
+from rawbuf._interop.handle import wrap
+from rawbuf._native.error import type_name
 
 
 def alias(obj: Any) -> RawBuffer:
@@ -31,11 +32,11 @@ def alias(obj: Any) -> RawBuffer:
     """
     if isinstance(obj, RawBuffer):
         return obj._view(0, obj.nbytes, obj._shape)
-    if _jax.is_array(obj):
-        handle, device, shape, is_held = _jax.borrow(obj)
+    if jax_arrays.is_array(obj):
+        handle, device, shape, is_held = jax_arrays.borrow(obj)
         return RawBuffer(handle, device, shape, name="jax.Array", unheld=None if is_held else obj)
     if hasattr(obj, "__dlpack__") and not isinstance(obj, np.ndarray):
-        return RawBuffer(*_dlpack.borrow(obj), name=type_name(obj))
+        return RawBuffer(*dlpack.borrow(obj), name=type_name(obj))
     return _alias_host(obj)
 
 
@@ -44,16 +45,16 @@ def alias_shards(array: Any) -> list[RawBuffer]:
 
     Replicas are separate memory: write to each of them.
     """
-    return [alias(shard) for shard in _jax.shards(array)]
+    return [alias(shard) for shard in jax_arrays.shards(array)]
 
 
 def _alias_host(obj: object) -> RawBuffer:
-    array = _host.as_array(obj, "the object")
-    order = _shape.dense_order(array.shape, array.strides, array.itemsize)
+    array = host.as_array(obj, "the object")
+    order = shapes.dense_order(array.shape, array.strides, array.itemsize)
     if order is None:
-        raise _host.not_contiguous(f"the {type_name(obj)}", array)
+        raise host.not_contiguous(f"the {type_name(obj)}", array)
     shape = None
-    if isinstance(obj, np.ndarray) and (element_type := _shape.xla_type(array.dtype)):
-        shape = _shape.build(element_type, array.shape, order, is_packed=False)
-    handle = wrap(_host.address(array), array.nbytes, array.flags.writeable).owned_by(array)
+    if isinstance(obj, np.ndarray) and (element_type := shapes.xla_type(array.dtype)):
+        shape = shapes.build(element_type, array.shape, order, is_packed=False)
+    handle = wrap(host.address(array), array.nbytes, array.flags.writeable).owned_by(array)
     return RawBuffer(handle, "cpu:0", shape, name=type_name(obj))

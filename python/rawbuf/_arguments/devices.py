@@ -6,10 +6,10 @@ import os
 import re
 from typing import NamedTuple
 
-from rawbuf._error import Error, invalid
-from rawbuf._native import api, create
-from rawbuf._table import Code
-from rawbuf._text import clean
+from rawbuf._arguments.text import clean
+from rawbuf._native.error import Error, invalid
+from rawbuf._native.library import api, create
+from rawbuf._native.table import Code
 
 KINDS = ("device", "pinned_host", "unpinned_host")
 

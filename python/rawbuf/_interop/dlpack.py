@@ -4,11 +4,11 @@ import contextlib
 import ctypes
 from typing import Any
 
-from rawbuf import _shape
-from rawbuf._error import Error, invalid, type_name
-from rawbuf._handle import Handle
-from rawbuf._native import api, create, immortal, python_function
-from rawbuf._table import BORROW, Source, SourceKind
+from rawbuf._arguments import shapes
+from rawbuf._interop.handle import Handle
+from rawbuf._native.error import Error, invalid, type_name
+from rawbuf._native.library import api, create, immortal, python_function
+from rawbuf._native.table import BORROW, Source, SourceKind
 
 CPU, CUDA, _CUDA_MANAGED = 1, 2, 13
 _LEGACY_STREAM = 1
@@ -61,7 +61,7 @@ class _Versioned(ctypes.Structure):
     )
 
 
-def export(raw: Handle, shape: _shape.Shape | None, is_versioned: bool, is_copy: bool) -> object:
+def export(raw: Handle, shape: shapes.Shape | None, is_versioned: bool, is_copy: bool) -> object:
     """A capsule whose tensor keeps the memory of `raw`."""
     tensor = create(api.raw_to_dlpack, raw, shape, is_versioned)
     if is_versioned and is_copy:
@@ -70,7 +70,7 @@ def export(raw: Handle, shape: _shape.Shape | None, is_versioned: bool, is_copy:
     return _new_capsule(tensor, name, api.dlpack_capsule_destructor)
 
 
-def borrow(producer: Any) -> tuple[Handle, str, _shape.Shape | None]:
+def borrow(producer: Any) -> tuple[Handle, str, shapes.Shape | None]:
     """A handle over the producer's memory, its device, and its shape if XLA has its type.
 
     The capsule stays unconsumed, so Python calls the deleter, and no library thread does.
@@ -110,12 +110,12 @@ def _ask(producer: Any, stream: int | None) -> object:
     return producer.__dlpack__(stream=stream)
 
 
-def _shape_of(tensor: _Tensor, is_packed: bool) -> _shape.Shape | None:
+def _shape_of(tensor: _Tensor, is_packed: bool) -> shapes.Shape | None:
     element_type = _TYPES.get((tensor.code, tensor.bits))
     dims = [tensor.shape[axis] for axis in range(tensor.ndim)]
     order: list[int] | None = list(reversed(range(tensor.ndim)))
     if tensor.strides:
-        order = _shape.dense_order(dims, tensor.strides[: tensor.ndim], 1)
+        order = shapes.dense_order(dims, tensor.strides[: tensor.ndim], 1)
     if element_type is None or order is None or tensor.lanes != 1:
         return None
-    return _shape.build(element_type, dims, order, is_packed=is_packed)
+    return shapes.build(element_type, dims, order, is_packed=is_packed)

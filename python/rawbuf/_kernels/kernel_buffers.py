@@ -4,17 +4,18 @@ import ctypes
 from collections.abc import Callable, Iterable
 from typing import Any, Self
 
-from rawbuf import _shape, _table
-from rawbuf._buffer import RawBuffer
-from rawbuf._devices import Device, full_name, space_handle
-from rawbuf._error import Error, invalid, type_name
-from rawbuf._guarded import PATTERN, WIDTH, Guards, byte
-from rawbuf._handle import Handle
-from rawbuf._hlo import hlo_signature
-from rawbuf._integers import int64
-from rawbuf._native import Owned, api, create
+from rawbuf._arguments import shapes
+from rawbuf._arguments.devices import Device, full_name, space_handle
+from rawbuf._arguments.integers import int64
+from rawbuf._buffers.raw import RawBuffer
+from rawbuf._interop.handle import Handle
+from rawbuf._kernels.guarded import PATTERN, WIDTH, Guards, byte
+from rawbuf._kernels.hlo import hlo_signature
+from rawbuf._native import table
+from rawbuf._native.error import Error, invalid, type_name
+from rawbuf._native.library import Owned, api, create
 
-_MODES = {mode.name.lower(): mode for mode in _table.BuffersToCreate}
+_MODES = {mode.name.lower(): mode for mode in table.BuffersToCreate}
 
 
 class KernelBuffers(Guards):
@@ -52,16 +53,16 @@ class KernelBuffers(Guards):
             raise invalid(f"the mode must be one of {', '.join(_MODES)}, not {mode!r}")
         if isinstance(inputs, str) or hasattr(inputs, "dtype") or not isinstance(inputs, Iterable):
             raise invalid(f"inputs must be a list of shapes, not a {type_name(inputs)}")
-        options = _table.KernelBufferOptions(
-            struct_size=ctypes.sizeof(_table.KernelBufferOptions),
+        options = table.KernelBufferOptions(
+            struct_size=ctypes.sizeof(table.KernelBufferOptions),
             create=_MODES[mode],
             should_init_buffers=bool(should_init_buffers),
             should_check_correctness=bool(should_check_correctness),
             pattern=byte(pattern),
             padding_bytes=int64(width, "width"),
         )
-        space, shapes = space_handle(device, "device"), (_parse(list(inputs)), _parse(result))
-        handle = create(api.kernel_buffers_create, space, *shapes, ctypes.byref(options))
+        space, signature = space_handle(device, "device"), (_parse(list(inputs)), _parse(result))
+        handle = create(api.kernel_buffers_create, space, *signature, ctypes.byref(options))
         super().__init__(Owned(handle, api.kernel_buffers_destroy), api.kernel_buffers_check)
         self._device = full_name(device)
         self.inputs = self._buffers(api.kernel_buffers_input_count, api.kernel_buffers_input)
@@ -90,7 +91,7 @@ class KernelBuffers(Guards):
         raw = ctypes.c_void_p()
         shape = create(slot, self._owner, index, ctypes.byref(raw))
         try:
-            array = _shape.Shape(shape)
+            array = shapes.Shape(shape)
         except Error:
             array = None  # A token holds no array.
         return RawBuffer(Handle(raw.value), self._device, array)
@@ -103,7 +104,7 @@ def _parse(shape: Any) -> Owned:
         handles = (ctypes.c_void_p * len(members))(*[each._as_parameter_ for each in members])
         return Owned(create(api.shape_tuple, handles, len(members)), api.shape_destroy)
     if hasattr(shape, "shape") and hasattr(shape, "dtype"):
-        shape = _shape.of_dimensions(shape.shape, shape.dtype).text
+        shape = shapes.of_dimensions(shape.shape, shape.dtype).text
     if not isinstance(shape, str) or "\0" in shape:
         raise invalid(f'a shape is text such as "f32[2,3]", or has a shape and a dtype: {shape!r}')
     return Owned(create(api.shape_parse, shape.encode(errors="replace")), api.shape_destroy)

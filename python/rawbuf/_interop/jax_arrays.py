@@ -5,10 +5,11 @@ import functools
 import sys
 from typing import Any
 
-from rawbuf import _pages, _shape
-from rawbuf._error import Error, invalid, type_name
-from rawbuf._handle import Handle, wrap
-from rawbuf._table import Code
+from rawbuf._arguments import shapes
+from rawbuf._interop import pages
+from rawbuf._interop.handle import Handle, wrap
+from rawbuf._native.error import Error, invalid, type_name
+from rawbuf._native.table import Code
 
 
 def is_array(value: object) -> bool:
@@ -38,7 +39,7 @@ def shards(array: Any) -> list[Any]:
     return [shard.data for shard in array.addressable_shards]
 
 
-def borrow(array: Any) -> tuple[Handle, str, _shape.Shape, bool]:
+def borrow(array: Any) -> tuple[Handle, str, shapes.Shape, bool]:
     """A handle over the memory, its device, its shape, and whether the handle holds the memory."""
     _check_usable(array)
     if (count := len(array.sharding.device_set)) != 1:
@@ -50,7 +51,7 @@ def borrow(array: Any) -> tuple[Handle, str, _shape.Shape, bool]:
         raise Error(Code.FAILED_PRECONDITION, f"the jax.Array has no contents: {error}") from error
     shape, size = _stored_form(array.dtype, array.shape, array.format.layout)
     is_on_gpu = device.startswith("cuda") and kind == "device"
-    is_writable = is_on_gpu or _pages.is_writable(address, size)
+    is_writable = is_on_gpu or pages.is_writable(address, size)
     hold = _hold(array)
     handle = wrap(address, size, is_writable, device, kind).owned_by((array, hold))
     return handle, device, shape, hold is not None
@@ -66,7 +67,7 @@ def _check_usable(array: Any) -> None:
         raise invalid(f"expected a jax.Array, not a {type_name(array)}")
     if isinstance(array, sys.modules["jax"].core.Tracer):
         raise invalid("the jax.Array is a tracer, which has no memory: call rawbuf outside jit")
-    if _shape.xla_type(array.dtype) is None:
+    if shapes.xla_type(array.dtype) is None:
         raise invalid(f"a jax.Array of {array.dtype} has no plain bytes")
     check_not_deleted(array)
 
@@ -81,12 +82,12 @@ def _device_of(array: Any) -> str:
 
 
 @functools.lru_cache(maxsize=256)  # A donating step gives a new array of the same form each time.
-def _stored_form(dtype: Any, dims: tuple[int, ...], layout: Any) -> tuple[_shape.Shape, int]:
+def _stored_form(dtype: Any, dims: tuple[int, ...], layout: Any) -> tuple[shapes.Shape, int]:
     """The shape, and its size in bytes: JAX's own answer is too large for some packed arrays."""
-    element_type = _shape.xla_type(dtype)
+    element_type = shapes.xla_type(dtype)
     assert element_type is not None
     order = range(len(dims)) if layout is None else layout.major_to_minor
-    shape = _shape.build(element_type, dims, order[::-1], tiles=(layout and layout.tiling) or ())
+    shape = shapes.build(element_type, dims, order[::-1], tiles=(layout and layout.tiling) or ())
     return shape, shape.device_size()
 
 

@@ -4,10 +4,10 @@ import ctypes
 from collections.abc import Mapping
 from typing import Any
 
-from rawbuf._error import invalid, type_name
-from rawbuf._integers import int64
-from rawbuf._native import api, create, python_function
-from rawbuf._table import CheckOptions
+from rawbuf._arguments.integers import int64
+from rawbuf._native.error import invalid, type_name
+from rawbuf._native.library import api, create, python_function
+from rawbuf._native.table import CheckOptions
 
 _object, _pointer = ctypes.py_object, ctypes.c_void_p
 _new_capsule = python_function("PyCapsule_New", _object, _pointer, _pointer, _pointer)

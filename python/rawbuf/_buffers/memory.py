@@ -8,13 +8,15 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from rawbuf import _host, _pending, _shape, _table
-from rawbuf._buffer import RawBuffer
-from rawbuf._devices import KINDS, Device, client_handle, devices, full_name, space_handle
-from rawbuf._handle import Handle
-from rawbuf._integers import int64
-from rawbuf._native import api, check, create
-from rawbuf._work import copies_of, settle, start
+from rawbuf._arguments import host, shapes
+from rawbuf._arguments.devices import KINDS, Device, client_handle, devices, full_name, space_handle
+from rawbuf._arguments.integers import int64
+from rawbuf._buffers.raw import RawBuffer
+from rawbuf._events import pending
+from rawbuf._events.work import copies_of, settle, start
+from rawbuf._interop.handle import Handle
+from rawbuf._native import table
+from rawbuf._native.library import api, check, create
 
 _Buffer = TypeVar("_Buffer")
 
@@ -38,16 +40,16 @@ def upload(
     Types below 8 bits are packed. `device` and `kind` are as in `allocate`.
     """
     source, space = np.asarray(array), space_handle(device, kind)
-    shape, host = _shape.of_array(source, layout), ctypes.byref(_host.describe(source))
+    shape, described = shapes.of_array(source, layout), ctypes.byref(host.describe(source))
     buffer = ctypes.c_void_p()
 
     def fill(_after: object, _count: int, event: object) -> int | None:
-        error = api.buffer_from_literal(space, shape, None, host, 1, ctypes.byref(buffer))
+        error = api.buffer_from_literal(space, shape, None, described, 1, ctypes.byref(buffer))
         return error or api.buffer_ready_event(buffer, event)  # type: ignore[no-any-return]
 
     try:
         start(fill, (), source).wait()
-        stored = _shape.Shape(create(api.buffer_shape, buffer))
+        stored = shapes.Shape(create(api.buffer_shape, buffer))
         return RawBuffer(Handle(create(api.buffer_alias, buffer)), full_name(device), stored)
     finally:
         api.buffer_destroy(buffer)
@@ -61,19 +63,19 @@ def register_host_memory(buffer: _Buffer, device: str | Device | None = None) ->
     Leaving the block waits for the copies that were given this memory as a host buffer; wait
     yourself for those that go through an alias of it.
     """
-    array = _host.contiguous(buffer, "the buffer")
+    array = host.contiguous(buffer, "the buffer")
     if device is None:
         device = next((each for each in devices() if each.name.startswith("cuda")), "cpu")
-    client, address = client_handle(device), _host.address(array)
+    client, address = client_handle(device), host.address(array)
     check(api.client_register_host_memory(client, address, array.nbytes))
-    token = _pending.keep(array)  # If Ctrl-C ends the wait below, it must stay mapped.
+    token = pending.keep(array)  # If Ctrl-C ends the wait below, it must stay mapped.
     try:
         yield buffer
     finally:
         for event in copies_of(array):
             settle(event)
         check(api.client_unregister_host_memory(client, address))
-        _pending.drop(token)
+        pending.drop(token)
 
 
 class MemoryStats(NamedTuple):
@@ -93,7 +95,7 @@ class MemoryStats(NamedTuple):
 
 def memory_stats(device: str | Device = "cpu", kind: str = "device") -> MemoryStats:
     """A snapshot of one kind of memory of one device."""
-    stats = _table.MemoryStats(ctypes.sizeof(_table.MemoryStats))
+    stats = table.MemoryStats(ctypes.sizeof(table.MemoryStats))
     check(api.memory_space_stats(space_handle(device, kind), ctypes.byref(stats)))
     values = [getattr(stats, name) for name in MemoryStats._fields]
     return MemoryStats._make(None if value < 0 else value for value in values)

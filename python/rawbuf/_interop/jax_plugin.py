@@ -3,11 +3,11 @@
 import functools
 import os
 
-from rawbuf._error import Error
-from rawbuf._native import api, create_client
-from rawbuf._paths import library_path
-from rawbuf._table import Code
-from rawbuf._text import clean
+from rawbuf._arguments.text import clean
+from rawbuf._native.error import Error
+from rawbuf._native.library import api, create_client
+from rawbuf._native.paths import library_path
+from rawbuf._native.table import Code
 
 # The highest priority becomes JAX's default back end, and stock CPU has 0.
 _PRIORITY = -100

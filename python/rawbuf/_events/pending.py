@@ -10,9 +10,9 @@ import os
 import threading
 from collections.abc import Callable
 
-from rawbuf._error import Error
-from rawbuf._native import api, check, create, immortal
-from rawbuf._table import FOREVER, Code
+from rawbuf._native.error import Error
+from rawbuf._native.library import api, check, create, immortal
+from rawbuf._native.table import FOREVER, Code
 
 # By token. What is still here at exit is never released, since a copy may be running.
 kept: dict[int, object] = immortal({})

@@ -4,11 +4,11 @@ import ctypes
 import sys
 from collections.abc import Callable
 
-from rawbuf import _pending
-from rawbuf._devices import space_handle
-from rawbuf._error import Error
-from rawbuf._native import api, create
-from rawbuf._table import READ_ONLY
+from rawbuf._arguments.devices import space_handle
+from rawbuf._events import pending
+from rawbuf._native.error import Error
+from rawbuf._native.library import api, create
+from rawbuf._native.table import READ_ONLY
 
 
 class Handle(ctypes.c_void_p):
@@ -23,7 +23,7 @@ class Handle(ctypes.c_void_p):
 
     def owned_by(self, owner: object) -> "Handle":
         """Keeps `owner` until no handle, copy or exported tensor uses the memory."""
-        self._owner_token = _pending.keep(owner)
+        self._owner_token = pending.keep(owner)
         return self
 
     def __del__(self, is_exiting: Callable[[], bool] = sys.is_finalizing) -> None:
@@ -38,9 +38,9 @@ class Handle(ctypes.c_void_p):
             return  # It was inherited through fork, and nothing inherited is released.
         api.raw_destroy(self)
         if api.event_is_done(released):
-            _pending.drop(self._owner_token)
+            pending.drop(self._owner_token)
         else:
-            _pending.drop_after(released, self._owner_token)
+            pending.drop_after(released, self._owner_token)
         api.event_destroy(released)
 
 

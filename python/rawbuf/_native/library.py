@@ -10,9 +10,9 @@ import sys
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from rawbuf._error import Error
-from rawbuf._paths import library_path
-from rawbuf._table import API_VERSION, Api, ClientConfig, Code, Option
+from rawbuf._native.error import Error
+from rawbuf._native.paths import library_path
+from rawbuf._native.table import API_VERSION, Api, ClientConfig, Code, Option
 
 # How long Ctrl-C can go unnoticed in a wait.
 WAIT_SLICE_MS = 50

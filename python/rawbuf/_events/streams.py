@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from rawbuf._devices import Device, device_handle
-from rawbuf._error import invalid
-from rawbuf._event import Event, Events, time_slices, timed_out
-from rawbuf._integers import int64
-from rawbuf._native import api, create, take_error
-from rawbuf._table import Code
-from rawbuf._work import join
+from rawbuf._arguments.devices import Device, device_handle
+from rawbuf._arguments.integers import int64
+from rawbuf._events.event import Event, Events, time_slices, timed_out
+from rawbuf._events.work import join
+from rawbuf._native.error import invalid
+from rawbuf._native.library import api, create, take_error
+from rawbuf._native.table import Code
 
 
 def after_stream(stream: Any = None, device: str | Device = "cuda") -> Event:

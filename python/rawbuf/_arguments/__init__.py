@@ -1,0 +1,1 @@
+"""Checks what callers pass, and puts it in the library's terms."""

@@ -1,0 +1,1 @@
+"""Raw buffers, and copies between them."""

@@ -1,0 +1,1 @@
+"""Events, and what work in flight keeps alive."""

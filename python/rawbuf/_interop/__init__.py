@@ -1,0 +1,1 @@
+"""Other libraries: their memory, and our place in JAX."""

@@ -1,0 +1,1 @@
+"""Checks kernels for stray writes and wrong results."""

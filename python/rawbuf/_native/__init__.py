@@ -1,0 +1,1 @@
+"""The library: finding it, calling its table, and its errors."""
