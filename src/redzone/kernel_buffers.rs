@@ -4,18 +4,10 @@ use super::{InitialValues, RedzoneAllocator};
 use crate::buffer::RawBuffer;
 use crate::error::{Result, ensure};
 use crate::event::Event;
+use crate::formats::Signature;
 use crate::memory::{GuardOptions, MemorySpace};
 use crate::os::headroom;
 use crate::shape::Shape;
-
-/// The operands and result of an instruction, or the parameters and result of a computation.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Signature {
-    /// The inputs, in order.
-    pub inputs: Vec<Shape>,
-    /// The result.
-    pub result: Shape,
-}
 
 /// Which buffers to create.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -7,15 +7,12 @@ mod kernel_buffers;
 
 mod allocator;
 mod comparator;
-mod hlo;
 mod initial_values;
 
 pub use allocator::{RedzoneAllocator, RedzoneReport};
 pub use comparator::{Comparison, Mismatch, Tolerance, compare};
 pub use guard_mode::check_all_clients;
-pub use hlo::MAX_HLO_TEXT;
-pub(crate) use hlo::check_hlo_size;
 pub use initial_values::InitialValues;
-pub use kernel_buffers::{
-    BuffersToCreate, KernelBuffer, KernelBufferOptions, KernelBuffers, Signature,
-};
+pub use kernel_buffers::{BuffersToCreate, KernelBuffer, KernelBufferOptions, KernelBuffers};
+
+pub use crate::formats::{MAX_HLO_TEXT, Signature};

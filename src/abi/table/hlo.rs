@@ -5,7 +5,7 @@ use std::ffi::c_char;
 use super::convert::*;
 use super::header::*;
 use crate::abi::fence;
-use crate::redzone::{Signature, check_hlo_size};
+use crate::formats::{Signature, check_hlo_size};
 use crate::shape::Shape;
 
 pub unsafe extern "C" fn hlo_signature(

@@ -6,7 +6,6 @@ mod tokens;
 
 use std::collections::{BTreeMap, HashMap};
 
-use super::Signature;
 use crate::error::{Code, Error, Result, ensure};
 use crate::os::headroom;
 use crate::shape::{MAX_LEAVES, Shape};
@@ -15,6 +14,15 @@ use tokens::{Span, Tokens};
 
 /// The most bytes of HLO text.
 pub const MAX_HLO_TEXT: usize = 256 << 20;
+
+/// The operands and result of an instruction, or the parameters and result of a computation.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Signature {
+    /// The inputs, in order.
+    pub inputs: Vec<Shape>,
+    /// The result.
+    pub result: Shape,
+}
 
 impl Signature {
     /// Reads HLO text as JAX prints it, before or after compilation.

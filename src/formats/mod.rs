@@ -1,0 +1,6 @@
+//! Other projects' text and files: bytes in, descriptions out.
+
+mod hlo;
+
+pub(crate) use hlo::check_hlo_size;
+pub use hlo::{MAX_HLO_TEXT, Signature};
