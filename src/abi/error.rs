@@ -20,7 +20,7 @@ pub struct ErrorHandle {
 
 /// Runs an entry point's body. The result is null or an owned error, and no panic gets past.
 #[inline]
-pub fn guard<C>(body: impl FnOnce() -> Result) -> *mut C {
+pub fn fenced<C>(body: impl FnOnce() -> Result) -> *mut C {
     into_c(catch_panic(body))
 }
 

@@ -2,7 +2,7 @@
 
 use std::ffi::c_void;
 
-use crate::abi::error::guard;
+use crate::abi::error::fenced;
 use crate::error::{Result, ensure, error};
 use crate::sys::pjrt::*;
 
@@ -13,7 +13,7 @@ const NO_PROGRAMS: &str = "rawbuf devices hold data, but compile and run no prog
 /// A slot that answers UNIMPLEMENTED, because it needs a compiled or running program.
 pub const fn needs_a_program<Args>() -> Slot<Args> {
     extern "C" fn refuse<Args>(_: *mut Args) -> *mut PJRT_Error {
-        guard(|| Err(error!(Unimplemented, "{NO_PROGRAMS}")))
+        fenced(|| Err(error!(Unimplemented, "{NO_PROGRAMS}")))
     }
     Some(refuse::<Args>)
 }

@@ -8,7 +8,7 @@ use super::device_events;
 use super::handle::{Handle, Owned, handle};
 use super::memories::MemoryHandle;
 use super::tree::Tree;
-use crate::abi::error::guard;
+use crate::abi::error::fenced;
 use crate::abi::fence::{Shared, need, quietly};
 use crate::buffer::RawBuffer;
 use crate::error::Result;
@@ -116,7 +116,7 @@ unsafe fn copy(
     start: impl FnOnce(&RawBuffer, &[Event]) -> Result<Event>,
 ) -> *mut PJRT_Error {
     // SAFETY: as the caller promised.
-    guard(|| unsafe {
+    fenced(|| unsafe {
         let after = device_events::take_all(dependencies)?;
         answer(this, (event, "event"), |raw| start(raw, &after).map(device_events::export))
     })
@@ -160,7 +160,7 @@ unsafe extern "C" fn allocation_event(
 ) -> *mut PJRT_Error {
     let export = |raw: &RawBuffer| Ok(device_events::export(raw.allocation_event().clone()));
     // SAFETY: the pointers are the caller's.
-    guard(|| unsafe { answer(this, (event, "event"), export) })
+    fenced(|| unsafe { answer(this, (event, "event"), export) })
 }
 
 unsafe extern "C" fn lent_allocation_event(
@@ -169,7 +169,7 @@ unsafe extern "C" fn lent_allocation_event(
 ) -> *mut PJRT_Error {
     let lend = |raw: &RawBuffer| Ok(device_events::lend(raw.allocation_event()));
     // SAFETY: the pointers are the caller's.
-    guard(|| unsafe { answer(this, (event, "event"), lend) })
+    fenced(|| unsafe { answer(this, (event, "event"), lend) })
 }
 
 unsafe extern "C" fn slice(
@@ -180,7 +180,7 @@ unsafe extern "C" fn slice(
 ) -> *mut PJRT_Error {
     let slice = |raw: &RawBuffer| RawHandle::export(raw.slice(offset as usize, size as usize)?);
     // SAFETY: the pointers are the caller's.
-    guard(|| unsafe { answer(this, (sliced, "sliced_buffer"), slice) })
+    fenced(|| unsafe { answer(this, (sliced, "sliced_buffer"), slice) })
 }
 
 unsafe extern "C" fn schedule_copy_to(

@@ -2,7 +2,7 @@
 
 use std::ptr;
 
-use crate::abi::error::guard;
+use crate::abi::error::fenced;
 use crate::abi::fence::need;
 use crate::error::{Result, ensure};
 use crate::sys::SizedStruct;
@@ -24,7 +24,7 @@ macro_rules! slot {
         [$($subject:ident)?] $module:ident::$function:ident
         $(, optional from $args:ident.$field:ident)?
     ) => {
-        $crate::abi::pjrt::slot::fenced::<
+        $crate::abi::pjrt::slot::slot_of::<
             { [$(::std::mem::offset_of!($args, $field),)? usize::MAX][0] },
             _,
             _,
@@ -44,7 +44,7 @@ macro_rules! slot {
 pub(super) use slot;
 
 /// The work of [`slot!`]. `Body` captures nothing, so its type alone is enough to call it.
-pub const fn fenced<const OPTIONAL_FROM: usize, Args, Body>(_: Body) -> Slot<Args>
+pub const fn slot_of<const OPTIONAL_FROM: usize, Args, Body>(_: Body) -> Slot<Args>
 where
     Args: SizedStruct,
     Body: Fn(&mut Args) -> Result + Copy,
@@ -60,9 +60,9 @@ where
     Args: SizedStruct,
     Body: Fn(&mut Args) -> Result + Copy,
 {
-    // SAFETY: `fenced` was given a value of this type, which is `Copy` and has no bytes. The
+    // SAFETY: `slot_of` was given a value of this type, which is `Copy` and has no bytes. The
     // struct is the caller's.
-    guard(|| unsafe { with_args(args, OPTIONAL_FROM, std::mem::zeroed::<Body>()) })
+    fenced(|| unsafe { with_args(args, OPTIONAL_FROM, std::mem::zeroed::<Body>()) })
 }
 
 /// The fence of a function that cannot return an error, and so can only log one.

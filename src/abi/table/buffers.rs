@@ -7,26 +7,15 @@ use super::convert::*;
 use super::header::*;
 use crate::abi::{error, fence};
 use crate::buffer::Buffer;
-use crate::error::{Result, ensure};
+use crate::error::ensure;
 use crate::shape::MAX_TUPLE_DEPTH;
-
-/// The body of a call that gives a new buffer.
-pub fn give_buffer(
-    out: Option<&mut *mut rawbuf_buffer>,
-    name: &str,
-    make: impl FnOnce() -> Result<Buffer>,
-) -> *mut rawbuf_error {
-    guard(|| give(out, name, || make().map(Into::into)))
-}
 
 pub extern "C" fn buffer_allocate(
     space: Option<&rawbuf_memory_space>,
     shape: Option<&rawbuf_shape>,
     buffer: Option<&mut *mut rawbuf_buffer>,
 ) -> *mut rawbuf_error {
-    give_buffer(buffer, "buffer", || {
-        Buffer::allocate(&need(space, "space")?.get(), &need(shape, "shape")?.shape)
-    })
+    give(buffer, "buffer", || Buffer::allocate(&arg!(space).get(), &arg!(shape).shape))
 }
 
 pub unsafe extern "C" fn buffer_over_raw(
@@ -36,10 +25,10 @@ pub unsafe extern "C" fn buffer_over_raw(
     after_count: usize,
     buffer: Option<&mut *mut rawbuf_buffer>,
 ) -> *mut rawbuf_error {
-    give_buffer(buffer, "buffer", || {
+    give(buffer, "buffer", || {
         // SAFETY: the list follows the header's rules.
         let definition = unsafe { events(after, after_count) }?;
-        Buffer::over(&need(raw, "raw")?.0, &need(shape, "shape")?.shape, &definition)
+        Buffer::over(&arg!(raw).0, &arg!(shape).shape, &definition)
     })
 }
 
@@ -51,9 +40,7 @@ pub unsafe extern "C" fn buffer_failed(
 ) -> *mut rawbuf_error {
     // SAFETY: the caller gives up the error.
     let error = unsafe { required_error(error) };
-    give_buffer(buffer, "buffer", || {
-        Buffer::failed(&need(space, "space")?.get(), &need(shape, "shape")?.shape, error?)
-    })
+    give(buffer, "buffer", || Buffer::failed(&arg!(space).get(), &arg!(shape).shape, error?))
 }
 
 pub extern "C" fn buffer_placeholder(
@@ -62,10 +49,9 @@ pub extern "C" fn buffer_placeholder(
     buffer: Option<&mut *mut rawbuf_buffer>,
     fulfiller: Option<&mut *mut rawbuf_fulfiller>,
 ) -> *mut rawbuf_error {
-    guard(|| {
-        let (buffer, fulfiller) = (need(buffer, "buffer")?, need(fulfiller, "fulfiller")?);
-        let (placeholder, right) =
-            Buffer::placeholder(&need(space, "space")?.get(), &need(shape, "shape")?.shape)?;
+    fenced(|| {
+        let (buffer, fulfiller) = (arg!(buffer), arg!(fulfiller));
+        let (placeholder, right) = Buffer::placeholder(&arg!(space).get(), &arg!(shape).shape)?;
         (*buffer, *fulfiller) = (boxed(placeholder.into()), boxed(rawbuf_fulfiller(right)));
         Ok(())
     })
@@ -75,8 +61,8 @@ pub extern "C" fn fulfiller_set(
     fulfiller: Option<Box<rawbuf_fulfiller>>,
     source: Option<&rawbuf_buffer>,
 ) -> *mut rawbuf_error {
-    guard(|| {
-        let fulfiller = need(fulfiller, "fulfiller")?.0;
+    fenced(|| {
+        let fulfiller = arg!(fulfiller).0;
         match need(source, "source") {
             Ok(source) => fulfiller.fulfil(&source.0),
             Err(error) => {
@@ -99,10 +85,6 @@ pub unsafe extern "C" fn fulfiller_fail(
     });
 }
 
-pub extern "C" fn buffer_destroy(buffer: Option<Box<rawbuf_buffer>>) {
-    destroy(buffer);
-}
-
 pub extern "C" fn buffer_delete(buffer: Option<&rawbuf_buffer>) {
     quietly((), || buffer.into_iter().for_each(|buffer| buffer.0.delete()));
 }
@@ -115,7 +97,7 @@ pub extern "C" fn buffer_shape(
     buffer: Option<&rawbuf_buffer>,
     shape: Option<&mut *mut rawbuf_shape>,
 ) -> *mut rawbuf_error {
-    guard(|| give(shape, "shape", || Ok(need(buffer, "buffer")?.0.shape().try_clone()?.into())))
+    give(shape, "shape", || arg!(buffer).0.shape().try_clone())
 }
 
 pub extern "C" fn buffer_size(buffer: Option<&rawbuf_buffer>) -> i64 {
@@ -132,21 +114,21 @@ pub extern "C" fn buffer_ready_event(
     buffer: Option<&rawbuf_buffer>,
     event: Option<&mut *mut rawbuf_event>,
 ) -> *mut rawbuf_error {
-    guard(|| give_event(event, || Ok(need(buffer, "buffer")?.0.ready_event())))
+    give_event(event, || Ok(arg!(buffer).0.ready_event()))
 }
 
 pub extern "C" fn buffer_idle_event(
     buffer: Option<&rawbuf_buffer>,
     event: Option<&mut *mut rawbuf_event>,
 ) -> *mut rawbuf_error {
-    guard(|| give_event(event, || Ok(need(buffer, "buffer")?.0.idle_event())))
+    give_event(event, || Ok(arg!(buffer).0.idle_event()))
 }
 
 pub extern "C" fn buffer_alias(
     buffer: Option<&rawbuf_buffer>,
     raw: Option<&mut *mut rawbuf_raw>,
 ) -> *mut rawbuf_error {
-    guard(|| give(raw, "raw", || need(buffer, "buffer")?.0.raw_alias(&[]).map(rawbuf_raw)))
+    give(raw, "raw", || arg!(buffer).0.raw_alias(&[]))
 }
 
 pub unsafe extern "C" fn buffer_alias_member(
@@ -155,19 +137,15 @@ pub unsafe extern "C" fn buffer_alias_member(
     depth: usize,
     raw: Option<&mut *mut rawbuf_raw>,
 ) -> *mut rawbuf_error {
-    let make = || {
+    give(raw, "raw", || {
         ensure!(
             depth <= MAX_TUPLE_DEPTH,
             InvalidArgument,
             "a path of {depth} indices is past the depth limit of {MAX_TUPLE_DEPTH}"
         );
         // SAFETY: the path has this many indices.
-        need(buffer, "buffer")?
-            .0
-            .raw_alias(unsafe { fence::slice(path, depth, "path") }?)
-            .map(rawbuf_raw)
-    };
-    guard(|| give(raw, "raw", make))
+        arg!(buffer).0.raw_alias(unsafe { fence::slice(path, depth, "path") }?)
+    })
 }
 
 pub unsafe extern "C" fn buffer_read_raw(
@@ -182,7 +160,7 @@ pub unsafe extern "C" fn buffer_read_raw(
     // SAFETY: the arguments follow the header's rules, which keep `dst` valid until the event.
     unsafe {
         start(after, after_count, event, |after| {
-            need(buffer, "buffer")?.0.read_raw_to(offset as usize, dst.cast(), size as usize, after)
+            arg!(buffer).0.read_raw_to(offset as usize, dst.cast(), size as usize, after)
         })
     }
 }
@@ -192,9 +170,7 @@ pub extern "C" fn buffer_copy_to_space(
     space: Option<&rawbuf_memory_space>,
     copy: Option<&mut *mut rawbuf_buffer>,
 ) -> *mut rawbuf_error {
-    give_buffer(copy, "copy", || {
-        need(buffer, "buffer")?.0.copy_to_space(&need(space, "space")?.get())
-    })
+    give(copy, "copy", || arg!(buffer).0.copy_to_space(&arg!(space).get()))
 }
 
 pub extern "C" fn buffer_bitcast(
@@ -202,7 +178,7 @@ pub extern "C" fn buffer_bitcast(
     shape: Option<&rawbuf_shape>,
     heir: Option<&mut *mut rawbuf_buffer>,
 ) -> *mut rawbuf_error {
-    give_buffer(heir, "heir", || need(buffer, "buffer")?.0.bitcast(&need(shape, "shape")?.shape))
+    give(heir, "heir", || arg!(buffer).0.bitcast(&arg!(shape).shape))
 }
 
 pub extern "C" fn buffer_donate_after(
@@ -210,7 +186,5 @@ pub extern "C" fn buffer_donate_after(
     dependency: Option<&rawbuf_event>,
     heir: Option<&mut *mut rawbuf_buffer>,
 ) -> *mut rawbuf_error {
-    give_buffer(heir, "heir", || {
-        need(buffer, "buffer")?.0.donate_after(&need(dependency, "dependency")?.get())
-    })
+    give(heir, "heir", || arg!(buffer).0.donate_after(&arg!(dependency).get()))
 }

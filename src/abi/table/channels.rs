@@ -10,11 +10,7 @@ use crate::transfer::Channels;
 pub extern "C" fn channels_create(
     channels: Option<&mut *mut rawbuf_channels>,
 ) -> *mut rawbuf_error {
-    guard(|| give(channels, "channels", || Ok(rawbuf_channels(Channels::default()))))
-}
-
-pub extern "C" fn channels_destroy(channels: Option<Box<rawbuf_channels>>) {
-    destroy(channels);
+    give(channels, "channels", || Ok(rawbuf_channels(Channels::default())))
 }
 
 pub unsafe extern "C" fn channels_on_send(
@@ -23,13 +19,13 @@ pub unsafe extern "C" fn channels_on_send(
     callback: rawbuf_send_callback,
     user_data: *mut c_void,
 ) -> *mut rawbuf_error {
-    guard(|| {
-        let (callback, user_data) = (need(callback, "callback")?, UserData::new(user_data));
+    fenced(|| {
+        let (callback, user_data) = (arg!(callback), UserData::new(user_data));
         // SAFETY: the callback is the caller's, and gives up the error that it returns.
         let send = move |bytes: &[u8]| unsafe {
             error::from_c(callback(bytes.as_ptr().cast(), bytes.len() as i64, user_data.get()))
         };
-        need(channels, "channels")?.0.on_send(channel, send)
+        arg!(channels).0.on_send(channel, send)
     })
 }
 
@@ -39,12 +35,12 @@ pub unsafe extern "C" fn channels_on_receive(
     callback: rawbuf_receive_callback,
     user_data: *mut c_void,
 ) -> *mut rawbuf_error {
-    guard(|| {
-        let (callback, user_data) = (need(callback, "callback")?, UserData::new(user_data));
+    fenced(|| {
+        let (callback, user_data) = (arg!(callback), UserData::new(user_data));
         // SAFETY: the callback is the caller's, and takes over the writer.
         let receive =
             move |writer| unsafe { callback(boxed(rawbuf_writer(writer)), user_data.get()) };
-        need(channels, "channels")?.0.on_receive(channel, receive)
+        arg!(channels).0.on_receive(channel, receive)
     })
 }
 
@@ -59,7 +55,7 @@ pub unsafe extern "C" fn channels_send(
     // SAFETY: the arguments follow the header's rules.
     unsafe {
         start(after, after_count, event, |after| {
-            need(channels, "channels")?.0.send(channel, &need(src, "src")?.0, after)
+            arg!(channels).0.send(channel, &arg!(src).0, after)
         })
     }
 }
@@ -75,7 +71,7 @@ pub unsafe extern "C" fn channels_receive(
     // SAFETY: the arguments follow the header's rules.
     unsafe {
         start(after, after_count, event, |after| {
-            need(channels, "channels")?.0.receive(channel, &need(dst, "dst")?.0, after)
+            arg!(channels).0.receive(channel, &arg!(dst).0, after)
         })
     }
 }
@@ -86,12 +82,8 @@ pub unsafe extern "C" fn writer_add_chunk(
     size: i64,
     event: Option<&mut *mut rawbuf_event>,
 ) -> *mut rawbuf_error {
-    guard(|| {
-        // SAFETY: the header keeps `src` valid until the event.
-        give_event(event, || unsafe {
-            need(writer, "writer")?.0.add_chunk_from(src.cast(), size as usize)
-        })
-    })
+    // SAFETY: the header keeps `src` valid until the event.
+    give_event(event, || unsafe { arg!(writer).0.add_chunk_from(src.cast(), size as usize) })
 }
 
 pub extern "C" fn writer_total_bytes(writer: Option<&rawbuf_writer>) -> i64 {
@@ -100,8 +92,4 @@ pub extern "C" fn writer_total_bytes(writer: Option<&rawbuf_writer>) -> i64 {
 
 pub extern "C" fn writer_current_bytes(writer: Option<&rawbuf_writer>) -> i64 {
     writer.map_or(0, |writer| writer.0.current_bytes() as i64)
-}
-
-pub extern "C" fn writer_destroy(writer: Option<Box<rawbuf_writer>>) {
-    destroy(writer);
 }

@@ -17,9 +17,9 @@ pub unsafe extern "C" fn handler_checked(
     checked: Option<&mut *mut c_void>,
 ) -> *mut rawbuf_error {
     // SAFETY: the header asks for a handler, a C string and a sized struct. Each may be null.
-    guard(|| unsafe {
+    fenced(|| unsafe {
         let handler = std::mem::transmute::<*mut c_void, Option<XLA_FFI_Handler>>(handler);
-        let (handler, checked) = (need(handler, "handler")?, need(checked, "checked")?);
+        let (handler, checked) = (arg!(handler), arg!(checked));
         let backend = BackendKind::from_name(&need(fence::text(platform)?, "platform")?)?;
         *checked = xla_ffi::checked(handler, backend, check_options(options)?)? as *mut c_void;
         Ok(())

@@ -37,7 +37,7 @@ pub unsafe extern "C" fn client_create(
     client: Option<&mut *mut rawbuf_client>,
 ) -> *mut rawbuf_error {
     // SAFETY: the config is null or follows the header's rules.
-    guard(|| give(client, "client", || unsafe { open(config) }.map(Into::into)))
+    give(client, "client", || unsafe { open(config) })
 }
 
 /// # Safety
@@ -76,21 +76,16 @@ pub unsafe extern "C" fn client_default(
     backend: *const c_char,
     client: Option<&mut *mut rawbuf_client>,
 ) -> *mut rawbuf_error {
-    let make = || {
+    give(client, "client", || {
         // SAFETY: the name is null or a C string.
         let name = need(unsafe { fence::text(backend) }?, "backend")?;
-        Ok(interop::default_client(BackendKind::from_name(&name)?)?.into())
-    };
-    guard(|| give(client, "client", make))
+        interop::default_client(BackendKind::from_name(&name)?)
+    })
 }
 
 pub extern "C" fn simd_level() -> *const c_char {
     static NAME: OnceBox<CString> = OnceBox::new();
     NAME.get_or_init(|| Box::new(c_string(SimdLevel::active().name()))).as_ptr()
-}
-
-pub extern "C" fn client_destroy(client: Option<Box<rawbuf_client>>) {
-    destroy(client);
 }
 
 pub extern "C" fn client_platform_name(client: Option<&rawbuf_client>) -> *const c_char {
@@ -106,11 +101,7 @@ pub extern "C" fn client_device(
     index: usize,
     device: Option<&mut *const rawbuf_device>,
 ) -> *mut rawbuf_error {
-    guard(|| {
-        let found = nth(&need(client, "client")?.devices, index, "device")?;
-        *need(device, "device")? = found;
-        Ok(())
-    })
+    answer(device, "device", || nth(&arg!(client).devices, index, "device").map(ptr::from_ref))
 }
 
 pub unsafe extern "C" fn client_register_host_memory(
@@ -119,8 +110,8 @@ pub unsafe extern "C" fn client_register_host_memory(
     size: i64,
 ) -> *mut rawbuf_error {
     // SAFETY: the header asks the caller to keep the range mapped.
-    guard(|| unsafe {
-        need(client, "client")?.client.register_host_memory(data.cast(), unsigned(size, "size")?)
+    fenced(|| unsafe {
+        arg!(client).client.register_host_memory(data.cast(), unsigned(size, "size")?)
     })
 }
 
@@ -128,7 +119,7 @@ pub extern "C" fn client_unregister_host_memory(
     client: Option<&rawbuf_client>,
     data: *mut c_void,
 ) -> *mut rawbuf_error {
-    guard(|| need(client, "client")?.client.unregister_host_memory(data.cast()))
+    fenced(|| arg!(client).client.unregister_host_memory(data.cast()))
 }
 
 pub extern "C" fn device_id(device: Option<&rawbuf_device>) -> i32 {
@@ -144,15 +135,13 @@ pub unsafe extern "C" fn device_memory_space(
     kind: *const c_char,
     space: Option<&mut *const rawbuf_memory_space>,
 ) -> *mut rawbuf_error {
-    guard(|| {
+    answer(space, "space", || {
         // SAFETY: the kind is null or a C string.
         let kind = unsafe { memory_kind(kind) }?;
-        let found = need(device, "device")?.device.memory_space(kind);
-        *need(space, "space")? = rawbuf_memory_space::borrowed(found);
-        Ok(())
+        Ok(rawbuf_memory_space::borrowed(arg!(device).device.memory_space(kind)))
     })
 }
 
 pub extern "C" fn device_reset(device: Option<&rawbuf_device>) -> *mut rawbuf_error {
-    guard(|| need(device, "device")?.device.reset())
+    fenced(|| arg!(device).device.reset())
 }

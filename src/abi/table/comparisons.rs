@@ -14,7 +14,7 @@ pub unsafe extern "C" fn raw_compare(
     after_count: usize,
     comparison: Option<&mut *mut rawbuf_comparison>,
 ) -> *mut rawbuf_error {
-    let compare = || {
+    give(comparison, "comparison", || {
         // SAFETY: the list follows the header's rules.
         let after = unsafe { events(after, after_count) }?;
         let tolerance = if tolerance == RAWBUF_EXACT as f64 {
@@ -22,15 +22,8 @@ pub unsafe extern "C" fn raw_compare(
         } else {
             Tolerance::Relative(tolerance as f32)
         };
-        redzone::compare(
-            &need(actual, "actual")?.0,
-            &need(expected, "expected")?.0,
-            &need(shape, "shape")?.shape,
-            tolerance,
-            &after,
-        )
-    };
-    guard(|| give(comparison, "comparison", || compare().map(Into::into)))
+        redzone::compare(&arg!(actual).0, &arg!(expected).0, &arg!(shape).shape, tolerance, &after)
+    })
 }
 
 impl From<Comparison> for rawbuf_comparison {
@@ -51,7 +44,7 @@ pub unsafe extern "C" fn comparison_describe(
     info: *mut rawbuf_comparison_info,
 ) -> *mut rawbuf_error {
     let describe = |struct_size| {
-        let rawbuf_comparison { comparison, samples, message } = need(comparison, "comparison")?;
+        let rawbuf_comparison { comparison, samples, message } = arg!(comparison);
         Ok(rawbuf_comparison_info {
             struct_size,
             value_count: comparison.value_count as i64,
@@ -63,9 +56,5 @@ pub unsafe extern "C" fn comparison_describe(
         })
     };
     // SAFETY: the struct follows the header's rules.
-    guard(|| unsafe { write_sized(info, "info", describe) })
-}
-
-pub extern "C" fn comparison_destroy(comparison: Option<Box<rawbuf_comparison>>) {
-    destroy(comparison);
+    fenced(|| unsafe { write_sized(info, "info", describe) })
 }

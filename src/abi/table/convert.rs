@@ -8,40 +8,63 @@ use once_cell::race::OnceBox;
 use smallvec::SmallVec;
 
 use super::header::*;
-pub use crate::abi::error::guard;
+pub use crate::abi::error::fenced;
 pub use crate::abi::fence::{UserData, need, quietly, unsigned};
 use crate::abi::{error, fence};
-use crate::buffer::Buffer;
+use crate::buffer::{Buffer, RawBuffer};
 use crate::error::{Error, Result, ensure, error};
 use crate::event::Event;
 use crate::memory::{MemoryKind, MemorySpace};
 use crate::os::headroom;
 use crate::shape::Shape;
 
-/// Checks `out` before `make` runs, so that nothing happens if the handle has nowhere to go.
-pub fn give<H>(out: Option<&mut *mut H>, name: &str, make: impl FnOnce() -> Result<H>) -> Result {
-    let out = need(out, name)?;
-    headroom::claim(headroom::OPERATION)?;
-    *out = boxed(make()?);
-    Ok(())
+/// Refuses a null argument, by the name that it has in the header.
+macro_rules! arg {
+    ($argument:ident) => {
+        need($argument, stringify!($argument))?
+    };
+}
+pub(super) use arg;
+
+/// The body of a call with one result. Nothing happens if the result has nowhere to go.
+pub fn answer<T>(
+    out: Option<&mut T>,
+    name: &str,
+    make: impl FnOnce() -> Result<T>,
+) -> *mut rawbuf_error {
+    fenced(|| {
+        let out = need(out, name)?;
+        *out = make()?;
+        Ok(())
+    })
+}
+
+/// Like [`answer`], for a handle that the caller then owns.
+pub fn give<H, T: Into<H>>(
+    out: Option<&mut *mut H>,
+    name: &str,
+    make: impl FnOnce() -> Result<T>,
+) -> *mut rawbuf_error {
+    answer(out, name, || {
+        headroom::claim(headroom::OPERATION)?;
+        Ok(boxed(make()?.into()))
+    })
 }
 
 /// Like [`give`], for an event.
 pub fn give_event(
     out: Option<&mut *mut rawbuf_event>,
     make: impl FnOnce() -> Result<Event>,
-) -> Result {
-    let out = need(out, "event")?;
-    *out = rawbuf_event::new(make()?);
-    Ok(())
+) -> *mut rawbuf_error {
+    answer(out, "event", || make().map(rawbuf_event::new))
 }
 
 pub fn boxed<H>(handle: H) -> *mut H {
     Box::into_raw(Box::new(handle))
 }
 
-/// The body of every `_destroy`.
-pub fn destroy<H>(handle: Option<Box<H>>) {
+/// The `_destroy` slot of every boxed handle.
+pub extern "C" fn destroy<H>(handle: Option<Box<H>>) {
     quietly((), || drop(handle));
 }
 
@@ -56,7 +79,7 @@ pub unsafe fn start(
     event: *mut *mut rawbuf_event,
     work: impl FnOnce(&[Event]) -> Result<Event>,
 ) -> *mut rawbuf_error {
-    guard(|| {
+    fenced(|| {
         need((!event.is_null()).then_some(()), "event")?;
         let started = match after_count {
             0 => work(&[]),
@@ -182,5 +205,11 @@ impl From<Shape> for rawbuf_shape {
 impl From<Buffer> for rawbuf_buffer {
     fn from(buffer: Buffer) -> rawbuf_buffer {
         rawbuf_buffer(Arc::new(buffer))
+    }
+}
+
+impl From<RawBuffer> for rawbuf_raw {
+    fn from(raw: RawBuffer) -> rawbuf_raw {
+        rawbuf_raw(raw)
     }
 }

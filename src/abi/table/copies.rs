@@ -23,7 +23,7 @@ pub unsafe extern "C" fn raw_write(
     // SAFETY: the arguments follow the header's rules, which keep `src` valid until the event.
     unsafe {
         start(after, after_count, event, |after| {
-            need(raw, "raw")?.0.write_from(offset as usize, src.cast(), size as usize, after)
+            arg!(raw).0.write_from(offset as usize, src.cast(), size as usize, after)
         })
     }
 }
@@ -40,7 +40,7 @@ pub unsafe extern "C" fn raw_read(
     // SAFETY: the arguments follow the header's rules, which keep `dst` valid until the event.
     unsafe {
         start(after, after_count, event, |after| {
-            need(raw, "raw")?.0.read_to(offset as usize, dst.cast(), size as usize, after)
+            arg!(raw).0.read_to(offset as usize, dst.cast(), size as usize, after)
         })
     }
 }
@@ -56,9 +56,9 @@ pub unsafe extern "C" fn raw_copy(
     event: *mut *mut rawbuf_event,
 ) -> *mut rawbuf_error {
     let copy = |after: &[Event]| {
-        need(src, "src")?.0.copy_range(
+        arg!(src).0.copy_range(
             src_offset as usize,
-            &need(dst, "dst")?.0,
+            &arg!(dst).0,
             dst_offset as usize,
             size as usize,
             after,
@@ -82,7 +82,7 @@ pub unsafe extern "C" fn raw_fill(
     unsafe {
         start(after, after_count, event, |after| {
             let pattern = fence::slice(pattern.cast(), pattern_size, "pattern")?;
-            need(raw, "raw")?.0.fill(offset as usize, size as usize, pattern, after)
+            arg!(raw).0.fill(offset as usize, size as usize, pattern, after)
         })
     }
 }
@@ -149,7 +149,7 @@ pub unsafe extern "C" fn copy_ranges(
     event: *mut *mut rawbuf_event,
 ) -> *mut rawbuf_error {
     let copy = |after: &[Event]| {
-        let (src, dst) = (&need(src, "src")?.0, &need(dst, "dst")?.0);
+        let (src, dst) = (&arg!(src).0, &arg!(dst).0);
         Batch::check_len(count)?;
         // SAFETY: each list that is given has `count` numbers.
         let list = |items, name| unsafe { fence::slice::<i64>(items, count, name) };
@@ -174,13 +174,12 @@ pub unsafe extern "C" fn raw_copy_to(
     definition: Option<Box<rawbuf_promise>>,
     usage: Option<Box<rawbuf_promise>>,
 ) -> *mut rawbuf_error {
-    guard(|| {
+    fenced(|| {
         let [allocation, definition, usage] =
             [allocation, definition, usage].map(|promise| promise.map(|promise| promise.0));
         let promises = CopyPromises { allocation, definition, usage };
         // SAFETY: the list follows the header's rules.
-        let arguments =
-            || Ok((need(src, "src")?, need(dst, "dst")?, unsafe { events(after, after_count) }?));
+        let arguments = || Ok((arg!(src), arg!(dst), unsafe { events(after, after_count) }?));
         match arguments() {
             Ok((src, dst, after)) => src.0.copy_to(&dst.0, &after, promises),
             Err(error) => Err(promises.fail(error)),

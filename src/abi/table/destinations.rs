@@ -2,7 +2,6 @@
 
 use std::ffi::c_char;
 
-use super::buffers::give_buffer;
 use super::convert::*;
 use super::header::*;
 use crate::abi::fence;
@@ -16,9 +15,9 @@ pub extern "C" fn shape_to_destination(
     space: Option<&rawbuf_memory_space>,
     destination: Option<&mut *mut rawbuf_shape>,
 ) -> *mut rawbuf_error {
-    let make =
-        || need(space, "space")?.get().kind().destination_shape(&need(shape, "shape")?.shape);
-    guard(|| give(destination, "destination", || make().map(Into::into)))
+    give(destination, "destination", || {
+        arg!(space).get().kind().destination_shape(&arg!(shape).shape)
+    })
 }
 
 pub unsafe extern "C" fn shape_memory_kinds(
@@ -27,10 +26,10 @@ pub unsafe extern "C" fn shape_memory_kinds(
     kinds: *mut *const c_char,
     count: usize,
 ) -> *mut rawbuf_error {
-    guard(|| {
+    fenced(|| {
         // SAFETY: the kind is null or a C string.
         let default = unsafe { memory_kind(default_kind) }?;
-        let found = MemoryKind::of_shape(&need(shape, "shape")?.shape, default)?;
+        let found = MemoryKind::of_shape(&arg!(shape).shape, default)?;
         ensure!(
             found.len() == count,
             InvalidArgument,
@@ -54,13 +53,13 @@ pub unsafe extern "C" fn buffer_allocate_destination(
     after_count: usize,
     buffer: Option<&mut *mut rawbuf_buffer>,
 ) -> *mut rawbuf_error {
-    give_buffer(buffer, "buffer", || {
+    give(buffer, "buffer", || {
         // SAFETY: the list follows the header's rules.
         let definition = unsafe { events(after, after_count) }?;
         let pack_size = Some(unsigned(pack_size, "pack_size")?).filter(|&size| size > 0);
         Buffer::allocate_destination(
-            &need(space, "space")?.get(),
-            &need(host_shape, "host_shape")?.shape,
+            &arg!(space).get(),
+            &arg!(host_shape).shape,
             pack_size,
             &definition,
         )
@@ -74,7 +73,7 @@ pub unsafe extern "C" fn buffers_check_sizes(
     size_count: usize,
 ) -> *mut rawbuf_error {
     // SAFETY: each list has its count of items, and each buffer is null or live.
-    guard(|| unsafe {
+    fenced(|| unsafe {
         let buffer_of =
             |handle: &*const rawbuf_buffer| Ok(&*need(handle.as_ref(), "buffers[i]")?.0);
         let buffers = headroom::collect(

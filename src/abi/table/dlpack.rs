@@ -14,8 +14,8 @@ pub extern "C" fn raw_to_dlpack(
     versioned: bool,
     tensor: Option<&mut *mut c_void>,
 ) -> *mut rawbuf_error {
-    guard(|| {
-        let (raw, tensor) = (&need(raw, "raw")?.0, need(tensor, "tensor")?);
+    fenced(|| {
+        let (raw, tensor) = (&arg!(raw).0, arg!(tensor));
         let bytes = Shape::array(ElementType::U8, &[raw.len() as i64]);
         let export = DlpackExport::new(raw, shape.map_or(&bytes, |shape| &shape.shape))?;
         *tensor =

@@ -9,7 +9,7 @@ use crate::abi::fence;
 
 pub unsafe extern "C" fn error_create(code: i32, message: *const c_char) -> *mut rawbuf_error {
     // SAFETY: the message is null or a C string.
-    guard(|| error::from_status(code, &unsafe { fence::text(message) }?.unwrap_or_default()))
+    fenced(|| error::from_status(code, &unsafe { fence::text(message) }?.unwrap_or_default()))
 }
 
 pub unsafe extern "C" fn error_code(error: *const rawbuf_error) -> i32 {

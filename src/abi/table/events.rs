@@ -14,7 +14,7 @@ pub extern "C" fn event_is_done(event: Option<&rawbuf_event>) -> bool {
 }
 
 pub extern "C" fn event_wait(event: Option<&rawbuf_event>, timeout_ms: i64) -> *mut rawbuf_error {
-    guard(|| need(event, "event")?.get().wait_timeout(fence::timeout(timeout_ms)))
+    fenced(|| arg!(event).get().wait_timeout(fence::timeout(timeout_ms)))
 }
 
 pub unsafe extern "C" fn event_on_done(
@@ -22,10 +22,10 @@ pub unsafe extern "C" fn event_on_done(
     callback: rawbuf_event_callback,
     user_data: *mut c_void,
 ) -> *mut rawbuf_error {
-    guard(|| {
+    fenced(|| {
         // A clone, because a callback that runs inline may destroy the handle.
-        let event = Event::clone(&need(event, "event")?.get());
-        let (callback, user_data) = (need(callback, "callback")?, UserData::new(user_data));
+        let event = Event::clone(&arg!(event).get());
+        let (callback, user_data) = (arg!(callback), UserData::new(user_data));
         // SAFETY: the callback is the caller's, and takes over the error.
         event.on_done(move |result| unsafe { callback(error::into_c(result), user_data.get()) })
     })
@@ -59,10 +59,9 @@ pub extern "C" fn promise_create(
     promise: Option<&mut *mut rawbuf_promise>,
     event: Option<&mut *mut rawbuf_event>,
 ) -> *mut rawbuf_error {
-    guard(|| {
+    fenced(|| {
         headroom::claim(headroom::OPERATION)?;
-        let (promise, event, created) =
-            (need(promise, "promise")?, need(event, "event")?, Promise::new());
+        let (promise, event, created) = (arg!(promise), arg!(event), Promise::new());
         *event = rawbuf_event::new(created.event());
         *promise = boxed(rawbuf_promise(created));
         Ok(())
@@ -73,18 +72,14 @@ pub unsafe extern "C" fn promise_set(
     promise: Option<Box<rawbuf_promise>>,
     error: *mut rawbuf_error,
 ) -> *mut rawbuf_error {
-    guard(|| {
+    fenced(|| {
         // SAFETY: the caller gives up the error.
         let result = unsafe { error::from_c(error) };
-        let promise = need(promise, "promise")?.0;
+        let promise = arg!(promise).0;
         promise.check_origin()?;
         promise.set(result);
         Ok(())
     })
-}
-
-pub extern "C" fn promise_destroy(promise: Option<Box<rawbuf_promise>>) {
-    destroy(promise);
 }
 
 pub unsafe extern "C" fn work_run(
@@ -92,10 +87,9 @@ pub unsafe extern "C" fn work_run(
     user_data: *mut c_void,
     event: Option<&mut *mut rawbuf_event>,
 ) -> *mut rawbuf_error {
-    let start = || {
-        let (work, user_data) = (need(work, "work")?, UserData::new(user_data));
+    give_event(event, || {
+        let (work, user_data) = (arg!(work), UserData::new(user_data));
         // SAFETY: the function is the caller's, and gives up the error that it returns.
         Event::spawn(move || unsafe { error::from_c(work(user_data.get())) })
-    };
-    guard(|| give_event(event, start))
+    })
 }

@@ -8,7 +8,7 @@ use super::header::rawbuf_source_kind::*;
 use super::header::*;
 use crate::abi::{error, pjrt};
 use crate::buffer::{self, FactoryId, ForeignSource, RawBuffer, SourceFields};
-use crate::error::{Result, ensure};
+use crate::error::{Result, ensure, error};
 use crate::memory::{Access, MemorySpace};
 
 const _: () = assert!(
@@ -23,11 +23,9 @@ pub unsafe extern "C" fn raw_alias(
     source: *const rawbuf_source,
     raw: Option<&mut *mut rawbuf_raw>,
 ) -> *mut rawbuf_error {
-    guard(|| {
-        give(raw, "raw", || {
-            // SAFETY: the source follows the header's rules.
-            unsafe { alias(&from_c(read_sized(source, "source")?)?) }.map(rawbuf_raw)
-        })
+    give(raw, "raw", || {
+        // SAFETY: the source follows the header's rules.
+        unsafe { alias(&from_c(read_sized(source, "source")?)?) }
     })
 }
 
@@ -49,10 +47,7 @@ unsafe fn from_c(source: rawbuf_source) -> Result<ForeignSource> {
         RAWBUF_READ_ONLY => Some(Access::ReadOnly),
         RAWBUF_WRITABLE => Some(Access::ReadWrite),
         _ => {
-            return Err(crate::error::error!(
-                InvalidArgument,
-                "the flags {flags:#x} are unknown or at odds"
-            ));
+            return Err(error!(InvalidArgument, "the flags {flags:#x} are unknown or at odds"));
         }
     };
     ensure!(source.size >= 0, InvalidArgument, "the source's size is negative: {}", source.size);
@@ -95,9 +90,8 @@ pub unsafe extern "C" fn factory_register(
     user_data: *mut c_void,
     id: Option<&mut u64>,
 ) -> *mut rawbuf_error {
-    guard(|| {
-        let (factory, id, user_data) =
-            (need(factory, "factory")?, need(id, "id")?, UserData::new(user_data));
+    fenced(|| {
+        let (factory, id, user_data) = (arg!(factory), arg!(id), UserData::new(user_data));
         let ask = move |source: &ForeignSource| {
             let mut raw = ptr::null_mut();
             // SAFETY: the factory is the caller's, and gives up the error and the handle that it returns.
@@ -113,5 +107,5 @@ pub unsafe extern "C" fn factory_register(
 }
 
 pub extern "C" fn factory_unregister(id: u64) -> *mut rawbuf_error {
-    guard(|| buffer::unregister_factory(FactoryId(id)))
+    fenced(|| buffer::unregister_factory(FactoryId(id)))
 }

@@ -1,6 +1,5 @@
 //! Slots for infeed and outfeed.
 
-use super::buffers::give_buffer;
 use super::convert::*;
 use super::header::*;
 use super::host_arrays::literal;
@@ -14,16 +13,15 @@ pub unsafe extern "C" fn infeed_push(
     timeout_ms: i64,
     taken: Option<&mut *mut rawbuf_event>,
 ) -> *mut rawbuf_error {
-    let push = || {
+    give_event(taken, || {
         // SAFETY: the arrays follow the header's rules.
         let literal = unsafe { literal(host_shape, None, arrays, array_count) }?;
-        need(device, "device")?.device.infeed().push_literal(
+        arg!(device).device.infeed().push_literal(
             &literal.shape,
             &literal.arrays,
             timeout(timeout_ms),
         )
-    };
-    guard(|| give_event(taken, push))
+    })
 }
 
 pub extern "C" fn infeed_pop(
@@ -31,9 +29,7 @@ pub extern "C" fn infeed_pop(
     timeout_ms: i64,
     buffer: Option<&mut *mut rawbuf_buffer>,
 ) -> *mut rawbuf_error {
-    give_buffer(buffer, "buffer", || {
-        need(device, "device")?.device.infeed().pop_buffer(timeout(timeout_ms))
-    })
+    give(buffer, "buffer", || arg!(device).device.infeed().pop_buffer(timeout(timeout_ms)))
 }
 
 pub extern "C" fn outfeed_push(
@@ -42,13 +38,9 @@ pub extern "C" fn outfeed_push(
     timeout_ms: i64,
     taken: Option<&mut *mut rawbuf_event>,
 ) -> *mut rawbuf_error {
-    let push = || {
-        need(device, "device")?
-            .device
-            .outfeed()
-            .push_buffer(&need(buffer, "buffer")?.0, timeout(timeout_ms))
-    };
-    guard(|| give_event(taken, push))
+    give_event(taken, || {
+        arg!(device).device.outfeed().push_buffer(&arg!(buffer).0, timeout(timeout_ms))
+    })
 }
 
 pub unsafe extern "C" fn outfeed_pop(
@@ -59,14 +51,13 @@ pub unsafe extern "C" fn outfeed_pop(
     timeout_ms: i64,
     event: Option<&mut *mut rawbuf_event>,
 ) -> *mut rawbuf_error {
-    let pop = || {
+    give_event(event, || {
         // SAFETY: the arrays follow the header's rules.
         let literal = unsafe { literal(host_shape, None, arrays, array_count) }?;
-        need(device, "device")?.device.outfeed().pop_literal(
+        arg!(device).device.outfeed().pop_literal(
             &literal.shape,
             &literal.arrays,
             timeout(timeout_ms),
         )
-    };
-    guard(|| give_event(event, pop))
+    })
 }

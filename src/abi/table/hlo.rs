@@ -15,8 +15,8 @@ pub unsafe extern "C" fn hlo_signature(
     inputs: Option<&mut *mut rawbuf_shape>,
     result: Option<&mut *mut rawbuf_shape>,
 ) -> *mut rawbuf_error {
-    guard(|| {
-        let (inputs, result) = (need(inputs, "inputs")?, need(result, "result")?);
+    fenced(|| {
+        let (inputs, result) = (arg!(inputs), arg!(result));
         check_hlo_size(size)?;
         // SAFETY: the text has `size` bytes, and the name is null or a C string.
         let (text, name) =

@@ -23,8 +23,8 @@ pub extern "C" fn buffer_hold(
     kind: i32,
     hold: Option<&mut *mut rawbuf_hold>,
 ) -> *mut rawbuf_error {
-    let make = || {
-        let buffer = &need(buffer, "buffer")?.0;
+    give(hold, "hold", || {
+        let buffer = &arg!(buffer).0;
         match kind {
             _ if kind == RAWBUF_HOLD_USAGE as i32 => buffer.hold_usage().map(Usage),
             _ if kind == RAWBUF_HOLD_EXTERNAL_REFERENCE as i32 => {
@@ -33,38 +33,33 @@ pub extern "C" fn buffer_hold(
             _ if kind == RAWBUF_HOLD_DONATION as i32 => buffer.hold_donation().map(Donation),
             _ => Err(error!(InvalidArgument, "unknown hold kind {kind}")),
         }
-    };
-    guard(|| give(hold, "hold", make))
+    })
 }
 
 pub extern "C" fn hold_raw(
     hold: Option<&rawbuf_hold>,
     raw: Option<&mut *mut rawbuf_raw>,
 ) -> *mut rawbuf_error {
-    guard(|| give(raw, "raw", || Ok(rawbuf_raw(need(hold, "hold")?.contents().0.clone()))))
+    give(raw, "raw", || Ok(rawbuf_raw(arg!(hold).contents().0.clone())))
 }
 
 pub extern "C" fn hold_ready_event(
     hold: Option<&rawbuf_hold>,
     event: Option<&mut *mut rawbuf_event>,
 ) -> *mut rawbuf_error {
-    guard(|| give_event(event, || Ok(need(hold, "hold")?.contents().1.clone())))
+    give_event(event, || Ok(arg!(hold).contents().1.clone()))
 }
 
 pub extern "C" fn hold_commit(
     hold: Option<Box<rawbuf_hold>>,
     work: Option<&rawbuf_event>,
 ) -> *mut rawbuf_error {
-    guard(|| {
-        match (*need(hold, "hold")?, work) {
+    fenced(|| {
+        match (*arg!(hold), work) {
             (Usage(hold), Some(work)) => hold.release_after(&work.get()),
             (Donation(hold), _) => hold.confirm(),
             (hold, _) => drop(hold),
         }
         Ok(())
     })
-}
-
-pub extern "C" fn hold_destroy(hold: Option<Box<rawbuf_hold>>) {
-    destroy(hold);
 }

@@ -6,11 +6,7 @@ use crate::abi::fence::timeout;
 use crate::event::Inbox;
 
 pub extern "C" fn inbox_create(inbox: Option<&mut *mut rawbuf_inbox>) -> *mut rawbuf_error {
-    guard(|| give(inbox, "inbox", || Ok(rawbuf_inbox(Inbox::default()))))
-}
-
-pub extern "C" fn inbox_destroy(inbox: Option<Box<rawbuf_inbox>>) {
-    destroy(inbox);
+    give(inbox, "inbox", || Ok(rawbuf_inbox(Inbox::default())))
 }
 
 pub extern "C" fn inbox_watch(
@@ -18,7 +14,7 @@ pub extern "C" fn inbox_watch(
     event: Option<&rawbuf_event>,
     token: u64,
 ) -> *mut rawbuf_error {
-    guard(|| need(inbox, "inbox")?.0.watch(&need(event, "event")?.get(), token))
+    fenced(|| arg!(inbox).0.watch(&arg!(event).get(), token))
 }
 
 pub extern "C" fn inbox_take(
@@ -26,9 +22,5 @@ pub extern "C" fn inbox_take(
     timeout_ms: i64,
     token: Option<&mut u64>,
 ) -> *mut rawbuf_error {
-    guard(|| {
-        let token = need(token, "token")?;
-        *token = need(inbox, "inbox")?.0.take(timeout(timeout_ms))?;
-        Ok(())
-    })
+    answer(token, "token", || arg!(inbox).0.take(timeout(timeout_ms)))
 }

@@ -19,7 +19,7 @@ pub unsafe extern "C" fn client_describe_device(
     info: *mut rawbuf_device_info,
 ) -> *mut rawbuf_error {
     let describe = |struct_size| {
-        let client = &need(client, "client")?.client;
+        let client = &arg!(client).client;
         let devices = client.job().topology().devices();
         let device = usize::try_from(id).ok().and_then(|id| devices.get(id));
         let device = device.ok_or_else(|| {
@@ -39,7 +39,7 @@ pub unsafe extern "C" fn client_describe_device(
         })
     };
     // SAFETY: the struct follows the header's rules.
-    guard(|| unsafe { write_sized(info, "info", describe) })
+    fenced(|| unsafe { write_sized(info, "info", describe) })
 }
 
 pub unsafe extern "C" fn client_set_incarnations(
@@ -47,9 +47,9 @@ pub unsafe extern "C" fn client_set_incarnations(
     incarnations: *const u64,
     count: usize,
 ) -> *mut rawbuf_error {
-    guard(|| {
+    fenced(|| {
         // SAFETY: the list has `count` numbers.
         let by_process = unsafe { fence::slice(incarnations, count, "incarnations") }?;
-        need(client, "client")?.client.set_incarnations(by_process.iter().copied().enumerate())
+        arg!(client).client.set_incarnations(by_process.iter().copied().enumerate())
     })
 }

@@ -21,7 +21,7 @@ pub unsafe extern "C" fn raw_initialize(
     let fill = |after: &[_]| {
         let mut values =
             InitialValues::at(unsigned(cursor.as_deref().copied().unwrap_or(0), "cursor")?);
-        let filled = values.fill(&need(raw, "raw")?.0, &need(shape, "shape")?.shape, after)?;
+        let filled = values.fill(&arg!(raw).0, &arg!(shape).shape, after)?;
         cursor.into_iter().for_each(|cursor| *cursor = values.cursor() as i64);
         Ok(filled)
     };
@@ -36,9 +36,8 @@ pub unsafe extern "C" fn kernel_buffers_create(
     options: *const rawbuf_kernel_buffer_options,
     buffers: Option<&mut *mut rawbuf_kernel_buffers>,
 ) -> *mut rawbuf_error {
-    let make = || {
-        let (inputs, result) =
-            (&need(inputs, "inputs")?.shape, need(result, "result")?.shape.try_clone()?);
+    give(buffers, "buffers", || {
+        let (inputs, result) = (&arg!(inputs).shape, arg!(result).shape.try_clone()?);
         inputs.claim_copies(1)?;
         ensure!(
             matches!(inputs, Shape::Tuple(_)),
@@ -47,13 +46,9 @@ pub unsafe extern "C" fn kernel_buffers_create(
         );
         // SAFETY: the options are null or follow the header's rules.
         let options = unsafe { kernel_options(options) }?;
-        KernelBuffers::new(
-            &need(space, "space")?.get(),
-            &Signature { inputs: inputs.members().to_vec(), result },
-            options,
-        )
-    };
-    guard(|| give(buffers, "buffers", || make().map(rawbuf_kernel_buffers)))
+        let signature = Signature { inputs: inputs.members().to_vec(), result };
+        KernelBuffers::new(&arg!(space).get(), &signature, options).map(rawbuf_kernel_buffers)
+    })
 }
 
 /// # Safety
@@ -82,10 +77,6 @@ unsafe fn kernel_options(
     })
 }
 
-pub extern "C" fn kernel_buffers_destroy(buffers: Option<Box<rawbuf_kernel_buffers>>) {
-    destroy(buffers);
-}
-
 pub extern "C" fn kernel_buffers_input_count(buffers: Option<&rawbuf_kernel_buffers>) -> usize {
     buffers.map_or(0, |buffers| buffers.0.inputs.len())
 }
@@ -100,7 +91,7 @@ pub extern "C" fn kernel_buffers_input(
     raw: Option<&mut *mut rawbuf_raw>,
     shape: Option<&mut *mut rawbuf_shape>,
 ) -> *mut rawbuf_error {
-    guard(|| give_one(&need(buffers, "buffers")?.0.inputs, index, raw, shape))
+    fenced(|| give_one(&arg!(buffers).0.inputs, index, raw, shape))
 }
 
 pub extern "C" fn kernel_buffers_output(
@@ -109,7 +100,7 @@ pub extern "C" fn kernel_buffers_output(
     raw: Option<&mut *mut rawbuf_raw>,
     shape: Option<&mut *mut rawbuf_shape>,
 ) -> *mut rawbuf_error {
-    guard(|| give_one(&need(buffers, "buffers")?.0.outputs, index, raw, shape))
+    fenced(|| give_one(&arg!(buffers).0.outputs, index, raw, shape))
 }
 
 fn give_one(
@@ -119,7 +110,7 @@ fn give_one(
     shape: Option<&mut *mut rawbuf_shape>,
 ) -> Result {
     let buffer = nth(list, index, "buffer")?;
-    give(raw, "raw", || Ok(rawbuf_raw(buffer.raw.clone())))?;
+    *arg!(raw) = boxed(buffer.raw.clone().into());
     shape.into_iter().for_each(|shape| *shape = boxed(buffer.shape.clone().into()));
     Ok(())
 }
@@ -128,14 +119,10 @@ pub extern "C" fn kernel_buffers_output_shape(
     buffers: Option<&rawbuf_kernel_buffers>,
     shape: Option<&mut *mut rawbuf_shape>,
 ) -> *mut rawbuf_error {
-    let find = || {
-        need(buffers, "buffers")?
-            .0
-            .output_shape
-            .as_ref()
-            .ok_or_else(|| error!(FailedPrecondition, "only inputs were created"))
-    };
-    guard(|| give(shape, "shape", || find()?.try_clone().map(Into::into)))
+    give(shape, "shape", || {
+        let shape = arg!(buffers).0.output_shape.as_ref();
+        shape.ok_or_else(|| error!(FailedPrecondition, "only inputs were created"))?.try_clone()
+    })
 }
 
 pub unsafe extern "C" fn kernel_buffers_check(
@@ -145,7 +132,7 @@ pub unsafe extern "C" fn kernel_buffers_check(
     report: Option<&mut *mut rawbuf_report>,
 ) -> *mut rawbuf_error {
     // SAFETY: the list follows the header's rules.
-    let check =
-        || need(buffers, "buffers")?.0.redzones.check(&unsafe { events(after, after_count) }?);
-    guard(|| give(report, "report", || check().map(Into::into)))
+    give(report, "report", || {
+        arg!(buffers).0.redzones.check(&unsafe { events(after, after_count) }?)
+    })
 }

@@ -16,12 +16,7 @@ pub extern "C" fn raw_allocate(
     size: i64,
     raw: Option<&mut *mut rawbuf_raw>,
 ) -> *mut rawbuf_error {
-    guard(|| {
-        give(raw, "raw", || {
-            RawBuffer::allocate(&need(space, "space")?.get(), unsigned(size, "size")?)
-                .map(rawbuf_raw)
-        })
-    })
+    give(raw, "raw", || RawBuffer::allocate(&arg!(space).get(), unsigned(size, "size")?))
 }
 
 pub unsafe extern "C" fn raw_allocate_with(
@@ -30,13 +25,11 @@ pub unsafe extern "C" fn raw_allocate_with(
     allocator: *const rawbuf_allocator,
     raw: Option<&mut *mut rawbuf_raw>,
 ) -> *mut rawbuf_error {
-    let make = || {
+    give(raw, "raw", || {
         // SAFETY: the allocator follows the header's rules.
         let allocator = unsafe { supplied(allocator) }?;
-        RawBuffer::allocate_with(&need(space, "space")?.get(), unsigned(size, "size")?, allocator)
-            .map(rawbuf_raw)
-    };
-    guard(|| give(raw, "raw", make))
+        RawBuffer::allocate_with(&arg!(space).get(), unsigned(size, "size")?, allocator)
+    })
 }
 
 pub unsafe extern "C" fn raw_wrap(
@@ -48,8 +41,8 @@ pub unsafe extern "C" fn raw_wrap(
     user_data: *mut c_void,
     raw: Option<&mut *mut rawbuf_raw>,
 ) -> *mut rawbuf_error {
-    let make = || {
-        let (space, size) = (need(space, "space")?.get(), unsigned(size, "size")?);
+    give(raw, "raw", || {
+        let (space, size) = (arg!(space).get(), unsigned(size, "size")?);
         ensure!(flags & !RAWBUF_READ_ONLY == 0, InvalidArgument, "unknown flags {flags:#x}");
         let access = if flags == RAWBUF_READ_ONLY { Access::ReadOnly } else { Access::ReadWrite };
         let (data, user_data) = (UserData::new(data), UserData::new(user_data));
@@ -64,9 +57,8 @@ pub unsafe extern "C" fn raw_wrap(
                 None => RawBuffer::constant(&space, data.get().cast(), size, access),
             }
         };
-        wrapped.map(rawbuf_raw)
-    };
-    guard(|| give(raw, "raw", make))
+        wrapped
+    })
 }
 
 pub extern "C" fn raw_delayed(
@@ -75,10 +67,9 @@ pub extern "C" fn raw_delayed(
     raw: Option<&mut *mut rawbuf_raw>,
     delayed: Option<&mut *mut rawbuf_delayed>,
 ) -> *mut rawbuf_error {
-    guard(|| {
-        let (raw, delayed) = (need(raw, "raw")?, need(delayed, "delayed")?);
-        let (buffer, memory) =
-            RawBuffer::delayed(&need(space, "space")?.get(), unsigned(size, "size")?)?;
+    fenced(|| {
+        let (raw, delayed) = (arg!(raw), arg!(delayed));
+        let (buffer, memory) = RawBuffer::delayed(&arg!(space).get(), unsigned(size, "size")?)?;
         (*raw, *delayed) = (boxed(rawbuf_raw(buffer)), boxed(rawbuf_delayed(memory)));
         Ok(())
     })
@@ -88,8 +79,8 @@ pub unsafe extern "C" fn delayed_allocate(
     delayed: Option<Box<rawbuf_delayed>>,
     allocator: *const rawbuf_allocator,
 ) -> *mut rawbuf_error {
-    guard(|| {
-        let delayed = need(delayed, "delayed")?.0;
+    fenced(|| {
+        let delayed = arg!(delayed).0;
         if allocator.is_null() {
             return delayed.allocate();
         }
@@ -122,15 +113,7 @@ pub extern "C" fn raw_slice(
     size: i64,
     slice: Option<&mut *mut rawbuf_raw>,
 ) -> *mut rawbuf_error {
-    guard(|| {
-        give(slice, "slice", || {
-            need(raw, "raw")?.0.slice(offset as usize, size as usize).map(rawbuf_raw)
-        })
-    })
-}
-
-pub extern "C" fn raw_destroy(raw: Option<Box<rawbuf_raw>>) {
-    destroy(raw);
+    give(slice, "slice", || arg!(raw).0.slice(offset as usize, size as usize))
 }
 
 pub extern "C" fn raw_size(raw: Option<&rawbuf_raw>) -> i64 {
@@ -157,12 +140,12 @@ pub extern "C" fn raw_allocation_event(
     raw: Option<&rawbuf_raw>,
     event: Option<&mut *mut rawbuf_event>,
 ) -> *mut rawbuf_error {
-    guard(|| give_event(event, || Ok(need(raw, "raw")?.0.allocation_event().clone())))
+    give_event(event, || Ok(arg!(raw).0.allocation_event().clone()))
 }
 
 pub extern "C" fn raw_release_event(
     raw: Option<&rawbuf_raw>,
     event: Option<&mut *mut rawbuf_event>,
 ) -> *mut rawbuf_error {
-    guard(|| give_event(event, || need(raw, "raw")?.0.release_event()))
+    give_event(event, || arg!(raw).0.release_event())
 }

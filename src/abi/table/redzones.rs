@@ -23,19 +23,17 @@ pub unsafe extern "C" fn redzones_create(
     options: *const rawbuf_redzone_options,
     redzones: Option<&mut *mut rawbuf_redzones>,
 ) -> *mut rawbuf_error {
-    let make = || {
-        let space = need(space, "space")?.get();
+    give(redzones, "redzones", || {
+        let space = arg!(space).get();
         if options.is_null() {
-            return RedzoneAllocator::new(&space, GuardOptions::default());
+            return RedzoneAllocator::new(&space, GuardOptions::default()).map(rawbuf_redzones);
         }
         // SAFETY: the options follow the header's rules.
         let given = unsafe { read_sized(options, "options") }?;
-        let limit =
-            Some(unsigned(given.limit_bytes, "options.limit_bytes")?).filter(|&limit| limit > 0);
-        Ok(RedzoneAllocator::new(&space, guard_options(given.width, given.pattern)?)?
-            .with_limit(limit.unwrap_or(usize::MAX)))
-    };
-    guard(|| give(redzones, "redzones", || make().map(rawbuf_redzones)))
+        let limit = unsigned(given.limit_bytes, "options.limit_bytes")?;
+        let allocator = RedzoneAllocator::new(&space, guard_options(given.width, given.pattern)?)?;
+        Ok(rawbuf_redzones(allocator.with_limit(if limit == 0 { usize::MAX } else { limit })))
+    })
 }
 
 pub fn guard_options(width: i64, pattern: i32) -> Result<GuardOptions> {
@@ -44,22 +42,17 @@ pub fn guard_options(width: i64, pattern: i32) -> Result<GuardOptions> {
     Ok(GuardOptions { width: unsigned(width, "options.width")?, pattern })
 }
 
-pub extern "C" fn redzones_destroy(redzones: Option<Box<rawbuf_redzones>>) {
-    destroy(redzones);
-}
-
 pub unsafe extern "C" fn redzones_allocate(
     redzones: Option<&rawbuf_redzones>,
     name: *const c_char,
     size: i64,
     raw: Option<&mut *mut rawbuf_raw>,
 ) -> *mut rawbuf_error {
-    let make = || {
+    give(raw, "raw", || {
         // SAFETY: the name is null or a C string.
         let name = need(unsafe { fence::text(name) }?, "name")?;
-        need(redzones, "redzones")?.0.allocate(&name, unsigned(size, "size")?)
-    };
-    guard(|| give(raw, "raw", || make().map(rawbuf_raw)))
+        arg!(redzones).0.allocate(&name, unsigned(size, "size")?)
+    })
 }
 
 pub unsafe extern "C" fn redzones_allocate_shape(
@@ -68,20 +61,20 @@ pub unsafe extern "C" fn redzones_allocate_shape(
     shape: Option<&rawbuf_shape>,
     raw: Option<&mut *mut rawbuf_raw>,
 ) -> *mut rawbuf_error {
-    let make = || {
+    give(raw, "raw", || {
         // SAFETY: the name is null or a C string.
         let name = need(unsafe { fence::text(name) }?, "name")?;
-        need(redzones, "redzones")?.0.allocate_shape(&name, &need(shape, "shape")?.shape)
-    };
-    guard(|| give(raw, "raw", || make().map(rawbuf_raw)))
+        arg!(redzones).0.allocate_shape(&name, &arg!(shape).shape)
+    })
 }
 
 pub extern "C" fn client_check_redzones(
     client: Option<&rawbuf_client>,
     report: Option<&mut *mut rawbuf_report>,
 ) -> *mut rawbuf_error {
-    let check = || client.map_or_else(check_all_clients, |client| client.client.check_redzones());
-    guard(|| give(report, "report", || check().map(Into::into)))
+    give(report, "report", || {
+        client.map_or_else(check_all_clients, |client| client.client.check_redzones())
+    })
 }
 
 pub unsafe extern "C" fn redzones_check(
@@ -91,8 +84,7 @@ pub unsafe extern "C" fn redzones_check(
     report: Option<&mut *mut rawbuf_report>,
 ) -> *mut rawbuf_error {
     // SAFETY: the list follows the header's rules.
-    let check = || need(redzones, "redzones")?.0.check(&unsafe { events(after, after_count) }?);
-    guard(|| give(report, "report", || check().map(Into::into)))
+    give(report, "report", || arg!(redzones).0.check(&unsafe { events(after, after_count) }?))
 }
 
 pub extern "C" fn report_count(report: Option<&rawbuf_report>) -> usize {
@@ -105,8 +97,8 @@ pub unsafe extern "C" fn report_violation(
     violation: *mut rawbuf_violation,
 ) -> *mut rawbuf_error {
     // SAFETY: the struct follows the header's rules.
-    guard(|| unsafe {
-        write_sized(violation, "violation", |size| describe(need(report, "report")?, index, size))
+    fenced(|| unsafe {
+        write_sized(violation, "violation", |size| describe(arg!(report), index, size))
     })
 }
 
@@ -130,8 +122,4 @@ fn describe(report: &rawbuf_report, index: usize, struct_size: usize) -> Result<
 
 pub extern "C" fn report_message(report: Option<&rawbuf_report>) -> *const c_char {
     report.map_or(ptr::null(), |report| report.message.as_ptr())
-}
-
-pub extern "C" fn report_destroy(report: Option<Box<rawbuf_report>>) {
-    destroy(report);
 }

@@ -15,11 +15,9 @@ pub unsafe extern "C" fn shape_parse(
     text: *const c_char,
     shape: Option<&mut *mut rawbuf_shape>,
 ) -> *mut rawbuf_error {
-    guard(|| {
-        give(shape, "shape", || {
-            // SAFETY: the text is null or a C string.
-            Ok(need(unsafe { fence::text(text) }?, "text")?.parse::<Shape>()?.into())
-        })
+    give(shape, "shape", || {
+        // SAFETY: the text is null or a C string.
+        need(unsafe { fence::text(text) }?, "text")?.parse::<Shape>()
     })
 }
 
@@ -30,7 +28,7 @@ pub unsafe extern "C" fn shape_array(
     rank: usize,
     shape: Option<&mut *mut rawbuf_shape>,
 ) -> *mut rawbuf_error {
-    let make = || {
+    give(shape, "shape", || {
         // SAFETY: each list that is given has `rank` numbers.
         let list = |items, name| unsafe { fence::dims(items, rank, name) };
         let mut array =
@@ -39,9 +37,8 @@ pub unsafe extern "C" fn shape_array(
             array.layout = Layout::new(list(minor_to_major, "minor_to_major")?);
         }
         array.validate()?;
-        Ok(Shape::from(array).into())
-    };
-    guard(|| give(shape, "shape", make))
+        Ok(Shape::from(array))
+    })
 }
 
 pub unsafe extern "C" fn shape_tuple(
@@ -49,7 +46,7 @@ pub unsafe extern "C" fn shape_tuple(
     member_count: usize,
     shape: Option<&mut *mut rawbuf_shape>,
 ) -> *mut rawbuf_error {
-    let make = || {
+    give(shape, "shape", || {
         ensure!(
             member_count <= MAX_LEAVES,
             InvalidArgument,
@@ -61,13 +58,8 @@ pub unsafe extern "C" fn shape_tuple(
                 |member: &*const rawbuf_shape| Ok(&need(member.as_ref(), "members[i]")?.shape);
             headroom::collect(fence::slice(members, member_count, "members")?.iter().map(shape_of))?
         };
-        Ok(Shape::tuple_of(&members)?.into())
-    };
-    guard(|| give(shape, "shape", make))
-}
-
-pub extern "C" fn shape_destroy(shape: Option<Box<rawbuf_shape>>) {
-    destroy(shape);
+        Shape::tuple_of(&members)
+    })
 }
 
 pub extern "C" fn shape_text(shape: Option<&rawbuf_shape>) -> *const c_char {
@@ -84,9 +76,7 @@ pub unsafe extern "C" fn shape_describe(
     info: *mut rawbuf_shape_info,
 ) -> *mut rawbuf_error {
     // SAFETY: the struct follows the header's rules.
-    guard(|| unsafe {
-        write_sized(info, "info", |size| Ok(describe(&need(shape, "shape")?.shape, size)))
-    })
+    fenced(|| unsafe { write_sized(info, "info", |size| Ok(describe(&arg!(shape).shape, size))) })
 }
 
 fn describe(shape: &Shape, struct_size: usize) -> rawbuf_shape_info {
@@ -117,58 +107,38 @@ pub extern "C" fn shape_member(
     index: usize,
     member: Option<&mut *mut rawbuf_shape>,
 ) -> *mut rawbuf_error {
-    guard(|| {
-        give(member, "member", || {
-            Ok(need(shape, "shape")?.shape.member(index)?.try_clone()?.into())
-        })
-    })
+    give(member, "member", || arg!(shape).shape.member(index)?.try_clone())
 }
 
 pub extern "C" fn shape_device_size(
     shape: Option<&rawbuf_shape>,
     size: Option<&mut i64>,
 ) -> *mut rawbuf_error {
-    measure(shape, size, Shape::device_size)
+    answer(size, "size", || Ok(valid(shape)?.device_size()? as i64))
 }
 
 pub extern "C" fn shape_host_size(
     shape: Option<&rawbuf_shape>,
     size: Option<&mut i64>,
 ) -> *mut rawbuf_error {
-    measure(shape, size, |shape| shape.expect_array()?.host_size())
+    answer(size, "size", || Ok(valid(shape)?.expect_array()?.host_size()? as i64))
 }
 
-fn measure(
-    shape: Option<&rawbuf_shape>,
-    size: Option<&mut i64>,
-    size_of: fn(&Shape) -> Result<usize>,
-) -> *mut rawbuf_error {
-    guard(|| {
-        let shape = &need(shape, "shape")?.shape;
-        shape.validate()?;
-        *need(size, "size")? = size_of(shape)? as i64;
-        Ok(())
-    })
+fn valid(shape: Option<&rawbuf_shape>) -> Result<&Shape> {
+    let shape = &arg!(shape).shape;
+    shape.validate().map(|()| shape)
 }
 
 pub extern "C" fn shape_to_device(
     shape: Option<&rawbuf_shape>,
     device_shape: Option<&mut *mut rawbuf_shape>,
 ) -> *mut rawbuf_error {
-    guard(|| {
-        give(device_shape, "device_shape", || {
-            Ok(need(shape, "shape")?.shape.to_device_shape()?.into())
-        })
-    })
+    give(device_shape, "device_shape", || arg!(shape).shape.to_device_shape())
 }
 
 pub extern "C" fn shape_to_compact(
     shape: Option<&rawbuf_shape>,
     compact_shape: Option<&mut *mut rawbuf_shape>,
 ) -> *mut rawbuf_error {
-    guard(|| {
-        give(compact_shape, "compact_shape", || {
-            Ok(need(shape, "shape")?.shape.to_compact_shape()?.into())
-        })
-    })
+    give(compact_shape, "compact_shape", || arg!(shape).shape.to_compact_shape())
 }

@@ -29,7 +29,7 @@ pub unsafe extern "C" fn memory_space_stats(
     stats: *mut rawbuf_memory_stats,
 ) -> *mut rawbuf_error {
     let snapshot = |struct_size| {
-        let stats = need(space, "space")?.get().stats();
+        let stats = arg!(space).get().stats();
         Ok(rawbuf_memory_stats {
             struct_size,
             bytes_in_use: stats.bytes_in_use as i64,
@@ -42,15 +42,15 @@ pub unsafe extern "C" fn memory_space_stats(
         })
     };
     // SAFETY: the struct follows the header's rules.
-    guard(|| unsafe { write_sized(stats, "stats", snapshot) })
+    fenced(|| unsafe { write_sized(stats, "stats", snapshot) })
 }
 
 pub extern "C" fn memory_space_trim(
     space: Option<&rawbuf_memory_space>,
     released_bytes: Option<&mut i64>,
 ) -> *mut rawbuf_error {
-    guard(|| {
-        let released = need(space, "space")?.get().trim()?;
+    fenced(|| {
+        let released = arg!(space).get().trim()?;
         released_bytes.into_iter().for_each(|out| *out = released as i64);
         Ok(())
     })
@@ -61,5 +61,5 @@ pub unsafe extern "C" fn memory_space_set_allocator(
     allocator: *const rawbuf_allocator,
 ) -> *mut rawbuf_error {
     // SAFETY: the allocator follows the header's rules.
-    guard(|| need(space, "space")?.get().set_allocator(unsafe { supplied(allocator) }?))
+    fenced(|| arg!(space).get().set_allocator(unsafe { supplied(allocator) }?))
 }

@@ -15,7 +15,7 @@ pub unsafe extern "C" fn event_after_stream(
 ) -> *mut rawbuf_error {
     let handle = DeviceSync::Stream(stream as usize);
     // SAFETY: the header asks for a live stream of this device.
-    guard(|| give_event(event, || unsafe { need(device, "device")?.device.event_after(handle) }))
+    give_event(event, || unsafe { arg!(device).device.event_after(handle) })
 }
 
 pub unsafe extern "C" fn event_after_cuda_event(
@@ -24,9 +24,7 @@ pub unsafe extern "C" fn event_after_cuda_event(
     event: Option<&mut *mut rawbuf_event>,
 ) -> *mut rawbuf_error {
     // SAFETY: the header asks for a live event of this device.
-    let follow =
-        || unsafe { need(device, "device")?.device.event_after(event_handle(cuda_event)?) };
-    guard(|| give_event(event, follow))
+    give_event(event, || unsafe { arg!(device).device.event_after(event_handle(cuda_event)?) })
 }
 
 pub unsafe extern "C" fn stream_wait_event(
@@ -36,7 +34,7 @@ pub unsafe extern "C" fn stream_wait_event(
     timeout_ms: i64,
 ) -> *mut rawbuf_error {
     // SAFETY: the header asks for a live stream of this device.
-    guard(|| unsafe { signal(device, event, DeviceSync::Stream(stream as usize), timeout_ms) })
+    fenced(|| unsafe { signal(device, event, DeviceSync::Stream(stream as usize), timeout_ms) })
 }
 
 pub unsafe extern "C" fn cuda_event_record(
@@ -46,7 +44,7 @@ pub unsafe extern "C" fn cuda_event_record(
     timeout_ms: i64,
 ) -> *mut rawbuf_error {
     // SAFETY: the header asks for a live event of this device.
-    guard(|| unsafe { signal(device, event, event_handle(cuda_event)?, timeout_ms) })
+    fenced(|| unsafe { signal(device, event, event_handle(cuda_event)?, timeout_ms) })
 }
 
 /// # Safety
@@ -57,7 +55,7 @@ unsafe fn signal(
     handle: DeviceSync,
     timeout_ms: i64,
 ) -> Result {
-    let (device, event) = (&need(device, "device")?.device, need(event, "event")?.get());
+    let (device, event) = (&arg!(device).device, arg!(event).get());
     // SAFETY: as the caller promised.
     unsafe { device.signal_after(&event, handle, timeout(timeout_ms)) }
 }

@@ -13,10 +13,9 @@ pub extern "C" fn upload_create(
     buffer: Option<&mut *mut rawbuf_buffer>,
     upload: Option<&mut *mut rawbuf_upload>,
 ) -> *mut rawbuf_error {
-    guard(|| {
-        let (buffer, upload) = (need(buffer, "buffer")?, need(upload, "upload")?);
-        let (pending, writer) =
-            Buffer::for_upload(&need(space, "space")?.get(), &need(shape, "shape")?.shape)?;
+    fenced(|| {
+        let (buffer, upload) = (arg!(buffer), arg!(upload));
+        let (pending, writer) = Buffer::for_upload(&arg!(space).get(), &arg!(shape).shape)?;
         (*buffer, *upload) = (boxed(pending.into()), boxed(rawbuf_upload(writer)));
         Ok(())
     })
@@ -31,10 +30,9 @@ pub unsafe extern "C" fn upload_write(
     event: Option<&mut *mut rawbuf_event>,
 ) -> *mut rawbuf_error {
     // SAFETY: the header keeps `src` valid until the event.
-    let write = || unsafe {
-        need(upload, "upload")?.0.write_chunk(offset as usize, src.cast(), size as usize, is_last)
-    };
-    guard(|| give_event(event, write))
+    give_event(event, || unsafe {
+        arg!(upload).0.write_chunk(offset as usize, src.cast(), size as usize, is_last)
+    })
 }
 
 pub unsafe extern "C" fn upload_write_literal(
@@ -44,13 +42,12 @@ pub unsafe extern "C" fn upload_write_literal(
     array_count: usize,
     event: Option<&mut *mut rawbuf_event>,
 ) -> *mut rawbuf_error {
-    let write = || {
-        let upload = &need(upload, "upload")?.0;
+    give_event(event, || {
+        let upload = &arg!(upload).0;
         // SAFETY: the arrays follow the header's rules.
         let literal = unsafe { literal(host_shape, Some(upload.shape()), arrays, array_count) }?;
         upload.write_literal(&literal.shape, &literal.arrays)
-    };
-    guard(|| give_event(event, write))
+    })
 }
 
 pub unsafe extern "C" fn upload_fail(
@@ -59,9 +56,5 @@ pub unsafe extern "C" fn upload_fail(
 ) -> *mut rawbuf_error {
     // SAFETY: the caller gives up the error.
     let error = unsafe { required_error(error) };
-    guard(|| need(upload, "upload")?.0.fail(error?))
-}
-
-pub extern "C" fn upload_destroy(upload: Option<Box<rawbuf_upload>>) {
-    destroy(upload);
+    fenced(|| arg!(upload).0.fail(error?))
 }
