@@ -1,12 +1,12 @@
 //! Errors as C sees them. One object serves both tables, and reads itself through PJRT's vtable.
 
-use std::borrow::Cow;
 use std::ffi::{c_char, c_int, c_void};
 use std::ptr;
 
 use super::fence::{self, Shared};
-use crate::error::{Code, Error, Result, abridged, catch_panic};
-use crate::os::headroom;
+use crate::error::{Error, Result, catch_panic};
+use crate::interop::pjrt::affordable;
+pub use crate::interop::pjrt::from_status;
 use crate::sys::SizedStruct;
 use crate::sys::pjrt::{PJRT_Error, PJRT_Error_FunctionTable, PJRT_Error_PayloadVisitor};
 
@@ -45,22 +45,6 @@ pub unsafe fn from_c<C>(error: *mut C) -> Result {
     match unsafe { error.cast::<ErrorHandle>().as_mut().map(|handle| Box::from_raw(handle)) } {
         Some(handle) => Err(handle.error),
         None => Ok(()),
-    }
-}
-
-/// The result that a C status code and message stand for. An unknown code becomes `UNKNOWN`.
-pub fn from_status(code: c_int, message: &str) -> Result {
-    match code {
-        0 => Ok(()),
-        _ => Err(Error::new(Code::from_number(code).unwrap_or(Code::Unknown), affordable(message))),
-    }
-}
-
-/// The message, without its middle if there is no memory to copy it. An error must not be lost.
-fn affordable(message: &str) -> Cow<'_, str> {
-    match headroom::claim_each(message.len(), 3) {
-        Ok(()) => Cow::Borrowed(message),
-        Err(_) => Cow::Owned(abridged(format_args!("{message}"))),
     }
 }
 

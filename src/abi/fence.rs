@@ -1,11 +1,12 @@
 //! What every entry point does first: keeps panics in, and checks the caller's pointers and numbers.
 
 use std::borrow::Cow;
-use std::ffi::{CStr, CString, c_char, c_void};
+use std::ffi::{CStr, CString, c_char};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use crate::error::{Result, catch_panic, ensure, error};
+use crate::error::{Result, catch_panic, error};
+pub use crate::interop::pointers::{UserData, lossy, sized_text, slice};
 use crate::os::headroom;
 use crate::shape::ArrayShape;
 
@@ -43,32 +44,6 @@ pub fn timeout(milliseconds: i64) -> Option<Duration> {
     u64::try_from(milliseconds).ok().map(Duration::from_millis)
 }
 
-/// The list that C gave as a pointer and a count. Null is fine for no items.
-///
-/// # Safety
-/// A pointer that is not null leads to `count` items, which stay unchanged during `'a`.
-#[inline]
-pub unsafe fn slice<'a, T>(items: *const T, count: usize, name: &str) -> Result<&'a [T]> {
-    if count == 0 {
-        return Ok(&[]);
-    }
-    ensure!(
-        !items.is_null(),
-        InvalidArgument,
-        "the argument `{name}` is null, but has {count} items"
-    );
-    ensure!(items.is_aligned(), InvalidArgument, "the argument `{name}` is not aligned");
-    // No address space is this large, so such a count is a negative or garbage number.
-    const MAX_BYTES: usize = 1 << 47;
-    ensure!(
-        count <= MAX_BYTES / size_of::<T>(),
-        InvalidArgument,
-        "the argument `{name}` cannot have {count} items"
-    );
-    // SAFETY: as the caller promised, and as checked above.
-    Ok(unsafe { std::slice::from_raw_parts(items, count) })
-}
-
 /// Like [`slice()`], for one number for each dimension. It checks the rank before it reads.
 ///
 /// # Safety
@@ -86,13 +61,6 @@ pub unsafe fn dims<'a>(items: *const i64, rank: usize, name: &str) -> Result<&'a
 pub unsafe fn text<'a>(text: *const c_char) -> Result<Option<Cow<'a, str>>> {
     // SAFETY: as the caller promised.
     (!text.is_null()).then(|| lossy(unsafe { CStr::from_ptr(text) }.to_bytes())).transpose()
-}
-
-/// The text of the caller's bytes, with any that are not UTF-8 replaced.
-pub fn lossy(bytes: &[u8]) -> Result<Cow<'_, str>> {
-    // A replacement takes three bytes, in a string that doubles.
-    let replace = |_| headroom::claim_each(bytes.len(), 8).map(|()| String::from_utf8_lossy(bytes));
-    str::from_utf8(bytes).map(Cow::Borrowed).or_else(replace)
 }
 
 /// Claims the room to wait for so many events. A short list needs no more than its operation does.
@@ -113,22 +81,3 @@ pub struct Shared<T>(pub T);
 // SAFETY: it is used only for statics that would be `Sync` but for raw pointers, which nothing
 // writes and which lead only to functions and other statics.
 unsafe impl<T> Sync for Shared<T> {}
-
-/// The caller's pointer for a callback. Both tables require that it can be used from any thread.
-#[derive(Clone, Copy)]
-pub struct UserData(*mut c_void);
-
-// SAFETY: we only hand the pointer back to the caller's own code.
-unsafe impl Send for UserData {}
-// SAFETY: as above.
-unsafe impl Sync for UserData {}
-
-impl UserData {
-    pub fn new(pointer: *mut c_void) -> UserData {
-        UserData(pointer)
-    }
-
-    pub fn get(self) -> *mut c_void {
-        self.0
-    }
-}

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use super::RawBuffer;
-use super::raw::Release;
 use crate::error::{Error, Result, ensure};
 use crate::event::{Event, Promise};
 use crate::memory::{Access, Allocator, Memory, MemorySpace, Supplied};
@@ -68,16 +67,12 @@ impl DelayedMemory {
         Ok(())
     }
 
-    /// Makes the memory that at `address`, or fails it. Either way `release` runs once.
+    /// Backs the buffer with the bytes at `address`, or fails it. `owner` is dropped once they are
+    /// no longer needed.
     ///
     /// # Safety
-    /// As for [`RawBuffer::foreign`].
-    pub(crate) unsafe fn wrap(
-        self,
-        address: Result<usize>,
-        release: impl FnOnce() + Send + 'static,
-    ) {
-        let owner = Release::new(release);
+    /// The bytes suit the buffer's size, place and access for as long as `owner` lives.
+    pub(crate) unsafe fn wrap(self, address: Result<usize>, owner: impl Send + Sync + 'static) {
         // SAFETY: as the caller promised.
         let _ = self.settle(|memory| unsafe { memory.back_with(address?, || owner) });
     }

@@ -7,7 +7,7 @@ use arc_swap::ArcSwapOption;
 
 use super::factory_calls::{self, Call};
 use super::{ForeignSource, RawBuffer};
-use crate::error::{Result, error};
+use crate::error::{Result, ensure, error};
 use crate::os::sync::AtomicBool;
 
 /// Makes a raw alias of a source. `None` declines, and the next factory is asked; any other
@@ -54,23 +54,22 @@ pub(crate) type BuiltInFactory = fn(&ForeignSource) -> Option<Result<RawBuffer>>
 
 /// The first answer of the registered factories, and then of those that are built in. Registered
 /// ones come first so that users can handle any kind in their own way.
-pub(crate) fn ask_factories<'a>(
+pub(crate) fn ask_factories(
     source: &ForeignSource,
-    built_in: impl IntoIterator<Item = &'a BuiltInFactory>,
+    built_in: &[BuiltInFactory],
 ) -> Result<RawBuffer> {
     let answer = listed(&ENTRIES.load_full()).find_map(|entry| entry.call(source));
-    answer.or_else(|| built_in.into_iter().find_map(|factory| factory(source))).unwrap_or_else(
-        || {
-            let (version, kind) = (env!("CARGO_PKG_VERSION"), source.kind);
-            Err(match source.object.is_null() {
-                true => error!(InvalidArgument, "cannot create a raw alias of a null buffer."),
-                false => error!(
-                    Unimplemented,
-                    "no factory of rawbuf {version} can alias an object of kind {kind}"
-                ),
-            })
-        },
-    )
+    if let Some(answer) = answer.or_else(|| built_in.iter().find_map(|next| source.offer_to(next)))
+    {
+        return answer;
+    }
+    ensure!(
+        !source.object.is_null(),
+        InvalidArgument,
+        "cannot create a raw alias of a null buffer."
+    );
+    let (version, kind) = (env!("CARGO_PKG_VERSION"), source.kind);
+    Err(error!(Unimplemented, "no factory of rawbuf {version} can alias an object of kind {kind}"))
 }
 
 fn listed(entries: &Option<Arc<Vec<Arc<Entry>>>>) -> impl Iterator<Item = &Arc<Entry>> {
@@ -81,7 +80,7 @@ impl Entry {
     fn call(&self, source: &ForeignSource) -> Option<Result<RawBuffer>> {
         let _call = Call::start(self.id.0);
         // Either `retire` sees this call, or this sees its flag: the lock of the calls orders them.
-        if self.removed.load(Ordering::Relaxed) { None } else { (self.factory)(source) }
+        if self.removed.load(Ordering::Relaxed) { None } else { source.offer_to(&self.factory) }
     }
 
     fn retire(&self) -> Result {

@@ -5,9 +5,8 @@ use std::sync::Arc;
 
 use crate::backend::{Address, Place};
 use crate::error::{Error, Result, ensure, error};
-use crate::event::{Event, callbacks};
+use crate::event::Event;
 use crate::memory::{Access, Allocator, Memory, MemorySpace, Supplied};
-use crate::os::sync::Mutex;
 
 /// A range of bytes in a memory space. Clones and slices share the memory and keep it alive.
 ///
@@ -34,46 +33,6 @@ impl RawBuffer {
         allocator: Arc<dyn Allocator>,
     ) -> Result<RawBuffer> {
         Memory::allocate(space, size, Arc::new(Supplied(allocator))).map(RawBuffer::whole)
-    }
-
-    /// Wraps memory that someone else owns, at any alignment.
-    ///
-    /// `release` runs once, at the last release: on the releasing thread if that is the caller's,
-    /// else on a callback thread. On an error it is dropped and not run.
-    ///
-    /// # Safety
-    /// `size` bytes at `address` lie in the space's place and allow `access` until `release` runs.
-    pub unsafe fn foreign(
-        space: &MemorySpace,
-        address: *mut u8,
-        size: usize,
-        access: Access,
-        release: impl FnOnce() + Send + 'static,
-    ) -> Result<RawBuffer> {
-        // SAFETY: as the caller promised.
-        unsafe {
-            Self::foreign_after(space, address as usize, size, access, Event::ready(), release)
-        }
-    }
-
-    /// Like [`foreign`](Self::foreign), with `written` as the allocation event. Small copies on the
-    /// host do not look at that, so it is for device memory.
-    ///
-    /// # Safety
-    /// As for [`foreign`](Self::foreign).
-    pub(crate) unsafe fn foreign_after(
-        space: &MemorySpace,
-        address: usize,
-        size: usize,
-        access: Access,
-        written: Event,
-        release: impl FnOnce() + Send + 'static,
-    ) -> Result<RawBuffer> {
-        ensure!(size <= isize::MAX as usize, InvalidArgument, "invalid size {}", size as isize);
-        let memory = Memory::delayed(space, size, access, written)?;
-        // SAFETY: as the caller promised.
-        unsafe { memory.back_with(address, || Release::new(release)) }?;
-        Ok(RawBuffer::whole(memory))
     }
 
     /// Wraps memory that is never released.
@@ -204,20 +163,4 @@ impl fmt::Debug for RawBuffer {
 fn bad_range(offset: usize, size: usize, len: usize) -> Error {
     let (offset, size) = (offset as i64, size as i64);
     error!(InvalidArgument, "invalid offset {offset} or size {size} for a buffer of {len} bytes")
-}
-
-/// Runs the owner's function as it is dropped. The lock only makes it `Sync`.
-pub(super) struct Release<F: FnOnce() + Send + 'static>(Mutex<Option<F>>);
-
-impl<F: FnOnce() + Send + 'static> Release<F> {
-    pub fn new(function: F) -> Self {
-        Release(Mutex::new(Some(function)))
-    }
-}
-
-impl<F: FnOnce() + Send + 'static> Drop for Release<F> {
-    fn drop(&mut self) {
-        let function = self.0.lock().take();
-        function.into_iter().for_each(callbacks::release);
-    }
 }

@@ -1,8 +1,11 @@
 //! What a factory is asked to alias.
 
 use std::ffi::c_void;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
-use super::Buffer;
+use super::{Buffer, RawBuffer};
+use crate::error::{Result, error};
 use crate::memory::{Access, MemorySpace};
 
 /// An object to alias.
@@ -18,8 +21,15 @@ pub enum Source<'a> {
 pub type ReleaseCallback = (unsafe extern "C" fn(*mut c_void, *mut c_void), *mut c_void);
 
 /// A tagged pointer to an object that some factory may understand.
+///
+/// If it has a release callback, or is a DLPack tensor that is not borrowed, the first alias takes
+/// the object over, from this source and from all its clones.
 #[derive(Clone, Debug)]
-pub struct ForeignSource(SourceFields);
+pub struct ForeignSource {
+    fields: SourceFields,
+    /// Whether the object may be gone. Clones cannot leave their thread, so they do not race.
+    expired: Arc<AtomicBool>,
+}
 
 /// The fields of a [`ForeignSource`]. The C header's `rawbuf_source` describes each kind.
 #[derive(Clone, Debug, Default)]
@@ -62,8 +72,45 @@ impl ForeignSource {
     /// # Safety
     /// The pointers and the stream are null or what the kind says, the memory is in the space and
     /// allows the access if those are given, and the callback can be called from any thread.
+    /// That holds whenever the source or a clone is aliased, until an alias takes the object over.
     pub unsafe fn new(fields: SourceFields) -> ForeignSource {
-        ForeignSource(fields)
+        ForeignSource { fields, expired: Arc::default() }
+    }
+
+    /// Asks a factory, unless the object may be gone.
+    pub(crate) fn offer_to(
+        &self,
+        factory: impl FnOnce(&ForeignSource) -> Option<Result<RawBuffer>>,
+    ) -> Option<Result<RawBuffer>> {
+        if self.expired.load(Ordering::Relaxed) {
+            let cause = "an alias has taken it over, or the call that lent it has returned";
+            return Some(Err(error!(FailedPrecondition, "the source's object is gone: {cause}")));
+        }
+        let is_tensor = matches!(self.kind, Self::DLPACK | Self::DLPACK_VERSIONED);
+        let answer = factory(self)?;
+        if answer.is_ok() && (self.release.is_some() || (is_tensor && !self.borrowed)) {
+            self.expired.store(true, Ordering::Relaxed);
+        }
+        Some(answer)
+    }
+
+    /// Runs `alias` on an object that is valid only for now. A clone that a factory keeps expires.
+    pub(crate) fn lend<T>(self, alias: impl FnOnce(Source<'_>) -> T) -> T {
+        let aliased = alias(Source::Foreign(&self));
+        self.expired.store(true, Ordering::Relaxed);
+        aliased
+    }
+
+    /// A function that calls `release`, if there is one, for the factory that takes the object over.
+    pub(crate) fn releaser(&self) -> impl FnOnce() + Send + use<> {
+        let object = self.object as usize;
+        let release = self.release.map(|(function, user_data)| (function, user_data as usize));
+        move || {
+            if let Some((function, user_data)) = release {
+                // SAFETY: `new` vouches for the callback, and `offer_to` lets only one alias succeed.
+                unsafe { function(object as *mut c_void, user_data as *mut c_void) };
+            }
+        }
     }
 }
 
@@ -71,7 +118,7 @@ impl std::ops::Deref for ForeignSource {
     type Target = SourceFields;
 
     fn deref(&self) -> &SourceFields {
-        &self.0
+        &self.fields
     }
 }
 
@@ -79,20 +126,5 @@ impl SourceFields {
     /// A kind and an object, with nothing else set.
     pub fn new(kind: i32, object: *mut c_void) -> SourceFields {
         SourceFields { kind, object, ..SourceFields::default() }
-    }
-
-    /// A function that calls `release`, if there is one.
-    ///
-    /// # Safety
-    /// The callback can be called from any thread.
-    pub(crate) unsafe fn releaser(&self) -> impl FnOnce() + Send + use<> {
-        let object = self.object as usize;
-        let release = self.release.map(|(function, user_data)| (function, user_data as usize));
-        move || {
-            if let Some((function, user_data)) = release {
-                // SAFETY: as the caller promised.
-                unsafe { function(object as *mut c_void, user_data as *mut c_void) };
-            }
-        }
     }
 }

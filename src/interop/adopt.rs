@@ -1,11 +1,11 @@
-//! What every built-in factory ends with: putting the memory that it found into a space.
+//! Puts the memory that a built-in factory found into a space, as its source asks.
 
-use super::default_client;
+use super::{ForeignBytes, default_client};
 use crate::backend::{BackendKind, DeviceSync, Place};
 use crate::buffer::{ForeignSource, RawBuffer};
 use crate::error::{Result, ensure};
 use crate::event::Event;
-use crate::memory::{Access, MemoryKind, MemorySpace};
+use crate::memory::{MemoryKind, MemorySpace};
 
 /// Where an object says that its bytes are.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -15,14 +15,6 @@ pub enum Location {
     PinnedHost,
     /// The memory of the CUDA device with this ordinal.
     Cuda(u32),
-}
-
-/// The bytes behind an object.
-pub struct Adopted {
-    pub space: MemorySpace,
-    pub address: usize,
-    pub size: usize,
-    pub access: Access,
 }
 
 impl Location {
@@ -73,17 +65,16 @@ pub fn stream_event(source: &ForeignSource, space: &MemorySpace) -> Result<Event
 /// The bytes are in the space, and valid until `let_go` and the source's own release have run.
 pub unsafe fn adopt(
     source: &ForeignSource,
-    found: Adopted,
+    mut found: ForeignBytes,
     let_go: impl FnOnce() + Send + 'static,
 ) -> Result<RawBuffer> {
-    let Adopted { space, address, size, access } = found;
-    let written = stream_event(source, &space)?;
+    let (written, release) = (stream_event(source, &found.space)?, source.releaser());
+    found.access = source.access.unwrap_or(found.access);
     // SAFETY: as the caller promised, and as the maker of the source did for its fields.
-    unsafe {
-        let (access, release) = (source.access.unwrap_or(access), source.releaser());
-        RawBuffer::foreign_after(&space, address, size, access, written, move || {
-            let_go();
-            release();
-        })
-    }
+    let (raw, owner) = unsafe { found.wrap(written) }?;
+    owner.take_over(move || {
+        let_go();
+        release();
+    });
+    Ok(raw)
 }

@@ -1,6 +1,6 @@
 //! The factory for DLPack tensors.
 
-use super::{Adopted, Location, adopt, space_for};
+use super::{ForeignBytes, Location, adopt, space_for};
 use crate::buffer::{ForeignSource, RawBuffer};
 use crate::error::{Result, ensure, error};
 use crate::memory::Access;
@@ -44,7 +44,7 @@ unsafe fn import<T: 'static>(
     // Null data stays null, so that it is refused unless the tensor is empty.
     let offset = if tensor.data.is_null() { 0 } else { tensor.byte_offset as usize };
     let address = (tensor.data as usize).checked_add(offset);
-    let found = Adopted {
+    let found = ForeignBytes {
         // SAFETY: as the caller promised.
         size: unsafe { dense_size(tensor, flags) }?,
         space: space_for(source, location(tensor.device)?)?,

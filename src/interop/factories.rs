@@ -1,28 +1,50 @@
 //! The factories that come with the library, and the call that asks all factories.
 
-use super::dlpack_import;
-use super::{Adopted, Location, adopt, space_for};
+use once_cell::race::OnceBox;
+
+use super::{ForeignBytes, Location, Owner, adopt, dlpack_import, pjrt, space_for};
 use crate::buffer::{self, BuiltInFactory, ForeignSource, RawBuffer, Source};
 use crate::error::Result;
 use crate::memory::Access;
 
-pub const BUILT_IN: &[BuiltInFactory] = &[dlpack_import::factory, pointer_factory];
+const BUILT_IN: &[BuiltInFactory] =
+    &[dlpack_import::factory, pointer_factory, pjrt::buffer_factory, pjrt::raw_buffer_factory];
+
+/// Finds the raw buffer behind a C handle of our own. Only the C boundary knows those, and it sets
+/// this before it makes the first.
+pub static OWN_HANDLES: OnceBox<BuiltInFactory> = OnceBox::new();
 
 impl RawBuffer {
-    /// Makes a raw alias of `source`: directly for our own buffers, and otherwise through the first
-    /// factory that answers. Registered factories come before those for DLPack and bare pointers.
+    /// Makes a raw alias of `source`: directly for our own buffers and their C handles, and
+    /// otherwise through the first factory that answers. Registered factories come before those for
+    /// DLPack, bare pointers and PJRT.
+    ///
+    /// A source with something to release gives one alias. After that, it and its clones are
+    /// refused with `FAILED_PRECONDITION`.
     pub fn alias(source: Source<'_>) -> Result<RawBuffer> {
         match source {
             Source::Buffer(buffer) => buffer.raw_alias(&[]),
-            Source::Foreign(foreign) => buffer::ask_factories(foreign, BUILT_IN),
+            Source::Foreign(source) => source
+                .offer_to(own_factory)
+                .unwrap_or_else(|| buffer::ask_factories(source, BUILT_IN)),
         }
     }
+}
+
+fn own_factory(source: &ForeignSource) -> Option<Result<RawBuffer>> {
+    Some(OWN_HANDLES.get()?(source)?.map(|raw| own_alias(source, raw)))
+}
+
+/// Finishes the alias of a handle of ours. It does not need the handle, so that is released at once.
+pub fn own_alias(source: &ForeignSource, raw: RawBuffer) -> RawBuffer {
+    drop(Owner::new(source.releaser()));
+    if source.access == Some(Access::ReadOnly) { raw.read_only() } else { raw }
 }
 
 fn pointer_factory(source: &ForeignSource) -> Option<Result<RawBuffer>> {
     (source.kind == ForeignSource::POINTER).then(|| {
         let space = source.space.clone().map_or_else(|| space_for(source, Location::Host), Ok)?;
-        let found = Adopted {
+        let found = ForeignBytes {
             space,
             address: source.object as usize,
             size: source.size,

@@ -6,7 +6,7 @@ use super::literal::LiteralWrite;
 use crate::backend::Place;
 use crate::buffer::{Buffer, RawBuffer};
 use crate::error::{Result, error};
-use crate::event::{Event, Promise};
+use crate::event::Event;
 use crate::memory::{ALIGNMENT, Access, MemoryKind, MemorySpace};
 use crate::shape::Shape;
 
@@ -85,13 +85,8 @@ fn share(space: &MemorySpace, shape: &Shape, host: &HostArray) -> Result<Option<
     {
         return Ok(None);
     }
-    let released = Promise::internal();
-    let event = released.event();
+    let size = array.data_size()?;
     // SAFETY: the host array has exactly these bytes, and its maker keeps them until the event settles.
-    let raw = unsafe {
-        RawBuffer::foreign(space, host.first(), array.data_size()?, Access::ReadWrite, || {
-            released.set(Ok(()))
-        })
-    }?;
-    Ok(Some((Buffer::over(&raw, shape, &[])?, event)))
+    let raw = unsafe { RawBuffer::constant(space, host.first(), size, Access::ReadWrite) }?;
+    Ok(Some((Buffer::over(&raw, shape, &[])?, raw.release_event()?)))
 }

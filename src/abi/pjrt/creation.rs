@@ -9,9 +9,10 @@ use super::slot::without_error;
 use super::values;
 use crate::abi::fence::{self, UserData};
 use crate::backend::DeviceSync;
-use crate::buffer::{Buffer, Fulfiller, RawBuffer};
+use crate::buffer::{Buffer, Fulfiller};
 use crate::error::Result;
 use crate::event::{Event, Promise};
+use crate::interop::ForeignBytes;
 use crate::memory::Access;
 use crate::shape::Shape;
 use crate::sys::pjrt::*;
@@ -72,8 +73,8 @@ pub unsafe fn failed(
     Ok(())
 }
 
-/// After an error the memory is still the caller's, so its callback does not run: JAX then frees
-/// the memory itself.
+/// As in XLA, a refusal does not run the callback. The memory is still the caller's: JAX goes on to
+/// copy it, or frees it itself.
 pub unsafe fn view(
     args: &mut PJRT_Client_CreateViewOfDeviceBuffer_Args,
     client: &ClientHandle,
@@ -89,16 +90,17 @@ pub unsafe fn view(
         // SAFETY: the stream is the caller's.
         stream => unsafe { device.event_after(DeviceSync::Stream(stream as usize)) }?,
     };
-    let (address, size) = (UserData::new(args.device_buffer_ptr), shape.device_size()?);
-    let (callback, user_arg) =
-        (args.on_delete_callback, UserData::new(args.on_delete_callback_arg));
+    let (data, user_arg) = (args.device_buffer_ptr, UserData::new(args.on_delete_callback_arg));
+    let size = shape.device_size()?;
+    let bytes = ForeignBytes { space, address: data as usize, size, access: Access::ReadWrite };
     // SAFETY: the memory is valid until the caller's callback runs.
-    let raw = unsafe {
-        RawBuffer::foreign(&space, address.get().cast(), size, Access::ReadWrite, move || {
-            callback.into_iter().for_each(|callback| callback(address.get(), user_arg.get()));
-        })
-    }?;
+    let (raw, owner) = unsafe { bytes.wrap(Event::ready()) }?;
     args.buffer = BufferHandle::export(Buffer::over(&raw, &shape, &[written])?)?;
+    if let Some(on_delete) = args.on_delete_callback {
+        let data = UserData::new(data);
+        // SAFETY: the caller gave the three together.
+        owner.take_over(move || unsafe { on_delete(data.get(), user_arg.get()) });
+    }
     Ok(())
 }
 

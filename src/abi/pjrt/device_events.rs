@@ -1,4 +1,4 @@
-//! The events of the raw buffer's vtable: ours for other runtimes, and theirs for us.
+//! The events of the raw buffer's vtable: ours as other runtimes see them, and lists of dependencies.
 
 use std::ffi::{c_char, c_int, c_void};
 use std::mem::ManuallyDrop;
@@ -6,11 +6,11 @@ use std::ptr;
 
 use smallvec::SmallVec;
 
-use super::foreign::{self, function};
 use super::values;
 use crate::abi::fence::{self, Shared, UserData, quietly};
 use crate::error::Result;
-use crate::event::{Event, Promise};
+use crate::event::Event;
+use crate::interop::pjrt::{release_event, watch_event};
 use crate::os::fork;
 use crate::sys::SizedStruct;
 use crate::sys::pjrt::*;
@@ -34,45 +34,11 @@ pub fn lend(event: &Event) -> PJRT_DeviceEvent {
 /// # Safety
 /// The event is empty or live. The caller keeps its reference.
 pub unsafe fn import(event: PJRT_DeviceEvent) -> Result<Event> {
-    let object = event.device_event;
+    let is_ours = ptr::eq(event.vtable, &VTABLE.0);
     // SAFETY: as the caller promised.
     unsafe {
-        if object.is_null() {
-            Ok(Event::ready())
-        } else if ptr::eq(event.vtable, &VTABLE.0) {
-            Ok(Event::clone(&borrow(object)))
-        } else {
-            watch(foreign::vtable(event.vtable)?, object)
-        }
+        if is_ours { Ok(Event::clone(&borrow(event.device_event))) } else { watch_event(event) }
     }
-}
-
-/// Like [`import`], and takes over the caller's reference, even on an error.
-///
-/// # Safety
-/// As for [`import`].
-pub unsafe fn take(event: PJRT_DeviceEvent) -> Result<Event> {
-    // SAFETY: as the caller promised.
-    unsafe {
-        let imported = import(event);
-        release(event).and(imported)
-    }
-}
-
-/// Gives up the caller's reference.
-///
-/// # Safety
-/// As for [`import`].
-unsafe fn release(event: PJRT_DeviceEvent) -> Result {
-    // SAFETY: the event is empty or live.
-    unsafe {
-        if !event.device_event.is_null()
-            && let Some(dec_ref) = foreign::vtable(event.vtable)?.dec_ref
-        {
-            dec_ref(event.device_event);
-        }
-    }
-    Ok(())
 }
 
 /// Takes over a vector of dependencies, even on an error, and leaves it empty. Null is empty.
@@ -87,60 +53,14 @@ pub unsafe fn take_all(vector: *mut PJRT_DeviceEventVector) -> Result<SmallVec<[
     unsafe {
         let taken = vector.as_mut().map_or(empty, |vector| std::mem::replace(vector, empty));
         let events = fence::slice(taken.data, taken.size, "dependencies")?;
-        let mut all = fence::claim_dependencies(events.len()).map(|()| SmallVec::new());
-        for &event in events {
-            match &mut all {
-                Ok(list) => match take(event) {
-                    Ok(event) => list.push(event),
-                    Err(error) => all = Err(error),
-                },
-                // The rest are still ours to release.
-                Err(_) => drop(release(event)),
-            }
-        }
+        let all = fence::claim_dependencies(events.len())
+            .and_then(|()| events.iter().map(|&event| import(event)).collect());
+        events.iter().for_each(|&event| release_event(event));
         if let Some(destroy) = taken.destroy {
             destroy(taken.data);
         }
         all
     }
-}
-
-/// Our reference to another runtime's event, until that settles.
-struct Watch {
-    object: *mut c_void,
-    get_error:
-        unsafe extern "C" fn(*mut c_void, *mut c_int, *mut *const c_char, *mut usize) -> c_int,
-    dec_ref: unsafe extern "C" fn(*mut c_void),
-    promise: Promise,
-}
-
-/// # Safety
-/// `object` is a live event, and `table` is its vtable.
-unsafe fn watch(table: &PJRT_DeviceEvent_FunctionTable, object: *mut c_void) -> Result<Event> {
-    let inc_ref = function(table.inc_ref, "inc_ref")?;
-    let dec_ref = function(table.dec_ref, "dec_ref")?;
-    let and_then = function(table.and_then, "and_then")?;
-    let get_error = function(table.get_error_if_present, "get_error_if_present")?;
-    let watch = Box::new(Watch { object, get_error, dec_ref, promise: Promise::new() });
-    let event = watch.promise.event();
-    // SAFETY: the table is the object's, and `settled` is called once.
-    unsafe {
-        inc_ref(object);
-        and_then(object, Some(settled), Box::into_raw(watch).cast());
-    }
-    Ok(event)
-}
-
-unsafe extern "C" fn settled(watch: *mut c_void) {
-    // SAFETY: this is the box from `watch`, whose reference keeps the object and its message alive.
-    quietly((), || unsafe {
-        let Watch { object, get_error, dec_ref, promise } = *Box::from_raw(watch.cast());
-        let (mut code, mut message, mut size) = (PJRT_Error_Code_UNKNOWN, ptr::null(), 0);
-        let failed = get_error(object, &mut code, &mut message, &mut size) != 0;
-        let result = if failed { values::status(code, message, size) } else { Ok(()) };
-        dec_ref(object);
-        promise.set(result);
-    });
 }
 
 static VTABLE: Shared<PJRT_DeviceEvent_FunctionTable> = Shared(PJRT_DeviceEvent_FunctionTable {

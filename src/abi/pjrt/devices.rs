@@ -5,7 +5,8 @@ use std::ptr;
 use super::descriptions::DescriptionHandle;
 use super::handle::{Handle, Owned, handle};
 use super::tree::DeviceHandle;
-use super::values::{self, sized};
+use super::values::sized;
+use crate::abi::fence;
 use crate::error::Result;
 use crate::sys::CBool;
 use crate::sys::pjrt::*;
@@ -129,7 +130,8 @@ pub unsafe fn start_tracking(
     device: &DeviceHandle,
 ) -> Result {
     // SAFETY: the string is the caller's.
-    let work = unsafe { values::text(args.description, args.description_size, "description") }?;
+    let work =
+        unsafe { fence::sized_text(args.description, args.description_size, "description") }?;
     let _span = tracing::debug_span!("tracked", device = device.description.id, %work);
     args.event = TrackingHandle { _span }.into_c();
     Ok(())

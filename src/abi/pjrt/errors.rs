@@ -1,18 +1,18 @@
 //! Slots for errors. They read any error through its own vtable, so a host can pass another
 //! plugin's too.
 
-use super::foreign;
 use super::slot::without_error;
 use super::values::sized;
 use crate::abi::fence::need;
 use crate::error::Result;
+use crate::interop::pjrt::{error_vtable, take_error};
 use crate::sys::pjrt::*;
 
 pub unsafe extern "C" fn destroy(args: *mut PJRT_Error_Destroy_Args) {
     // SAFETY: the caller gives up the error, which may be null.
     unsafe {
         without_error(args, |args| {
-            let _ = foreign::take_error(args.error);
+            let _ = take_error(args.error);
             Ok(())
         });
     }
@@ -23,8 +23,7 @@ pub unsafe extern "C" fn message(args: *mut PJRT_Error_Message_Args) {
     unsafe {
         without_error(args, |args| {
             (args.message, args.message_size) = sized("");
-            if let Some(message) = foreign::error_vtable(args.error).and_then(|table| table.message)
-            {
+            if let Some(message) = error_vtable(args.error).and_then(|table| table.message) {
                 message(args.error, &mut args.message, &mut args.message_size);
             }
             Ok(())
@@ -35,7 +34,7 @@ pub unsafe extern "C" fn message(args: *mut PJRT_Error_Message_Args) {
 pub unsafe fn code(args: &mut PJRT_Error_GetCode_Args) -> Result {
     // SAFETY: the error is null or live.
     args.code = unsafe {
-        let get_code = foreign::error_vtable(args.error).and_then(|table| table.get_code);
+        let get_code = error_vtable(args.error).and_then(|table| table.get_code);
         need(get_code, "error")?(args.error)
     };
     Ok(())
@@ -45,7 +44,7 @@ pub unsafe fn for_each_payload(args: &mut PJRT_Error_ForEachPayload_Args) -> Res
     need(args.visitor, "visitor")?;
     // SAFETY: the error is null or live, and the visitor is the caller's.
     unsafe {
-        if let Some(visit) = need(foreign::error_vtable(args.error), "error")?.for_each_payload {
+        if let Some(visit) = need(error_vtable(args.error), "error")?.for_each_payload {
             visit(args.error, args.visitor, args.user_arg);
         }
     }

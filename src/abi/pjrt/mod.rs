@@ -15,18 +15,11 @@ mod streams;
 mod topologies;
 mod uploads;
 
-mod aliases;
-
 mod buffers;
 mod clients;
 mod raw;
 
-mod copy_to;
-mod other_buffers;
 mod tree;
-
-mod other_raw;
-mod other_reference;
 
 mod descriptions;
 mod device_events;
@@ -34,15 +27,11 @@ mod events;
 mod memories;
 mod store;
 
-mod foreign;
-mod other_plugin;
-
 mod handle;
 mod shapes;
 mod slot;
 mod values;
 
-pub use aliases::{alias, alias_own};
 pub use buffers::BufferHandle;
 pub use clients::{ClientHandle, open_client};
 pub use device_events::import as import_device_event;
@@ -52,8 +41,33 @@ pub use raw::RawHandle;
 pub use store::CallbackStore;
 pub use streams::StreamHandle;
 
+use crate::buffer::{ForeignSource, RawBuffer};
+use crate::error::Result;
+
+/// Runs before either table is handed out.
+pub fn prepare() {
+    super::fence::silence_panics();
+    crate::interop::OWN_HANDLES.get_or_init(|| Box::new(own_handle));
+}
+
+/// The raw buffer behind a source that is a PJRT object of ours.
+fn own_handle(source: &ForeignSource) -> Option<Result<RawBuffer>> {
+    // SAFETY: the maker of the source vouches that the object is of its kind.
+    unsafe {
+        match source.kind {
+            ForeignSource::PJRT_BUFFER => {
+                Some(BufferHandle::recognise(source.object.cast())?.buffer.raw_alias(&[]))
+            }
+            ForeignSource::PJRT_RAW_BUFFER => {
+                Some(Ok(RawHandle::recognise(source.object.cast())?.raw.clone()))
+            }
+            _ => None,
+        }
+    }
+}
+
 #[unsafe(no_mangle)]
 extern "C" fn GetPjrtApi() -> *const crate::sys::pjrt::PJRT_Api {
-    super::fence::silence_panics();
+    prepare();
     &api::API.0
 }

@@ -3,16 +3,16 @@
 use std::ffi::c_void;
 use std::ptr;
 
-use super::copy_to::{self, Destination, Listeners};
 use super::device_events;
 use super::handle::{Handle, Owned, handle};
 use super::memories::MemoryHandle;
 use super::tree::Tree;
-use crate::abi::error::fenced;
-use crate::abi::fence::{Shared, need, quietly};
+use crate::abi::error::{fenced, into_c};
+use crate::abi::fence::{Shared, UserData, need, quietly};
 use crate::buffer::RawBuffer;
 use crate::error::Result;
 use crate::event::Event;
+use crate::interop::pjrt::{Destination, ForeignRaw, copy_to, function, vtable};
 use crate::sys::pjrt::*;
 use crate::sys::{CBool, SizedStruct};
 
@@ -183,6 +183,8 @@ unsafe extern "C" fn slice(
     fenced(|| unsafe { answer(this, (sliced, "sliced_buffer"), slice) })
 }
 
+/// It returns nothing, so every failure goes to the callback and to both promises. As in XLA, it
+/// takes over the caller's references to the promises and the dependencies, but borrows the buffers.
 unsafe extern "C" fn schedule_copy_to(
     this: *mut PJRT_RawBuffer,
     dependencies: *mut PJRT_DeviceEventVector,
@@ -192,15 +194,56 @@ unsafe extern "C" fn schedule_copy_to(
     on_allocation: Option<unsafe extern "C" fn(*mut PJRT_Error, *mut c_void)>,
     user_data: *mut c_void,
 ) {
+    let user_data = UserData::new(user_data);
+    let on_allocation = move |result| {
+        if let Some(callback) = on_allocation {
+            // SAFETY: the callback is the caller's, and takes over the error.
+            unsafe { callback(into_c(result), user_data.get()) };
+        }
+    };
+    let promises = [definition, usage].map(|promise| UserData::new(promise.cast()));
+    let on_end = move |result: Result| {
+        for promise in promises {
+            // SAFETY: the caller gave up its reference, and this runs once.
+            if let Err(error) = unsafe { settle(promise.get().cast(), &result) } {
+                tracing::error!("cannot settle a promise of schedule_copy_to: {error}");
+            }
+        }
+    };
     // SAFETY: the pointers are the caller's.
     quietly((), || unsafe {
-        let src = RawHandle::borrow(this, "src_buffer").map(|src| src.raw.clone());
-        let listeners = Listeners::new(definition, usage, on_allocation, user_data);
-        let target = match RawHandle::recognise(dst) {
-            Some(ours) => Ok(Destination::Ours(ours.raw.clone())),
-            None => Destination::foreign(dst),
-        };
+        let ends = RawHandle::borrow(this, "src_buffer")
+            .and_then(|src| Ok((src.raw.clone(), destination(dst)?)));
         let after = device_events::take_all(dependencies);
-        copy_to::schedule(src, after, target, listeners);
+        copy_to(ends, after.as_deref().map_err(Clone::clone), on_allocation, on_end);
     });
+}
+
+/// # Safety
+/// `dst` is null or a live raw buffer of any runtime.
+unsafe fn destination(dst: *mut PJRT_RawBuffer) -> Result<Destination> {
+    need(ptr::NonNull::new(dst), "dst_buffer")?;
+    // SAFETY: as the caller promised.
+    unsafe {
+        match RawHandle::recognise(dst) {
+            Some(ours) => Ok(Destination::Ours(ours.raw.clone())),
+            None => Destination::foreign(ForeignRaw::retain(dst)?),
+        }
+    }
+}
+
+/// # Safety
+/// `promise` is null or a reference that the caller gives up.
+unsafe fn settle(promise: *mut PJRT_DeviceEventPromise, result: &Result) -> Result {
+    // SAFETY: as the caller promised. `set_error` takes over the error.
+    unsafe {
+        let Some(object) = promise.as_ref() else { return Ok(()) };
+        let table = vtable(object.vtable)?;
+        match result {
+            Ok(()) => function(table.set_ready, "set_ready")?(promise),
+            Err(_) => function(table.set_error, "set_error")?(promise, into_c(result.clone())),
+        }
+        function(table.dec_ref, "dec_ref")?(promise);
+    }
+    Ok(())
 }

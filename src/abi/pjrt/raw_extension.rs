@@ -1,10 +1,9 @@
 //! Slots of the RawBuffer extension.
 
-use super::aliases::alias;
 use super::events::EventHandle;
 use super::handle::Handle;
 use super::raw::RawHandle;
-use crate::buffer::{ForeignSource, SourceFields};
+use crate::buffer::{ForeignSource, RawBuffer, SourceFields};
 use crate::error::Result;
 use crate::sys::pjrt::*;
 
@@ -13,7 +12,7 @@ pub unsafe fn create(args: &mut PJRT_RawBuffer_CreateRawAliasOfBuffer_Args) -> R
     let source = unsafe {
         ForeignSource::new(SourceFields::new(ForeignSource::PJRT_BUFFER, args.buffer.cast()))
     };
-    args.raw_buffer = RawHandle::export(alias(&source)?)?;
+    args.raw_buffer = RawHandle::export(source.lend(RawBuffer::alias)?)?;
     Ok(())
 }
 

@@ -3,10 +3,11 @@
 use std::ffi::{c_char, c_int, c_void};
 use std::time::Duration;
 
-use super::{foreign, values};
+use super::values;
 use crate::abi::error::into_c;
 use crate::abi::fence;
 use crate::error::Result;
+use crate::interop::pjrt::take_error;
 use crate::os::headroom;
 use crate::sys::SizedStruct;
 use crate::sys::pjrt::*;
@@ -57,7 +58,7 @@ impl KeyValueStore for CallbackStore {
         };
         // SAFETY: as promised to `new`. The value is copied before its deleter runs.
         unsafe {
-            foreign::take_error(self.get.0(&mut args))?;
+            take_error(self.get.0(&mut args))?;
             let value = fence::slice(args.value.cast::<u8>(), args.value_size, "value")
                 .and_then(|value| headroom::claim(value.len()).map(|()| value.to_vec()));
             args.value_deleter_callback.into_iter().for_each(|delete| delete(args.value));
@@ -77,6 +78,6 @@ impl KeyValueStore for CallbackStore {
             ..SizedStruct::ZEROED
         };
         // SAFETY: as promised to `new`.
-        unsafe { foreign::take_error(self.put.0(&mut args)) }
+        unsafe { take_error(self.put.0(&mut args)) }
     }
 }

@@ -7,7 +7,7 @@ use super::clients::{ClientHandle, read_options};
 use super::descriptions::{DescriptionHandle, TopologyHandle};
 use super::handle::{Handle, Owned};
 use super::shapes::ShapeArgs;
-use super::values::{self, sized};
+use super::values::sized;
 use crate::abi::fence::{self, Shared};
 use crate::client::Client;
 use crate::error::{Result, ensure, error};
@@ -25,7 +25,7 @@ pub unsafe fn create(args: &mut PJRT_TopologyDescription_Create_Args) -> Result 
     // SAFETY: the name and the options are the caller's.
     let (name, options) = unsafe {
         (
-            values::text(args.topology_name, args.topology_name_size, "topology_name")?,
+            fence::sized_text(args.topology_name, args.topology_name_size, "topology_name")?,
             read_options(args.create_options, args.num_options)?,
         )
     };

@@ -3,37 +3,16 @@
 use std::borrow::Cow;
 use std::ffi::c_char;
 
-use crate::abi::{error, fence};
+use crate::abi::fence;
 use crate::client::OptionValue;
 use crate::error::{Error, Result, error};
+pub use crate::interop::pjrt::{attach, status};
 use crate::os::headroom;
 use crate::sys::pjrt::*;
 
 /// The pointer and the size that PJRT gives a string as.
 pub fn sized(text: &str) -> (*const c_char, usize) {
     (text.as_ptr().cast(), text.len())
-}
-
-/// The caller's string, with any bytes that are not UTF-8 replaced.
-///
-/// # Safety
-/// As for [`fence::slice`].
-pub unsafe fn text<'a>(data: *const c_char, size: usize, name: &str) -> Result<Cow<'a, str>> {
-    // SAFETY: as the caller promised.
-    unsafe { fence::slice(data.cast(), size, name) }.and_then(fence::lossy)
-}
-
-/// The result that a code and a message stand for. A bad message does not lose the code.
-///
-/// # Safety
-/// Unless the code is OK, as for [`fence::slice`].
-pub unsafe fn status(code: PJRT_Error_Code, message: *const c_char, size: usize) -> Result {
-    if code == PJRT_Error_Code_OK {
-        return Ok(());
-    }
-    // SAFETY: as the caller promised.
-    let message = unsafe { text(message, size, "error_message") };
-    error::from_status(code, &message.unwrap_or_else(|bad| bad.message().to_owned().into()))
 }
 
 /// Like [`status`], where the caller must give an error.
@@ -44,14 +23,6 @@ pub unsafe fn failure(code: PJRT_Error_Code, message: *const c_char, size: usize
     // SAFETY: as the caller promised.
     let given = unsafe { status(code, message, size) }.err();
     given.ok_or_else(|| error!(InvalidArgument, "the argument `error_code` is OK, not an error"))
-}
-
-/// Attaches a payload, if there is memory for it.
-pub fn attach(error: Error, key: &str, value: &[u8]) -> Result<Error> {
-    let count = error.payloads().len();
-    let longer_list = if count.is_power_of_two() { count * 128 } else { 0 };
-    headroom::claim(64 + key.len() + value.len() + longer_list)?;
-    Ok(error.with_payload(key, value))
 }
 
 /// One of the caller's named values.
@@ -107,7 +78,7 @@ unsafe fn one_named<'a>(named: &PJRT_NamedValue) -> Result<Named<'a>> {
     let PJRT_NamedValue { value, value_size: size, .. } = *named;
     // SAFETY: the type says which member of the union is set, and the pointers are valid.
     unsafe {
-        let name = text(named.name, named.name_size, "name")?;
+        let name = fence::sized_text(named.name, named.name_size, "name")?;
         let value = match named.r#type {
             PJRT_NamedValue_kString => {
                 let bytes = fence::slice(value.string_value.cast(), size, &name)?;

@@ -6,9 +6,10 @@ use std::ptr;
 use super::convert::*;
 use super::header::rawbuf_source_kind::*;
 use super::header::*;
-use crate::abi::{error, pjrt};
+use crate::abi::error;
 use crate::buffer::{self, FactoryId, ForeignSource, RawBuffer, SourceFields};
 use crate::error::{Result, ensure, error};
+use crate::interop;
 use crate::memory::{Access, MemorySpace};
 
 const _: () = assert!(
@@ -25,17 +26,14 @@ pub unsafe extern "C" fn raw_alias(
 ) -> *mut rawbuf_error {
     give(raw, "raw", || {
         // SAFETY: the source follows the header's rules.
-        unsafe { alias(&from_c(read_sized(source, "source")?)?) }
+        let source = unsafe { from_c(read_sized(source, "source")?) }?;
+        if source.kind == RAWBUF_SOURCE_BUFFER as i32 && !source.object.is_null() {
+            // SAFETY: an object of that kind is a live buffer of this table.
+            let buffer = unsafe { &*source.object.cast::<rawbuf_buffer>() };
+            return Ok(interop::own_alias(&source, buffer.0.raw_alias(&[])?));
+        }
+        source.lend(RawBuffer::alias)
     })
-}
-
-fn alias(source: &ForeignSource) -> Result<RawBuffer> {
-    let is_buffer = source.kind == RAWBUF_SOURCE_BUFFER as i32;
-    // SAFETY: the maker of the source vouches that the object is of its kind.
-    match is_buffer.then(|| unsafe { source.object.cast::<rawbuf_buffer>().as_ref() }).flatten() {
-        Some(buffer) => pjrt::alias_own(source, buffer.0.raw_alias(&[])?),
-        None => pjrt::alias(source),
-    }
 }
 
 /// # Safety

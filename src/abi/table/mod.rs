@@ -41,11 +41,11 @@ mod panics;
 use header::{RAWBUF_API_VERSION, rawbuf_api};
 use literals::{READ, WRITE};
 
-use super::fence::{Shared, silence_panics};
+use super::fence::Shared;
 
 #[unsafe(no_mangle)]
 extern "C" fn rawbuf_get_api(version: u32) -> *const rawbuf_api {
-    silence_panics();
+    super::pjrt::prepare();
     if (1..=RAWBUF_API_VERSION).contains(&version) { &API.0 } else { std::ptr::null() }
 }
 

@@ -3,22 +3,27 @@
 use std::ffi::c_void;
 use std::mem::offset_of;
 
-use super::values;
+use super::errors::status;
 use crate::error::{Result, ensure, error};
 use crate::sys::SizedStruct;
 use crate::sys::pjrt::*;
 
-/// Calls a slot with these fields set, inside the caller's `unsafe` block, and gives its arguments back.
+/// Calls a slot with these fields set, inside the caller's `unsafe` block, and gives its arguments
+/// back.
 macro_rules! call {
-    ($plugin:expr, $slot:ident($args:ident { $($field:ident $(: $value:expr)?),* })) => {
-        $plugin.call(
-            $plugin.slot(::std::mem::offset_of!(PJRT_Api, $slot)),
-            stringify!($slot),
-            $args { $($field $(: $value)?,)* ..<$args as $crate::sys::SizedStruct>::ZEROED },
-        )
-    };
+    ($plugin:ident.$slot:ident { $($field:ident),* }) => {{
+        let slot = $plugin.slot(::std::mem::offset_of!(PJRT_Api, $slot));
+        let mut args = super::plugin::empty_args(&slot, |api| api.$slot);
+        $(args.$field = $field;)*
+        $plugin.call(slot, stringify!($slot), args)
+    }};
 }
 pub(super) use call;
+
+/// Zeroed arguments for a slot. The function is never called: it ties their type to the slot's name.
+pub fn empty_args<Args: SizedStruct>(_: &Slot<Args>, _: fn(&PJRT_Api) -> Slot<Args>) -> Args {
+    Args::ZEROED
+}
 
 /// The oldest version that is known to have the raw buffer's vtable as we declare it.
 const FIRST_MINOR_WITH_VTABLES: i32 = 114;
@@ -82,11 +87,8 @@ impl Plugin {
         unsafe {
             self.slot(offset_of!(PJRT_Api, PJRT_Error_GetCode)).map(|get_code| get_code(&mut code));
             self.call_void(offset_of!(PJRT_Api, PJRT_Error_Message), &mut text);
-            let status = values::status(
-                code.code.max(PJRT_Error_Code_CANCELLED),
-                text.message,
-                text.message_size,
-            );
+            let status =
+                status(code.code.max(PJRT_Error_Code_CANCELLED), text.message, text.message_size);
             self.call_void(offset_of!(PJRT_Api, PJRT_Error_Destroy), &mut destroy);
             status
         }

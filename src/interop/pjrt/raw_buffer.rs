@@ -2,14 +2,15 @@
 
 use std::ptr;
 
-use super::device_events;
-use super::foreign::{self, function};
-use super::other_plugin::Plugin;
-use crate::abi::fence::UserData;
+use super::errors::take_error;
+use super::events::{release_event, watch_event};
+use super::plugin::Plugin;
+use super::vtables::{function, vtable};
 use crate::backend;
 use crate::error::{Result, ensure};
-use crate::event::{Event, callbacks};
-use crate::interop::Location;
+use crate::event::Event;
+use crate::interop::pointers::UserData;
+use crate::interop::{Location, Owner};
 use crate::memory::Access;
 use crate::sys::SizedStruct;
 use crate::sys::pjrt::*;
@@ -19,26 +20,32 @@ const NO_EVENT: PJRT_DeviceEvent =
 const WRITE: &str = "copy_raw_host_to_device_and_return_event";
 
 /// One reference to another runtime's raw buffer, whose vtable has been checked.
-pub struct TheirRaw {
+pub struct ForeignRaw {
     object: *mut PJRT_RawBuffer,
     table: &'static PJRT_RawBuffer_FunctionTable,
+    _reference: Owner,
 }
 
 // SAFETY: raw buffers are counted atomically, and may be used from any thread.
-unsafe impl Send for TheirRaw {}
+unsafe impl Send for ForeignRaw {}
 // SAFETY: as above.
-unsafe impl Sync for TheirRaw {}
+unsafe impl Sync for ForeignRaw {}
 
-impl TheirRaw {
+impl ForeignRaw {
     /// # Safety
     /// `object` is a live raw buffer.
-    pub unsafe fn retain(object: *mut PJRT_RawBuffer) -> Result<TheirRaw> {
+    pub unsafe fn retain(object: *mut PJRT_RawBuffer) -> Result<ForeignRaw> {
         // SAFETY: the object is live. The vtable's size is checked before any function is read.
         unsafe {
-            let table = foreign::vtable((*object).vtable)?;
-            function(table.dec_ref, "dec_ref")?;
+            let table = vtable((*object).vtable)?;
+            let dec_ref = function(table.dec_ref, "dec_ref")?;
             function(table.inc_ref, "inc_ref")?(object);
-            Ok(TheirRaw { object, table })
+            let held = UserData::new(object.cast());
+            Ok(ForeignRaw {
+                object,
+                table,
+                _reference: Owner::new(move || dec_ref(held.get().cast())),
+            })
         }
     }
 
@@ -46,29 +53,23 @@ impl TheirRaw {
     ///
     /// # Safety
     /// The buffer is live and the plugin's.
-    pub unsafe fn of_buffer(plugin: Plugin, buffer: *mut PJRT_Buffer) -> Option<TheirRaw> {
+    pub unsafe fn of_buffer(plugin: Plugin, buffer: *mut PJRT_Buffer) -> Option<ForeignRaw> {
         let args = PJRT_RawBuffer_CreateRawAliasOfBuffer_Args { buffer, ..SizedStruct::ZEROED };
         // SAFETY: the buffer is live and the plugin's. Our own reference replaces the call's.
         unsafe {
             let (create, destroy) = plugin.raw_buffer_slots()?;
             let object = plugin.call(create, "CreateRawAliasOfBuffer", args).ok()?.raw_buffer;
-            let raw = (!object.is_null()).then(|| TheirRaw::retain(object).ok()).flatten();
-            let _ = plugin.call(
-                destroy,
-                "RawBuffer_Destroy",
-                PJRT_RawBuffer_Destroy_Args { buffer: object, ..SizedStruct::ZEROED },
-            );
+            let raw = (!object.is_null()).then(|| ForeignRaw::retain(object).ok()).flatten();
+            let args = PJRT_RawBuffer_Destroy_Args { buffer: object, ..SizedStruct::ZEROED };
+            let _ = plugin.call(destroy, "RawBuffer_Destroy", args);
             raw
         }
     }
 
     pub fn size(&self) -> Result<usize> {
+        let size = function(self.table.get_on_device_size_in_bytes, "get_on_device_size_in_bytes")?;
         // SAFETY: the table is the live object's.
-        Ok(unsafe {
-            function(self.table.get_on_device_size_in_bytes, "get_on_device_size_in_bytes")?(
-                self.object,
-            )
-        })
+        Ok(unsafe { size(self.object) })
     }
 
     pub fn access(&self) -> Result<Access> {
@@ -80,13 +81,11 @@ impl TheirRaw {
     /// Stock JAX crashes if it is asked for a pointer before this has settled.
     pub fn allocation_event(&self) -> Result<Event> {
         let mut event = NO_EVENT;
+        let get = function(self.table.get_raw_buffer_async_value, "get_raw_buffer_async_value")?;
         // SAFETY: the table is the live object's, and this event is only lent.
         unsafe {
-            foreign::take_error(function(
-                self.table.get_raw_buffer_async_value,
-                "get_raw_buffer_async_value",
-            )?(self.object, &mut event))?;
-            device_events::import(event)
+            take_error(get(self.object, &mut event))?;
+            watch_event(event)
         }
     }
 
@@ -135,19 +134,10 @@ impl TheirRaw {
         // SAFETY: the function is the buffer's own, and gives up its error or its event.
         unsafe {
             let error = write(self.object, src.cast(), 0, size as i64, no_dependencies, &mut event);
-            foreign::take_error(error)?;
-            device_events::take(event)
+            take_error(error)?;
+            let written = watch_event(event);
+            release_event(event);
+            written
         }
-    }
-}
-
-impl Drop for TheirRaw {
-    fn drop(&mut self) {
-        let (object, Some(dec_ref)) = (UserData::new(self.object.cast()), self.table.dec_ref)
-        else {
-            return;
-        };
-        // SAFETY: this is our reference.
-        callbacks::release(move || unsafe { dec_ref(object.get().cast()) });
     }
 }

@@ -1,12 +1,13 @@
 //! An external reference to another plugin's buffer.
 
-use super::other_plugin::{Plugin, call};
+use super::plugin::{Plugin, call};
 use crate::error::Result;
 use crate::os::fork::PerProcess;
 use crate::os::sync::{Condvar, Deadline, Mutex};
 use crate::sys::pjrt::*;
 
-/// All that the stock CUDA plugin offers. The caller keeps the buffer's handle until this is dropped.
+/// Keeps the memory of a buffer whose plugin has no raw buffers, such as the stock CUDA plugin.
+/// The caller keeps the buffer's handle until this is dropped.
 pub struct ExternalReference {
     plugin: Plugin,
     buffer: usize,
@@ -20,14 +21,7 @@ impl ExternalReference {
     pub unsafe fn take(plugin: Plugin, buffer: *mut PJRT_Buffer) -> Result<ExternalReference> {
         let turn = Turn::take(buffer as usize);
         // SAFETY: the buffer is live and the plugin's.
-        unsafe {
-            call!(
-                plugin,
-                PJRT_Buffer_IncreaseExternalReferenceCount(
-                    PJRT_Buffer_IncreaseExternalReferenceCount_Args { buffer }
-                )
-            )
-        }?;
+        unsafe { call!(plugin.PJRT_Buffer_IncreaseExternalReferenceCount { buffer }) }?;
         drop(turn);
         let mut reference = ExternalReference { plugin, buffer: buffer as usize, address: None };
         reference.address = reference.address().ok();
@@ -39,38 +33,24 @@ impl ExternalReference {
         if let Some(address) = self.address {
             return Ok(address);
         }
-        let buffer = self.buffer as *mut PJRT_Buffer;
+        let (plugin, buffer) = (self.plugin, self.buffer as *mut PJRT_Buffer);
         // SAFETY: the header asks the caller to keep the handle.
-        let found = unsafe {
-            call!(
-                self.plugin,
-                PJRT_Buffer_OpaqueDeviceMemoryDataPointer(
-                    PJRT_Buffer_OpaqueDeviceMemoryDataPointer_Args { buffer }
-                )
-            )
-        };
+        let found = unsafe { call!(plugin.PJRT_Buffer_OpaqueDeviceMemoryDataPointer { buffer }) };
         Ok(found?.device_memory_ptr as usize)
     }
 }
 
 impl Drop for ExternalReference {
     fn drop(&mut self) {
-        let buffer = self.buffer as *mut PJRT_Buffer;
+        let (plugin, buffer) = (self.plugin, self.buffer as *mut PJRT_Buffer);
         let _turn = Turn::take(self.buffer);
         // SAFETY: this undoes `take`, and the header asks the caller to keep the handle until now.
-        let _ = unsafe {
-            call!(
-                self.plugin,
-                PJRT_Buffer_DecreaseExternalReferenceCount(
-                    PJRT_Buffer_DecreaseExternalReferenceCount_Args { buffer }
-                )
-            )
-        };
+        let _ = unsafe { call!(plugin.PJRT_Buffer_DecreaseExternalReferenceCount { buffer }) };
     }
 }
 
 /// The sole right to change one buffer's external references, which XLA keeps in a list with no lock.
-/// It is for one buffer, because letting go of that may let go of another on the same thread.
+/// One lock for all buffers would deadlock when releasing one buffer releases another.
 struct Turn(usize);
 
 static TURNS: PerProcess<(Mutex<Vec<usize>>, Condvar)> = PerProcess::new();

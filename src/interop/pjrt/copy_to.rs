@@ -1,0 +1,54 @@
+//! Copies a whole raw buffer of ours into one of any runtime.
+
+use std::sync::Arc;
+
+use super::raw_buffer::ForeignRaw;
+use crate::buffer::RawBuffer;
+use crate::error::Result;
+use crate::event::Event;
+
+/// The raw buffer that is written.
+#[derive(Clone)]
+pub enum Destination {
+    Ours(RawBuffer),
+    Foreign(Arc<ForeignRaw>),
+}
+
+impl Destination {
+    /// Refuses a buffer that cannot be written.
+    pub fn foreign(raw: ForeignRaw) -> Result<Destination> {
+        raw.check_has_write().map(|()| Destination::Foreign(Arc::new(raw)))
+    }
+}
+
+/// Calls `on_allocation` before the copy, and `on_end` after it. Both hear of any failure.
+pub fn copy_to(
+    ends: Result<(RawBuffer, Destination)>,
+    after: Result<&[Event]>,
+    on_allocation: impl FnOnce(Result) + Send + 'static,
+    on_end: impl FnOnce(Result) + Send + 'static,
+) {
+    let gate = ends.clone().and_then(|(src, _)| src.gate(after?));
+    // The destination may be used only after the callback has returned.
+    let allocated = gate.unwrap_or_else(Event::failed).then_call(move |result| {
+        on_allocation(result.clone());
+        result.map(|()| Event::ready())
+    });
+    let copied = ends.clone().and_then(|(src, dst)| start(&src, dst, &allocated));
+    copied.unwrap_or_else(|refused| allocated.and_then(|| Err(refused))).notify(move |result| {
+        // A foreign destination is held until its write has ended.
+        drop(ends);
+        on_end(result);
+    });
+}
+
+fn start(src: &RawBuffer, dst: Destination, allocated: &Event) -> Result<Event> {
+    let size = src.len();
+    match dst {
+        Destination::Ours(dst) => src.copy_range(0, &dst, 0, size, std::slice::from_ref(allocated)),
+        Destination::Foreign(dst) => {
+            // SAFETY: `copy_out` keeps the bytes until the write's event settles.
+            src.copy_out(allocated, move |bytes| unsafe { dst.write(bytes, size) })
+        }
+    }
+}
