@@ -1,6 +1,6 @@
 //! The `cvt` instruction.
 
-use crate::instruction::{Kind, Type};
+use crate::types::{Kind, Type};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Conversion {

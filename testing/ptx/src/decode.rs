@@ -1,11 +1,13 @@
 //! Turns the statements of an entry into instructions.
 
 use crate::convert::Conversion;
-use crate::instruction::{Function, Instruction, Kind, Operation, Place, Slot, Space, Type};
+use crate::instruction::{Function, Instruction, Operation, Place, Slot, Space};
+use crate::kernel::Kernel;
 use crate::memory::SHARED_WINDOW;
 use crate::scope::Scope;
 use crate::syntax::{self, Entry, Statement};
-use crate::{Kernel, float, integer};
+use crate::types::{Kind, Type};
+use crate::{float, integer};
 
 /// Caching and ordering mean nothing where one thread runs at a time.
 const MEMORY_HINTS: [&str; 16] = [

@@ -2,7 +2,8 @@
 
 use std::cmp::Ordering::{self, Equal, Greater, Less};
 
-use crate::instruction::{Function, Type};
+use crate::instruction::Function;
+use crate::types::Type;
 
 /// `form` is the opcode without its type, as in `["div", "rn"]`.
 pub fn function(form: &[&str], ty: Type, inputs: usize) -> Option<Function> {

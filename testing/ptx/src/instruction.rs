@@ -1,6 +1,7 @@
 //! Instructions in the form that threads run.
 
 use crate::convert::Conversion;
+use crate::types::Type;
 
 /// An index into a thread's values: special registers, registers and constants.
 ///
@@ -12,47 +13,6 @@ pub type Function = fn(u64, u64, u64, u64) -> u64;
 
 /// The x, y and z of each of these take the first slots, in this order.
 pub const SPECIAL_REGISTERS: [&str; 4] = ["%tid", "%ntid", "%ctaid", "%nctaid"];
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Kind {
-    Unsigned,
-    Signed,
-    Float,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Type {
-    pub kind: Kind,
-    pub bits: u32,
-}
-
-impl Type {
-    /// A predicate is an integer of one bit.
-    pub fn named(name: &str) -> Option<Self> {
-        let (kind, bits) = match name.split_at_checked(1)? {
-            ("p", "red") => (Kind::Unsigned, "1"),
-            ("b" | "u", bits @ ("8" | "16" | "32" | "64")) => (Kind::Unsigned, bits),
-            ("s", bits @ ("8" | "16" | "32" | "64")) => (Kind::Signed, bits),
-            ("f", bits @ ("32" | "64")) => (Kind::Float, bits),
-            _ => return None,
-        };
-        Some(Self { kind, bits: bits.parse().ok()? })
-    }
-
-    pub fn bytes(self) -> usize {
-        self.bits.div_ceil(8) as usize
-    }
-
-    /// The integer that the low bits of `slot` stand for.
-    #[inline]
-    pub fn value(self, slot: u64) -> i128 {
-        let spare = 64 - self.bits;
-        match self.kind {
-            Kind::Signed => i128::from((slot << spare) as i64 >> spare),
-            _ => i128::from(slot << spare >> spare),
-        }
-    }
-}
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Space {

@@ -1,6 +1,7 @@
 //! What the integer and predicate instructions compute.
 
-use crate::instruction::{Function, Kind, Type};
+use crate::instruction::Function;
+use crate::types::{Kind, Type};
 
 /// `form` is the opcode without its type, as in `["mul", "hi"]`.
 pub fn function(form: &[&str], ty: Type, inputs: usize) -> Option<Function> {

@@ -1,9 +1,10 @@
 //! Runs a grid: each thread of a block in turn, up to its next barrier or its end.
 
+use crate::fault::Fault;
 use crate::instruction::{Instruction, Operation};
-use crate::memory::Memory;
+use crate::kernel::Kernel;
+use crate::memory::{GlobalMemory, Memory};
 use crate::shared::SharedMemory;
-use crate::{Fault, GlobalMemory, Kernel};
 
 const MAX_BLOCK_THREADS: u32 = 1024;
 
@@ -22,24 +23,27 @@ struct Launch<'a, G> {
     spare_slots: Vec<Vec<u64>>,
 }
 
-pub fn run(
-    kernel: &Kernel,
-    grid: [u32; 3],
-    block: [u32; 3],
-    parameters: &[Vec<u8>],
-    global: &mut impl GlobalMemory,
-) -> Result<(), Fault> {
-    let threads = block.into_iter().fold(1, u32::saturating_mul);
-    let limit = kernel.max_threads.unwrap_or(MAX_BLOCK_THREADS);
-    if grid.contains(&0) || !(1..=limit).contains(&threads) {
-        let shape = format!("grid {grid:?} and block {block:?}");
-        return Err(Fault::Other(format!("{shape} must have 1 to {limit} threads to a block")));
+impl Kernel {
+    /// Runs the blocks of the grid one after another, until the end or the first fault.
+    pub fn run(
+        &self,
+        grid: [u32; 3],
+        block: [u32; 3],
+        parameters: &[Vec<u8>],
+        global: &mut impl GlobalMemory,
+    ) -> Result<(), Fault> {
+        let threads = block.into_iter().fold(1, u32::saturating_mul);
+        let limit = self.max_threads.unwrap_or(MAX_BLOCK_THREADS);
+        if grid.contains(&0) || !(1..=limit).contains(&threads) {
+            let shape = format!("grid {grid:?} and block {block:?}");
+            return Err(Fault::Other(format!("{shape} must have 1 to {limit} threads to a block")));
+        }
+        let parameters = lay_out(self, parameters)?;
+        let shared = SharedMemory::new(self.shared_size);
+        let memory = Memory { global, shared, parameters, thread: 0 };
+        let mut launch = Launch { kernel: self, grid, block, memory, spare_slots: Vec::new() };
+        points(grid).try_for_each(|block_id| launch.run_block(block_id))
     }
-    let parameters = lay_out(kernel, parameters)?;
-    let shared = SharedMemory::new(kernel.shared_size);
-    let memory = Memory { global, shared, parameters, thread: 0 };
-    let mut launch = Launch { kernel, grid, block, memory, spare_slots: Vec::new() };
-    points(grid).try_for_each(|block_id| launch.run_block(block_id))
 }
 
 fn lay_out(kernel: &Kernel, parameters: &[Vec<u8>]) -> Result<Vec<u8>, Fault> {

@@ -1,8 +1,17 @@
 //! Sends each load, store and atomic update to its address space.
 
-use crate::instruction::{Place, Slot, Space, Type};
+use crate::fault::Fault;
+use crate::instruction::{Place, Slot, Space};
 use crate::shared::{Access, SharedMemory};
-use crate::{Fault, GlobalMemory};
+use crate::types::Type;
+
+/// The global memory that a kernel sees. Accesses arrive with their alignment already checked.
+pub trait GlobalMemory {
+    /// Fills `into` from `address`.
+    fn load(&mut self, address: u64, into: &mut [u8]) -> Result<(), Fault>;
+    /// Writes `from` at `address`.
+    fn store(&mut self, address: u64, from: &[u8]) -> Result<(), Fault>;
+}
 
 /// Where shared memory lies among generic addresses: above any address of the host's.
 pub const SHARED_WINDOW: u64 = 0xFFFF << 48;

@@ -1,6 +1,6 @@
 //! A block's shared memory, which remembers who has touched each byte since the last barrier.
 
-use crate::Fault;
+use crate::fault::Fault;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Access {

@@ -1,6 +1,6 @@
 //! Cuts PTX text into entries, statements and operands.
 
-use crate::instruction::Type;
+use crate::types::Type;
 
 /// The text of one `.entry`.
 pub struct Entry<'a> {
