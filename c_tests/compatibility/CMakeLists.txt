@@ -1,15 +1,20 @@
-# Each release has a directory with its header and its programs, which never change.
+function(add_frozen_program name source)
+  add_executable(${name} ${source})
+  target_link_libraries(${name} PRIVATE rawbuf::rawbuf)
+  add_test(NAME compatibility.${name} COMMAND ${name})
+  set_tests_properties(compatibility.${name} PROPERTIES TIMEOUT 60)
+endfunction()
+
+# Each release has a directory with its headers and its programs, which never change.
 foreach(release 0.1)
   # As its users built it, and as they would build it today.
-  add_executable(built_on_${release} ${release}/program.c)
+  add_frozen_program(built_on_${release} ${release}/program.c)
+  add_frozen_program(cpp_built_on_${release} ${release}/program.cc)
   target_include_directories(built_on_${release} BEFORE PRIVATE ${release})
-  add_executable(rebuilt_from_${release} ${release}/program.c)
-  add_executable(pjrt_slots_of_${release} ${release}/pjrt_slots.c)
-  target_link_libraries(pjrt_slots_of_${release} PRIVATE xla_headers)
+  target_include_directories(cpp_built_on_${release} BEFORE PRIVATE ${release})
+  add_frozen_program(rebuilt_from_${release} ${release}/program.c)
+  add_frozen_program(cpp_rebuilt_from_${release} ${release}/program.cc)
 
-  foreach(program built_on_${release} rebuilt_from_${release} pjrt_slots_of_${release})
-    target_link_libraries(${program} PRIVATE rawbuf::rawbuf)
-    add_test(NAME compatibility.${program} COMMAND ${program})
-    set_tests_properties(compatibility.${program} PROPERTIES TIMEOUT 60)
-  endforeach()
+  add_frozen_program(pjrt_slots_of_${release} ${release}/pjrt_slots.c)
+  target_link_libraries(pjrt_slots_of_${release} PRIVATE xla_headers)
 endforeach()
