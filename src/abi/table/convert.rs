@@ -1,7 +1,7 @@
 //! Turns the table's arguments into the core's types, and results into handles.
 
 use std::ffi::c_char;
-use std::mem::ManuallyDrop;
+use std::mem::{ManuallyDrop, MaybeUninit};
 use std::sync::Arc;
 
 use once_cell::race::OnceBox;
@@ -133,43 +133,82 @@ pub unsafe fn required_error(error: *mut rawbuf_error) -> Result<Error> {
     need(unsafe { error::from_c(error) }.err(), "error")
 }
 
-/// Copies in a struct that starts with its size. Fields past ours are ignored.
+/// A struct that starts with its size, and may gain fields at its end.
 ///
 /// # Safety
-/// `pointer` is null or leads to as many bytes as its first word says, and any bytes are a valid `T`.
-pub unsafe fn read_sized<T: Copy>(pointer: *const T, name: &str) -> Result<T> {
-    // SAFETY: as the caller promised.
-    unsafe { check_size(pointer, name).map(|()| pointer.read()) }
+/// Any bytes are a valid value of a struct that the caller fills.
+pub unsafe trait Growable: Copy {
+    /// Its size in the release that brought it, which never changes.
+    const FIRST_SIZE: usize;
 }
 
-/// Fills a struct that starts with its size, and leaves that and any fields past ours alone.
+macro_rules! first_sizes {
+    ($($name:ty = $size:literal,)*) => {$(
+        // SAFETY: callers fill only integers, raw pointers and optional functions.
+        unsafe impl Growable for $name {
+            const FIRST_SIZE: usize = $size;
+        }
+    )*};
+}
+
+first_sizes! {
+    rawbuf_allocator = 32,
+    rawbuf_check_options = 24,
+    rawbuf_client_config = 56,
+    rawbuf_comparison_info = 80,
+    rawbuf_device_info = 48,
+    rawbuf_kernel_buffer_options = 32,
+    rawbuf_memory_stats = 64,
+    rawbuf_redzone_options = 32,
+    rawbuf_shape_info = 72,
+    rawbuf_source = 80,
+    rawbuf_violation = 88,
+}
+
+/// Copies in the caller's struct. Fields that it lacks are zero, and those past ours are ignored.
+///
+/// # Safety
+/// `pointer` is null or leads to as many bytes as its first word says.
+pub unsafe fn read_sized<T: Growable>(pointer: *const T, name: &str) -> Result<T> {
+    let mut value = MaybeUninit::<T>::zeroed();
+    // SAFETY: both structs have the shared bytes, and any bytes are a valid `T`.
+    unsafe {
+        pointer.cast::<u8>().copy_to(value.as_mut_ptr().cast(), shared_size(pointer, name)?);
+        Ok(value.assume_init())
+    }
+}
+
+/// Fills the fields that the caller's struct has, and leaves its size and any past ours alone.
 ///
 /// # Safety
 /// As for [`read_sized`].
-pub unsafe fn write_sized<T: Copy>(
+pub unsafe fn write_sized<T: Growable>(
     pointer: *mut T,
     name: &str,
     make: impl FnOnce(usize) -> Result<T>,
 ) -> Result {
-    // SAFETY: as the caller promised.
+    // SAFETY: both structs have the shared bytes.
     unsafe {
-        check_size(pointer, name)?;
-        pointer.write(make(pointer.cast::<usize>().read())?);
+        let size = shared_size(pointer, name)?;
+        let value = make(pointer.cast::<usize>().read())?;
+        pointer.cast::<u8>().copy_from((&raw const value).cast(), size);
     }
     Ok(())
 }
 
+/// The bytes that the caller's struct and ours both have, in whole words so as to split no field.
+///
 /// # Safety
 /// `pointer` is null or leads to a struct that starts with its size.
-unsafe fn check_size<T>(pointer: *const T, name: &str) -> Result {
+unsafe fn shared_size<T: Growable>(pointer: *const T, name: &str) -> Result<usize> {
     // SAFETY: the struct starts with its size.
-    let (given, ours) = (*need(unsafe { pointer.cast::<usize>().as_ref() }, name)?, size_of::<T>());
+    let (given, least) = (*need(unsafe { pointer.cast::<usize>().as_ref() }, name)?, T::FIRST_SIZE);
     ensure!(
-        given >= ours,
+        given >= least,
         InvalidArgument,
-        "the struct_size of `{name}` is {given}, but must be at least {ours}"
+        "the struct_size of `{name}` is {given}, but must be at least {least}"
     );
-    Ok(())
+    Ok(size_of::<T>().min(given - given % size_of::<usize>()))
 }
 
 impl rawbuf_event {
@@ -211,5 +250,31 @@ impl From<Buffer> for rawbuf_buffer {
 impl From<RawBuffer> for rawbuf_raw {
     fn from(raw: RawBuffer) -> rawbuf_raw {
         rawbuf_raw(raw)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A struct that had two words when it was released.
+    type Grown = [usize; 3];
+    first_sizes!(Grown = 16,);
+
+    #[test]
+    fn a_grown_struct_is_served_from_its_first_size() {
+        for (size, read, written) in [(16, 0, 7), (20, 0, 7), (24, 7, 2), (32, 7, 2)] {
+            let mut theirs = [size, 6, 7, 8];
+            let pointer = theirs.as_mut_ptr().cast::<Grown>();
+            // SAFETY: the array has at least `size` bytes.
+            unsafe {
+                assert_eq!(read_sized(pointer, "it").unwrap(), [size, 6, read]);
+                write_sized(pointer, "it", |size| Ok([size, 1, 2])).unwrap();
+            }
+            assert_eq!(theirs, [size, 1, written, 8]);
+        }
+        // SAFETY: the array has more than 15 bytes.
+        let refusal = unsafe { read_sized::<Grown>(&[15, 0, 0], "it") }.unwrap_err();
+        assert!(refusal.message().ends_with("is 15, but must be at least 16"));
     }
 }
