@@ -1,5 +1,69 @@
 // rawbuf: byte-level access to XLA device memory. SPDX-License-Identifier: Apache-2.0
 //
+// The slots of rawbuf_api, by task:
+//
+// - Handle errors, and ask about the library
+//     error_create, error_code, error_message, error_destroy, simd_level
+// - Open a client, and find its devices and memory spaces
+//     client_create, client_destroy, client_platform_name, client_device_count, client_device,
+//     device_id, device_kind, device_memory_space, device_reset, memory_space_id,
+//     memory_space_kind, memory_space_device_id, memory_space_is_host_visible, client_default
+// - Allocate bytes, or take in memory that exists
+//     raw_allocate, raw_allocate_with, raw_wrap, raw_delayed, delayed_allocate, delayed_fail,
+//     raw_slice, raw_destroy, raw_alias, factory_register, factory_unregister
+// - Ask about raw buffers
+//     raw_size, raw_memory_space, raw_host_pointer, raw_device_pointer, raw_is_mutable,
+//     raw_allocation_event, raw_release_event
+// - Copy bytes
+//     raw_write, raw_read, raw_copy, raw_fill, copy_batch, copy_ranges, raw_copy_to
+// - Wait, and order work
+//     event_is_done, event_wait, event_on_done, event_join, event_retain, event_destroy,
+//     promise_create, promise_set, promise_destroy, inbox_create, inbox_destroy, inbox_watch,
+//     inbox_take, work_run
+// - Describe shapes and layouts
+//     shape_parse, shape_array, shape_tuple, shape_destroy, shape_text, shape_describe,
+//     shape_member, shape_device_size, shape_host_size, shape_to_device, shape_to_compact,
+//     shape_to_destination, shape_memory_kinds
+// - Make, copy and end arrays
+//     buffer_allocate, buffer_over_raw, buffer_failed, buffer_placeholder, fulfiller_set,
+//     fulfiller_fail, buffer_destroy, buffer_delete, buffer_copy_to_space, buffer_bitcast,
+//     buffer_allocate_destination
+// - Ask about arrays
+//     buffer_is_deleted, buffer_shape, buffer_size, buffer_memory_space, buffer_ready_event,
+//     buffer_idle_event, buffer_logical_shape, raw_logical_shape, buffers_check_sizes
+// - Reach an array's bytes, hold it or donate it
+//     buffer_alias, buffer_alias_member, buffer_read_raw, buffer_donate_after, buffer_hold,
+//     hold_raw, hold_ready_event, hold_commit, hold_destroy, raw_without_metadata
+// - Move values between the host and an array
+//     buffer_from_literal, buffer_write_literal, buffer_read_literal, buffer_write_region,
+//     buffer_read_region, raw_write_region, raw_read_region, upload_create, upload_write,
+//     upload_write_literal, upload_fail, upload_destroy
+// - Feed a running program
+//     infeed_push, infeed_pop, outfeed_push, outfeed_pop, channels_create, channels_destroy,
+//     channels_on_send, channels_on_receive, channels_send, channels_receive, writer_add_chunk,
+//     writer_total_bytes, writer_current_bytes, writer_destroy
+// - Watch and control memory
+//     client_register_host_memory, client_unregister_host_memory, memory_space_stats,
+//     memory_space_trim, memory_space_set_allocator
+// - Catch writes out of bounds
+//     redzones_create, redzones_destroy, redzones_allocate, redzones_check, report_count,
+//     report_violation, report_message, report_destroy, redzones_allocate_shape,
+//     client_check_redzones, handler_checked
+// - Test a kernel's results
+//     raw_initialize, raw_compare, comparison_describe, comparison_destroy, kernel_buffers_create,
+//     kernel_buffers_destroy, kernel_buffers_input_count, kernel_buffers_output_count,
+//     kernel_buffers_input, kernel_buffers_output, kernel_buffers_output_shape,
+//     kernel_buffers_check, hlo_signature
+// - Mix with PJRT and DLPack
+//     client_from_pjrt, client_to_pjrt, buffer_from_pjrt, buffer_to_pjrt, raw_from_pjrt,
+//     raw_to_pjrt, event_from_pjrt, event_to_pjrt, event_from_device_event, writer_to_pjrt,
+//     raw_to_dlpack, dlpack_capsule_destructor
+// - Order work with CUDA streams
+//     event_after_stream, event_after_cuda_event, stream_wait_event, cuda_event_record
+// - Run in a job of several processes
+//     client_process_index, client_global_device_count, client_describe_device,
+//     client_set_incarnations
+//
 // Get the table with rawbuf_get_api(RAWBUF_API_VERSION). These rules hold for every call in it:
 //
 // - A call that returns `rawbuf_error *` gives NULL for success. Otherwise the caller owns the

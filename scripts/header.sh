@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Writes include/rawbuf.h from the Rust source, and its ctypes form from that. With --check, fails
-# if that would change either. It also fails on a declaration without a proper comment.
+# if that would change either. It also fails on a declaration without a proper comment, and on a
+# slot that the index in cbindgen.toml leaves out.
 set -euo pipefail
 source "$(dirname "$0")/env.sh"
 cd "$ROOT"

@@ -1,10 +1,12 @@
-"""Fails if a declaration of a rawbuf.h has no comment, or one that leaves an owner unsaid.
+"""Fails if a declaration of a rawbuf.h has no comment, or one that leaves an owner unsaid, or
+if the index at its top does not name each slot once.
 
 An enumerator may rely on its enum's comment, and `struct_size` on the rules at the top.
 """
 
 import re
 import sys
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -17,6 +19,8 @@ CHANGES_HANDS = re.compile(
 # The lines that declare nothing.
 FRAME = re.compile(r'#(?!define RAWBUF_(?!H$))|extern "C" \{|\}|$')
 HEADING = re.compile(r"---- .* ----\n(.+\n)*\n")
+INDEX_LINE = re.compile(r"^// {5}(.+)", re.M)
+SLOT = re.compile(r"^  \w[\w *]*\(\*(\w+)\)\(", re.M)
 
 
 class Declaration(NamedTuple):
@@ -55,6 +59,15 @@ def fault(declaration: Declaration) -> str | None:
     return None
 
 
+def index_faults(header: str) -> Iterator[str]:
+    opening = header[: header.index("#ifndef")]
+    listed = Counter(re.findall(r"\w+", " ".join(INDEX_LINE.findall(opening))))
+    table = header[: header.index("} rawbuf_api;")].rpartition("typedef struct {")[2]
+    slots = Counter(SLOT.findall(table))
+    yield from (f"the index in cbindgen.toml lacks the slot `{name}`" for name in slots - listed)
+    yield from (f"the index in cbindgen.toml has a stray `{name}`" for name in listed - slots)
+
+
 def main() -> None:
     path = Path(sys.argv[1])
     faults = [
@@ -62,6 +75,7 @@ def main() -> None:
         for each in declarations(path.read_text())
         if (found := fault(each))
     ]
+    faults += index_faults(path.read_text())
     sys.exit("\n".join(faults) or None)
 
 
