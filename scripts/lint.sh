@@ -12,10 +12,24 @@ check() {
     "${@:2}" || failed+=("$1")
 }
 
+# Checks the NEON code, which takes no linker. Without rustup's library for the target, builds one.
+clippy_for_aarch64() (
+    local options=(--lib --target aarch64-unknown-linux-gnu) lints=(-D warnings)
+    if [[ ! -d $(rustc --print target-libdir "${options[@]:1}") ]]; then
+        ensure_rust_source
+        export RUSTC_BOOTSTRAP=1
+        options+=(-Zbuild-std --target-dir "$TARGET/aarch64")
+        # These fire on common code only when clippy sees inside a rebuilt standard library.
+        lints+=(-A clippy::unwrap_or_default -A clippy::mem_replace_with_default)
+    fi
+    cargo clippy "${options[@]}" -- "${lints[@]}"
+)
+
 need_cargo
 ensure_tools
 check rustfmt cargo fmt --all --check
 check clippy cargo clippy --workspace --all-targets -- -D warnings
+check aarch64 clippy_for_aarch64
 check fuzz-targets cargo clippy --package rawbuf-fuzz --features targets -- -D warnings
 check models cargo clippy --lib --profile test --features model-check -- -D warnings
 check rustdoc env RUSTDOCFLAGS=-Dwarnings cargo doc --no-deps --document-private-items
