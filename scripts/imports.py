@@ -2,6 +2,7 @@
 
 It reads the files of the Rust crate and of the Python package. A name that a Rust module only
 passes on counts as an import of the file that defines it. Unit tests may import anything.
+The crates in testing/ have no layers, and are checked for cycles alone.
 """
 
 import ast
@@ -167,6 +168,8 @@ def main() -> None:
         *cycles(rust),
         *cycles(python),
     ]
+    for helper in sorted(ROOT.glob("testing/*/src")):
+        faults += cycles(Crate(helper).imports())
     sys.exit("\n".join(faults).replace(f"{ROOT}/", "") or None)
 
 
