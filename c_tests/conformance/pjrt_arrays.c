@@ -168,7 +168,9 @@ TEST(pjrt_source_may_be_reused_once_it_is_released) {
     PJRT_Client_BufferFromHostBuffer_Args made =
         CALL(Client_BufferFromHostBuffer, FROM_HOST(U8, source), DIMS_ARE(LARGE),
              .host_buffer_semantics = semantics);
-    if (semantics == PJRT_HostBufferSemantics_kImmutableOnlyDuringCall) memset(source, 0, LARGE);
+    if (semantics != PJRT_HostBufferSemantics_kImmutableUntilTransferCompletes) {
+      memset(source, 0, LARGE);
+    }
     AWAIT(made.done_with_host_buffer);
     memset(source, 0, LARGE);
     check_download(TEST_HERE, keep_buffer(made.buffer), original, LARGE);

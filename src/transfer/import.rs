@@ -17,11 +17,12 @@ pub enum HostSemantics {
     DuringCall = 0,
     /// The array is read until the event settles.
     UntilTransferCompletes = 1,
-    /// The buffer may share the array but must not change it. We copy, because any raw alias of
-    /// the buffer could change it.
+    /// The buffer may share the array but must not change it. We copy it before the call returns,
+    /// because any raw alias of the buffer could change it.
     ImmutableZeroCopy = 2,
     /// The buffer is the array itself, if that is aligned, already in device form and in reach.
-    /// The event then settles when the memory is released. Otherwise we copy.
+    /// The event then settles when the memory is released. Otherwise we copy it before the call
+    /// returns.
     MutableZeroCopy = 3,
 }
 
@@ -57,7 +58,8 @@ impl Buffer {
         let buffer =
             Buffer::allocate_defined_by(space, shape, |shape, nodes| fill(shape, nodes, host))?;
         let copied = buffer.ready_event();
-        if semantics == HostSemantics::DuringCall {
+        // JAX asks for zero copy even where its caller wants a copy and then reuses the array.
+        if semantics != HostSemantics::UntilTransferCompletes {
             copied.wait()?;
         }
         Ok((buffer, copied))
