@@ -110,7 +110,7 @@ fn a_pjrt_buffer_of_ours_is_aliased_without_its_table() {
     let raw = unsafe {
         let api = &*GetPjrtApi().cast::<PJRT_Api>();
         let client = call!(api.PJRT_Client_Create, PJRT_Client_Create_Args {}).client;
-        let devices = call!(api.PJRT_Client_Devices, PJRT_Client_Devices_Args { client, });
+        let devices = call!(api.PJRT_Client_Devices, PJRT_Client_Devices_Args { client });
         let made = call!(
             api.PJRT_Client_BufferFromHostBuffer,
             PJRT_Client_BufferFromHostBuffer_Args {

@@ -4,9 +4,9 @@ use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use super::{RedzoneAllocator, Tolerance, compare};
-use crate::backend::DeviceSync;
+use crate::backend::{BackendKind, DeviceSync, device_of};
 use crate::buffer::RawBuffer;
-use crate::error::{Code, Error, Result, error};
+use crate::error::{Code, Error, Result, ensure, error};
 use crate::memory::{Access, GuardOptions, MemorySpace};
 use crate::os::leak::keep_for_ever;
 use crate::shape::ArrayShape;
@@ -94,6 +94,20 @@ struct Prepared<'a> {
     positions: Vec<usize>,
 }
 
+/// The device of the buffers. On CUDA, a call without any bytes does not tell.
+pub fn device_for(operands: &[Operand], backend: BackendKind) -> Result<Option<i32>> {
+    if backend == BackendKind::Cpu {
+        return Ok(Some(0));
+    }
+    let mut device = None;
+    for Operand { name, address, .. } in operands.iter().filter(|it| !it.shape.dims.contains(&0)) {
+        let found = device_of(*address as usize).map_err(|cause| cause.context(name))? as i32;
+        let first = *device.get_or_insert(found);
+        ensure!(found == first, Unimplemented, "{name} is on GPU {found}, and others on {first}");
+    }
+    Ok(device)
+}
+
 impl Checker {
     pub fn new(options: CheckOptions) -> Checker {
         Checker { options, calls: AtomicUsize::new(0), gave_future: AtomicBool::new(false) }
@@ -104,7 +118,7 @@ impl Checker {
     /// # Safety
     /// The operands lie in the call's space, and they and its stream stay valid until this returns.
     pub unsafe fn run(&self, call: &Call, invoke: &mut Invoke) -> Result {
-        // Each future costs a set of copies for good, so do not ask for a second.
+        // A handler that returns a future leaks its copies, so it is not run again.
         if self.gave_future.load(Ordering::Relaxed) {
             return Err(future_error());
         }
@@ -116,7 +130,8 @@ impl Checker {
         let copies = self.run_on_copies(&prepared, pattern, invoke)?;
         let mut faults = prepared.stray_writes(&copies)?;
         if faults.is_empty() && !prepared.unwritten(&[&copies])?.is_empty() {
-            // The handler may have written the fill's own value, but not its complement too.
+            // The handler may have written the very value that we filled in. A second run, with the
+            // complement as its fill, tells the two apart.
             let again = self.run_on_copies(&prepared, !pattern, invoke)?;
             faults = prepared.stray_writes(&again)?;
             faults.extend(prepared.unwritten(&[&copies, &again])?);

@@ -7,6 +7,7 @@ use once_cell::race::OnceBox;
 use super::events::EventHandle;
 use super::handle::{Handle, Owned, handle};
 use super::memories::MemoryHandle;
+use super::slot::{destructor, getters};
 use super::tree::Tree;
 use crate::buffer::{Buffer, ExternalReference, RawBuffer};
 use crate::error::{Result, ensure, error};
@@ -87,43 +88,34 @@ fn list<T>(items: &[T]) -> (*const T, usize) {
     (items.as_ptr(), items.len())
 }
 
-pub unsafe fn destroy(args: &mut PJRT_Buffer_Destroy_Args) -> Result {
-    // SAFETY: the caller gives up the handle.
-    unsafe { BufferHandle::release(args.buffer, "buffer") }
-}
+destructor! { destroy: PJRT_Buffer_Destroy_Args { buffer: BufferHandle } }
 
 pub fn delete(_: &mut PJRT_Buffer_Delete_Args, buffer: &BufferHandle) -> Result {
     buffer.buffer.delete();
     Ok(())
 }
 
-pub fn is_deleted(args: &mut PJRT_Buffer_IsDeleted_Args, buffer: &BufferHandle) -> Result {
-    args.is_deleted = buffer.buffer.is_deleted().into();
-    Ok(())
-}
-
-pub fn element_type(args: &mut PJRT_Buffer_ElementType_Args, buffer: &BufferHandle) -> Result {
-    args.r#type = buffer.array().map_or(PJRT_Buffer_Type_TOKEN, |array| array.element_type as i32);
-    Ok(())
-}
-
-pub fn dimensions(args: &mut PJRT_Buffer_Dimensions_Args, buffer: &BufferHandle) -> Result {
-    (args.dims, args.num_dims) = list(dims(buffer.buffer.shape()));
-    Ok(())
+getters! {
+    buffer: BufferHandle;
+    is_deleted: PJRT_Buffer_IsDeleted_Args { is_deleted } = buffer.buffer.is_deleted().into();
+    element_type: PJRT_Buffer_ElementType_Args { r#type } =
+        buffer.array().map_or(PJRT_Buffer_Type_TOKEN, |array| array.element_type as i32);
+    dimensions: PJRT_Buffer_Dimensions_Args { dims, num_dims } = list(dims(buffer.buffer.shape()));
+    dynamic_dims: PJRT_Buffer_DynamicDimensionIndices_Args { dynamic_dim_indices, num_dynamic_dims } =
+        list(&buffer.dynamic_dims);
+    size: PJRT_Buffer_OnDeviceSizeInBytes_Args { on_device_size_in_bytes } =
+        buffer.buffer.device_size();
+    device: PJRT_Buffer_Device_Args { device } = buffer.memory.device();
+    memory: PJRT_Buffer_Memory_Args { memory } = buffer.memory.as_c();
+    is_on_cpu: PJRT_Buffer_IsOnCpu_Args { is_on_cpu } = buffer.memory.is_on_cpu.into();
+    ready_event: PJRT_Buffer_ReadyEvent_Args { event } =
+        EventHandle::export(buffer.buffer.ready_event());
 }
 
 /// The list lasts as long as the handle, so the first answer stands.
 pub fn unpadded(args: &mut PJRT_Buffer_UnpaddedDimensions_Args, buffer: &BufferHandle) -> Result {
     let shape = buffer.logical_shape.get_or_try_init(|| buffer.current_shape().map(Box::new))?;
     (args.unpadded_dims, args.num_dims) = list(dims(shape));
-    Ok(())
-}
-
-pub fn dynamic_dims(
-    args: &mut PJRT_Buffer_DynamicDimensionIndices_Args,
-    buffer: &BufferHandle,
-) -> Result {
-    (args.dynamic_dim_indices, args.num_dynamic_dims) = list(&buffer.dynamic_dims);
     Ok(())
 }
 
@@ -138,31 +130,6 @@ pub fn layout(args: &mut PJRT_Buffer_GetMemoryLayout_Args, buffer: &BufferHandle
         r#type: PJRT_Buffer_MemoryLayout_Type_Tiled,
         ..PJRT_Buffer_MemoryLayout::ZEROED
     };
-    Ok(())
-}
-
-pub fn size(args: &mut PJRT_Buffer_OnDeviceSizeInBytes_Args, buffer: &BufferHandle) -> Result {
-    args.on_device_size_in_bytes = buffer.buffer.device_size();
-    Ok(())
-}
-
-pub fn device(args: &mut PJRT_Buffer_Device_Args, buffer: &BufferHandle) -> Result {
-    args.device = buffer.memory.device();
-    Ok(())
-}
-
-pub fn memory(args: &mut PJRT_Buffer_Memory_Args, buffer: &BufferHandle) -> Result {
-    args.memory = buffer.memory.as_c();
-    Ok(())
-}
-
-pub fn is_on_cpu(args: &mut PJRT_Buffer_IsOnCpu_Args, buffer: &BufferHandle) -> Result {
-    args.is_on_cpu = buffer.memory.is_on_cpu.into();
-    Ok(())
-}
-
-pub fn ready_event(args: &mut PJRT_Buffer_ReadyEvent_Args, buffer: &BufferHandle) -> Result {
-    args.event = EventHandle::export(buffer.buffer.ready_event());
     Ok(())
 }
 

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::descriptions::TopologyHandle;
 use super::handle::{Handle, Owned, handle};
 use super::memories::MemoryHandle;
+use super::slot::{destructor, getters};
 use super::store::CallbackStore;
 use super::tree::{DeviceHandle, Tree};
 use super::values::{self, sized};
@@ -123,24 +124,21 @@ pub unsafe fn create(args: &mut PJRT_Client_Create_Args) -> Result {
     Ok(())
 }
 
-pub unsafe fn destroy(args: &mut PJRT_Client_Destroy_Args) -> Result {
-    // SAFETY: the caller gives up the handle.
-    unsafe { ClientHandle::release(args.client, "client") }
-}
+destructor! { destroy: PJRT_Client_Destroy_Args { client: ClientHandle } }
 
-pub fn platform_name(args: &mut PJRT_Client_PlatformName_Args, client: &ClientHandle) -> Result {
-    (args.platform_name, args.platform_name_size) = sized(client.client.platform_name());
-    Ok(())
-}
-
-pub fn version(args: &mut PJRT_Client_PlatformVersion_Args, _: &ClientHandle) -> Result {
-    (args.platform_version, args.platform_version_size) = sized(Client::PLATFORM_VERSION);
-    Ok(())
-}
-
-pub fn process_index(args: &mut PJRT_Client_ProcessIndex_Args, client: &ClientHandle) -> Result {
-    args.process_index = client.client.job().process_index() as i32;
-    Ok(())
+getters! {
+    client: ClientHandle;
+    platform_name: PJRT_Client_PlatformName_Args { platform_name, platform_name_size } =
+        sized(client.client.platform_name());
+    version: PJRT_Client_PlatformVersion_Args { platform_version, platform_version_size } =
+        sized(Client::PLATFORM_VERSION);
+    process_index: PJRT_Client_ProcessIndex_Args { process_index } =
+        client.client.job().process_index() as i32;
+    devices: PJRT_Client_Devices_Args { devices, num_devices } = Owned::list(&client.tree.devices);
+    addressable_devices: PJRT_Client_AddressableDevices_Args { addressable_devices, num_addressable_devices } =
+        Owned::list(&client.tree.addressable);
+    memories: PJRT_Client_AddressableMemories_Args { addressable_memories, num_addressable_memories } =
+        Owned::list(&client.tree.memories);
 }
 
 pub unsafe fn update_processes(
@@ -155,25 +153,6 @@ pub unsafe fn update_processes(
     };
     // JAX aborts on an error from this slot, and only a forked child could get one.
     let _ = client.client.set_incarnations(processes.iter().filter_map(incarnation));
-    Ok(())
-}
-
-pub fn devices(args: &mut PJRT_Client_Devices_Args, client: &ClientHandle) -> Result {
-    (args.devices, args.num_devices) = Owned::list(&client.tree.devices);
-    Ok(())
-}
-
-pub fn addressable_devices(
-    args: &mut PJRT_Client_AddressableDevices_Args,
-    client: &ClientHandle,
-) -> Result {
-    (args.addressable_devices, args.num_addressable_devices) =
-        Owned::list(&client.tree.addressable);
-    Ok(())
-}
-
-pub fn memories(args: &mut PJRT_Client_AddressableMemories_Args, client: &ClientHandle) -> Result {
-    (args.addressable_memories, args.num_addressable_memories) = Owned::list(&client.tree.memories);
     Ok(())
 }
 

@@ -4,6 +4,7 @@ use std::ptr;
 
 use super::descriptions::DescriptionHandle;
 use super::handle::{Handle, Owned, handle};
+use super::slot::{destructor, getters};
 use super::tree::DeviceHandle;
 use super::values::sized;
 use crate::abi::fence;
@@ -11,54 +12,29 @@ use crate::error::Result;
 use crate::sys::CBool;
 use crate::sys::pjrt::*;
 
-pub fn id(args: &mut PJRT_DeviceDescription_Id_Args, description: &DescriptionHandle) -> Result {
-    args.id = description.id;
-    Ok(())
+getters! {
+    description: DescriptionHandle;
+    id: PJRT_DeviceDescription_Id_Args { id } = description.id;
+    process_index: PJRT_DeviceDescription_ProcessIndex_Args { process_index } =
+        description.process_index;
+    description_attributes: PJRT_DeviceDescription_Attributes_Args { attributes, num_attributes } =
+        description.attributes.list();
+    kind: PJRT_DeviceDescription_Kind_Args { device_kind, device_kind_size } =
+        sized(&description.kind);
+    debug_string: PJRT_DeviceDescription_DebugString_Args { debug_string, debug_string_size } =
+        sized(&description.debug_text);
+    to_string: PJRT_DeviceDescription_ToString_Args { to_string, to_string_size } =
+        sized(&description.text);
 }
 
-pub fn process_index(
-    args: &mut PJRT_DeviceDescription_ProcessIndex_Args,
-    description: &DescriptionHandle,
-) -> Result {
-    args.process_index = description.process_index;
-    Ok(())
-}
-
-pub fn description_attributes(
-    args: &mut PJRT_DeviceDescription_Attributes_Args,
-    description: &DescriptionHandle,
-) -> Result {
-    (args.attributes, args.num_attributes) = description.attributes.list();
-    Ok(())
-}
-
-pub fn kind(
-    args: &mut PJRT_DeviceDescription_Kind_Args,
-    description: &DescriptionHandle,
-) -> Result {
-    (args.device_kind, args.device_kind_size) = sized(&description.kind);
-    Ok(())
-}
-
-pub fn debug_string(
-    args: &mut PJRT_DeviceDescription_DebugString_Args,
-    description: &DescriptionHandle,
-) -> Result {
-    (args.debug_string, args.debug_string_size) = sized(&description.debug_text);
-    Ok(())
-}
-
-pub fn to_string(
-    args: &mut PJRT_DeviceDescription_ToString_Args,
-    description: &DescriptionHandle,
-) -> Result {
-    (args.to_string, args.to_string_size) = sized(&description.text);
-    Ok(())
-}
-
-pub fn description(args: &mut PJRT_Device_GetDescription_Args, device: &DeviceHandle) -> Result {
-    args.device_description = device.description.as_c();
-    Ok(())
+getters! {
+    device: DeviceHandle;
+    description: PJRT_Device_GetDescription_Args { device_description } = device.description.as_c();
+    is_addressable: PJRT_Device_IsAddressable_Args { is_addressable } =
+        device.is_addressable().into();
+    hardware_id: PJRT_Device_LocalHardwareId_Args { local_hardware_id } = device.hardware_id;
+    memories: PJRT_Device_AddressableMemories_Args { memories, num_memories } =
+        Owned::list(&device.memories);
 }
 
 pub fn attributes(args: &mut PJRT_Device_GetAttributes_Args, device: &DeviceHandle) -> Result {
@@ -67,21 +43,6 @@ pub fn attributes(args: &mut PJRT_Device_GetAttributes_Args, device: &DeviceHand
     (args.attributes, args.num_attributes) = device.description.attributes.list();
     args.device_attributes = ptr::null_mut();
     args.attributes_deleter = Some(delete_nothing);
-    Ok(())
-}
-
-pub fn is_addressable(args: &mut PJRT_Device_IsAddressable_Args, device: &DeviceHandle) -> Result {
-    args.is_addressable = device.is_addressable().into();
-    Ok(())
-}
-
-pub fn hardware_id(args: &mut PJRT_Device_LocalHardwareId_Args, device: &DeviceHandle) -> Result {
-    args.local_hardware_id = device.hardware_id;
-    Ok(())
-}
-
-pub fn memories(args: &mut PJRT_Device_AddressableMemories_Args, device: &DeviceHandle) -> Result {
-    (args.memories, args.num_memories) = Owned::list(&device.memories);
     Ok(())
 }
 
@@ -137,7 +98,4 @@ pub unsafe fn start_tracking(
     Ok(())
 }
 
-pub unsafe fn end_tracking(args: &mut PJRT_AsyncTrackingEvent_Destroy_Args) -> Result {
-    // SAFETY: the caller gives up the handle.
-    unsafe { TrackingHandle::release(args.event, "event") }
-}
+destructor! { end_tracking: PJRT_AsyncTrackingEvent_Destroy_Args { event: TrackingHandle } }

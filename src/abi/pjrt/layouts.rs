@@ -7,6 +7,7 @@ use super::clients::ClientHandle;
 use super::descriptions::TopologyHandle;
 use super::handle::{Handle, handle};
 use super::shapes::ShapeArgs;
+use super::slot::destructor;
 use super::values::sized;
 use crate::error::Result;
 use crate::shape::Layout;
@@ -22,10 +23,7 @@ fn export(layout: Option<&Layout>) -> *mut PJRT_Layouts_MemoryLayout {
     LayoutHandle(layout.unwrap_or(&Layout::row_major(0)).to_string()).into_c()
 }
 
-pub unsafe fn destroy(args: &mut PJRT_Layouts_MemoryLayout_Destroy_Args) -> Result {
-    // SAFETY: the caller gives up the handle.
-    unsafe { LayoutHandle::release(args.layout, "layout") }
-}
+destructor! { destroy: PJRT_Layouts_MemoryLayout_Destroy_Args { layout: LayoutHandle } }
 
 pub unsafe fn serialize(
     args: &mut PJRT_Layouts_MemoryLayout_Serialize_Args,

@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicPtr, Ordering};
 use arc_swap::ArcSwap;
 
 use super::handle::{Handle, handle};
+use super::slot::getters;
 use super::values::sized;
 use crate::abi::fence::{Shared, UserData, quietly};
 use crate::error::Result;
@@ -59,34 +60,16 @@ impl MemoryHandle {
     }
 }
 
-pub fn id(args: &mut PJRT_Memory_Id_Args, memory: &MemoryHandle) -> Result {
-    args.id = memory.id;
-    Ok(())
-}
-
-pub fn kind(args: &mut PJRT_Memory_Kind_Args, memory: &MemoryHandle) -> Result {
-    (args.kind, args.kind_size) = sized(memory.kind.name());
-    Ok(())
-}
-
-pub fn kind_id(args: &mut PJRT_Memory_Kind_Id_Args, memory: &MemoryHandle) -> Result {
-    args.kind_id = memory.kind.id();
-    Ok(())
-}
-
-pub fn debug_string(args: &mut PJRT_Memory_DebugString_Args, memory: &MemoryHandle) -> Result {
-    (args.debug_string, args.debug_string_size) = sized(&memory.text);
-    Ok(())
-}
-
-pub fn to_string(args: &mut PJRT_Memory_ToString_Args, memory: &MemoryHandle) -> Result {
-    (args.to_string, args.to_string_size) = sized(&memory.text);
-    Ok(())
-}
-
-pub fn devices(args: &mut PJRT_Memory_AddressableByDevices_Args, memory: &MemoryHandle) -> Result {
-    (args.devices, args.num_devices) = (memory.device.as_ptr(), 1);
-    Ok(())
+getters! {
+    memory: MemoryHandle;
+    id: PJRT_Memory_Id_Args { id } = memory.id;
+    kind: PJRT_Memory_Kind_Args { kind, kind_size } = sized(memory.kind.name());
+    kind_id: PJRT_Memory_Kind_Id_Args { kind_id } = memory.kind.id();
+    debug_string: PJRT_Memory_DebugString_Args { debug_string, debug_string_size } =
+        sized(&memory.text);
+    to_string: PJRT_Memory_ToString_Args { to_string, to_string_size } = sized(&memory.text);
+    devices: PJRT_Memory_AddressableByDevices_Args { devices, num_devices } =
+        (memory.device.as_ptr(), 1);
 }
 
 /// An object of the host's, which is destroyed when it is replaced or the memory goes.

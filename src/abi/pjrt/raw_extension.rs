@@ -1,8 +1,8 @@
 //! Slots of the RawBuffer extension.
 
 use super::events::EventHandle;
-use super::handle::Handle;
 use super::raw::RawHandle;
+use super::slot::{destructor, getters};
 use crate::buffer::{ForeignSource, RawBuffer, SourceFields};
 use crate::error::Result;
 use crate::sys::pjrt::*;
@@ -16,24 +16,13 @@ pub unsafe fn create(args: &mut PJRT_RawBuffer_CreateRawAliasOfBuffer_Args) -> R
     Ok(())
 }
 
-pub unsafe fn destroy(args: &mut PJRT_RawBuffer_Destroy_Args) -> Result {
-    // SAFETY: the caller gives up a reference.
-    unsafe { RawHandle::release(args.buffer, "buffer") }
-}
+destructor! { destroy: PJRT_RawBuffer_Destroy_Args { buffer: RawHandle } }
 
-pub fn size(args: &mut PJRT_RawBuffer_GetOnDeviceSizeInBytes_Args, buffer: &RawHandle) -> Result {
-    args.on_device_size_in_bytes = buffer.raw.len();
-    Ok(())
-}
-
-pub fn memory(args: &mut PJRT_RawBuffer_GetMemorySpace_Args, buffer: &RawHandle) -> Result {
-    args.memory_space = buffer.memory.as_c();
-    Ok(())
-}
-
-pub fn host_pointer(args: &mut PJRT_RawBuffer_GetHostPointer_Args, buffer: &RawHandle) -> Result {
-    args.host_pointer = buffer.host_pointer();
-    Ok(())
+getters! {
+    buffer: RawHandle;
+    size: PJRT_RawBuffer_GetOnDeviceSizeInBytes_Args { on_device_size_in_bytes } = buffer.raw.len();
+    memory: PJRT_RawBuffer_GetMemorySpace_Args { memory_space } = buffer.memory.as_c();
+    host_pointer: PJRT_RawBuffer_GetHostPointer_Args { host_pointer } = buffer.host_pointer();
 }
 
 pub unsafe fn write(args: &mut PJRT_RawBuffer_CopyRawHostToDevice_Args, dst: &RawHandle) -> Result {

@@ -41,7 +41,29 @@ macro_rules! slot {
     };
 }
 
-pub(super) use slot;
+/// Defines functions for [`slot!`] that only read a handle, and cannot fail. Each line has the
+/// function's name, its argument struct with the fields to fill, and their value.
+macro_rules! getters {
+    ($handle:ident: $type:ty; $($name:ident: $args:ident { $($field:ident),+ } = $value:expr;)+) => {$(
+        #[allow(unused_parens, unused_variables)]
+        pub fn $name(args: &mut $args, $handle: &$type) -> $crate::error::Result {
+            ($(args.$field),+) = $value;
+            Ok(())
+        }
+    )+};
+}
+
+/// Defines the function for [`slot!`] that destroys the handle in a field.
+macro_rules! destructor {
+    ($name:ident: $args:ident { $field:ident: $type:ty }) => {
+        pub unsafe fn $name(args: &mut $args) -> $crate::error::Result {
+            // SAFETY: the caller gives up the handle.
+            unsafe { <$type as super::Handle>::release(args.$field, stringify!($field)) }
+        }
+    };
+}
+
+pub(super) use {destructor, getters, slot};
 
 /// The work of [`slot!`]. `Body` captures nothing, so its type alone is enough to call it.
 pub const fn slot_of<const OPTIONAL_FROM: usize, Args, Body>(_: Body) -> Slot<Args>

@@ -2,6 +2,7 @@
 
 use super::events::EventHandle;
 use super::handle::{Handle, handle};
+use super::slot::{destructor, getters};
 use crate::abi::fence::{UserData, need};
 use crate::error::Result;
 use crate::event::Event;
@@ -12,10 +13,7 @@ pub struct StreamHandle(pub ChunkWriter);
 
 handle!(StreamHandle => PJRT_CopyToDeviceStream);
 
-pub unsafe fn destroy(args: &mut PJRT_CopyToDeviceStream_Destroy_Args) -> Result {
-    // SAFETY: the caller gives up the handle.
-    unsafe { StreamHandle::release(args.stream, "stream") }
-}
+destructor! { destroy: PJRT_CopyToDeviceStream_Destroy_Args { stream: StreamHandle } }
 
 /// The chunk is ours on every path. As upstream says, one that does not fit fails the event.
 pub unsafe fn add_chunk(args: &mut PJRT_CopyToDeviceStream_AddChunk_Args) -> Result {
@@ -37,20 +35,10 @@ pub unsafe fn add_chunk(args: &mut PJRT_CopyToDeviceStream_AddChunk_Args) -> Res
     Ok(())
 }
 
-pub fn total(args: &mut PJRT_CopyToDeviceStream_TotalBytes_Args, stream: &StreamHandle) -> Result {
-    args.total_bytes = stream.0.total_bytes() as i64;
-    Ok(())
-}
-
-pub fn current(
-    args: &mut PJRT_CopyToDeviceStream_CurrentBytes_Args,
-    stream: &StreamHandle,
-) -> Result {
-    args.current_bytes = stream.0.current_bytes() as i64;
-    Ok(())
-}
-
-pub fn granule(args: &mut PJRT_CopyToDeviceStream_GranuleSize_Args, _: &StreamHandle) -> Result {
-    args.granule_size_in_bytes = 1;
-    Ok(())
+getters! {
+    stream: StreamHandle;
+    total: PJRT_CopyToDeviceStream_TotalBytes_Args { total_bytes } = stream.0.total_bytes() as i64;
+    current: PJRT_CopyToDeviceStream_CurrentBytes_Args { current_bytes } =
+        stream.0.current_bytes() as i64;
+    granule: PJRT_CopyToDeviceStream_GranuleSize_Args { granule_size_in_bytes } = 1;
 }

@@ -7,6 +7,7 @@ use super::clients::{ClientHandle, read_options};
 use super::descriptions::{DescriptionHandle, TopologyHandle};
 use super::handle::{Handle, Owned};
 use super::shapes::ShapeArgs;
+use super::slot::{destructor, getters};
 use super::values::sized;
 use crate::abi::fence::{self, Shared};
 use crate::client::Client;
@@ -38,42 +39,18 @@ fn export(topology: Topology) -> Result<*mut PJRT_TopologyDescription> {
     Ok(TopologyHandle::new(Arc::new(topology)).into_c())
 }
 
-pub unsafe fn destroy(args: &mut PJRT_TopologyDescription_Destroy_Args) -> Result {
-    // SAFETY: the caller gives up the handle.
-    unsafe { TopologyHandle::release(args.topology, "topology") }
-}
+destructor! { destroy: PJRT_TopologyDescription_Destroy_Args { topology: TopologyHandle } }
 
-pub fn platform_name(
-    args: &mut PJRT_TopologyDescription_PlatformName_Args,
-    handle: &TopologyHandle,
-) -> Result {
-    (args.platform_name, args.platform_name_size) =
+getters! {
+    handle: TopologyHandle;
+    platform_name: PJRT_TopologyDescription_PlatformName_Args { platform_name, platform_name_size } =
         sized(handle.topology.backend().platform_name());
-    Ok(())
-}
-
-pub fn version(
-    args: &mut PJRT_TopologyDescription_PlatformVersion_Args,
-    _: &TopologyHandle,
-) -> Result {
-    (args.platform_version, args.platform_version_size) = sized(Client::PLATFORM_VERSION);
-    Ok(())
-}
-
-pub fn devices(
-    args: &mut PJRT_TopologyDescription_GetDeviceDescriptions_Args,
-    handle: &TopologyHandle,
-) -> Result {
-    (args.descriptions, args.num_descriptions) = Owned::list(&handle.descriptions);
-    Ok(())
-}
-
-pub fn attributes(
-    args: &mut PJRT_TopologyDescription_Attributes_Args,
-    handle: &TopologyHandle,
-) -> Result {
-    (args.attributes, args.num_attributes) = handle.attributes.list();
-    Ok(())
+    version: PJRT_TopologyDescription_PlatformVersion_Args { platform_version, platform_version_size } =
+        sized(Client::PLATFORM_VERSION);
+    devices: PJRT_TopologyDescription_GetDeviceDescriptions_Args { descriptions, num_descriptions } =
+        Owned::list(&handle.descriptions);
+    attributes: PJRT_TopologyDescription_Attributes_Args { attributes, num_attributes } =
+        handle.attributes.list();
 }
 
 pub fn serialize(

@@ -10,6 +10,7 @@ use super::clients::ClientHandle;
 use super::events::EventHandle;
 use super::handle::{Handle, handle};
 use super::shapes::{ShapeArgs, shape_args};
+use super::slot::destructor;
 use super::tree::Tree;
 use super::values;
 use crate::abi::fence;
@@ -81,9 +82,8 @@ unsafe fn shapes(args: &PJRT_Client_CreateBuffersForAsyncHostToDevice_Args) -> R
     }
 }
 
-pub unsafe fn destroy(args: &mut PJRT_AsyncHostToDeviceTransferManager_Destroy_Args) -> Result {
-    // SAFETY: the caller gives up the handle.
-    unsafe { ManagerHandle::release(args.transfer_manager, "transfer_manager") }
+destructor! {
+    destroy: PJRT_AsyncHostToDeviceTransferManager_Destroy_Args { transfer_manager: ManagerHandle }
 }
 
 pub fn retrieve(

@@ -5,12 +5,12 @@
 use std::{mem, ptr};
 
 use crate::abi::fence::{self, c_string, need, unsigned};
-use crate::backend::{BackendKind, device_of};
+use crate::backend::BackendKind;
 use crate::error::{Error, Result, catch_panic, ensure, error};
 use crate::interop::default_client;
 use crate::os::headroom;
 use crate::os::leak::keep_for_ever;
-use crate::redzone::checked_call::{Call, Checker, Operand, Outcome};
+use crate::redzone::checked_call::{Call, Checker, Operand, Outcome, device_for};
 use crate::shape::{ArrayShape, ElementType};
 use crate::sys::xla_ffi::*;
 
@@ -210,20 +210,6 @@ unsafe fn succeeded(frame: &XLA_FFI_CallFrame, error: *mut XLA_FFI_Error) -> boo
         unsafe { ((*frame.api).XLA_FFI_Error_Destroy)(&mut args) };
     }
     error.is_null()
-}
-
-/// The device of the buffers. On CUDA, a call without any bytes does not tell.
-fn device_for(operands: &[Operand], backend: BackendKind) -> Result<Option<i32>> {
-    if backend == BackendKind::Cpu {
-        return Ok(Some(0));
-    }
-    let mut device = None;
-    for Operand { name, address, .. } in operands.iter().filter(|it| !it.shape.dims.contains(&0)) {
-        let found = device_of(*address as usize).map_err(|cause| cause.context(name))? as i32;
-        let first = *device.get_or_insert(found);
-        ensure!(found == first, Unimplemented, "{name} is on GPU {found}, and others on {first}");
-    }
-    Ok(device)
 }
 
 unsafe fn to_xla(api: &XLA_FFI_Api, error: &Error) -> *mut XLA_FFI_Error {
