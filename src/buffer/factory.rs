@@ -79,7 +79,8 @@ fn listed(entries: &Option<Arc<Vec<Arc<Entry>>>>) -> impl Iterator<Item = &Arc<E
 impl Entry {
     fn call(&self, source: &ForeignSource) -> Option<Result<RawBuffer>> {
         let _call = Call::start(self.id.0);
-        // Either `retire` sees this call, or this sees its flag: the lock of the calls orders them.
+        // `Call::start` and `retire` take the same lock. So either `retire` waits for this call, or
+        // this call sees that the factory is removed.
         if self.removed.load(Ordering::Relaxed) { None } else { source.offer_to(&self.factory) }
     }
 

@@ -5,7 +5,7 @@ use crate::os::fork::PerProcess;
 use crate::os::sync::{Condvar, Deadline, Mutex};
 use crate::os::thread::{self, ThreadId};
 
-/// One list for all factories, because a circle of waits passes through several.
+/// One list for all factories, so that two threads that remove each other's factory can be found.
 static CALLS: PerProcess<Calls> = PerProcess::new();
 
 #[derive(Default)]
@@ -18,7 +18,7 @@ struct Calls {
 #[derive(Default)]
 struct State {
     inside: Vec<(ThreadId, u64)>,
-    /// These never form a circle.
+    /// The threads that wait to remove a factory. A wait that would deadlock is never added.
     waiting: Vec<(ThreadId, u64)>,
 }
 

@@ -62,7 +62,8 @@ impl InitialValues {
     }
 }
 
-/// Copies the seed over the rest of `raw`. In this order no two pieces merge into a longer copy.
+/// Copies the seed over the rest of `raw`. A batch merges neighbouring entries, and this order
+/// keeps them apart, so that each stays small enough for the gather kernel.
 fn repeats(raw: &RawBuffer) -> Result<Batch> {
     let mut batch = Batch::new();
     for from in (0..SEED_BYTES).step_by(PIECE_BYTES) {

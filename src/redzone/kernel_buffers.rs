@@ -69,7 +69,7 @@ pub struct KernelBuffers {
 }
 
 /// Outputs have a pattern of their own. XLA's 0xFF is a NaN, which arithmetic on a CPU passes on
-/// unchanged from an input's guard to an output's.
+/// unchanged, so a kernel that overruns an input and an output would seem to damage nothing.
 const OUTPUT_PATTERN_MASK: u8 = 0x5A;
 
 impl KernelBuffers {

@@ -2,7 +2,7 @@
 //! and a comparator.
 
 pub(crate) mod checked_call;
-mod guard_mode;
+mod client_checks;
 mod kernel_buffers;
 
 mod allocator;
@@ -10,8 +10,8 @@ mod comparator;
 mod initial_values;
 
 pub use allocator::{RedzoneAllocator, RedzoneReport};
+pub use client_checks::check_all_clients;
 pub use comparator::{Comparison, Mismatch, Tolerance, compare};
-pub use guard_mode::check_all_clients;
 pub use initial_values::InitialValues;
 pub use kernel_buffers::{BuffersToCreate, KernelBuffer, KernelBufferOptions, KernelBuffers};
 

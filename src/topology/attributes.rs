@@ -1,6 +1,6 @@
 //! The named facts that PJRT reports of a topology and of each device.
 
-use super::model::{DeviceDescription, Symmetry, Topology};
+use super::numbering::{DeviceDescription, Symmetry, Topology};
 use crate::backend::Hardware;
 
 /// The value of one attribute.

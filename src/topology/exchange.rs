@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-use super::model::{Node, Topology};
+use super::numbering::{Node, Topology};
 use super::text;
 use crate::backend::{BackendKind, Hardware};
 use crate::error::{Code, Error, Result, ensure, error};
@@ -50,10 +50,13 @@ pub fn exchange(
     num_nodes: usize,
     timeouts: Timeouts,
 ) -> Result<Topology> {
-    let job = Job { store, backend, local, num_nodes };
-    job.announce()?;
-    let topology =
-        if local.id == 0 { job.lead(timeouts.local) } else { job.follow(timeouts.global) }?;
+    let exchange = Exchange { store, backend, local, num_nodes };
+    exchange.announce()?;
+    let topology = if local.id == 0 {
+        exchange.lead(timeouts.local)
+    } else {
+        exchange.follow(timeouts.global)
+    }?;
     let (id, nodes) = (local.id, topology.nodes());
     ensure!(
         nodes.len() == num_nodes,
@@ -61,18 +64,18 @@ pub fn exchange(
         "node {id} has num_nodes {num_nodes}, but the job has {} nodes",
         nodes.len()
     );
-    job.check_unchanged(nodes.get(id))?;
+    exchange.check_unchanged(nodes.get(id))?;
     Ok(topology)
 }
 
-struct Job<'a> {
+struct Exchange<'a> {
     store: &'a dyn KeyValueStore,
     backend: BackendKind,
     local: &'a Node,
     num_nodes: usize,
 }
 
-impl Job<'_> {
+impl Exchange<'_> {
     fn announce(&self) -> Result {
         let value = text::encode(self.backend, std::slice::from_ref(self.local));
         match self.put(&self.node_key(self.local.id), &value)? {
@@ -120,7 +123,7 @@ impl Job<'_> {
             if !is_timeout(&error) {
                 return error;
             }
-            // Node 0 knows why it gave up, but cannot say. Its own steps show the same.
+            // Node 0 stores no reason when it gives up, so repeat its steps to find the cause.
             let cause = self
                 .all_nodes(Duration::ZERO)
                 .and_then(|nodes| Topology::new(self.backend, nodes))

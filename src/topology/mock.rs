@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use super::model::{Node, Symmetry, Topology, check_size};
+use super::numbering::{Node, Symmetry, Topology, check_size};
 use crate::backend::{BackendKind, Hardware};
 use crate::error::{Error, Result, ensure, error};
 use crate::os::env;

@@ -6,10 +6,10 @@ mod mock;
 
 mod text;
 
-mod model;
+mod numbering;
 
 pub use attributes::Attribute;
 pub use exchange::{KeyValueStore, Timeouts, exchange};
 pub use mock::MockTopology;
-pub(crate) use model::check_size;
-pub use model::{DeviceDescription, MAX_DEVICES, MAX_NODES, Node, Symmetry, Topology};
+pub(crate) use numbering::check_size;
+pub use numbering::{DeviceDescription, MAX_DEVICES, MAX_NODES, Node, Symmetry, Topology};

@@ -12,7 +12,7 @@
 
 use std::fmt::Write;
 
-use super::model::{Node, Topology, check_size};
+use super::numbering::{Node, Topology, check_size};
 use crate::backend::{BackendKind, Hardware};
 use crate::error::{Result, ensure, error};
 use crate::os::env;

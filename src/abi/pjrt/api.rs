@@ -5,8 +5,8 @@ use std::ptr;
 use super::programs::{self, needs_a_program};
 use super::slot::slot;
 use super::{
-    buffers, clients, copies, creation, devices, errors, events, layouts, memories, raw_extension,
-    streams, topologies, uploads,
+    buffers, clients, copies, devices, errors, events, layouts, memories, new_buffers,
+    raw_extension, streams, topologies, uploads,
 };
 use crate::abi::fence::Shared;
 use crate::sys::SizedStruct;
@@ -47,20 +47,20 @@ pub static API: Shared<PJRT_Api> = Shared(PJRT_Api {
     PJRT_Client_LookupAddressableDevice: slot!(client => clients::lookup_addressable),
     PJRT_Client_AddressableMemories: slot!(client => clients::memories),
     PJRT_Client_DefaultDeviceAssignment: slot!(client => clients::default_assignment),
-    PJRT_Client_BufferFromHostBuffer: slot!(client => creation::from_host),
+    PJRT_Client_BufferFromHostBuffer: slot!(client => new_buffers::from_host),
     PJRT_Client_CreateViewOfDeviceBuffer: slot!(
-        client => creation::view,
+        client => new_buffers::view,
         optional from PJRT_Client_CreateViewOfDeviceBuffer_Args.memory
     ),
     PJRT_Client_CreateBuffersForAsyncHostToDevice: slot!(client => uploads::create),
     PJRT_Client_DmaMap: slot!(client => clients::dma_map),
     PJRT_Client_DmaUnmap: slot!(client => clients::dma_unmap),
-    PJRT_Client_CreateUninitializedBuffer: slot!(client => creation::uninitialized),
+    PJRT_Client_CreateUninitializedBuffer: slot!(client => new_buffers::uninitialized),
     PJRT_Client_UpdateGlobalProcessInfo: slot!(client => clients::update_processes),
-    PJRT_Client_CreateAliasBuffer: slot!(client => creation::placeholder),
-    PJRT_Client_FulfillAliasBuffer: slot!(creation::fulfil),
+    PJRT_Client_CreateAliasBuffer: slot!(client => new_buffers::placeholder),
+    PJRT_Client_FulfillAliasBuffer: slot!(new_buffers::fulfil),
     PJRT_Client_CreateErrorBuffer: slot!(
-        client => creation::failed,
+        client => new_buffers::failed,
         optional from PJRT_Client_CreateErrorBuffer_Args.payload
     ),
     PJRT_DeviceDescription_Id: slot!(device_description => devices::id),
@@ -110,8 +110,8 @@ pub static API: Shared<PJRT_Api> = Shared(PJRT_Api {
     PJRT_Buffer_CopyToMemory: slot!(buffer => copies::to_memory),
     PJRT_Buffer_CopyRawToHost: slot!(buffer => copies::raw_to_host),
     PJRT_Buffer_CopyRawToHostFuture: slot!(buffer => copies::raw_to_host_later),
-    PJRT_Buffer_DonateWithControlDependency: slot!(buffer => creation::donate),
-    PJRT_Buffer_Bitcast: slot!(buffer => creation::bitcast),
+    PJRT_Buffer_DonateWithControlDependency: slot!(buffer => new_buffers::donate),
+    PJRT_Buffer_Bitcast: slot!(buffer => new_buffers::bitcast),
     PJRT_CopyToDeviceStream_Destroy: slot!(streams::destroy),
     PJRT_CopyToDeviceStream_AddChunk: slot!(streams::add_chunk),
     PJRT_CopyToDeviceStream_TotalBytes: slot!(stream => streams::total),

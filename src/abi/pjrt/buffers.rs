@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use once_cell::race::OnceBox;
 
+use super::client_objects::ClientObjects;
 use super::events::EventHandle;
 use super::handle::{Handle, Owned, handle};
 use super::memories::MemoryHandle;
 use super::slot::{destructor, getters};
-use super::tree::Tree;
 use crate::buffer::{Buffer, ExternalReference, RawBuffer};
 use crate::error::{Result, ensure, error};
 use crate::os::sync::Mutex;
@@ -42,7 +42,7 @@ impl BufferHandle {
         let is_dynamic = |dim: &usize| shape.arrays().any(|array| array.is_dynamic_dim(*dim));
         let tiles = || shape.as_array().into_iter().flat_map(|array| &array.layout.tiles);
         let handle = BufferHandle {
-            memory: Tree::memory_of(buffer.space())?,
+            memory: ClientObjects::memory_of(buffer.space())?,
             external_references: Mutex::default(),
             dynamic_dims: (0..dims(shape).len()).filter(is_dynamic).collect(),
             logical_shape: OnceBox::new(),
@@ -112,7 +112,7 @@ getters! {
         EventHandle::export(buffer.buffer.ready_event());
 }
 
-/// The list lasts as long as the handle, so the first answer stands.
+/// The caller may keep the list as long as the handle, so it is computed only once.
 pub fn unpadded(args: &mut PJRT_Buffer_UnpaddedDimensions_Args, buffer: &BufferHandle) -> Result {
     let shape = buffer.logical_shape.get_or_try_init(|| buffer.current_shape().map(Box::new))?;
     (args.unpadded_dims, args.num_dims) = list(dims(shape));

@@ -3,12 +3,12 @@
 use std::ptr;
 use std::sync::Arc;
 
+use super::client_objects::{ClientObjects, DeviceHandle};
 use super::descriptions::TopologyHandle;
 use super::handle::{Handle, Owned, handle};
+use super::key_value_store::CallbackStore;
 use super::memories::MemoryHandle;
 use super::slot::{destructor, getters};
-use super::store::CallbackStore;
-use super::tree::{DeviceHandle, Tree};
 use super::values::{self, sized};
 use crate::abi::fence::{self, need};
 use crate::client::OptionValue;
@@ -20,7 +20,7 @@ use crate::sys::pjrt::*;
 
 pub struct ClientHandle {
     pub client: Arc<Client>,
-    pub(super) tree: Arc<Tree>,
+    pub(super) objects: Arc<ClientObjects>,
 }
 
 handle!(ClientHandle => PJRT_Client);
@@ -29,13 +29,13 @@ handle!(ClientHandle => PJRT_Client);
 pub fn open_client(options: &ClientOptions, store: Option<CallbackStore>) -> Result<Arc<Client>> {
     let client = Client::with_store(options, store.as_ref().map(|store| store as _))?;
     TopologyHandle::claim(client.job().topology())?;
-    Tree::of(&client);
+    ClientObjects::of(&client);
     Ok(Arc::new(client))
 }
 
 impl ClientHandle {
     pub fn new(client: Arc<Client>) -> ClientHandle {
-        ClientHandle { tree: Tree::of(&client), client }
+        ClientHandle { objects: ClientObjects::of(&client), client }
     }
 
     /// The space that `memory` stands for, which must be this client's.
@@ -53,7 +53,7 @@ impl ClientHandle {
     /// Like [`space`](Self::space), but a null `memory` means the default memory of `device`.
     ///
     /// # Safety
-    /// The pointer that counts is null or live.
+    /// `memory` is null or live. Where it is null, `device` is null or live.
     pub(super) unsafe fn space_or_default(
         &self,
         memory: *mut PJRT_Memory,
@@ -74,7 +74,7 @@ impl ClientHandle {
         wanted: i32,
         number: fn(&DeviceHandle) -> i32,
     ) -> Result<*mut PJRT_Device> {
-        let devices = &self.tree.devices;
+        let devices = &self.objects.devices;
         devices
             .iter()
             .find(|device| wanted >= 0 && number(device) == wanted)
@@ -134,11 +134,11 @@ getters! {
         sized(Client::PLATFORM_VERSION);
     process_index: PJRT_Client_ProcessIndex_Args { process_index } =
         client.client.job().process_index() as i32;
-    devices: PJRT_Client_Devices_Args { devices, num_devices } = Owned::list(&client.tree.devices);
+    devices: PJRT_Client_Devices_Args { devices, num_devices } = Owned::list(&client.objects.devices);
     addressable_devices: PJRT_Client_AddressableDevices_Args { addressable_devices, num_addressable_devices } =
-        Owned::list(&client.tree.addressable);
+        Owned::list(&client.objects.addressable);
     memories: PJRT_Client_AddressableMemories_Args { addressable_memories, num_addressable_memories } =
-        Owned::list(&client.tree.memories);
+        Owned::list(&client.objects.memories);
 }
 
 pub unsafe fn update_processes(

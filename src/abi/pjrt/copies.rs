@@ -1,12 +1,12 @@
 //! Slots that copy a buffer to the host or to another memory.
 
 use super::buffers::BufferHandle;
+use super::client_objects::DeviceHandle;
 use super::events::EventHandle;
 use super::handle::Handle;
 use super::memories::MemoryHandle;
 use super::shapes::with_host_layout;
 use super::slot::without_error;
-use super::tree::DeviceHandle;
 use super::values;
 use crate::abi::fence::need;
 use crate::buffer::LateDestination;

@@ -2,10 +2,10 @@
 
 use std::ptr;
 
+use super::client_objects::DeviceHandle;
 use super::descriptions::DescriptionHandle;
 use super::handle::{Handle, Owned, handle};
 use super::slot::{destructor, getters};
-use super::tree::DeviceHandle;
 use super::values::sized;
 use crate::abi::fence;
 use crate::error::Result;

@@ -25,7 +25,7 @@ pub struct MemoryHandle {
     /// Whether the space belongs to the CPU back end.
     pub is_on_cpu: bool,
     text: String,
-    /// Set once, as the tree is built. It is also a C list of one device.
+    /// Set once, as the device is built. It is also a C list of one device.
     device: AtomicPtr<PJRT_Device>,
     /// Lock-free, because a host asks for these on most operations, even in a forked child.
     attached: ArcSwap<Vec<Arc<Attached>>>,

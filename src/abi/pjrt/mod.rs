@@ -5,10 +5,10 @@
 mod api;
 
 mod copies;
-mod creation;
 mod devices;
 mod errors;
 mod layouts;
+mod new_buffers;
 mod programs;
 mod raw_extension;
 mod streams;
@@ -17,15 +17,15 @@ mod uploads;
 
 mod buffers;
 mod clients;
-mod raw;
+mod raw_vtable;
 
-mod tree;
+mod client_objects;
 
 mod descriptions;
 mod device_events;
 mod events;
+mod key_value_store;
 mod memories;
-mod store;
 
 mod handle;
 mod shapes;
@@ -37,8 +37,8 @@ pub use clients::{ClientHandle, open_client};
 pub use device_events::import as import_device_event;
 pub use events::EventHandle;
 pub use handle::Handle;
-pub use raw::RawHandle;
-pub use store::CallbackStore;
+pub use key_value_store::CallbackStore;
+pub use raw_vtable::RawHandle;
 pub use streams::StreamHandle;
 
 use crate::buffer::{ForeignSource, RawBuffer};

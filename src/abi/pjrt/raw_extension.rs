@@ -1,7 +1,7 @@
 //! Slots of the RawBuffer extension.
 
 use super::events::EventHandle;
-use super::raw::RawHandle;
+use super::raw_vtable::RawHandle;
 use super::slot::{destructor, getters};
 use crate::buffer::{ForeignSource, RawBuffer, SourceFields};
 use crate::error::Result;

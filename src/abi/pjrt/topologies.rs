@@ -17,7 +17,7 @@ use crate::sys::pjrt::*;
 use crate::topology::Topology;
 
 pub fn of_client(args: &mut PJRT_Client_TopologyDescription_Args, client: &ClientHandle) -> Result {
-    args.topology = client.tree.topology.as_c();
+    args.topology = client.objects.topology.as_c();
     Ok(())
 }
 
@@ -88,7 +88,7 @@ pub fn fingerprint(
     Ok(())
 }
 
-/// A layout that is given keeps its tiles, which a destination would otherwise drop.
+/// This labels the shape with the memory kind. `destination_shape` would also drop its tiles.
 pub unsafe fn canonical_shape(
     args: &mut PJRT_TopologyDescription_MakeCanonicalShapeForMemorySpace_Args,
     _: &TopologyHandle,

@@ -6,12 +6,12 @@ use std::ptr;
 use arc_swap::ArcSwapOption;
 
 use super::buffers::BufferHandle;
+use super::client_objects::ClientObjects;
 use super::clients::ClientHandle;
 use super::events::EventHandle;
 use super::handle::{Handle, handle};
 use super::shapes::{ShapeArgs, shape_args};
 use super::slot::destructor;
-use super::tree::Tree;
 use super::values;
 use crate::abi::fence;
 use crate::buffer::Buffer;
@@ -101,7 +101,7 @@ pub fn device(
     args: &mut PJRT_AsyncHostToDeviceTransferManager_Device_Args,
     manager: &ManagerHandle,
 ) -> Result {
-    args.device_out = Tree::memory_of(&manager.space)?.device();
+    args.device_out = ClientObjects::memory_of(&manager.space)?.device();
     Ok(())
 }
 

@@ -1,7 +1,7 @@
 //! Wraps XLA FFI handlers in handlers that check them.
 
-mod entries;
+mod entry_points;
 
 mod frame;
 
-pub use entries::checked;
+pub use entry_points::checked;

@@ -3,10 +3,10 @@
 use std::ffi::c_void;
 use std::ptr;
 
+use super::client_objects::ClientObjects;
 use super::device_events;
 use super::handle::{Handle, Owned, handle};
 use super::memories::MemoryHandle;
-use super::tree::Tree;
 use crate::abi::error::{fenced, into_c};
 use crate::abi::fence::{Shared, UserData, need, quietly};
 use crate::buffer::RawBuffer;
@@ -26,7 +26,7 @@ handle!(RawHandle => PJRT_RawBuffer, vtable = VTABLE.0);
 impl RawHandle {
     /// A handle that the caller owns.
     pub fn export(raw: RawBuffer) -> Result<*mut PJRT_RawBuffer> {
-        Ok(RawHandle { memory: Tree::memory_of(raw.space())?, raw }.into_c())
+        Ok(RawHandle { memory: ClientObjects::memory_of(raw.space())?, raw }.into_c())
     }
 
     pub(super) fn host_pointer(&self) -> *mut c_void {

@@ -1,7 +1,7 @@
 //! A client's devices and memories as PJRT objects, which have one address each for life.
 //!
-//! The client's scope owns the tree, so it lasts as long as any of the client's memory. In turn the
-//! tree holds the core only weakly, and keeps copies of what the getters answer.
+//! The client's scope owns them, so they last as long as any of the client's memory. To avoid a
+//! cycle they hold the core only weakly, and keep copies of what the getters answer.
 
 use std::sync::Arc;
 
@@ -16,7 +16,7 @@ use crate::memory::MemorySpace;
 use crate::sys::pjrt::*;
 use crate::topology::DeviceDescription;
 
-pub struct Tree {
+pub struct ClientObjects {
     pub topology: Owned<TopologyHandle>,
     /// Those of all processes, in order of id.
     pub devices: Vec<Owned<DeviceHandle>>,
@@ -36,21 +36,23 @@ pub struct DeviceHandle {
 
 handle!(DeviceHandle => PJRT_Device);
 
-impl Tree {
-    /// The client's tree, which the first call builds.
-    pub fn of(client: &Client) -> Arc<Tree> {
-        let attached = client.scope.attachment.get_or_init(|| Arc::new(Tree::build(client)));
+impl ClientObjects {
+    /// The client's objects, which the first call builds.
+    pub fn of(client: &Client) -> Arc<ClientObjects> {
+        let attached =
+            client.scope.attachment.get_or_init(|| Arc::new(ClientObjects::build(client)));
         attached.clone().downcast().expect("nothing else is attached to a scope")
     }
 
     /// The object that stands for `space`.
     pub fn memory_of(space: &MemorySpace) -> Result<Owned<MemoryHandle>> {
         if space.scope().attachment.get().is_none() {
-            // A default client may have been made below this layer.
-            interop::started_clients().for_each(|client| drop(Tree::of(client)));
+            // `interop` makes default clients without these objects, so they are built now.
+            interop::started_clients().for_each(|client| drop(ClientObjects::of(client)));
         }
         let find = || {
-            let memories = &space.scope().attachment.get()?.downcast_ref::<Tree>()?.memories;
+            let memories =
+                &space.scope().attachment.get()?.downcast_ref::<ClientObjects>()?.memories;
             let index = memories.binary_search_by_key(&space.id(), |memory| memory.id).ok()?;
             Some(memories[index].clone())
         };
@@ -59,7 +61,7 @@ impl Tree {
         })
     }
 
-    fn build(client: &Client) -> Tree {
+    fn build(client: &Client) -> ClientObjects {
         let topology = Owned::new(TopologyHandle::new(client.job().topology().clone()));
         let build = |(description, described): (&Owned<DescriptionHandle>, &DeviceDescription)| {
             let is_local = described.process_index == client.job().process_index();
@@ -76,7 +78,7 @@ impl Tree {
         let mut memories: Vec<_> =
             devices.iter().flat_map(|device| device.memories.clone()).collect();
         memories.sort_by_key(|memory| memory.id);
-        Tree { topology, devices, addressable, memories }
+        ClientObjects { topology, devices, addressable, memories }
     }
 }
 
