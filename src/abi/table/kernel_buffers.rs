@@ -131,8 +131,8 @@ pub unsafe extern "C" fn kernel_buffers_check(
     after_count: usize,
     report: Option<&mut *mut rawbuf_report>,
 ) -> *mut rawbuf_error {
-    // SAFETY: the list follows the header's rules.
     give(report, "report", || {
+        // SAFETY: the list follows the header's rules.
         arg!(buffers).0.redzones.check(&unsafe { events(after, after_count) }?)
     })
 }

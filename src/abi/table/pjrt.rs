@@ -13,8 +13,8 @@ pub unsafe extern "C" fn client_from_pjrt(
     pjrt_client: *const PJRT_Client,
     client: Option<&mut *mut rawbuf_client>,
 ) -> *mut rawbuf_error {
-    // SAFETY: the handle is null or live.
     give(client, "client", || {
+        // SAFETY: the handle is null or live.
         Ok(unsafe { ClientHandle::borrow(pjrt_client.cast(), "pjrt_client") }?.client.clone())
     })
 }
@@ -32,8 +32,8 @@ pub unsafe extern "C" fn buffer_from_pjrt(
     pjrt_buffer: *const PJRT_Buffer,
     buffer: Option<&mut *mut rawbuf_buffer>,
 ) -> *mut rawbuf_error {
-    // SAFETY: the handle is null or live.
     give(buffer, "buffer", || {
+        // SAFETY: the handle is null or live.
         Ok(rawbuf_buffer(
             unsafe { BufferHandle::borrow(pjrt_buffer.cast(), "pjrt_buffer") }?.buffer.clone(),
         ))

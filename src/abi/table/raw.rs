@@ -47,7 +47,7 @@ pub unsafe extern "C" fn raw_wrap(
         let access = if flags == RAWBUF_READ_ONLY { Access::ReadOnly } else { Access::ReadWrite };
         let (data, user_data) = (UserData::new(data), UserData::new(user_data));
         // SAFETY: the caller vouches for the memory until its own `release` has run.
-        let wrapped = unsafe {
+        unsafe {
             match release {
                 Some(release) => {
                     RawBuffer::foreign(&space, data.get().cast(), size, access, move || {
@@ -56,8 +56,7 @@ pub unsafe extern "C" fn raw_wrap(
                 }
                 None => RawBuffer::constant(&space, data.get().cast(), size, access),
             }
-        };
-        wrapped
+        }
     })
 }
 
