@@ -20,8 +20,8 @@ unsafe extern "C" {
 
 /// Calls a PJRT slot that must succeed, and gives its arguments back.
 macro_rules! call {
-    ($table:ident.$slot:ident, $args:ident { $($field:tt)* }) => {{
-        let mut args = $args { $($field)* ..SizedStruct::ZEROED };
+    ($table:ident.$slot:ident, $args:ident { $($field:ident $(: $value:expr)?),* $(,)? }) => {{
+        let mut args = $args { $($field $(: $value)?,)* ..SizedStruct::ZEROED };
         assert!($table.$slot.unwrap()(&mut args).is_null());
         args
     }};

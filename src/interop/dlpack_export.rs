@@ -1,10 +1,11 @@
 //! Our memory as a DLPack tensor.
 
+use std::mem::MaybeUninit;
 use std::ptr::null_mut;
 
 use crate::backend::Place;
 use crate::buffer::RawBuffer;
-use crate::error::{Result, catch_panic, ensure, error};
+use crate::error::{Result, ensure, error, ignore_panic};
 use crate::shape::{ArrayShape, Dims, ElementType, Shape};
 use crate::sys::dlpack::*;
 
@@ -55,7 +56,7 @@ impl DlpackExport {
         self.leak(|dl_tensor, manager_ctx| DLManagedTensorVersioned {
             version,
             manager_ctx,
-            deleter: Some(delete_versioned),
+            deleter: Some(delete),
             flags,
             dl_tensor,
         })
@@ -71,13 +72,14 @@ impl DlpackExport {
         Ok(self.leak(|dl_tensor, manager_ctx| DLManagedTensor {
             dl_tensor,
             manager_ctx,
-            deleter: Some(delete_legacy),
+            deleter: Some(delete),
         }))
     }
 
-    /// The tensor's context is the boxed export, whose lists the tensor points into.
     fn leak<T>(self, manage: impl FnOnce(DLTensor, *mut std::ffi::c_void) -> T) -> *mut T {
-        let export = Box::leak(Box::new(self));
+        let managed = Box::into_raw(Box::new(Managed(MaybeUninit::<T>::uninit(), self)));
+        // SAFETY: the box is ours alone until we return it.
+        let Managed(slot, export) = unsafe { &mut *managed };
         let tensor = DLTensor {
             data: export.address.cast(),
             device: match export.raw.space().place() {
@@ -92,32 +94,20 @@ impl DlpackExport {
             strides: export.strides.as_mut_ptr(),
             byte_offset: 0,
         };
-        Box::into_raw(Box::new(manage(tensor, std::ptr::from_mut(export).cast())))
+        slot.write(manage(tensor, managed.cast()));
+        managed.cast()
     }
 }
 
-/// # Safety
-/// `tensor` came from `leak`, and is not used again.
-unsafe extern "C" fn delete_versioned(tensor: *mut DLManagedTensorVersioned) {
-    // SAFETY: the consumer calls this once, with the box from `leak`.
-    unsafe { release(Box::from_raw(tensor).manager_ctx) }
-}
+/// A tensor and the export that it points into. The tensor is first, so both have one address.
+#[repr(C)]
+struct Managed<T>(MaybeUninit<T>, DlpackExport);
 
 /// # Safety
 /// `tensor` came from `leak`, and is not used again.
-unsafe extern "C" fn delete_legacy(tensor: *mut DLManagedTensor) {
+unsafe extern "C" fn delete<T>(tensor: *mut T) {
     // SAFETY: the consumer calls this once, with the box from `leak`.
-    unsafe { release(Box::from_raw(tensor).manager_ctx) }
-}
-
-/// # Safety
-/// `export` is a tensor's context, and is not used again.
-unsafe fn release(export: *mut std::ffi::c_void) {
-    let _ = catch_panic(|| {
-        // SAFETY: a tensor's context is the export that `leak` boxed.
-        drop(unsafe { Box::from_raw(export.cast::<DlpackExport>()) });
-        Ok(())
-    });
+    ignore_panic(|| drop(unsafe { Box::from_raw(tensor.cast::<Managed<T>>()) }));
 }
 
 fn element_strides(array: &ArrayShape) -> Dims {

@@ -7,6 +7,7 @@ use super::header::*;
 use crate::abi::pjrt::{
     self, BufferHandle, ClientHandle, EventHandle, Handle, RawHandle, StreamHandle,
 };
+use crate::event::Event;
 use crate::sys::pjrt::PJRT_DeviceEvent;
 
 pub unsafe extern "C" fn client_from_pjrt(
@@ -34,9 +35,8 @@ pub unsafe extern "C" fn buffer_from_pjrt(
 ) -> *mut rawbuf_error {
     give(buffer, "buffer", || {
         // SAFETY: the handle is null or live.
-        Ok(rawbuf_buffer(
-            unsafe { BufferHandle::borrow(pjrt_buffer.cast(), "pjrt_buffer") }?.buffer.clone(),
-        ))
+        let handle = unsafe { BufferHandle::borrow(pjrt_buffer.cast(), "pjrt_buffer") }?;
+        Ok(rawbuf_buffer(handle.buffer.clone()))
     })
 }
 
@@ -74,11 +74,9 @@ pub extern "C" fn event_to_pjrt(
     event: Option<&rawbuf_event>,
     pjrt_event: Option<&mut *mut PJRT_Event>,
 ) -> *mut rawbuf_error {
-    answer(
-        pjrt_event,
-        "pjrt_event",
-        || Ok(EventHandle::export((*arg!(event).get()).clone()).cast()),
-    )
+    answer(pjrt_event, "pjrt_event", || {
+        Ok(EventHandle::export(Event::clone(&arg!(event).get())).cast())
+    })
 }
 
 pub unsafe extern "C" fn event_from_device_event(
