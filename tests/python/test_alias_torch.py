@@ -40,3 +40,58 @@ def test_tensors_without_one_range_or_an_export_are_refused():
         rawbuf.alias(torch.zeros(8)[::2])
     with pytest.raises(rawbuf.Error, match="detach"):
         rawbuf.alias(torch.zeros(8, requires_grad=True))
+
+
+REPLACEMENTS = {
+    "data": lambda tensor: setattr(tensor, "data", torch.empty(0, dtype=tensor.dtype)),
+    "set_": lambda tensor: tensor.set_(),
+}
+MOVES = {
+    "freed": lambda tensor: tensor.untyped_storage().resize_(0),
+    "grown": lambda tensor: tensor.resize_(2 * tensor.numel()),
+    "shared": lambda tensor: tensor.share_memory_(),
+}
+
+
+def sevens():
+    """So large that freeing it unmaps it."""
+    return torch.full((40 << 20,), 7, dtype=torch.uint8)
+
+
+@pytest.mark.parametrize("how", REPLACEMENTS)
+@pytest.mark.parametrize("side", [rawbuf.alias, lambda tensor: tensor], ids=["alias", "host"])
+def test_a_copy_holds_a_storage_that_its_tensor_gives_up(how, side):
+    tensor, out, gate = sevens(), bytearray(2), rawbuf.Promise()
+    event = rawbuf.copy(src=side(tensor), dst=out, src_offsets=1 << 20, sizes=2, after=gate.event)
+    REPLACEMENTS[how](tensor)
+    gate.set()
+    event.wait()
+    assert out == b"\7\7"
+
+
+@pytest.mark.parametrize("how", MOVES)
+def test_work_on_a_storage_that_has_moved_is_refused(how):
+    tensor = sevens()
+    dev = rawbuf.alias(tensor)
+    part = dev.slice(8, 8)
+    MOVES[how](tensor)
+    for use in (
+        part.read,
+        dev.slice,
+        lambda: dev.ptr,
+        lambda: dev.write(np.zeros(1)),
+        lambda: dev.fill(0),
+        lambda: rawbuf.copy(src=part, dst=bytearray(8)),
+        lambda: np.from_dlpack(dev),
+    ):
+        with pytest.raises(rawbuf.Error, match=r"FAILED_PRECONDITION: .* resized or moved"):
+            use()
+
+
+@pytest.mark.parametrize("size", [0, 12])
+@pytest.mark.parametrize("use", [rawbuf.alias, lambda tensor: rawbuf.allocate(8).write(tensor)])
+def test_a_tensor_that_reaches_past_its_storage_is_refused(size, use):
+    tensor = torch.zeros(4)[2:]
+    tensor.untyped_storage().resize_(size)
+    with pytest.raises(rawbuf.Error, match="storage has been freed or shrunk"):
+        use(tensor)

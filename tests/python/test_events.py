@@ -13,7 +13,7 @@ import pytest
 from api_helpers import each_device, eventually, refused, zeros
 
 import rawbuf
-from rawbuf._events import pending
+from rawbuf._events import flight
 from rawbuf._native.library import api
 
 
@@ -154,10 +154,10 @@ def test_eight_threads_neither_deadlock_nor_leak(where):
             done.wait(timeout=60)
             assert (target == number).all()
 
-    kept, in_use = set(pending.kept), rawbuf.memory_stats(where).bytes_in_use
+    kept, in_use = set(flight.kept), rawbuf.memory_stats(where).bytes_in_use
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(work, range(1, 9)))
-    eventually(lambda: len(calls) == 8 * 24 and set(pending.kept) <= kept)
+    eventually(lambda: len(calls) == 8 * 24 and set(flight.kept) <= kept)
     eventually(lambda: not any(array() is not None for array in arrays))
     eventually(lambda: rawbuf.memory_stats(where).bytes_in_use <= in_use)
     assert [thread.name for thread in threading.enumerate()].count("rawbuf") == 1

@@ -16,7 +16,7 @@ from conftest import PLATFORMS
 from processes import ROOT, run_python
 
 import rawbuf
-from rawbuf._interop.handle import wrap
+from rawbuf._interop.owner import wrap
 
 PERIOD = 10069
 INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (2, 4, 8, 16, 32, 64)]
@@ -325,7 +325,7 @@ def test_the_comparator_takes_any_layout_device_and_library(backend, device):
 def test_the_guard_mode_raises_when_jax_reads_back(platform):
     code = f"""
         import jax, numpy as np, pytest, rawbuf
-        from rawbuf._interop.handle import wrap
+        from rawbuf._interop.owner import wrap
 
         def overrun_array():
             array = jax.device_put(np.zeros(13, "f4"), jax.devices("{platform}")[0])

@@ -5,19 +5,37 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from rawbuf._arguments.tensors import with_fixed_storage
 from rawbuf._native.error import Error, invalid, type_name
+from rawbuf._native.library import capsule_pointer
 from rawbuf._native.table import HostArray
 
 Array: TypeAlias = np.ndarray[Any, Any]
 
-# An ndarray's data pointer follows the object header, as NumPy's C ABI fixes. Reading it there is
-# far quicker than `array.ctypes.data` and, unlike a memoryview, works for bf16 and fp8.
-DATA_OFFSET = object.__basicsize__
+
+class _ArrayInterface(ctypes.Structure):
+    """The start of `PyArrayInterface`, which the capsule `__array_struct__` points to."""
+
+    _fields_ = (
+        ("two", ctypes.c_int),
+        ("nd", ctypes.c_int),
+        ("typekind", ctypes.c_char),
+        ("itemsize", ctypes.c_int),
+        ("flags", ctypes.c_int),
+        ("shape", ctypes.c_void_p),
+        ("strides", ctypes.c_void_p),
+        ("data", ctypes.c_void_p),
+    )
+
+
+DATA_FIELD = _ArrayInterface.data.offset
 
 
 def address(array: Array) -> int:
     """Where the element with all indices 0 is."""
-    return ctypes.c_size_t.from_address(id(array) + DATA_OFFSET).value
+    # This is twice as quick as `array.ctypes` and, unlike a memoryview, works for bf16 and fp8.
+    interface = array.__array_struct__
+    return ctypes.c_size_t.from_address(capsule_pointer(interface, None) + DATA_FIELD).value
 
 
 def as_array(buffer: Any, name: str) -> Array:
@@ -44,7 +62,7 @@ def as_array(buffer: Any, name: str) -> Array:
 
 def _view_tensor(tensor: Any, name: str) -> Array:
     try:
-        return np.from_dlpack(tensor)
+        return np.from_dlpack(with_fixed_storage(tensor))
     except (TypeError, ValueError, BufferError, RuntimeError) as error:
         raise invalid(
             f"NumPy cannot view {name}, a {type_name(tensor)}; pass rawbuf.alias({name}): {error}"

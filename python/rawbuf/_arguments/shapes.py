@@ -13,7 +13,8 @@ from rawbuf._arguments.host import Array
 from rawbuf._arguments.integers import int64
 from rawbuf._arguments.text import clean
 from rawbuf._native.error import Error, invalid, type_name
-from rawbuf._native.library import Owned, api, check, create
+from rawbuf._native.handles import Owned
+from rawbuf._native.library import api, check, create
 from rawbuf._native.table import Code, ElementType, ShapeInfo, ShapeKind
 
 # XLA's name for each type of NumPy and ml_dtypes.

@@ -7,7 +7,7 @@ import numpy as np
 from rawbuf._arguments import host, shapes
 from rawbuf._buffers.raw import RawBuffer
 from rawbuf._interop import dlpack, jax_arrays
-from rawbuf._interop.handle import wrap
+from rawbuf._interop.owner import Owner, wrap
 from rawbuf._native.error import type_name
 
 
@@ -21,6 +21,9 @@ def alias(obj: Any) -> RawBuffer:
     A write reaches every array that shares the memory. Order it yourself after computations that
     still read the array.
 
+    An alias of a PyTorch tensor holds its storage, and refuses work once that has been resized or
+    moved.
+
     For a `jax.Array`:
 
     - The call waits until the array has been computed.
@@ -33,8 +36,7 @@ def alias(obj: Any) -> RawBuffer:
     if isinstance(obj, RawBuffer):
         return obj._view(0, obj.nbytes, obj._shape)
     if jax_arrays.is_array(obj):
-        handle, device, shape, is_held = jax_arrays.borrow(obj)
-        return RawBuffer(handle, device, shape, name="jax.Array", unheld=None if is_held else obj)
+        return RawBuffer(*jax_arrays.borrow(obj), name="jax.Array")
     if hasattr(obj, "__dlpack__") and not isinstance(obj, np.ndarray):
         return RawBuffer(*dlpack.borrow(obj), name=type_name(obj))
     return _alias_host(obj)
@@ -56,5 +58,5 @@ def _alias_host(obj: object) -> RawBuffer:
     shape = None
     if isinstance(obj, np.ndarray) and (element_type := shapes.xla_type(array.dtype)):
         shape = shapes.build(element_type, array.shape, order, is_packed=False)
-    handle = wrap(host.address(array), array.nbytes, array.flags.writeable).owned_by(array)
+    handle = wrap(host.address(array), array.nbytes, array.flags.writeable, owner=Owner(array))
     return RawBuffer(handle, "cpu:0", shape, name=type_name(obj))

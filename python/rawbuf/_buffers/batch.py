@@ -8,9 +8,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from rawbuf._arguments import host
 from rawbuf._arguments.integers import int64, int64_array
-from rawbuf._buffers.raw import RawBuffer, run
+from rawbuf._buffers.raw import RawBuffer, Side, run
 from rawbuf._events.event import Event, Events
-from rawbuf._interop.handle import Handle, wrap
+from rawbuf._interop.owner import Handle, wrap
 from rawbuf._native.error import invalid
 from rawbuf._native.library import api
 
@@ -73,7 +73,7 @@ def _block_offsets(blocks: ArrayLike, side: str, count: int, size: int) -> NDArr
     return np.asarray(numbers * size)
 
 
-def _sides(src: object, dst: object) -> tuple[RawBuffer | host.Array, RawBuffer | host.Array]:
+def _sides(src: object, dst: object) -> tuple[Side, Side]:
     return (
         src if isinstance(src, RawBuffer) else host.contiguous(src, "src"),
         dst if isinstance(dst, RawBuffer) else host.contiguous(dst, "dst", is_written=True),
@@ -81,8 +81,8 @@ def _sides(src: object, dst: object) -> tuple[RawBuffer | host.Array, RawBuffer 
 
 
 def _copy(
-    src: RawBuffer | host.Array,
-    dst: RawBuffer | host.Array,
+    src: Side,
+    dst: Side,
     src_offsets: NDArray[np.int64],
     dst_offsets: NDArray[np.int64],
     sizes: NDArray[np.int64],

@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import functools
 from collections.abc import Iterator
 from typing import NamedTuple, TypeVar
 
@@ -12,11 +13,13 @@ from rawbuf._arguments import host, shapes
 from rawbuf._arguments.devices import KINDS, Device, client_handle, devices, full_name, space_handle
 from rawbuf._arguments.integers import int64
 from rawbuf._buffers.raw import RawBuffer
-from rawbuf._events import pending
-from rawbuf._events.work import copies_of, settle, start
-from rawbuf._interop.handle import Handle
+from rawbuf._events.flight import Flight, flights
+from rawbuf._events.work import start
+from rawbuf._interop.owner import Handle
 from rawbuf._native import table
-from rawbuf._native.library import api, check, create
+from rawbuf._native.error import Error
+from rawbuf._native.handles import Finalized
+from rawbuf._native.library import api, check, create, wait
 
 _Buffer = TypeVar("_Buffer")
 
@@ -48,7 +51,7 @@ def upload(
         return error or api.buffer_ready_event(buffer, event)  # type: ignore[no-any-return]
 
     try:
-        start(fill, (), source).wait()
+        start(fill, (), [source]).wait()
         stored = shapes.Shape(create(api.buffer_shape, buffer))
         return RawBuffer(Handle(create(api.buffer_alias, buffer)), full_name(device), stored)
     finally:
@@ -61,21 +64,48 @@ def register_host_memory(buffer: _Buffer, device: str | Device | None = None) ->
 
     `device` is by default the first GPU or, without one, the CPU, where nothing needs pinning.
     Leaving the block waits for the copies that were given this memory as a host buffer; wait
-    yourself for those that go through an alias of it.
+    yourself for those that go through an alias of it. An exception leaves at once, and the memory
+    then stays pinned until those copies end.
     """
     array = host.contiguous(buffer, "the buffer")
     if device is None:
         device = next((each for each in devices() if each.name.startswith("cuda")), "cpu")
-    client, address = client_handle(device), host.address(array)
-    check(api.client_register_host_memory(client, address, array.nbytes))
-    token = pending.keep(array)  # If Ctrl-C ends the wait below, it must stay mapped.
+    registration = _Registration(client_handle(device), array)
     try:
         yield buffer
+        for copy in _copies_of(array):
+            with contextlib.suppress(Error):
+                wait(api.event_retain(copy.event))
+            copy.land()
+        registration.end()
     finally:
-        for event in copies_of(array):
-            settle(event)
-        check(api.client_unregister_host_memory(client, address))
-        pending.drop(token)
+        # After an exception, a copy may be waiting for a promise that nobody will set.
+        for copy in _copies_of(array):
+            copy.hold(registration)
+        del registration  # A traceback would keep it.
+
+
+class _Registration(Finalized):
+    """Keeps an array registered until `end`, or until the last reference goes."""
+
+    def __init__(self, client: int, array: host.Array) -> None:
+        self._array, address = array, host.address(array)
+        check(api.client_register_host_memory(client, address, array.nbytes))
+        self._unregister = functools.partial(api.client_unregister_host_memory, client, address)
+        self.__del__ = self._unregister
+
+    def end(self) -> None:
+        del self.__del__
+        check(self._unregister())
+
+
+def _copies_of(array: host.Array) -> list[Flight]:
+    """The work in flight that was given host memory within `array`."""
+
+    def overlaps(held: object) -> bool:
+        return isinstance(held, np.ndarray) and np.may_share_memory(array, held)
+
+    return [flight for flight in flights() if any(map(overlaps, flight.held.copy()))]
 
 
 class MemoryStats(NamedTuple):

@@ -1,26 +1,26 @@
 """The raw buffer."""
 
 from collections.abc import Callable, Sequence
-from ctypes import byref, c_void_p
-from typing import Any, NoReturn, Self
+from ctypes import byref, c_int64, c_size_t, c_void_p
+from typing import Any, NoReturn, Self, TypeAlias
 
 import numpy as np
 from numpy import ndarray
 from numpy.typing import ArrayLike, NDArray
 
 from rawbuf._arguments import devices, host, shapes
-from rawbuf._arguments.host import DATA_OFFSET, Array
+from rawbuf._arguments.host import DATA_FIELD, Array
 from rawbuf._arguments.integers import INT64_MAX, coordinates, int64
 from rawbuf._events.event import READY, Event, Events
-from rawbuf._events.pending import kept, tokens
+from rawbuf._events.flight import Audit, kept, tokens
 from rawbuf._events.work import finish, join, settle, start, track
-from rawbuf._interop import dlpack, jax_arrays
-from rawbuf._interop.handle import Handle
+from rawbuf._interop import dlpack
+from rawbuf._interop.owner import Handle
 from rawbuf._native.error import Error, invalid
-from rawbuf._native.library import api, check, create
+from rawbuf._native.library import api, capsule_pointer, check, create
 from rawbuf._native.table import Code
 
-_pointer_at = c_void_p.from_address
+_pointer_at, _as_int64, _NO_EVENTS = c_void_p.from_address, c_int64.from_param, c_size_t(0)
 
 
 class RawBuffer:
@@ -42,15 +42,14 @@ class RawBuffer:
         shape: shapes.Shape | None = None,
         *,
         name: str = "buffer",
-        unheld: object = None,
     ) -> None:
-        """Takes over `handle`. `unheld` is a `jax.Array` that may lose the memory at any time."""
         self._handle: Handle | None = handle
-        self._device, self._shape, self._name, self._unheld = device, shape, name, unheld
+        self._foreign = handle.owner
+        self._device, self._shape, self._name = device, shape, name
         self._nbytes: int = api.raw_size(handle)
         self._writable: bool = api.raw_is_mutable(handle)
         self._kind: str = api.memory_space_kind(api.raw_memory_space(handle)).decode()
-        self._writes_directly = self._writable and unheld is None
+        self._writes_directly = self._writable and not (handle.owner and handle.owner.check)
 
     @property
     def nbytes(self) -> int:
@@ -104,7 +103,9 @@ class RawBuffer:
         Copies in flight, slices and DLPack exports keep the memory until they end.
         """
         self._writes_directly = False
-        self._handle = self._unheld = None
+        owner, self._handle, self._foreign = self._foreign, None, None
+        if owner and owner.exports_end:
+            owner.exports_end.done()  # If no export is left, this lets go of the owner now.
 
     def write(self, src: Any, offset: int = 0, after: Events = ()) -> Event:
         """Copies all of `src`, a contiguous host buffer or a RawBuffer, to `offset`."""
@@ -118,15 +119,22 @@ class RawBuffer:
             and not src.dtype.hasobject
         ):
             return self._write(src, int64(offset, "offset"), after)
-        # The common case, spelled out: each call here is a few percent of a small write.
-        event, token = c_void_p(), next(tokens)
-        kept[token] = src
-        data = _pointer_at(id(src) + DATA_OFFSET)
-        error = api.raw_write(self._handle, offset, data, src.nbytes, None, 0, byref(event))
+        # `host.address` and `run`, inlined: each Python call is a few percent of a small write.
+        event, token, interface = c_void_p(), next(tokens), src.__array_struct__
+        kept[token] = held = [src, self._foreign]
+        error = api.raw_write_unconverted(
+            self._handle,
+            _as_int64(offset),
+            _pointer_at(capsule_pointer(interface, None) + DATA_FIELD),
+            _as_int64(src.nbytes),
+            None,
+            _NO_EVENTS,
+            byref(event),
+        )
         if event.value == api.ready_event:
             del kept[token]
             return READY
-        started = track(event.value, token, (src,))
+        started = track(event.value, token, held, [], _audits_of(self))
         check(error)
         return started
 
@@ -135,7 +143,7 @@ class RawBuffer:
             return _copy_between(src, 0, self, offset, src.nbytes, after)
         array = host.contiguous(src, "src")
         where = offset, host.address(array), array.nbytes
-        return run(lambda *end: api.raw_write(self._target(), *where, *end), after, self, array)
+        return run(lambda *end: api.raw_write(self._target(), *where, *end), after, array, self)
 
     def read(
         self, offset: int = 0, size: int | None = None, after: Events = ()
@@ -169,7 +177,7 @@ class RawBuffer:
             value = bytes([value])
         pattern = host.contiguous(value, "value")
         what = *self._range(offset, size), host.address(pattern), pattern.nbytes
-        return run(lambda *end: api.raw_fill(self._target(), *what, *end), after, self)
+        return run(lambda *end: api.raw_fill(self._target(), *what, *end), after, None, self)
 
     def slice(self, offset: int = 0, size: int | None = None) -> "RawBuffer":
         """A buffer over `size` bytes at `offset`. It shares the memory, and is closed by itself."""
@@ -185,7 +193,7 @@ class RawBuffer:
         """
         shape, array = self._shape_for(layout), np.asarray(src)
         shape.check_type(array)
-        return self._region(api.raw_write_region, self._target, shape, origin, array, after)
+        return self._write_box(shape, origin, array, after)
 
     def read_region(
         self,
@@ -200,7 +208,8 @@ class RawBuffer:
         if not all(0 <= size <= bound for size, bound in zip(dims, shape.dims, strict=True)):
             raise invalid(f"the extent {dims} does not fit {shape.text}")
         out = _new_array(dims, shape.dtype())
-        self._region(api.raw_read_region, self._source, shape, origin, out, after).wait()
+        box = _box(shape, origin, out)
+        run(lambda *end: api.raw_read_region(self._source(), *box, *end), after, self, out).wait()
         return out
 
     def write_array(self, src: ArrayLike, layout: str | None = None, after: Events = ()) -> Event:
@@ -212,9 +221,7 @@ class RawBuffer:
         array = np.asarray(src)
         shape = self._shape_for(layout) if self._shape else shapes.of_array(array, layout)
         shape.check_whole(array)
-        return self._region(
-            api.raw_write_region, self._target, shape, [0] * array.ndim, array, after
-        )
+        return self._write_box(shape, [0] * array.ndim, array, after)
 
     def read_array(self, layout: str | None = None, after: Events = ()) -> Array:
         """Blocks, and gives the array that the bytes hold in `layout`, by default their own."""
@@ -243,7 +250,7 @@ class RawBuffer:
         source = self
         if copy or target != own:
             source = self._copy_in(self._device, self._kind) if target == own else self._copy_in()
-        elif self._unheld is not None:
+        elif self._foreign and not self._foreign.is_held:
             raise BufferError("this version of JAX cannot hold the array's memory for an export")
         source._wait_for_memory()
         is_versioned = max_version is not None and max_version[0] >= 1
@@ -274,8 +281,8 @@ class RawBuffer:
 
     def _source(self) -> Handle:
         """The handle, to be read through."""
-        if self._unheld is not None:
-            jax_arrays.check_not_deleted(self._unheld)
+        if self._foreign and self._foreign.check:
+            self._foreign.check()
         return self._handle or self._refuse_closed()
 
     def _target(self) -> Handle:
@@ -298,9 +305,9 @@ class RawBuffer:
         return offset, size
 
     def _view(self, offset: int, size: int, shape: shapes.Shape | None) -> "RawBuffer":
-        handle = Handle(create(api.raw_slice, self._source(), offset, size))
-        handle.parent = self._source()
-        return RawBuffer(handle, self._device, shape, name=self._name, unheld=self._unheld)
+        owner = self._foreign  # First, since another thread may close this buffer.
+        handle = Handle(create(api.raw_slice, self._source(), offset, size), owner)
+        return RawBuffer(handle, self._device, shape, name=self._name)
 
     def _copy_in(self, device: str = "cpu:0", kind: str = "device") -> "RawBuffer":
         space = devices.space_handle(device, kind)
@@ -315,34 +322,45 @@ class RawBuffer:
             raise invalid('the buffer is plain bytes: pass a layout, such as "f32[2,3]{1,0}"')
         return self._shape
 
-    def _region(
-        self,
-        slot: Callable[..., int | None],
-        handle: Callable[[], Handle],
-        shape: shapes.Shape,
-        origin: Sequence[int],
-        array: Array,
-        after: Events,
+    def _write_box(
+        self, shape: shapes.Shape, origin: Sequence[int], src: Array, after: Events
     ) -> Event:
-        rank = len(shape.dims)
-        box = coordinates(origin, "origin", rank), coordinates(array.shape, "src's shape", rank)
-        described = byref(host.describe(array))
-        return run(lambda *end: slot(handle(), shape, *box, described, *end), after, self, array)
+        box = _box(shape, origin, src)
+        return run(lambda *end: api.raw_write_region(self._target(), *box, *end), after, src, self)
 
 
-def run(slot: Callable[..., int | None], after: Events, *sides: RawBuffer | Array) -> Event:
-    """Starts a copy between `sides`. If JAX can take the memory of one, it also finishes it."""
-    arrays, is_held = [], True
-    for side in sides:
-        if isinstance(side, ndarray):
-            arrays.append(side)
-        elif side._unheld is not None:
-            is_held = False
-    if is_held:
-        return start(slot, after, *arrays)
+Side: TypeAlias = RawBuffer | Array
+
+
+def run(slot: Callable[..., int | None], after: Events, src: Side | None, dst: Side) -> Event:
+    """Starts a copy, which holds both sides. If one cannot be held, it also finishes the copy."""
+    if _is_held(src) and _is_held(dst):
+        return start(slot, after, _keepers(src, dst), _audits_of(dst))
     ready = join(after)
     settle(ready)  # First, so that the check for deletion comes just before the copy.
-    return finish(start(slot, ready, *arrays))
+    return finish(start(slot, ready, _keepers(src, dst)))
+
+
+def _is_held(side: Side | None) -> bool:
+    return not isinstance(side, RawBuffer) or side._foreign is None or side._foreign.is_held
+
+
+def _keepers(*sides: Side | None) -> list[object]:
+    """What keeps the sides' memory alive, where the library does not."""
+    keepers = [side._foreign if isinstance(side, RawBuffer) else side for side in sides]
+    return [keeper for keeper in keepers if keeper is not None]
+
+
+def _audits_of(dst: Side) -> Sequence[Audit]:
+    owner = dst._foreign if isinstance(dst, RawBuffer) else None
+    return owner.audit_write() if owner and owner.audit_write else ()
+
+
+def _box(shape: shapes.Shape, origin: Sequence[int], array: Array) -> tuple[object, ...]:
+    """The arguments that the two region slots share."""
+    rank = len(shape.dims)
+    box = coordinates(origin, "origin", rank), coordinates(array.shape, "src's shape", rank)
+    return shape, *box, byref(host.describe(array))
 
 
 def _copy_between(

@@ -5,16 +5,22 @@ import ctypes
 import logging
 import math
 import numbers
-import sys
 import time
+import warnings
 from collections.abc import Callable, Generator, Iterable, Iterator
+from functools import partial
 from threading import current_thread, main_thread
 from typing import Any, NoReturn, TypeAlias
 
-from rawbuf._events import pending
+from rawbuf._events import inbox
+from rawbuf._events.flight import Flight
 from rawbuf._native.error import Error, invalid, type_name
+from rawbuf._native.handles import Finalized, Owned
 from rawbuf._native.library import WAIT_SLICE_MS, api, check, create
 from rawbuf._native.table import Code
+
+# The first and the longest pause, in seconds, between the times that `await` polls its event.
+_FIRST_POLL, _SLOWEST_POLL = 0.002, 0.5
 
 
 class Event:
@@ -25,19 +31,18 @@ class Event:
     """
 
     __module__ = "rawbuf"
-    __slots__ = ("__weakref__", "_handle", "_tokens")
+    __slots__ = ("__weakref__", "_flight", "_handle")
 
     def __init__(self, handle: int) -> None:
-        self._handle = handle
-        # What the work keeps alive. A waiter drops it, so that it is free when `wait` returns.
-        self._tokens: tuple[int, ...] = ()
+        self._handle = Owned(handle, api.event_destroy)
+        self._flight: Flight | None = None
 
     def done(self) -> bool:
-        """Whether the event has settled, in either way."""
+        """Whether the event has settled, in either way. If so, its work holds nothing any more."""
         if not api.event_is_done(self._handle):
             return False
-        for token in self._tokens:
-            pending.drop(token)
+        if self._flight:
+            self._flight.land()
         return True
 
     def wait(self, timeout: float | None = None) -> None:
@@ -50,9 +55,16 @@ class Event:
             error = api.event_wait(self._handle, milliseconds)
             api.error_destroy(error)
             if self.done():
-                # The first error may have been only the end of the slice.
+                self._warn()
+                # `error` may have been this slice's timeout, so ask again for the event's own.
                 return check(error and api.event_wait(self._handle, 0))
         raise timed_out(timeout)
+
+    def _warn(self) -> None:
+        if self._flight and self._flight.warnings:
+            messages, self._flight.warnings = self._flight.warnings, set()
+            for message in messages:
+                warnings.warn(message, RuntimeWarning, stacklevel=3)
 
     def add_done_callback(self, callback: Callable[["Event"], object]) -> None:
         """Calls `callback(event)` once: now if the event has settled, or else on a daemon thread.
@@ -65,7 +77,7 @@ class Event:
         if self.done():
             self._call(callback)
         else:
-            pending.call_after(self._handle, lambda: self._call(callback))
+            inbox.call_after(self._handle, lambda: self._call(callback))
 
     def _call(self, callback: Callable[["Event"], object]) -> None:
         try:
@@ -77,18 +89,31 @@ class Event:
             logging.getLogger("rawbuf").exception("the callback %r raised", callback)
 
     def __await__(self) -> Generator[Any, None, None]:
+        if not self.done():
+            yield from self._until_done().__await__()
+        self.wait()
+
+    async def _until_done(self) -> None:
         import asyncio  # Slow to import, and loaded already by whoever awaits.
 
-        if not self.done():
-            loop, settled = asyncio.get_running_loop(), asyncio.Event()
+        loop, woken = asyncio.get_running_loop(), asyncio.Event()
 
-            def wake(_: Event) -> None:
-                with contextlib.suppress(RuntimeError):  # The loop has closed.
-                    loop.call_soon_threadsafe(settled.set)
+        def wake() -> None:
+            with contextlib.suppress(RuntimeError):  # The loop has closed.
+                loop.call_soon_threadsafe(woken.set)
 
-            self.add_done_callback(wake)
-            yield from settled.wait().__await__()
-        self.wait()
+        with contextlib.suppress(Error):
+            inbox.call_after(self._handle, wake)
+        # The daemon thread may be missing, or stuck in a callback, so a timer also wakes us.
+        delay = _FIRST_POLL
+        while not self.done():
+            timer = loop.call_later(delay, woken.set)
+            try:
+                await woken.wait()
+            finally:
+                timer.cancel()
+            woken.clear()
+            delay = min(2 * delay, _SLOWEST_POLL)
 
     def __repr__(self) -> str:
         return f"<rawbuf.Event {'done' if self.done() else 'pending'}>"
@@ -96,15 +121,14 @@ class Event:
     def __reduce__(self) -> NoReturn:
         raise TypeError("an Event cannot be copied or pickled")
 
-    def __del__(self, is_exiting: Callable[[], bool] = sys.is_finalizing) -> None:
-        if not is_exiting():
-            api.event_destroy(self._handle)
-
 
 class _Ready(Event):
     """Stands for all work that ended within its call."""
 
     __slots__ = ()
+
+    def __init__(self) -> None:
+        self._flight = None
 
     def done(self) -> bool:
         return True
@@ -113,12 +137,12 @@ class _Ready(Event):
         pass
 
 
-READY = _Ready(0)
+READY = _Ready()
 
 Events: TypeAlias = Event | Iterable[Event]
 
 
-class Promise:
+class Promise(Finalized):
     """The right to settle `event`. Dropping it unset fails the event with CANCELLED."""
 
     __module__ = "rawbuf"
@@ -128,6 +152,8 @@ class Promise:
         handle = ctypes.c_void_p()
         self.event = Event(create(api.promise_create, ctypes.byref(handle)))
         self._unset.append(handle)
+        # `map` is lazy, so this destroys the handle only if it is still unset by then.
+        self.__del__ = partial(list, map(api.promise_destroy, self._unset))
 
     def set(self, error: BaseException | None = None) -> None:
         """Settles the event, once: with success, or with the code and message of `error`."""
@@ -145,10 +171,6 @@ class Promise:
 
     def __reduce__(self) -> NoReturn:
         raise TypeError("a Promise cannot be copied or pickled")
-
-    def __del__(self, is_exiting: Callable[[], bool] = sys.is_finalizing) -> None:
-        if self._unset and not is_exiting():
-            api.promise_destroy(self._unset.pop())
 
 
 def time_slices(timeout: float | None) -> Iterator[int]:

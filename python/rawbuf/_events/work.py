@@ -1,15 +1,12 @@
-"""Starts work that ends in an event, and keeps its host arrays alive until then."""
+"""Starts work that ends in an event."""
 
 import contextlib
 import ctypes
-from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 
-import numpy as np
-
-from rawbuf._arguments.host import Array
-from rawbuf._events import pending
 from rawbuf._events.event import READY, Event, Events
+from rawbuf._events.flight import Audit, Flight, kept, tokens
 from rawbuf._native.error import Error, invalid, type_name
 from rawbuf._native.library import api, check
 from rawbuf._native.table import FOREVER
@@ -17,15 +14,7 @@ from rawbuf._native.table import FOREVER
 
 def join(events: Events) -> Event:
     """An event that settles when all of `events` have, with the first error in their order."""
-    members = listed(events)
-    joined = start(api.event_join, members)
-    tokens = {token for member in members for token in member._tokens if token in pending.kept}
-    if joined is READY:
-        for token in tokens:
-            pending.drop(token)
-    else:
-        joined._tokens = tuple(tokens)
-    return joined
+    return start(api.event_join, events, [])
 
 
 def listed(events: Events) -> list[Event]:
@@ -39,35 +28,43 @@ def listed(events: Events) -> list[Event]:
     return [member for member in members if member is not READY]
 
 
-class _InFlight(NamedTuple):
-    event: Event
-    arrays: tuple[Array, ...]
+def start(
+    slot: Callable[..., int | None], after: Events, held: list[Any], audits: Sequence[Audit] = ()
+) -> Event:
+    """Calls `slot(after, after_count, event)`, and empties `held` when its work has ended.
 
-
-def start(slot: Callable[..., int | None], after: Events, *arrays: Array) -> Event:
-    """Calls `slot(after, after_count, event)`, and keeps `arrays` alive until its work ends."""
-    events = listed(after)
-    handles = events and (ctypes.c_void_p * len(events))(*[event._handle for event in events])
-    handle, token = ctypes.c_void_p(), pending.keep(arrays)
+    Keep the objects of `held` in no other variable, where a traceback would keep them alive.
+    """
+    handle, token = ctypes.c_void_p(), next(tokens)
+    events: list[Event] = []
+    kept[token] = held
     try:
-        check(slot(handles or None, len(events), ctypes.byref(handle)))
+        events = listed(after)
+        check(slot(_handles(events) if events else None, len(events), ctypes.byref(handle)))
     finally:
-        event = track(handle.value, token, arrays)
+        event = track(handle.value, token, held, events, audits)
     return event
 
 
-def track(handle: int | None, token: int, arrays: tuple[Array, ...]) -> Event:
-    """Takes over the event, if there is one, of work whose `arrays` are kept under `token`."""
-    if handle is None or handle == api.ready_event:
-        pending.drop(token)
+def _handles(events: list[Event]) -> "ctypes.Array[ctypes.c_void_p]":
+    return (ctypes.c_void_p * len(events))(*[event._handle._as_parameter_ for event in events])
+
+
+def track(
+    handle: int | None, token: int, held: list[Any], after: list[Event], audits: Sequence[Audit]
+) -> Event:
+    """Takes over the event, if there is one, of work whose `held` is kept under `token`."""
+    earlier = [each._flight for each in after if each._flight and not each._flight.is_over()]
+    if handle is None or (handle == api.ready_event and not earlier):
+        held.clear()
+        del kept[token]
         return READY
     event = Event(handle)
-    event._tokens = (token,)
-    if not arrays:
-        pending.drop(token)
-    elif not event.done():
-        pending.kept[token] = _InFlight(event, arrays)
-        pending.drop_after(handle, token)
+    if held or earlier:
+        event._flight = Flight(event._handle, token, held, earlier, audits)
+        event._flight.land_when_done()
+    else:
+        del kept[token]
     return event
 
 
@@ -81,14 +78,5 @@ def finish(event: Event) -> Event:
     """Waits, even through Ctrl-C, for work that depends on nothing. The event keeps its error."""
     if event is not READY:
         api.error_destroy(api.event_wait(event._handle, FOREVER))
+        event.done()
     return event
-
-
-def copies_of(array: Array) -> list[Event]:
-    """The work in flight that was given host memory within `array`."""
-    return [
-        work.event
-        for work in pending.kept.copy().values()
-        if isinstance(work, _InFlight)
-        and any(np.may_share_memory(array, other) for other in work.arrays)
-    ]

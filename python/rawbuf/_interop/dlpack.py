@@ -4,10 +4,10 @@ import contextlib
 import ctypes
 from typing import Any
 
-from rawbuf._arguments import shapes
-from rawbuf._interop.handle import Handle
+from rawbuf._arguments import shapes, tensors
+from rawbuf._interop.owner import Handle, Owner
 from rawbuf._native.error import Error, invalid, type_name
-from rawbuf._native.library import api, create, immortal, python_function
+from rawbuf._native.library import api, capsule_pointer, create, immortal, is_capsule, new_capsule
 from rawbuf._native.table import BORROW, Source, SourceKind
 
 CPU, CUDA, _CUDA_MANAGED = 1, 2, 13
@@ -16,11 +16,6 @@ _IS_COPIED, _IS_PADDED = 2, 4
 
 # A capsule points to its name, and may outlive this module.
 _LEGACY_NAME, _VERSIONED_NAME = immortal(b"dltensor"), immortal(b"dltensor_versioned")
-
-_object, _text, _pointer = ctypes.py_object, ctypes.c_char_p, ctypes.c_void_p
-_new_capsule = python_function("PyCapsule_New", _object, _pointer, _text, _pointer)
-_is_capsule = python_function("PyCapsule_IsValid", ctypes.c_int, _object, _text)
-_capsule_pointer = python_function("PyCapsule_GetPointer", _pointer, _object, _text)
 
 # XLA's name for each of DLPack's pairs of type code and bits.
 _FLOAT8_FORMS = ("e3m4", "e4m3", "e4m3b11fnuz", "e4m3fn", "e4m3fnuz", "e5m2", "e5m2fnuz", "e8m0fnu")
@@ -38,7 +33,7 @@ _TYPES = {
 
 class _Tensor(ctypes.Structure):
     _fields_ = (
-        ("data", _pointer),
+        ("data", ctypes.c_void_p),
         ("device_type", ctypes.c_int32),
         ("device_id", ctypes.c_int32),
         ("ndim", ctypes.c_int32),
@@ -54,8 +49,8 @@ class _Tensor(ctypes.Structure):
 class _Versioned(ctypes.Structure):
     _fields_ = (
         ("version", ctypes.c_uint32 * 2),
-        ("manager_ctx", _pointer),
-        ("deleter", _pointer),
+        ("manager_ctx", ctypes.c_void_p),
+        ("deleter", ctypes.c_void_p),
         ("flags", ctypes.c_uint64),
         ("tensor", _Tensor),
     )
@@ -63,11 +58,12 @@ class _Versioned(ctypes.Structure):
 
 def export(raw: Handle, shape: shapes.Shape | None, is_versioned: bool, is_copy: bool) -> object:
     """A capsule whose tensor keeps the memory of `raw`."""
+    raw.keep_owner_for_exports()
     tensor = create(api.raw_to_dlpack, raw, shape, is_versioned)
     if is_versioned and is_copy:
         _Versioned.from_address(tensor).flags |= _IS_COPIED
     name = _VERSIONED_NAME if is_versioned else _LEGACY_NAME
-    return _new_capsule(tensor, name, api.dlpack_capsule_destructor)
+    return new_capsule(tensor, name, api.dlpack_capsule_destructor)
 
 
 def borrow(producer: Any) -> tuple[Handle, str, shapes.Shape | None]:
@@ -78,17 +74,18 @@ def borrow(producer: Any) -> tuple[Handle, str, shapes.Shape | None]:
     try:
         is_cuda = producer.__dlpack_device__()[0] in (CUDA, _CUDA_MANAGED)
         stream = _LEGACY_STREAM if is_cuda else None
-        capsule = _ask(producer, stream)
+        capsule = _ask(tensors.with_fixed_storage(producer), stream)
+        check = tensors.storage_check(producer) if tensors.is_tensor(producer) else None
     except Exception as error:
         raise invalid(f"the {type_name(producer)} has no DLPack export: {error}") from error
-    is_versioned = _is_capsule(capsule, _VERSIONED_NAME)
-    if not is_versioned and not _is_capsule(capsule, _LEGACY_NAME):
+    is_versioned = is_capsule(capsule, _VERSIONED_NAME)
+    if not is_versioned and not is_capsule(capsule, _LEGACY_NAME):
         raise invalid(f"the {type_name(producer)} gave {capsule!r}, not an unused DLPack capsule")
-    managed = _capsule_pointer(capsule, _VERSIONED_NAME if is_versioned else _LEGACY_NAME)
+    managed = capsule_pointer(capsule, _VERSIONED_NAME if is_versioned else _LEGACY_NAME)
     kind = SourceKind.SOURCE_DLPACK_VERSIONED if is_versioned else SourceKind.SOURCE_DLPACK
     source = Source(ctypes.sizeof(Source), kind, managed, stream=stream, flags=BORROW)
     try:
-        handle = Handle(create(api.raw_alias, ctypes.byref(source))).owned_by(capsule)
+        handle = Handle(create(api.raw_alias, ctypes.byref(source)), Owner(capsule, check=check))
     except Error as error:
         message = f"cannot alias the {type_name(producer)}: {error.args[1]}"
         raise Error(error.code, message) from None
@@ -102,7 +99,10 @@ def borrow(producer: Any) -> tuple[Handle, str, shapes.Shape | None]:
 
 
 def _ask(producer: Any, stream: int | None) -> object:
-    """Forbids a copy, which an unversioned tensor cannot own up to. Older producers take less."""
+    """Asks with `copy=False`, since an unversioned tensor has no flag that says it is a copy.
+
+    Older producers know fewer keywords.
+    """
     with contextlib.suppress(TypeError):
         return producer.__dlpack__(stream=stream, max_version=(1, 1), copy=False)
     with contextlib.suppress(TypeError):

@@ -3,13 +3,20 @@
 import contextlib
 import functools
 import sys
+import weakref
 from typing import Any
 
 from rawbuf._arguments import shapes
+from rawbuf._events.flight import Audit
 from rawbuf._interop import pages
-from rawbuf._interop.handle import Handle, wrap
+from rawbuf._interop.owner import Handle, Owner, wrap
 from rawbuf._native.error import Error, invalid, type_name
 from rawbuf._native.table import Code
+
+_DONATED = (
+    "the jax.Array was donated or deleted while a copy into it was pending, so the result of the "
+    "step may lack those bytes: wait for the copy and close the alias before you donate"
+)
 
 
 def is_array(value: object) -> bool:
@@ -39,8 +46,8 @@ def shards(array: Any) -> list[Any]:
     return [shard.data for shard in array.addressable_shards]
 
 
-def borrow(array: Any) -> tuple[Handle, str, shapes.Shape, bool]:
-    """A handle over the memory, its device, its shape, and whether the handle holds the memory."""
+def borrow(array: Any) -> tuple[Handle, str, shapes.Shape]:
+    """A handle over the memory, its device and its shape."""
     _check_usable(array)
     if (count := len(array.sharding.device_set)) != 1:
         raise invalid(f"the jax.Array is sharded over {count} devices: use rawbuf.alias_shards")
@@ -52,12 +59,38 @@ def borrow(array: Any) -> tuple[Handle, str, shapes.Shape, bool]:
     shape, size = _stored_form(array.dtype, array.shape, array.format.layout)
     is_on_gpu = device.startswith("cuda") and kind == "device"
     is_writable = is_on_gpu or pages.is_writable(address, size)
-    hold = _hold(array)
-    handle = wrap(address, size, is_writable, device, kind).owned_by((array, hold))
-    return handle, device, shape, hold is not None
+    return wrap(address, size, is_writable, device, kind, _owner_of(array)), device, shape
 
 
-def check_not_deleted(array: Any) -> None:
+def _owner_of(array: Any) -> Owner:
+    if (hold := _hold(array)) is None:
+        return Owner(array, check=functools.partial(_check_not_deleted, array), is_held=False)
+    return Owner(array, hold, audit_write=functools.partial(_watch_for_donation, array))
+
+
+def _watch_for_donation(array: Any) -> list[Audit]:
+    """The audit of a write that starts now."""
+    # If it is gone already, the caller knowingly writes to memory that only the alias has.
+    return [] if array.is_deleted() else [functools.partial(_audit_donation, [array])]
+
+
+def _audit_donation(reference: list[Any]) -> str | None:
+    """Takes the array out of `reference`, so that the audit no longer keeps it alive."""
+    if not reference:
+        return None
+    array = reference.pop()
+    if array.is_deleted():
+        return _DONATED
+    if hasattr(array, "unsafe_raw_buffer"):
+        return None
+    # Older JAX does not delete an array that it copies in place of a donation. The only sign is
+    # that nobody has the array any more.
+    alive = weakref.ref(array)
+    del array
+    return _DONATED if alive() is None else None
+
+
+def _check_not_deleted(array: Any) -> None:
     if array.is_deleted():
         raise Error(Code.FAILED_PRECONDITION, "the jax.Array has been deleted or donated")
 
@@ -69,7 +102,7 @@ def _check_usable(array: Any) -> None:
         raise invalid("the jax.Array is a tracer, which has no memory: call rawbuf outside jit")
     if shapes.xla_type(array.dtype) is None:
         raise invalid(f"a jax.Array of {array.dtype} has no plain bytes")
-    check_not_deleted(array)
+    _check_not_deleted(array)
 
 
 def _device_of(array: Any) -> str:

@@ -6,13 +6,8 @@ from typing import Any
 
 from rawbuf._arguments.integers import int64
 from rawbuf._native.error import invalid, type_name
-from rawbuf._native.library import api, create, python_function
+from rawbuf._native.library import api, capsule_name, capsule_pointer, create, new_capsule
 from rawbuf._native.table import CheckOptions
-
-_object, _pointer = ctypes.py_object, ctypes.c_void_p
-_new_capsule = python_function("PyCapsule_New", _object, _pointer, _pointer, _pointer)
-_capsule_name = python_function("PyCapsule_GetName", _pointer, _object)
-_capsule_pointer = python_function("PyCapsule_GetPointer", _pointer, _object, _pointer)
 
 
 def checked(
@@ -44,7 +39,7 @@ def checked(
 
     def wrap(capsule: Any) -> Any:
         arguments = _address(capsule), platform.lower().encode(), ctypes.byref(options)
-        return _new_capsule(create(api.handler_checked, *arguments), None, None)
+        return new_capsule(create(api.handler_checked, *arguments), None, None)
 
     if not isinstance(handler, Mapping):
         return wrap(handler)
@@ -61,4 +56,4 @@ def _address(capsule: Any) -> int:
             f"a handler must be a capsule, not {type_name(capsule)}: "
             "jax.ffi.pycapsule makes one from a ctypes function"
         )
-    return int(_capsule_pointer(capsule, _capsule_name(capsule)))
+    return int(capsule_pointer(capsule, capsule_name(capsule)))

@@ -11,10 +11,11 @@ from rawbuf._arguments.shapes import Dimensions
 from rawbuf._buffers.raw import RawBuffer
 from rawbuf._events.event import Events
 from rawbuf._events.work import join
-from rawbuf._interop.handle import Handle
+from rawbuf._interop.owner import Handle
 from rawbuf._native import table
 from rawbuf._native.error import Error, invalid
-from rawbuf._native.library import Owned, api, check, create
+from rawbuf._native.handles import Owned
+from rawbuf._native.library import api, check, create
 from rawbuf._native.table import Code
 
 # XLA's guards. Bytes of 0xFF are a NaN in the IEEE float types.

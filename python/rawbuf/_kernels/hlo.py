@@ -4,7 +4,8 @@ import ctypes
 from typing import NamedTuple
 
 from rawbuf._native.error import invalid, type_name
-from rawbuf._native.library import Owned, api, check, create
+from rawbuf._native.handles import Owned
+from rawbuf._native.library import api, check, create
 from rawbuf._native.table import ShapeInfo
 
 

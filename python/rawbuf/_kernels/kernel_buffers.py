@@ -8,12 +8,13 @@ from rawbuf._arguments import shapes
 from rawbuf._arguments.devices import Device, full_name, space_handle
 from rawbuf._arguments.integers import int64
 from rawbuf._buffers.raw import RawBuffer
-from rawbuf._interop.handle import Handle
+from rawbuf._interop.owner import Handle
 from rawbuf._kernels.guarded import PATTERN, WIDTH, Guards, byte
 from rawbuf._kernels.hlo import hlo_signature
 from rawbuf._native import table
 from rawbuf._native.error import Error, invalid, type_name
-from rawbuf._native.library import Owned, api, create
+from rawbuf._native.handles import Owned
+from rawbuf._native.library import api, create
 
 _MODES = {mode.name.lower(): mode for mode in table.BuffersToCreate}
 
@@ -94,7 +95,7 @@ class KernelBuffers(Guards):
             array = shapes.Shape(shape)
         except Error:
             array = None  # A token holds no array.
-        return RawBuffer(Handle(raw.value), self._device, array)
+        return RawBuffer(Handle(raw.value or 0), self._device, array)
 
 
 def _parse(shape: Any) -> Owned:

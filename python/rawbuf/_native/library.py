@@ -6,7 +6,6 @@ NULL is None. A slot that can fail returns its error: pass that to `check` or, o
 """
 
 import ctypes
-import sys
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -34,7 +33,14 @@ def _load() -> dict[str, Any]:
     # Reading a field of a ctypes struct builds a new object each time, so do it once.
     slots = {name: getattr(table.contents, name) for name, *_ in Api._fields_}
     # Work that ends within its call gives this one static event, as does a join of nothing.
-    return slots | {"ready_event": create(slots["event_join"], None, 0)}
+    slots["ready_event"] = create(slots["event_join"], None, 0)
+    slots["raw_write_unconverted"] = _without_conversions(slots["raw_write"])
+    return slots
+
+
+def _without_conversions(slot: Any) -> Any:
+    """A quicker form of a slot, whose arguments must be None or ctypes values of the right type."""
+    return ctypes.CFUNCTYPE(slot.restype)(ctypes.cast(slot, ctypes.c_void_p).value or 0)
 
 
 class _LazyApi:
@@ -69,17 +75,6 @@ def create(slot: Callable[..., int | None], *args: object) -> int:
     return handle.value or 0
 
 
-class Owned:
-    """A handle that ends with its last reference, and so never during a call."""
-
-    def __init__(self, handle: int, destroy: Callable[[int], None]) -> None:
-        self._as_parameter_, self._destroy = handle, destroy
-
-    def __del__(self, is_exiting: Callable[[], bool] = sys.is_finalizing) -> None:
-        if not is_exiting():
-            self._destroy(self._as_parameter_)
-
-
 def wait(event: int) -> None:
     """Consumes an event: waits until it settles, and raises its error, if any.
 
@@ -106,12 +101,19 @@ def device_memory(client: int, index: int = 0) -> int:
     return create(api.device_memory_space, create(api.client_device, client, index), None)
 
 
-def python_function(name: str, result: Any, *parameters: Any) -> Any:
+def _python_function(name: str, result: Any, *parameters: Any) -> Any:
     """A function of Python's C API, with a prototype that no other package can change."""
     return ctypes.PYFUNCTYPE(result, *parameters)((name, ctypes.pythonapi))
 
 
+_object, _pointer = ctypes.py_object, ctypes.c_void_p
+new_capsule = _python_function("PyCapsule_New", _object, _pointer, _pointer, _pointer)
+is_capsule = _python_function("PyCapsule_IsValid", ctypes.c_int, _object, _pointer)
+capsule_name = _python_function("PyCapsule_GetName", _pointer, _object)
+capsule_pointer = _python_function("PyCapsule_GetPointer", _pointer, _object, _pointer)
+
+
 def immortal(value: _T) -> _T:
     """Makes `value` outlast the interpreter's exit, which native threads do not wait for."""
-    python_function("Py_IncRef", None, ctypes.py_object)(value)
+    _python_function("Py_IncRef", None, ctypes.py_object)(value)
     return value

@@ -1,0 +1,106 @@
+"""What work in flight keeps alive, and when it lets go.
+
+Whoever first sees the work's event settled lets go, for that work and for all that it waited for.
+That is a waiter or, so that work which nobody waits for does not leak, the daemon thread.
+"""
+
+import contextlib
+import itertools
+import os
+from collections.abc import Callable, Sequence
+from threading import RLock
+from typing import TypeAlias
+
+from rawbuf._events import inbox
+from rawbuf._native.error import Error
+from rawbuf._native.handles import Owned
+from rawbuf._native.library import api, immortal
+
+# By token: a `Flight`, or the list of objects of work that is starting. The list goes in before the
+# work starts, so that Ctrl-C can only leak. What is here at exit stays, as a copy may be running.
+kept: dict[int, object] = immortal({})
+tokens = itertools.count(1)
+
+# Called when work has ended and has let go. It gives a warning for the waiter, or None.
+Audit: TypeAlias = Callable[[], str | None]
+
+
+class Flight:
+    """One piece of work: its event, the objects that it holds, and the work that it waits for."""
+
+    __slots__ = ("_lock", "_token", "after", "audits", "event", "held", "warnings")
+
+    def __init__(
+        self,
+        event: Owned,
+        token: int,
+        held: list[object],
+        after: Sequence["Flight"],
+        audits: Sequence[Audit],
+    ) -> None:
+        self.event, self._token, self.held = event, token, held
+        self.after, self.audits = after, audits
+        self.warnings: set[str] = set()
+        # Releasing an object can give up the GIL, and a waiter must not return halfway through.
+        self._lock = RLock()
+        kept[token] = self
+
+    def is_over(self) -> bool:
+        """Whether a wait for this work has nothing left to release or to report."""
+        return not (self._token in kept or self.after or self.warnings)
+
+    def hold(self, value: object) -> None:
+        """Holds one more object, until the work ends."""
+        self.held.append(value)
+        if api.event_is_done(self.event):
+            self.land()
+
+    def land_when_done(self) -> None:
+        if api.event_is_done(self.event):
+            self.land()
+            return
+        # The work goes on even if memory is too short to watch it, and its waiter then lands it.
+        with contextlib.suppress(Error):
+            inbox.call_after(self.event, self.land)
+
+    def land(self) -> None:
+        """Lets go, here and in the work that this waited for. The event must have settled."""
+        if not self.after:
+            self._let_go()
+            return
+        ended = self._ended_with_this()
+        for flight in ended:
+            flight._let_go()
+            self.warnings.update(flight.warnings)
+        # Last, so that another thread that is landing at the same time finds all that is held.
+        for flight in ended:
+            flight.after = ()
+
+    def _ended_with_this(self) -> set["Flight"]:
+        ended, unvisited = {self}, [*self.after]
+        while unvisited:
+            flight = unvisited.pop()
+            if flight not in ended and api.event_is_done(flight.event):
+                ended.add(flight)
+                unvisited += flight.after
+        return ended
+
+    def _let_go(self) -> None:
+        with self._lock:
+            self.held.clear()
+            self.warnings.update(filter(None, [audit() for audit in self.audits]))
+            self.audits = ()
+        kept.pop(self._token, None)
+
+
+def flights() -> list[Flight]:
+    """The work that has not let go yet."""
+    return [flight for flight in kept.copy().values() if isinstance(flight, Flight)]
+
+
+def _renew_locks() -> None:
+    for flight in flights():
+        flight._lock = RLock()
+
+
+os.register_at_fork(after_in_child=_renew_locks)

@@ -1,0 +1,69 @@
+"""The owner of another library's memory, and raw-buffer handles."""
+
+import ctypes
+from collections.abc import Callable, Sequence
+
+from rawbuf._arguments.devices import space_handle
+from rawbuf._events.event import Event
+from rawbuf._events.flight import Audit
+from rawbuf._events.work import start
+from rawbuf._native.handles import Owned
+from rawbuf._native.library import api, create
+from rawbuf._native.table import READ_ONLY
+
+
+class Owner:
+    """Keeps another library's memory alive. Handles, copies and exports each refer to it."""
+
+    __slots__ = ("audit_write", "check", "exports_end", "is_held", "objects")
+
+    def __init__(
+        self,
+        *objects: object,
+        check: Callable[[], None] | None = None,
+        audit_write: Callable[[], Sequence[Audit]] | None = None,
+        is_held: bool = True,
+    ) -> None:
+        """`objects` are what the memory belongs to.
+
+        `check` raises if the library has taken the memory away all the same, and runs before each
+        use. Without `is_held` that happens in ordinary use, so no work may stay in flight.
+        `audit_write` gives the audits for a write that is about to start.
+        """
+        self.objects, self.check, self.audit_write = objects, check, audit_write
+        self.is_held = is_held
+        self.exports_end: Event | None = None
+
+
+class Handle(Owned):
+    """A `rawbuf_raw *`, and the owner of its memory if that is not ours.
+
+    Pass it straight to a slot: a traceback that kept it in a variable would keep the memory held.
+    """
+
+    __slots__ = ("owner",)
+
+    def __init__(self, raw: int, owner: Owner | None = None) -> None:
+        # Not the int, which `raw_write_unconverted` would cut to 32 bits.
+        super().__init__(ctypes.c_void_p.from_param(raw), api.raw_destroy)
+        self.owner = owner
+
+    def keep_owner_for_exports(self) -> None:
+        """Keeps the owner until no handle, copy or exported tensor uses the memory."""
+        if self.owner and not self.owner.exports_end:
+            self.owner.exports_end = start(
+                lambda _after, _count, event: api.raw_release_event(self, event), (), [self.owner]
+            )
+
+
+def wrap(
+    address: int,
+    size: int,
+    is_writable: bool,
+    device: str = "cpu:0",
+    kind: str = "device",
+    owner: Owner | None = None,
+) -> Handle:
+    """A handle over memory that `owner` keeps alive, or else the caller."""
+    space, flags = space_handle(device, kind), 0 if is_writable else READ_ONLY
+    return Handle(create(api.raw_wrap, space, address, size, flags, None, None), owner)
