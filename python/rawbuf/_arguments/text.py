@@ -1,4 +1,4 @@
-"""Reads pasted text as the library does."""
+"""Strips what pasting adds to a name or a layout, by the same rule as the library."""
 
 
 def clean(text: str) -> str:

@@ -1,5 +1,6 @@
 """Many ranges in one call, with one event."""
 
+import ctypes
 import math
 from typing import Any
 
@@ -16,6 +17,8 @@ from rawbuf._native.library import api
 
 # The library's own limit, checked here before broadcasting takes any memory.
 _MAX_ENTRIES = 2**24
+
+_c_array: Any = (ctypes.c_int64 * 0).from_buffer
 
 
 def copy(
@@ -95,11 +98,11 @@ def _copy(
     def submit(*end: object) -> Any:
         return api.copy_ranges(
             src._source() if isinstance(src, RawBuffer) else _wrap(src),
-            host.address(src_list),
+            src_list,
             dst._target() if isinstance(dst, RawBuffer) else _wrap(dst),
-            host.address(dst_list),
-            *((None, int(sizes)) if size_list is None else (host.address(size_list), 0)),
-            src_list.size,
+            dst_list,
+            *((None, int(sizes)) if size_list is None else (size_list, 0)),
+            math.prod(shape),
             *end,
         )
 
@@ -121,6 +124,7 @@ def _common_shape(*lists: NDArray[np.int64]) -> tuple[int, ...]:
     return shape
 
 
-def _flat(values: NDArray[np.int64], shape: tuple[int, ...]) -> NDArray[np.int64]:
+def _flat(values: NDArray[np.int64], shape: tuple[int, ...]) -> object:
+    """A C array that keeps the values, broadcast to `shape`."""
     flat = (values if values.shape == shape else np.broadcast_to(values, shape)).ravel()
-    return flat if flat.flags.aligned else flat.copy()
+    return _c_array(flat if flat.flags.behaved else flat.copy())  # Aligned and writable.

@@ -134,7 +134,7 @@ class RawBuffer:
         if event.value == api.ready_event:
             del kept[token]
             return READY
-        started = track(event.value, token, held, [], _audits_of(self))
+        started = track(event.value, token, held, [], self._write_audits())
         check(error)
         return started
 
@@ -291,6 +291,10 @@ class RawBuffer:
             raise host.read_only(f"the {self._name}")
         return self._source()
 
+    def _write_audits(self) -> Sequence[Audit]:
+        owner = self._foreign
+        return owner.audit_write() if owner and owner.audit_write else ()
+
     def _refuse_closed(self) -> NoReturn:
         raise Error(Code.FAILED_PRECONDITION, "the RawBuffer is closed")
 
@@ -334,26 +338,20 @@ Side: TypeAlias = RawBuffer | Array
 
 def run(slot: Callable[..., int | None], after: Events, src: Side | None, dst: Side) -> Event:
     """Starts a copy, which holds both sides. If one cannot be held, it also finishes the copy."""
-    if _is_held(src) and _is_held(dst):
-        return start(slot, after, _keepers(src, dst), _audits_of(dst))
+    held: list[object] = []
+    can_stay_in_flight = True
+    for side in src, dst:
+        if isinstance(side, ndarray):
+            held.append(side)
+        elif side is not None and (owner := side._foreign):
+            held.append(owner)
+            can_stay_in_flight &= owner.is_held
+            del owner  # A traceback would keep it.
+    if can_stay_in_flight:
+        return start(slot, after, held, () if isinstance(dst, ndarray) else dst._write_audits())
     ready = join(after)
     settle(ready)  # First, so that the check for deletion comes just before the copy.
-    return finish(start(slot, ready, _keepers(src, dst)))
-
-
-def _is_held(side: Side | None) -> bool:
-    return not isinstance(side, RawBuffer) or side._foreign is None or side._foreign.is_held
-
-
-def _keepers(*sides: Side | None) -> list[object]:
-    """What keeps the sides' memory alive, where the library does not."""
-    keepers = [side._foreign if isinstance(side, RawBuffer) else side for side in sides]
-    return [keeper for keeper in keepers if keeper is not None]
-
-
-def _audits_of(dst: Side) -> Sequence[Audit]:
-    owner = dst._foreign if isinstance(dst, RawBuffer) else None
-    return owner.audit_write() if owner and owner.audit_write else ()
+    return finish(start(slot, ready, held))
 
 
 def _box(shape: shapes.Shape, origin: Sequence[int], array: Array) -> tuple[object, ...]:

@@ -52,8 +52,8 @@ class Event:
         the work, which keeps its memory alive.
         """
         for milliseconds in time_slices(timeout):
-            error = api.event_wait(self._handle, milliseconds)
-            api.error_destroy(error)
+            if error := api.event_wait(self._handle, milliseconds):
+                api.error_destroy(error)
             if self.done():
                 self._warn()
                 # `error` may have been this slice's timeout, so ask again for the event's own.

@@ -88,7 +88,9 @@ class Flight:
     def _let_go(self) -> None:
         with self._lock:
             self.held.clear()
-            self.warnings.update(filter(None, [audit() for audit in self.audits]))
+            for audit in self.audits:
+                if warning := audit():
+                    self.warnings.add(warning)
             self.audits = ()
         kept.pop(self._token, None)
 

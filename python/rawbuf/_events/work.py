@@ -54,7 +54,7 @@ def track(
     handle: int | None, token: int, held: list[Any], after: list[Event], audits: Sequence[Audit]
 ) -> Event:
     """Takes over the event, if there is one, of work whose `held` is kept under `token`."""
-    earlier = [each._flight for each in after if each._flight and not each._flight.is_over()]
+    earlier = _flights_to_land(after) if after else []
     if handle is None or (handle == api.ready_event and not earlier):
         held.clear()
         del kept[token]
@@ -66,6 +66,10 @@ def track(
     else:
         del kept[token]
     return event
+
+
+def _flights_to_land(events: list[Event]) -> list[Flight]:
+    return [each._flight for each in events if each._flight and not each._flight.is_over()]
 
 
 def settle(event: Event) -> None:

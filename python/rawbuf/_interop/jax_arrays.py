@@ -114,7 +114,7 @@ def _device_of(array: Any) -> str:
     raise Error(Code.UNIMPLEMENTED, f"the jax.Array is on {device}, which is neither CPU nor CUDA")
 
 
-@functools.lru_cache(maxsize=256)  # A donating step gives a new array of the same form each time.
+@functools.lru_cache(maxsize=256)  # Each step of a donating loop asks for the same answer.
 def _stored_form(dtype: Any, dims: tuple[int, ...], layout: Any) -> tuple[shapes.Shape, int]:
     """The shape, and its size in bytes: JAX's own answer is too large for some packed arrays."""
     element_type = shapes.xla_type(dtype)
