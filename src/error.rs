@@ -80,13 +80,15 @@ struct Details {
     code: Code,
     message: String,
     payloads: Vec<(String, Vec<u8>)>,
+    is_panic: bool,
 }
 
 impl Error {
     /// Creates an error.
     #[cold]
     pub fn new(code: Code, message: impl Into<String>) -> Error {
-        Error(Arc::new(Details { code, message: message.into(), payloads: Vec::new() }))
+        let message = message.into();
+        Error(Arc::new(Details { code, message, payloads: Vec::new(), is_panic: false }))
     }
 
     /// The status code.
@@ -102,6 +104,10 @@ impl Error {
     /// The named values that another runtime attached to the error.
     pub fn payloads(&self) -> &[(String, Vec<u8>)] {
         &self.0.payloads
+    }
+
+    pub(crate) fn is_panic(&self) -> bool {
+        self.0.is_panic
     }
 
     /// Attaches a named value, which travels with the error unchanged.
@@ -211,5 +217,7 @@ pub(crate) fn ignore_panic(body: impl FnOnce()) {
 fn panicked(payload: &(dyn std::any::Any + Send)) -> Error {
     let text = payload.downcast_ref::<String>().map(String::as_str);
     let text = text.or(payload.downcast_ref::<&str>().copied()).unwrap_or("no message");
-    error!(Internal, "rawbuf panicked: {text}")
+    let mut error = error!(Internal, "rawbuf panicked: {text}");
+    Arc::make_mut(&mut error.0).is_panic = true;
+    error
 }

@@ -37,6 +37,10 @@ pub mod transfer;
 
 pub mod buffer;
 
+mod guards;
+
+mod schedule;
+
 pub mod memory;
 
 mod backend;

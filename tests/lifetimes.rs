@@ -7,7 +7,7 @@ use std::sync::mpsc;
 use common::{PATIENCE, assert_fails, client, contents, wait};
 use rawbuf::memory::{Access, MemoryKind};
 use rawbuf::transfer::{Channels, ChunkWriter};
-use rawbuf::{Buffer, Code, Event, Promise, RawBuffer, Shape};
+use rawbuf::{Buffer, Code, Event, HostArray, Promise, RawBuffer, Shape};
 
 /// Enough for a copy to be in flight still when the next call is made.
 const LARGE: usize = 32 << 20;
@@ -131,4 +131,112 @@ fn releasing_an_inherited_promise_leaves_what_follows_it_alone() {
     assert_eq!(status, 0);
     first.set(Ok(()));
     wait(&last).unwrap();
+}
+
+/// Hands a buffer's memory to a kernel whose end is the event, and gives up every handle.
+type Handover = fn(Buffer, &Event);
+
+const HANDOVERS: [(&str, Handover); 6] = [
+    ("a usage hold", |buffer, kernel| buffer.hold_usage().unwrap().release_after(kernel)),
+    ("a donation", |buffer, kernel| drop(buffer.donate_after(kernel).unwrap())),
+    ("a definition", |buffer, kernel| {
+        let (raw, after) = (buffer.raw_alias(&[]).unwrap(), [kernel.clone()]);
+        Buffer::over(&raw, buffer.shape(), &after).unwrap();
+    }),
+    ("a raw copy behind it", |buffer, kernel| {
+        let (raw, after) = (buffer.raw_alias(&[]).unwrap(), [kernel.clone()]);
+        raw.copy_range(0, &raw, 1, 1, &after).unwrap();
+    }),
+    ("a tracked read behind it", |buffer, kernel| {
+        let (byte, after) = (Box::leak(Box::new(0)), [kernel.clone()]);
+        // SAFETY: the byte is never freed.
+        unsafe { buffer.read_raw_to(0, byte, 1, &after) }.unwrap();
+    }),
+    ("a hold, and then a write", |buffer, kernel| {
+        buffer.hold_usage().unwrap().release_after(kernel);
+        write_sevens(&buffer);
+    }),
+];
+
+fn write_sevens(buffer: &Buffer) -> Event {
+    // SAFETY: the bytes are static, and only read.
+    let sevens = unsafe { HostArray::new(b"\x07\x07\x07\x07".as_ptr().cast_mut(), 4) };
+    buffer.write_literal(buffer.shape(), &[sevens], &[]).unwrap()
+}
+
+#[test]
+fn the_end_of_a_client_frees_nothing_under_a_kernel() {
+    for (name, hand_over) in HANDOVERS {
+        let ((client, memory), kernel) = (client(), Promise::new());
+        hand_over(Buffer::allocate(&memory, &"u8[4]".parse().unwrap()).unwrap(), &kernel.event());
+        drop(client);
+        assert_eq!(memory.stats().bytes_in_use, 4, "{name}");
+        kernel.set(Ok(()));
+        assert_eq!(memory.stats().bytes_in_use, 0, "{name}");
+    }
+}
+
+#[test]
+fn a_destination_lasts_until_its_writer_ends() {
+    let ((client, memory), kernel) = (client(), Promise::new());
+    let shape = "u8[4]".parse().unwrap();
+    let buffer = Buffer::allocate_destination(&memory, &shape, None, &[kernel.event()]).unwrap();
+    let ready = buffer.ready_event();
+    drop((buffer, client));
+    assert_fails(wait(&ready), Code::Cancelled, "destroyed");
+    assert_eq!(memory.stats().bytes_in_use, 4);
+    kernel.set(Ok(()));
+    assert_eq!(memory.stats().bytes_in_use, 0);
+}
+
+#[test]
+fn the_end_of_a_client_lets_no_write_past_a_reading_kernel() {
+    let ((client, memory), kernel) = (client(), Promise::new());
+    let buffer = Buffer::allocate(&memory, &"u8[4]".parse().unwrap()).unwrap();
+    let raw = buffer.raw_alias(&[]).unwrap();
+    raw.write(0, &[1; 4]).unwrap();
+    buffer.hold_usage().unwrap().release_after(&kernel.event());
+    let written = write_sevens(&buffer);
+    let taken = buffer.hold_donation().unwrap();
+    drop(client);
+    assert_fails(wait(&written), Code::Cancelled, "destroyed");
+    assert_fails(wait(taken.ready_event()), Code::Cancelled, "destroyed");
+    assert_eq!(contents(&raw), [1; 4]);
+}
+
+#[test]
+fn a_tracked_copy_holds_nothing_once_its_wait_returns() {
+    let (_client, memory) = client();
+    let (shape, mut bytes) = ("u8[2097152]".parse().unwrap(), vec![0; 2 << 20]);
+    for _ in 0..300 {
+        let buffer = Buffer::allocate(&memory, &shape).unwrap();
+        // SAFETY: the bytes outlive the wait.
+        wait(&unsafe { buffer.read_raw_to(0, bytes.as_mut_ptr(), 2 << 20, &[]) }.unwrap()).unwrap();
+        drop(buffer);
+        assert_eq!(memory.stats().bytes_in_use, 0);
+    }
+}
+
+#[test]
+fn blocking_reads_and_writes_take_turns() {
+    let (_client, memory) = client();
+    let raw = &RawBuffer::allocate(&memory, 1 << 19).unwrap();
+    let take_turns = |value: u8| {
+        let mut found = vec![0; raw.len()];
+        for _ in 0..200 {
+            raw.write(0, &vec![value; raw.len()]).unwrap();
+            raw.read(0, &mut found).unwrap();
+            assert!(found == vec![found[0]; raw.len()], "two writes were mixed");
+        }
+    };
+    std::thread::scope(|scope| [1, 2].map(|value| drop(scope.spawn(move || take_turns(value)))));
+}
+
+#[test]
+fn a_new_allocation_shows_nothing_of_the_heap() {
+    let (client, _) = client();
+    let memory = client.devices()[0].memory_space(MemoryKind::UnpinnedHost);
+    drop(std::hint::black_box(vec![0xA5u8; 8192]));
+    let raw = RawBuffer::allocate(memory, 4096).unwrap();
+    assert_eq!(contents(&raw), [0; 4096]);
 }

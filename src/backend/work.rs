@@ -5,8 +5,8 @@ use std::sync::{Arc, OnceLock};
 
 use smallvec::SmallVec;
 
-use crate::error::Result;
-use crate::event::{Event, Promise};
+use crate::error::{Result, catch_panic};
+use crate::event::{Event, Promise, Scope};
 use crate::host_ops::{Axis, Block, Criterion, Damage, Direction, Mismatches};
 use crate::os::trace::Transfer;
 
@@ -180,12 +180,14 @@ pub struct Completion {
     // Declared first so that it is dropped first: see `finish`.
     keep_alive: Box<dyn Send>,
     promise: Promise,
+    /// The client that a panic in the work breaks.
+    pub scope: Option<Arc<Scope>>,
     pub trace: Option<Box<Transfer>>,
 }
 
 impl Completion {
     pub fn new(promise: Promise, keep_alive: impl Send + 'static) -> Completion {
-        Completion { keep_alive: Box::new(keep_alive), promise, trace: None }
+        Completion { keep_alive: Box::new(keep_alive), promise, scope: None, trace: None }
     }
 
     /// A completion for one step of some work, whose own completion keeps the memory alive.
@@ -211,8 +213,15 @@ impl Completion {
 
     /// Lets go of the memory first, so that a caller who has waited holds the last reference.
     pub fn finish(self, result: Result) {
-        self.trace.into_iter().for_each(|trace| trace.end(&result));
-        drop(self.keep_alive);
-        self.promise.set(result);
+        let Completion { keep_alive, promise, scope, trace } = self;
+        let result = catch_panic(|| {
+            trace.into_iter().for_each(|trace| trace.end(&result));
+            drop(keep_alive);
+            result
+        });
+        if let (Some(scope), Err(error)) = (scope, &result) {
+            scope.break_on(error);
+        }
+        promise.set(result);
     }
 }

@@ -3,21 +3,32 @@
 use super::{Batch, Endpoint, RawBuffer};
 use crate::backend::{self, CopyRange, FillRange, Work};
 use crate::error::{Result, ensure};
-use crate::event::{Event, Pending};
-use crate::memory::schedule;
-use crate::os::{headroom, trace};
+use crate::event::{Event, Pending, Promise};
+use crate::os::{lists, trace};
+use crate::schedule::{Held, Mover, schedule};
 
 impl RawBuffer {
-    /// Copies `bytes` into the buffer at `offset`, and blocks until they are there.
+    /// Copies `bytes` into the buffer at `offset`, and blocks until they are there. Calls of this and
+    /// of [`read`](Self::read) on one allocation take turns, whichever threads make them.
     pub fn write(&self, offset: usize, bytes: &[u8]) -> Result {
         // SAFETY: the slice outlives the wait.
-        unsafe { self.write_from(offset, bytes.as_ptr(), bytes.len(), &[]) }?.wait()
+        self.in_turn(|| unsafe { self.write_from(offset, bytes.as_ptr(), bytes.len(), &[]) })
     }
 
     /// Fills `bytes` from the buffer at `offset`, and blocks until that is done.
     pub fn read(&self, offset: usize, bytes: &mut [u8]) -> Result {
         // SAFETY: the slice outlives the wait.
-        unsafe { self.read_to(offset, bytes.as_mut_ptr(), bytes.len(), &[]) }?.wait()
+        self.in_turn(|| unsafe { self.read_to(offset, bytes.as_mut_ptr(), bytes.len(), &[]) })
+    }
+
+    fn in_turn(&self, copy: impl FnOnce() -> Result<Event>) -> Result {
+        self.space().check_usable()?;
+        let turn = Promise::internal();
+        let before = std::mem::replace(&mut *self.memory.root().last_turn.lock(), turn.event());
+        let _ = before.wait();
+        let copied = copy().and_then(|copied| copied.wait());
+        turn.set(Ok(()));
+        copied
     }
 
     /// Copies `bytes` into the buffer at `offset` once `after` has succeeded.
@@ -37,8 +48,7 @@ impl RawBuffer {
     ) -> Result<Pending<Vec<u8>>> {
         self.check_read(offset, size)?;
         let mut bytes = Vec::new();
-        headroom::claim(size)?;
-        bytes.try_reserve_exact(size)?;
+        lists::reserve(&mut bytes, size)?;
         // SAFETY: the continuation owns the capacity until the copy has ended.
         let copied = unsafe { self.read_to(offset, bytes.as_mut_ptr(), size, after) }?;
         Ok(Pending::after(&copied, move || {
@@ -125,11 +135,9 @@ impl RawBuffer {
             if unblocked && range(self).is_some_and(|range| backend::fill_now(range)) {
                 return Ok(Event::ready());
             }
-            headroom::claim(headroom::OPERATION)?;
-            let after = after.iter().chain([self.allocation_event()]);
-            Ok(schedule(Some(self.space()), after, self.clone(), move |raw| {
-                Ok(Work::Fill(Vec::from_iter(range(raw))))
-            }))
+            let raw = self.clone();
+            let build = move || Ok(Work::Fill(Vec::from_iter(range(&raw))));
+            Ok(schedule(Mover::of(self.space()), Held::of([&self.memory]), after, build))
         }
     }
 }
@@ -140,8 +148,8 @@ fn copy(src: Endpoint<'_>, dst: Endpoint<'_>, len: usize, after: &[Event]) -> Re
     dst.check_write(len)?;
     if after.iter().all(Event::has_succeeded)
         && !trace::is_on()
-        && src.guarded_read_back(dst).is_none()
-        && let (Some(src), Some(dst)) = (src.address(), dst.address())
+        && !src.is_read_back_to(dst)
+        && let (Some(src), Some(dst)) = (src.end().address(), dst.end().address())
         // SAFETY: both ranges were checked, and the endpoints keep them alive during this call.
         && unsafe { backend::copy_now(CopyRange { src, dst, len }) }
     {

@@ -37,8 +37,8 @@ impl RawBuffer {
         if let Err(refused) = checked {
             return Err(promises.fail(refused));
         }
-        let scopes = [self, dst].map(|raw| &**raw.space().scope());
-        let gate = Scope::bound_by_any(scopes, Event::join(after));
+        let scopes = [self, dst].map(|raw| raw.space().scope());
+        let gate = Scope::cancellable(scopes, Event::join(after), &[self.clone(), dst.clone()]);
         if let Some(allocation) = promises.allocation {
             allocation.follow(&gate);
         }
@@ -51,8 +51,8 @@ impl RawBuffer {
 
     /// The event that settles when all of `after` have, or when this buffer's client is destroyed.
     pub(crate) fn gate(&self, after: &[Event]) -> Result<Event> {
-        self.space().check_origin()?;
-        Ok(self.space().scope().bound(Event::join(after)))
+        self.space().check_usable()?;
+        Ok(self.space().cancellable(Event::join(after), self))
     }
 
     /// Copies all of this buffer to another runtime, once `after` has succeeded.
@@ -79,9 +79,10 @@ fn lend<Owner: Send + 'static>(
     bytes: fn(&Owner) -> *const u8,
     write: impl FnOnce(*const u8) -> Result<Event> + Send + 'static,
 ) -> Event {
-    ready.then_call(move |ready| {
-        let written = ready.and_then(|()| write(bytes(&owner)))?;
+    let start = move || {
+        let written = write(bytes(&owner))?;
         written.then(move |_| drop(owner));
         Ok(written)
-    })
+    };
+    ready.chain(|ready| ready.map(|()| Event::of_user_code(start)))
 }

@@ -5,13 +5,13 @@ use std::sync::Arc;
 use super::RawBuffer;
 use crate::error::{Error, Result, ensure};
 use crate::event::{Event, Promise};
-use crate::memory::{Access, Allocator, Memory, MemorySpace, Supplied};
+use crate::memory::{Access, Allocation, Allocator, MemorySpace, Supplied};
 
 /// The right to supply the memory of a raw buffer, once. Copies queue until then.
 ///
 /// If it is dropped, fails to allocate, or outlives its client, those copies fail.
 pub struct DelayedMemory {
-    memory: Arc<Memory>,
+    memory: Arc<Allocation>,
     allocated: Promise,
 }
 
@@ -26,9 +26,9 @@ impl RawBuffer {
         size: usize,
         access: Access,
     ) -> Result<(RawBuffer, DelayedMemory)> {
-        space.check_origin()?;
+        space.check_usable()?;
         let allocated = space.scope().promise();
-        let memory = Memory::delayed(space, size, access, allocated.event())?;
+        let memory = Allocation::delayed(space, size, access, allocated.event())?;
         Ok((RawBuffer::whole(memory.clone()), DelayedMemory { memory, allocated }))
     }
 }
@@ -46,13 +46,13 @@ impl DelayedMemory {
     }
 
     /// Makes the buffer an alias of `source`, as soon as that memory exists.
-    pub fn share(self, source: RawBuffer) -> Result {
+    pub fn share(mut self, source: RawBuffer) -> Result {
         if let Err(error) = self.check_shareable(&source) {
             return self.settle(|_| Err(error));
         }
         if source.address().is_some() {
-            // Only work in a stream can be left to wait for.
-            self.allocated.outlive_scope();
+            // The source exists, so the wait is at most for a stream's work, which ends by itself.
+            self.allocated = self.allocated.uncancellable();
         }
         let source_allocated: Event = source.allocation_event().clone();
         source_allocated.then(move |allocated| {
@@ -83,8 +83,8 @@ impl DelayedMemory {
     }
 
     fn check_shareable(&self, source: &RawBuffer) -> Result {
-        let Memory { size, space, .. } = &*self.memory;
-        space.check_origin()?;
+        let Allocation { size, space, .. } = &*self.memory;
+        space.check_usable()?;
         source.check_write(0, 0)?;
         ensure!(
             !Arc::ptr_eq(&source.memory, &self.memory),
@@ -101,7 +101,7 @@ impl DelayedMemory {
         Ok(())
     }
 
-    fn settle(self, supply: impl FnOnce(&Memory) -> Result) -> Result {
+    fn settle(self, supply: impl FnOnce(&Allocation) -> Result) -> Result {
         // The event has a result already if the client was destroyed.
         let result = self.allocated.event().poll().unwrap_or_else(|| supply(&self.memory));
         drop(self.memory);

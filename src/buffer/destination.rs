@@ -4,7 +4,7 @@ use super::{Buffer, RawBuffer};
 use crate::error::{Result, ensure, error};
 use crate::event::Event;
 use crate::memory::{MemoryKind, MemorySpace};
-use crate::os::headroom;
+use crate::os::lists;
 use crate::shape::Shape;
 
 /// The `S` of a layout in pinned host memory.
@@ -41,7 +41,7 @@ impl MemoryKind {
                 )),
             };
         match shape {
-            Shape::Tuple(members) => headroom::collect(members.iter().map(kind)),
+            Shape::Tuple(members) => lists::collect(members.iter().map(kind)),
             _ => kind(shape).map(|kind| vec![kind]),
         }
     }

@@ -28,7 +28,7 @@ pub struct ExternalReference {
     shared: Arc<Shared>,
 }
 
-/// Has a buffer's memory on approval. Dropping it gives the memory back.
+/// A donation that is not final yet. Dropping it unconfirmed gives the memory back to the buffer.
 pub struct DonationHold {
     /// `None` once confirmed.
     storage: Option<Storage>,
@@ -43,13 +43,12 @@ impl Buffer {
         self.hold_until(Promise::new())
     }
 
-    /// A usage hold that the library ends itself, so that the client's end does not cancel the
-    /// work behind it.
+    /// A usage hold for the library's own work. It is sure to end, so waits for it are never cancelled.
     pub(crate) fn hold_for_work(&self) -> Result<UsageHold> {
         self.hold_until(Promise::internal())
     }
 
-    fn hold_until(&self, in_use: Promise) -> Result<UsageHold> {
+    pub(super) fn hold_until(&self, in_use: Promise) -> Result<UsageHold> {
         headroom::claim(headroom::OPERATION)?;
         let (nodes, definition) = self.with_storage(|storage| {
             storage
@@ -61,7 +60,7 @@ impl Buffer {
 
     /// Takes an external reference. Fails if the buffer is deleted or donated.
     pub fn hold_external_reference(&self) -> Result<ExternalReference> {
-        let mut state = self.shared.lock()?;
+        let mut state = self.shared.lock_usable()?;
         let Storage { nodes, definition, .. } = state.live()?;
         let (nodes, definition) = (nodes.clone(), definition.clone());
         state.external_references += 1;
@@ -71,7 +70,7 @@ impl Buffer {
     /// Takes a donation hold, during which the buffer counts as deleted. Fails if it is deleted
     /// or donated, or has an external reference.
     pub fn hold_donation(&self) -> Result<DonationHold> {
-        let mut state = self.shared.lock()?;
+        let mut state = self.shared.lock_usable()?;
         let live = state.live()?;
         let (nodes, events) = (live.nodes.clone(), live.events());
         let references = state.external_references;
@@ -82,7 +81,8 @@ impl Buffer {
         );
         let storage = self.shared.replace(&mut state, None);
         drop(state);
-        Ok(DonationHold { storage, nodes, idle: all_settled(&events), shared: self.shared.clone() })
+        let idle = self.space().cancellable(all_settled(&events), &nodes);
+        Ok(DonationHold { storage, nodes, idle, shared: self.shared.clone() })
     }
 
     /// Donates the memory to a new buffer, which is ready once all work so far and `dependency` are.
@@ -130,11 +130,8 @@ impl UsageHold {
 
     /// Ends the hold when `work` settles.
     pub fn release_after(mut self, work: &Event) {
-        if self.raw().space().is_inherited() {
-            return;
-        }
-        let work = self.raw().space().scope().bound(work.clone());
-        self.in_use.take().into_iter().for_each(|in_use| in_use.follow(&work));
+        let in_use = self.in_use.take().filter(|_| !self.raw().space().is_inherited());
+        in_use.into_iter().for_each(|in_use| in_use.follow(work));
     }
 }
 

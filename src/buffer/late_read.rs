@@ -17,14 +17,15 @@ impl Buffer {
     /// Like [`read_raw_to`](Self::read_raw_to), but the copy also waits for its destination. The
     /// range is checked, and the use recorded, now.
     pub fn read_raw_later(&self, offset: usize, size: usize) -> Result<(Event, LateDestination)> {
-        self.space().check_origin()?;
+        self.space().check_usable()?;
         let destination =
             LateDestination { address: Arc::default(), given: self.space().scope().promise() };
         let copied = self.read_with(&[], |nodes, after| {
             let (src, after) = (nodes[0].slice(offset, size)?, after.to_vec());
             let address = destination.address.clone();
             // SAFETY: the caller of `set` vouches for the address.
-            Ok(destination.given.event().and_then(move || unsafe {
+            Ok(destination.given.event().chain(move |given| unsafe {
+                given?;
                 src.read_to(0, address.load(Ordering::Acquire), size, &after)
             }))
         })?;

@@ -42,7 +42,7 @@ impl Fulfiller {
             // The source's own client sees that its definition ends. But placeholders that stand
             // for each other never get memory, and only the end of a client fails those.
             Ok(()) => hold.raw().allocation_event().then(move |allocated| match allocated {
-                Ok(()) => defined.follow_work(&ready),
+                Ok(()) => defined.uncancellable().follow(&ready),
                 failed => defined.set(failed),
             }),
             Err(_) => defined.set(shared.clone()),

@@ -6,15 +6,17 @@ use std::sync::Arc;
 use crate::backend::{Address, Place};
 use crate::error::{Error, Result, ensure, error};
 use crate::event::Event;
-use crate::memory::{Access, Allocator, Memory, MemorySpace, Supplied};
+use crate::memory::{Access, Allocation, Allocator, MemorySpace, Supplied};
+use crate::schedule::End;
 
 /// A range of bytes in a memory space. Clones and slices share the memory and keep it alive.
 ///
 /// It has no shape and tracks no uses. A copy waits for the allocation and for the events that it
 /// is given, and for nothing else; bytes that unordered copies both touch are unspecified.
+/// [`read`](Self::read) and [`write`](Self::write) order themselves; order other copies by events.
 #[derive(Clone)]
 pub struct RawBuffer {
-    pub(crate) memory: Arc<Memory>,
+    pub(crate) memory: Arc<Allocation>,
     offset: usize,
     len: usize,
     access: Access,
@@ -23,7 +25,7 @@ pub struct RawBuffer {
 impl RawBuffer {
     /// Allocates `size` bytes with unspecified contents.
     pub fn allocate(space: &MemorySpace, size: usize) -> Result<RawBuffer> {
-        Memory::allocate(space, size, space.allocator().clone()).map(RawBuffer::whole)
+        Allocation::allocate(space, size, space.allocator().clone()).map(RawBuffer::whole)
     }
 
     /// Like [`allocate`](Self::allocate), from `allocator`.
@@ -32,7 +34,7 @@ impl RawBuffer {
         size: usize,
         allocator: Arc<dyn Allocator>,
     ) -> Result<RawBuffer> {
-        Memory::allocate(space, size, Arc::new(Supplied(allocator))).map(RawBuffer::whole)
+        Allocation::allocate(space, size, Arc::new(Supplied(allocator))).map(RawBuffer::whole)
     }
 
     /// Wraps memory that is never released.
@@ -46,13 +48,13 @@ impl RawBuffer {
         size: usize,
         access: Access,
     ) -> Result<RawBuffer> {
-        let memory = Memory::delayed(space, size, access, Event::ready())?;
+        let memory = Allocation::delayed(space, size, access, Event::ready())?;
         // SAFETY: as the caller promised.
         unsafe { memory.back_with(address as usize, || ()) }?;
         Ok(RawBuffer::whole(memory))
     }
 
-    pub(crate) fn whole(memory: Arc<Memory>) -> RawBuffer {
+    pub(crate) fn whole(memory: Arc<Allocation>) -> RawBuffer {
         RawBuffer { len: memory.size, offset: 0, access: memory.access, memory }
     }
 
@@ -104,7 +106,7 @@ impl RawBuffer {
 
     /// The event that succeeds once no alias, slice, buffer or work uses the memory any more.
     pub fn release_event(&self) -> Result<Event> {
-        self.space().check_origin().map(|()| self.memory.release_event())
+        self.space().check_usable().map(|()| self.memory.release_event())
     }
 
     #[inline]
@@ -112,9 +114,14 @@ impl RawBuffer {
         Some(self.memory.address()?.plus(self.offset))
     }
 
+    #[inline]
+    pub(crate) fn end(&self, offset: usize) -> End<'_> {
+        End::Memory(&self.memory, self.offset + offset)
+    }
+
     /// The address for work that has waited for the allocation event.
     pub(crate) fn allocated_address(&self) -> Address {
-        self.address().expect("memory exists once its allocation event has succeeded")
+        self.memory.allocated_address().plus(self.offset)
     }
 
     /// The first `size` bytes, which `shape` needs.
@@ -130,7 +137,7 @@ impl RawBuffer {
 
     #[inline]
     pub(crate) fn check_read(&self, offset: usize, size: usize) -> Result {
-        self.space().check_origin()?;
+        self.space().check_usable()?;
         self.check_range(offset, size)
     }
 

@@ -6,8 +6,7 @@ use super::RawBuffer;
 use crate::error::Result;
 use crate::event::Event;
 use crate::memory::MemorySpace;
-use crate::os::headroom;
-use crate::os::lists::push_pruning;
+use crate::os::lists;
 use crate::shape::Shape;
 
 /// One raw buffer for each of a shape's [`nodes`](Shape::nodes).
@@ -27,7 +26,7 @@ impl Storage {
     }
 
     pub fn add_use(&mut self, event: Event) -> Result {
-        push_pruning(&mut self.uses, event, |event| !event.is_done())
+        lists::push_pruning(&mut self.uses, event, |event| !event.is_done())
     }
 
     /// The definition, then the uses that are still pending.
@@ -43,6 +42,16 @@ impl Storage {
         replaced
     }
 
+    /// Puts `work` in the place of the event that stood in for it until it had started. A stand-in
+    /// settles a moment later, and would keep the memory after a wait for the work has returned.
+    pub fn replace_stand_in(&mut self, stand_in: &Event, work: &Event) {
+        for event in self.uses.last_mut().into_iter().chain([&mut self.definition]) {
+            if event.is(stand_in) {
+                *event = work.clone();
+            }
+        }
+    }
+
     /// Lets go of the memory once all work on it has ended, without blocking.
     pub fn retire(self) {
         all_settled(&self.events()).then(move |_| drop(self));
@@ -53,7 +62,7 @@ impl Storage {
 /// that failed has not harmed the contents.
 pub fn all_settled(events: &[Event]) -> Event {
     let Some((definition, uses)) = events.split_first() else { return Event::ready() };
-    Event::join([definition, &Event::join(uses).ignore_error()])
+    Event::join([definition, &Event::join(uses).chain(|_| Ok(Event::ready()))])
 }
 
 /// Makes a raw buffer for each node of `shape`.
@@ -61,7 +70,7 @@ pub fn collect_nodes(
     shape: &Shape,
     make: impl FnMut(&Shape) -> Result<RawBuffer>,
 ) -> Result<Nodes> {
-    let nodes = headroom::collect(shape.nodes().map(make))?;
+    let nodes = lists::collect(shape.nodes().map(make))?;
     // For the shared list, and for the index tables.
     shape.claim_for_members(2 * size_of::<RawBuffer>())?;
     Ok(nodes.into())

@@ -11,7 +11,7 @@ use super::{Batch, RawBuffer};
 use crate::error::{Error, Result, error};
 use crate::event::{Event, Promise};
 use crate::memory::MemorySpace;
-use crate::os::sync::{AtomicBool, Mutex, MutexGuard};
+use crate::os::sync::{AtomicBool, Mutex, MutexGuard, rank};
 use crate::shape::Shape;
 
 /// Memory with a shape, a definition event and usage events: PJRT's buffer.
@@ -26,10 +26,10 @@ pub struct Buffer {
     pub(super) shared: Arc<Shared>,
 }
 
-/// The part of a buffer that its holds can outlive it with.
+/// The part of a buffer that its holds share, since they may outlive it.
 pub(super) struct Shared {
     pub space: MemorySpace,
-    state: Mutex<State>,
+    state: Mutex<State, { rank::OBJECT }>,
     /// Mirrors the state, so that the getter takes no lock and answers after a fork.
     gone: AtomicBool,
 }
@@ -43,8 +43,12 @@ pub(super) struct State {
 
 impl Shared {
     pub fn lock(&self) -> Result<MutexGuard<'_, State>> {
-        self.space.check_origin()?;
-        Ok(self.state.lock())
+        self.space.scope().origin.check().map(|()| self.state.lock())
+    }
+
+    /// Like [`lock`](Self::lock), for new work rather than a release.
+    pub fn lock_usable(&self) -> Result<MutexGuard<'_, State>> {
+        self.space.check_usable().map(|()| self.state.lock())
     }
 
     /// Swaps the storage, and keeps `gone` in step.
@@ -77,7 +81,7 @@ impl Buffer {
     ) -> Result<Buffer> {
         let shape = shape.to_buffer_shape()?;
         let (nodes, tables) = allocate_nodes(space, &shape)?;
-        let defined = define(&shape, &nodes)?;
+        let defined = space.scope().run(|| define(&shape, &nodes))?;
         Ok(Buffer::assemble(shape, nodes, Event::join([&defined, &tables])))
     }
 
@@ -104,7 +108,8 @@ impl Buffer {
 
     pub(super) fn assemble(shape: Shape, nodes: Nodes, definition: Event) -> Buffer {
         let (space, device_size) = (nodes[0].space().clone(), nodes[0].len());
-        let storage = Some(Storage::new(nodes, space.scope().bound(definition)));
+        let definition = space.cancellable(definition, &nodes);
+        let storage = Some(Storage::new(nodes, definition));
         let state = Mutex::new(State { storage, deleted: false, external_references: 0 });
         Buffer {
             shape,
@@ -149,8 +154,10 @@ impl Buffer {
 
     /// The event that settles, with the definition's result, once all work so far has ended.
     pub fn idle_event(&self) -> Event {
-        self.with_storage(|storage| storage.events())
-            .map_or_else(Event::failed, |events| all_settled(&events))
+        match self.with_storage(|storage| (storage.events(), storage.nodes.clone())) {
+            Ok((events, nodes)) => self.space().cancellable(all_settled(&events), &nodes),
+            Err(error) => Event::failed(error),
+        }
     }
 
     /// A raw alias of the buffer, or of the tuple member that `path` leads to.
@@ -214,9 +221,13 @@ impl Buffer {
         after: &[Event],
         start: impl FnOnce(&Nodes, &[Event]) -> Result<Event>,
     ) -> Result<Event> {
-        let hold = self.hold_for_work()?;
-        let work = start(hold.nodes(), &self.waits(hold.ready_event(), after))?;
+        let in_use = Promise::internal();
+        let stand_in = in_use.event();
+        let hold = self.hold_until(in_use)?;
+        let waits = self.waits(hold.ready_event(), after, hold.nodes());
+        let work = self.space().scope().run(|| start(hold.nodes(), &waits))?;
         hold.release_after(&work);
+        let _ = self.with_storage(|storage| storage.replace_stand_in(&stand_in, &work));
         Ok(work)
     }
 
@@ -228,29 +239,37 @@ impl Buffer {
         after: &[Event],
         plan: impl FnOnce(&Nodes) -> Result<Start>,
     ) -> Result<Event> {
-        let start = plan(&self.with_storage(|storage| storage.nodes.clone())?)?;
+        let nodes = self.with_storage(|storage| storage.nodes.clone())?;
+        let start = self.space().scope().run(|| plan(&nodes))?;
         let defined = Promise::internal();
+        let stand_in = defined.event();
         let earlier = self.with_storage(|storage| storage.redefine(defined.event()))?;
-        let work = start(&self.waits(&all_settled(&earlier), after));
+        let work = start(&self.waits(&all_settled(&earlier), after, &nodes));
         defined.follow(&work);
+        let _ = self.with_storage(|storage| storage.replace_stand_in(&stand_in, &work));
         Ok(work)
     }
 
     /// `first` and `after` as a short list, since each array of a tuple waits for all of it. The
     /// end of the client ends the wait, even for a shape that has no array to schedule.
-    fn waits(&self, first: &Event, after: &[Event]) -> smallvec::SmallVec<[Event; 2]> {
+    fn waits(
+        &self,
+        first: &Event,
+        after: &[Event],
+        nodes: &Nodes,
+    ) -> smallvec::SmallVec<[Event; 2]> {
         /// Up to this many stay apart, so that a device can wait for them itself.
         const FEW: usize = 8;
         let all = || [first].into_iter().chain(after);
         if after.len() <= FEW && !all().any(Event::awaits_outsider) {
             return all().cloned().collect();
         }
-        smallvec::smallvec![self.space().scope().bound(Event::join(all()))]
+        smallvec::smallvec![self.space().cancellable(Event::join(all()), nodes)]
     }
 
     /// `access` runs under the buffer's lock, so it must not settle an event or release memory.
     pub(super) fn with_storage<T>(&self, access: impl FnOnce(&mut Storage) -> T) -> Result<T> {
-        self.shared.lock()?.live().map(access)
+        self.shared.lock_usable()?.live().map(access)
     }
 }
 

@@ -7,8 +7,8 @@ use std::time::Duration;
 use super::{ClientOptions, Job};
 use crate::backend::{self, Backend, DeviceSync, Hardware, Place, Supply};
 use crate::error::Result;
-use crate::event::{Event, Scope};
-use crate::memory::{GuardMode, GuardOptions, InFlightLimit, MemoryKind, MemorySpace, SpaceConfig};
+use crate::event::{Event, InFlightLimit, Scope};
+use crate::memory::{GuardMode, GuardOptions, MemoryKind, MemorySpace, SpaceConfig};
 use crate::topology::DeviceDescription;
 use crate::transfer::Feed;
 
@@ -127,7 +127,7 @@ impl Device {
     /// # Safety
     /// The handle is live, and belongs to this device.
     pub unsafe fn event_after(&self, handle: DeviceSync) -> Result<Event> {
-        self.default_memory().check_origin()?;
+        self.default_memory().check_usable()?;
         // SAFETY: as the caller promised.
         unsafe { self.backend.event_after(handle) }
     }
@@ -145,7 +145,7 @@ impl Device {
         handle: DeviceSync,
         timeout: Option<Duration>,
     ) -> Result {
-        self.default_memory().check_origin()?;
+        self.default_memory().check_usable()?;
         // SAFETY: as the caller promised.
         unsafe { self.backend.signal_after(event, handle, timeout) }
     }
@@ -153,7 +153,7 @@ impl Device {
     /// Fails, with `ABORTED`, what is queued in both feeds and who waits on them. The device and its
     /// buffers stay usable.
     pub fn reset(&self) -> Result {
-        self.default_memory().check_origin()?;
+        self.default_memory().check_usable()?;
         self.infeed.reset();
         self.outfeed.reset();
         Ok(())

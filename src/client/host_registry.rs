@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use crate::backend::Backend;
 use crate::error::{Result, ensure, error};
-use crate::os::sync::Mutex;
+use crate::os::sync::{Mutex, rank};
 
 pub struct HostRegistry {
     backend: Arc<dyn Backend>,
     /// The end of each range, by its start.
-    ranges: Mutex<BTreeMap<usize, usize>>,
+    ranges: Mutex<BTreeMap<usize, usize>, { rank::WORK }>,
 }
 
 impl HostRegistry {

@@ -132,7 +132,7 @@ impl Client {
     /// # Safety
     /// The range stays mapped until it is unregistered or the client is dropped.
     pub unsafe fn register_host_memory(&self, data: *mut u8, size: usize) -> Result {
-        self.scope.origin.check()?;
+        self.scope.check_usable()?;
         // SAFETY: as the caller promised.
         unsafe { self.registered.register(data as usize, size) }
     }

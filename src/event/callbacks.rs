@@ -11,7 +11,7 @@ use std::time::Duration;
 use super::continuations;
 use crate::error::{Result, ignore_panic};
 use crate::os::fork::PerProcess;
-use crate::os::sync::{Condvar, Deadline, Mutex, MutexGuard, thread_local};
+use crate::os::sync::{self, Condvar, Deadline, Mutex, MutexGuard, rank, thread_local};
 use crate::os::thread;
 
 const STALL: Duration = Duration::from_millis(5);
@@ -26,7 +26,7 @@ type Callback = Box<dyn FnOnce() + Send>;
 
 #[derive(Default)]
 struct Pool {
-    state: Mutex<State>,
+    state: Mutex<State, { rank::THREADS }>,
     changed: Condvar,
 }
 
@@ -73,9 +73,10 @@ pub fn post(callback: impl FnOnce() + Send + 'static) {
     pool.changed.notify_one();
 }
 
-/// Runs a user's release function: here if this is the user's thread, else on a callback thread.
+/// Runs user code that cannot be refused, such as a release function: here if this is the user's
+/// thread and it holds none of our locks, else on a callback thread.
 pub fn release(function: impl FnOnce() + Send + 'static) {
-    let ours = DOES_LIBRARY_WORK.get() || continuations::are_running();
+    let ours = DOES_LIBRARY_WORK.get() || continuations::are_running() || sync::holds_a_lock();
     // One release may cause another, in a chain of any length.
     let depth = RELEASES.get();
     if (ours || depth >= MAX_NESTING) && start().is_ok() {
@@ -106,9 +107,9 @@ pub fn before_blocking() {
 }
 
 /// Like `changed.wait`, where what is awaited may be up to a later callback. `guard` is of `mutex`.
-pub fn wait<'a, T>(
+pub fn wait<'a, T, const RANK: u8>(
     changed: &Condvar,
-    mutex: &'a Mutex<T>,
+    mutex: &'a Mutex<T, RANK>,
     guard: MutexGuard<'a, T>,
     deadline: Deadline,
 ) -> MutexGuard<'a, T> {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::state::State;
-use super::{Event, Promise};
+use super::{Event, Promise, callbacks};
 use crate::error::{Result, catch_panic};
 
 impl Event {
@@ -23,41 +23,37 @@ impl Event {
         Event(Some(joined))
     }
 
-    /// An event that succeeds when this one settles, whatever its result.
-    pub(crate) fn ignore_error(&self) -> Event {
-        if self.is_done() { Event::ready() } else { self.map(|_| Ok(())) }
-    }
-
-    /// An event whose result is this one's, passed through `map`.
-    pub(crate) fn map(&self, map: impl FnOnce(Result) -> Result + Send + 'static) -> Event {
+    /// Like [`then`](Self::then), for a step that starts more work. The result ends with that work.
+    pub(crate) fn chain(
+        &self,
+        step: impl FnOnce(Result) -> Result<Event> + Send + 'static,
+    ) -> Event {
+        let run = |result| catch_panic(|| step(result)).unwrap_or_else(Event::failed);
+        if let Some(result) = self.poll() {
+            return run(result);
+        }
         let promise = Promise(State::new(self.awaits_outsider()));
         let event = promise.event();
-        self.then(|result| promise.set(map(result)));
+        self.then(|result| promise.follow(&run(result)));
         event
     }
 
-    /// Starts `next` once this event has succeeded. The event returned ends with that work.
-    pub(crate) fn and_then(&self, next: impl FnOnce() -> Result<Event> + Send + 'static) -> Event {
-        if let Some(result) = self.poll() {
-            return result.and_then(|()| next()).unwrap_or_else(Event::failed);
-        }
+    /// Runs `work` on a callback thread, and gives its result. Waiting for that cannot deadlock, even
+    /// from other such work, because a thread that waits is replaced.
+    pub fn spawn(work: impl FnOnce() -> Result + Send + 'static) -> Result<Event> {
+        callbacks::start()?;
         let promise = Promise::internal();
         let event = promise.event();
-        self.then(|result| match result.and_then(|()| catch_panic(next)) {
-            Ok(work) => promise.follow(&work),
-            Err(error) => promise.set(Err(error)),
-        });
-        event
+        callbacks::post(move || promise.set(catch_panic(work)));
+        Ok(event)
     }
 
-    /// Like [`and_then`](Self::and_then), for a `next` that calls user code and also sees failures.
-    pub(crate) fn then_call(
-        &self,
-        next: impl FnOnce(Result) -> Result<Event> + Send + 'static,
-    ) -> Event {
+    /// Runs user code that starts work and cannot be refused, as [`callbacks::release`] does. The result
+    /// ends with that work.
+    pub(crate) fn of_user_code(start: impl FnOnce() -> Result<Event> + Send + 'static) -> Event {
         let promise = Promise::internal();
         let event = promise.event();
-        self.notify(|result| promise.follow(&next(result).unwrap_or_else(Event::failed)));
+        callbacks::release(move || promise.follow(&start().unwrap_or_else(Event::failed)));
         event
     }
 }

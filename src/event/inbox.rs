@@ -8,7 +8,7 @@ use super::{Event, callbacks};
 use crate::error::{Result, error};
 use crate::os::fork::Origin;
 use crate::os::headroom;
-use crate::os::sync::{Condvar, Deadline, Mutex};
+use crate::os::sync::{Condvar, Deadline, Mutex, rank};
 
 /// A queue of tokens, each of which arrives when its event has settled.
 ///
@@ -20,7 +20,7 @@ pub struct Inbox {
 
 #[derive(Default)]
 struct Shared {
-    tokens: Mutex<VecDeque<u64>>,
+    tokens: Mutex<VecDeque<u64>, { rank::BOOKKEEPING }>,
     arrived: Condvar,
 }
 

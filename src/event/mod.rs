@@ -3,6 +3,7 @@
 pub(crate) mod callbacks;
 mod combine;
 mod continuations;
+mod in_flight;
 mod inbox;
 mod pending;
 mod promise;
@@ -10,6 +11,7 @@ pub(crate) mod runner;
 mod scope;
 mod state;
 
+pub(crate) use in_flight::InFlightLimit;
 pub use inbox::Inbox;
 pub use pending::Pending;
 pub use promise::Promise;

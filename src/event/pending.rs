@@ -26,16 +26,16 @@ impl<T: Send + Sync + 'static> Pending<T> {
         compute: impl FnOnce() -> Result<T> + Send + 'static,
     ) -> Self {
         Pending::start(|slot| {
-            event.and_then(move || {
-                let _ = slot.set(compute()?);
+            event.chain(move |result| {
+                let _ = slot.set(result.and_then(|()| compute())?);
                 Ok(Event::ready())
             })
         })
     }
 
-    /// Starts `next` once the value is there.
-    pub(crate) fn and_then(self, next: impl FnOnce(&T) -> Result<Event> + Send + 'static) -> Event {
-        self.event.clone().and_then(move || next(self.filled()))
+    /// [`Event::chain`], for a step that needs the value.
+    pub(crate) fn chain(self, step: impl FnOnce(&T) -> Result<Event> + Send + 'static) -> Event {
+        self.event.clone().chain(move |result| result.and_then(|()| step(self.filled())))
     }
 
     /// The event that settles when the value is there, or cannot be had.

@@ -36,15 +36,10 @@ impl Promise {
         source.then(|result| self.set(result));
     }
 
-    /// Like [`follow`](Self::follow), for `work` that is sure to end: no scope cancels it now.
-    pub(crate) fn follow_work(self, work: &Event) {
-        self.outlive_scope();
-        self.follow(work);
-    }
-
-    /// Keeps the end of a scope from cancelling the event, which is now sure to settle.
-    pub(crate) fn outlive_scope(&self) {
+    /// The same promise, which the end of its client no longer cancels: it is now sure to be kept.
+    pub(crate) fn uncancellable(self) -> Promise {
         self.0.in_flight.store(true, Ordering::Relaxed);
+        self
     }
 
     /// Refuses a promise that was inherited through `fork`.

@@ -1,4 +1,4 @@
-//! Fails the waits that a destroyed client would otherwise leave open.
+//! The life of one client, as the layers below it see it: when it ends, and whether it has broken.
 
 use std::any::Any;
 use std::sync::atomic::Ordering;
@@ -6,27 +6,50 @@ use std::sync::{Arc, OnceLock, Weak};
 
 use super::state::State;
 use super::{Event, Promise};
-use crate::error::{Code, Error, Result, error};
+use crate::error::{Code, Error, Result, catch_panic, error};
 use crate::os::fork::Origin;
 use crate::os::lists::push_pruning;
-use crate::os::sync::Mutex;
+use crate::os::sync::{Mutex, rank};
 
-/// The life of one client, as the layers below it see it.
-///
-/// Work in flight ends by itself. What waits for the caller or another runtime may not, so the
-/// scope cancels it when it closes.
+/// Work in flight ends by itself. A wait for the caller or another runtime may not, so the scope
+/// cancels it when it closes.
 pub struct Scope {
     pub origin: Origin,
     /// What the layers above keep for as long as any of the client's memory lives.
     pub attachment: OnceLock<Arc<dyn Any + Send + Sync>>,
+    /// The first panic in the client's work, after which its state cannot be trusted.
+    panic: OnceLock<Error>,
     /// `None` once closed.
-    watched: Mutex<Option<Vec<Weak<State>>>>,
+    watched: Mutex<Option<Vec<Weak<State>>>, { rank::BOOKKEEPING }>,
 }
 
 impl Scope {
     pub fn new() -> Arc<Scope> {
-        let watched = Mutex::new(Some(Vec::new()));
-        Arc::new(Scope { origin: Origin::current(), attachment: OnceLock::new(), watched })
+        Arc::new(Scope {
+            origin: Origin::current(),
+            attachment: OnceLock::new(),
+            panic: OnceLock::new(),
+            watched: Mutex::new(Some(Vec::new())),
+        })
+    }
+
+    /// Refuses new work in a forked child, and after a panic.
+    #[inline]
+    pub fn check_usable(&self) -> Result {
+        self.origin.check()?;
+        self.panic.get().map_or(Ok(()), |panic| Err(refusal_after(panic)))
+    }
+
+    /// Runs part of the client's work. A panic in it becomes an error, and breaks the client.
+    pub fn run<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        catch_panic(|| Ok(work())).inspect_err(|panic| self.break_on(panic))?
+    }
+
+    /// Refuses all later work if `error` came from a panic.
+    pub fn break_on(&self, error: &Error) {
+        if error.is_panic() {
+            let _ = self.panic.set(error.clone());
+        }
     }
 
     /// A promise whose event also fails when the scope closes.
@@ -36,25 +59,29 @@ impl Scope {
         promise
     }
 
-    /// `event`, made sure to settle by the time the scope closes or its work ends.
-    pub fn bound(&self, event: Event) -> Event {
-        Scope::bound_by_any([self], event)
-    }
-
-    /// Like [`bound`](Self::bound), for work that belongs to several clients.
-    pub fn bound_by_any<'a>(scopes: impl IntoIterator<Item = &'a Scope>, event: Event) -> Event {
+    /// An event that follows `event`, but is cancelled if one of `scopes` closes first.
+    ///
+    /// `event` may stand for a kernel that runs on regardless, so `memory` is kept until it settles.
+    pub fn cancellable<'a, M: Clone + Send + 'static>(
+        scopes: impl IntoIterator<Item = &'a Arc<Scope>>,
+        event: Event,
+        memory: &M,
+    ) -> Event {
         if !event.awaits_outsider() {
             return event;
         }
         let promise = Promise::internal();
         match scopes.into_iter().try_for_each(|scope| scope.watch(&promise.0)) {
-            // The event may stand for a kernel that still uses the memory, so it must not end early.
+            // A lack of memory is no reason to end a wait.
             Err(error) if error.code() == Code::ResourceExhausted => return event,
             watched => watched.unwrap_or_else(|error| promise.0.settle(Err(error))),
         }
-        let bounded = promise.event();
-        promise.follow(&event);
-        bounded
+        let (cancellable, memory) = (promise.event(), memory.clone());
+        event.then(move |result| {
+            drop(memory);
+            promise.set(result);
+        });
+        cancellable
     }
 
     pub fn close(&self) {
@@ -80,6 +107,11 @@ pub fn destroyed() -> Error {
     error!(Cancelled, "the client was destroyed")
 }
 
+#[cold]
+fn refusal_after(panic: &Error) -> Error {
+    error!(Internal, "the client takes no more work, since earlier {}", panic.message())
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -88,7 +120,7 @@ mod tests {
     #[test]
     fn an_event_that_there_is_no_room_to_watch_does_not_end_early() {
         let (scope, promise) = (Scope::new(), Promise::new());
-        let bounded = headroom::while_full(|| scope.bound(promise.event()));
+        let bounded = headroom::while_full(|| Scope::cancellable([&scope], promise.event(), &()));
         assert_eq!(bounded.poll(), None);
         promise.set(Ok(()));
         assert_eq!(bounded.poll(), Some(Ok(())));

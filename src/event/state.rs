@@ -9,10 +9,10 @@ use smallvec::SmallVec;
 
 use super::continuations::{self, Continuation};
 use super::{callbacks, runner};
-use crate::error::{Error, Result, catch_panic, error};
+use crate::error::{Error, Result, error};
 use crate::os::fork::{self, Origin};
 use crate::os::headroom;
-use crate::os::sync::{AtomicBool, Condvar, Deadline, Mutex, OnceLock, spin_until};
+use crate::os::sync::{AtomicBool, Condvar, Deadline, Mutex, OnceLock, rank, spin_until};
 
 /// The end of some work: pending at first, then settled for good with success or an error.
 ///
@@ -35,7 +35,7 @@ pub(crate) enum Progress {
 pub(super) struct State {
     /// Set under the lock of `waiters`, and read without it.
     outcome: OnceLock<Result>,
-    waiters: Mutex<Waiters>,
+    waiters: Mutex<Waiters, { rank::BOOKKEEPING }>,
     settled: Condvar,
     pub origin: Origin,
     /// Whether only someone outside the library can settle it.
@@ -187,20 +187,8 @@ impl Event {
     /// Runs `callback` once with the result: here and now if the event has settled, and otherwise
     /// on a callback thread. It may use the library and wait on other events.
     ///
-    /// Fails, and drops the callback, only if there is no thread or no memory for it.
+    /// Fails, and drops the callback, only if no thread can be started for it.
     pub fn on_done(&self, callback: impl FnOnce(Result) + Send + 'static) -> Result {
-        if !self.is_done() {
-            headroom::claim(headroom::OPERATION)?;
-        }
-        self.on_done_unclaimed(callback)
-    }
-
-    /// Like [`on_done`](Self::on_done), but lives on the heap's margin, for a caller that would
-    /// take a refusal for the end of the work.
-    pub(crate) fn on_done_unclaimed(
-        &self,
-        callback: impl FnOnce(Result) + Send + 'static,
-    ) -> Result {
         if let Some(result) = self.poll() {
             callback(result);
             return Ok(());
@@ -210,21 +198,9 @@ impl Event {
         Ok(())
     }
 
-    /// Runs `work` on a callback thread, and gives its result. Waiting for that cannot deadlock, even
-    /// from other such work, because a thread that waits is replaced.
-    pub fn spawn(work: impl FnOnce() -> Result + Send + 'static) -> Result<Event> {
-        headroom::claim(headroom::OPERATION)?;
-        callbacks::start()?;
-        let state = State::new(false);
-        let event = Event(Some(state.clone()));
-        callbacks::post(move || state.settle(catch_panic(work)));
-        Ok(event)
-    }
-
-    /// Like [`on_done`](Self::on_done), for a caller that cannot be told of a failure. If no
-    /// callback thread can be started, `callback` runs on the thread that settles the event.
-    pub(crate) fn notify(&self, callback: impl FnOnce(Result) + Send + 'static) {
-        self.then(|result| callbacks::release(move || callback(result)));
+    /// Whether the two are clones of one event.
+    pub(crate) fn is(&self, other: &Event) -> bool {
+        self.0.as_ref().map(Arc::as_ptr) == other.0.as_ref().map(Arc::as_ptr)
     }
 
     /// Refuses an event that was inherited through `fork`.

@@ -50,7 +50,7 @@ pub fn space_for(source: &ForeignSource, location: Location) -> Result<MemorySpa
 
 /// The event that succeeds when the work so far in the source's stream, if it has one, has ended.
 pub fn stream_event(source: &ForeignSource, space: &MemorySpace) -> Result<Event> {
-    space.check_origin()?;
+    space.check_usable()?;
     match source.stream {
         0 => Ok(Event::ready()),
         // SAFETY: the maker of the source vouches for the stream.

@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 use crate::buffer::RawBuffer;
 use crate::error::{Result, ensure};
 use crate::event::{Event, callbacks};
-use crate::memory::{Access, Memory, MemorySpace};
+use crate::memory::{Access, Allocation, MemorySpace};
 
 /// Gives foreign memory back as it is dropped. The release function runs once: on the dropping
 /// thread if that is the user's, and otherwise on a callback thread.
@@ -50,7 +50,7 @@ impl ForeignBytes {
     pub unsafe fn wrap(self, written: Event) -> Result<(RawBuffer, Arc<Owner>)> {
         let ForeignBytes { space, address, size, access } = self;
         ensure!(size <= isize::MAX as usize, InvalidArgument, "invalid size {}", size as isize);
-        let (memory, owner) = (Memory::delayed(&space, size, access, written)?, Arc::default());
+        let (memory, owner) = (Allocation::delayed(&space, size, access, written)?, Arc::default());
         // SAFETY: as the caller promised.
         unsafe { memory.back_with(address, || Arc::clone(&owner)) }?;
         Ok((RawBuffer::whole(memory), owner))

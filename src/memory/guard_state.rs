@@ -27,15 +27,15 @@ impl Default for GuardOptions {
 
 /// One space's guarded allocations, and the damage that was found as they were freed.
 pub struct GuardMode {
-    pub(super) options: GuardOptions,
-    pub(super) allocations: AtomicU64,
+    pub options: GuardOptions,
+    pub allocations: AtomicU64,
     /// The `GuardBands` of each, which are built on a space and so cannot be named by one.
-    pub(super) live: Mutex<BTreeMap<u64, Weak<dyn Any + Send + Sync>>>,
-    pub(super) freed: Arc<Mutex<Freed>>,
+    pub live: Mutex<BTreeMap<u64, Weak<dyn Any + Send + Sync>>>,
+    pub freed: Arc<Mutex<Freed>>,
 }
 
 #[derive(Default)]
-pub(super) struct Freed {
+pub struct Freed {
     pub checks: Vec<Event>,
     pub violations: Vec<Violation>,
 }

@@ -6,12 +6,11 @@ use std::mem::ManuallyDrop;
 use std::sync::{Arc, OnceLock};
 
 use super::stats::Counters;
-use super::{Allocator, GuardMode, InFlightLimit, MemoryStats, Supplied};
+use super::{Allocator, GuardMode, MemoryStats, Supplied};
 use crate::backend::{Backend, Place};
 use crate::error::{Result, error};
-use crate::event::Scope;
+use crate::event::{Event, InFlightLimit, Scope};
 use crate::os::fork::PerProcess;
-
 use crate::os::sync::Mutex;
 
 /// The kinds of memory that every device has, as JAX names them.
@@ -140,7 +139,7 @@ impl MemorySpace {
     /// A snapshot of the allocations.
     pub fn stats(&self) -> MemoryStats {
         // An inherited pool's lock may be held for ever.
-        let pool = self.check_origin().ok().and_then(|()| self.allocator().pool_stats());
+        let pool = (!self.is_inherited()).then(|| self.allocator().pool_stats()).flatten();
         self.0.counters.snapshot(self.0.config.limit, pool)
     }
 
@@ -151,14 +150,14 @@ impl MemorySpace {
 
     /// Gives cached memory back to the system, and returns how many bytes that was.
     pub fn trim(&self) -> Result<usize> {
-        self.check_origin()?;
+        self.scope().origin.check()?;
         Ok(self.0.config.allocator.trim()
             + self.0.supplied.get().map_or(0, |supplied| supplied.trim()))
     }
 
     /// Makes all later allocations in this space use `allocator`. It can be set once.
     pub fn set_allocator(&self, allocator: Arc<dyn Allocator>) -> Result {
-        self.check_origin()?;
+        self.check_usable()?;
         let set = self.0.supplied.set(Arc::new(Supplied(allocator)));
         set.map_err(|_| error!(AlreadyExists, "{self} has been given an allocator already"))
     }
@@ -183,10 +182,19 @@ impl MemorySpace {
         &self.0.counters
     }
 
-    /// Refuses a space that was inherited through `fork`.
+    /// Refuses new work in a forked child, and after a panic in the space's client.
     #[inline]
-    pub(crate) fn check_origin(&self) -> Result {
-        self.scope().origin.check()
+    pub(crate) fn check_usable(&self) -> Result {
+        self.scope().check_usable()
+    }
+
+    /// [`Scope::cancellable`], for this space's client.
+    pub(crate) fn cancellable(
+        &self,
+        event: Event,
+        memory: &(impl Clone + Send + 'static),
+    ) -> Event {
+        Scope::cancellable([self.scope()], event, memory)
     }
 
     pub(crate) fn is_inherited(&self) -> bool {

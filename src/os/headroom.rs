@@ -13,7 +13,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use once_cell::race::OnceBox;
 
-use super::thread;
+use super::{sync, thread};
 use crate::error::{Result, ensure};
 
 /// About what one operation, buffer or handle needs, whatever its size.
@@ -81,8 +81,9 @@ pub fn claim_each(count: usize, bytes: usize) -> Result {
 #[cold]
 fn check(bytes: usize, margin: usize) -> Result {
     let needed = bytes.saturating_add(margin);
+    // Freeing takes other locks and may call a driver, so it is left out under a lock.
     let has_room = can_allocate(needed)
-        || RELIEF.get().is_some_and(|relieve| {
+        || RELIEF.get().filter(|_| !sync::holds_a_lock()).is_some_and(|relieve| {
             relieve();
             can_allocate(needed)
         });
@@ -102,29 +103,6 @@ fn can_allocate(bytes: usize) -> bool {
 /// Names the function that frees cached memory before a claim is refused. The first one stays.
 pub fn on_shortage(relieve: fn()) {
     RELIEF.get_or_init(|| Box::new(relieve));
-}
-
-/// Makes room for `more` items in a list, and claims it if the list has to grow.
-#[inline]
-pub fn reserve<T>(list: &mut Vec<T>, more: usize) -> Result {
-    if list.capacity() - list.len() < more {
-        claim_each(list.len().saturating_add(more.max(list.len())), size_of::<T>())?;
-        list.try_reserve(more)?;
-    }
-    Ok(())
-}
-
-/// Adds to a list, with [`reserve`].
-#[inline]
-pub fn push<T>(list: &mut Vec<T>, item: T) -> Result {
-    reserve(list, 1).map(|()| list.push(item))
-}
-
-/// Collects items up to the first error, with [`push`].
-pub fn collect<T>(items: impl IntoIterator<Item = Result<T>>) -> Result<Vec<T>> {
-    let mut list = Vec::new();
-    items.into_iter().try_for_each(|item| push(&mut list, item?))?;
-    Ok(list)
 }
 
 /// Notes a step that waits for an event.

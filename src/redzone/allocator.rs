@@ -6,9 +6,10 @@ use std::sync::Arc;
 use crate::buffer::RawBuffer;
 use crate::error::{Result, ensure};
 use crate::event::Event;
-use crate::memory::{GuardBands, GuardOptions, Label, MemorySpace, Violation};
-use crate::os::headroom;
+use crate::guards::{GuardBands, Label};
+use crate::memory::{GuardOptions, MemorySpace, Violation};
 use crate::os::sync::Mutex;
+use crate::os::{headroom, lists};
 use crate::shape::Shape;
 
 /// Hands out guarded buffers, and keeps them until it is dropped.
@@ -38,7 +39,7 @@ pub struct RedzoneReport {
 impl RedzoneAllocator {
     /// An allocator with no buffers yet, and no limit.
     pub fn new(space: &MemorySpace, options: GuardOptions) -> Result<RedzoneAllocator> {
-        space.check_origin()?;
+        space.check_usable()?;
         Ok(RedzoneAllocator {
             space: space.clone(),
             options,
@@ -96,7 +97,7 @@ impl RedzoneAllocator {
     /// Blocks until `after` has succeeded and all guards are checked. Damage is no error: it is
     /// reported, and repaired so that the next check starts clean.
     pub fn check(&self, after: &[Event]) -> Result<RedzoneReport> {
-        self.space.check_origin()?;
+        self.space.check_usable()?;
         GuardBands::claim_check(self.state.lock().buffers.len())?;
         let buffers = self.state.lock().buffers.clone();
         let violations = GuardBands::check(&self.space, buffers, after).wait(None)?.clone();
@@ -109,14 +110,14 @@ impl RedzoneAllocator {
         size: usize,
         options: GuardOptions,
     ) -> Result<RawBuffer> {
-        self.space.check_origin()?;
+        self.space.check_usable()?;
         self.reserve(size)?;
         let allocator = self.space.allocator().clone();
         let bands = GuardBands::allocate(&self.space, size, allocator, options, label)
             .inspect_err(|_| self.state.lock().bytes -= size)?;
         let raw = RawBuffer::whole(bands.memory.clone()).slice(bands.width, size)?;
         let mut state = self.state.lock();
-        headroom::push(&mut state.buffers, bands.clone()).inspect_err(|_| state.bytes -= size)?;
+        lists::push(&mut state.buffers, bands.clone()).inspect_err(|_| state.bytes -= size)?;
         Ok(raw)
     }
 

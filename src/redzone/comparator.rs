@@ -8,7 +8,7 @@ use crate::buffer::RawBuffer;
 use crate::error::{Result, ensure};
 use crate::event::{Event, Pending};
 use crate::host_ops::{Criterion, Mismatches, Scalar};
-use crate::memory::schedule;
+use crate::schedule::{Held, Mover, schedule};
 use crate::shape::{ArrayShape, Shape};
 
 /// A comparison quotes this many mismatches.
@@ -145,14 +145,15 @@ impl Comparator {
 
     fn run(&self, indices: Range<usize>, after: &[Event]) -> Result<Option<Mismatches>> {
         let (criterion, space) = (self.criterion, self.buffers[0].space());
-        let after = after.iter().chain(self.buffers.iter().map(RawBuffer::allocation_event));
+        let (buffers, held) =
+            (self.buffers.clone(), Held::of(self.buffers.iter().map(|raw| &raw.memory)));
         let found = Pending::start(|found| {
-            let build = move |buffers: &[RawBuffer; 2]| {
+            let build = move || {
                 let [a, b] = buffers.each_ref().map(RawBuffer::allocated_address);
                 Ok(Work::Compare { pair: ArrayPair { a, b, criterion, indices }, found })
             };
             // SAFETY: the indices lie in both buffers, which are held and in the space's place.
-            unsafe { schedule(Some(space), after, self.buffers.clone(), build) }
+            unsafe { schedule(Mover::of(space), held, after, build) }
         });
         found.wait(None).copied()
     }

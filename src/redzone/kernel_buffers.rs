@@ -6,7 +6,7 @@ use crate::error::{Result, ensure};
 use crate::event::Event;
 use crate::formats::Signature;
 use crate::memory::{GuardOptions, MemorySpace};
-use crate::os::headroom;
+use crate::os::lists;
 use crate::shape::Shape;
 
 /// Which buffers to create.
@@ -80,7 +80,7 @@ impl KernelBuffers {
         options: KernelBufferOptions,
     ) -> Result<KernelBuffers> {
         let in_buffer_form =
-            |shapes: &[Shape]| headroom::collect(shapes.iter().map(Shape::to_buffer_shape));
+            |shapes: &[Shape]| lists::collect(shapes.iter().map(Shape::to_buffer_shape));
         let inputs = in_buffer_form(&signature.inputs)?;
         let outputs = in_buffer_form(outputs(&signature.result, options.create))?;
         signature.result.claim_copies(1)?;
@@ -110,7 +110,7 @@ impl KernelBuffers {
                     shape,
                 })
             };
-            headroom::collect(shapes.into_iter().enumerate().map(one))
+            lists::collect(shapes.into_iter().enumerate().map(one))
         };
         let inputs = allocate("input", inputs, options.guards.pattern)?;
         let outputs = allocate("result", outputs, options.guards.pattern ^ OUTPUT_PATTERN_MASK)?;
@@ -137,9 +137,9 @@ fn initialize<'a>(buffers: impl Iterator<Item = &'a KernelBuffer>) -> Result {
     let (mut values, mut events) = (InitialValues::default(), Vec::new());
     for KernelBuffer { shape, raw } in buffers {
         let Some(array) = shape.as_array() else { continue };
-        headroom::push(&mut events, values.fill(raw, shape, &[])?)?;
+        lists::push(&mut events, values.fill(raw, shape, &[])?)?;
         if array.is_dynamic() {
-            headroom::push(&mut events, raw.write_bounds(array)?)?;
+            lists::push(&mut events, raw.write_bounds(array)?)?;
         }
     }
     Event::join(&events).wait()

@@ -7,7 +7,7 @@ use super::tree::{check_depth, check_leaves};
 use super::{ArrayShape, Dims, ElementType, Layout, MAX_SHAPE_TEXT, Shape};
 use crate::error::{Error, Result, ensure, error};
 use crate::os::env::is_blank;
-use crate::os::headroom;
+use crate::os::{headroom, lists};
 
 impl FromStr for Shape {
     type Err = Error;
@@ -162,7 +162,7 @@ impl Parser<'_> {
     fn groups<T>(&mut self, name: &str, value: fn(&mut Self) -> Result<T>) -> Result<Vec<T>> {
         let mut values = Vec::from_iter(self.attribute(name, value)?);
         while !values.is_empty() && self.peek().starts_with('(') {
-            headroom::push(&mut values, self.group(value)?)?;
+            lists::push(&mut values, self.group(value)?)?;
         }
         Ok(values)
     }

@@ -2,14 +2,15 @@
 
 use std::ops::Range;
 
-use super::{HostArray, blocks};
+use super::{HostArray, tiling};
 use crate::backend::{Address, ArrayCopy, CopyRange, Place, Work};
 use crate::buffer::RawBuffer;
 use crate::error::{Result, ensure};
 use crate::event::Event;
+use crate::guards::checked_after;
 use crate::host_ops::{Block, Direction};
-use crate::memory::{checked_after, schedule};
 use crate::os::headroom;
+use crate::schedule::{End, Held, Mover, schedule};
 use crate::shape::{ArrayShape, Dims, Layout};
 
 /// A box of an array's elements.
@@ -100,7 +101,7 @@ impl ArrayTransfer {
         direction: Direction,
     ) -> Result<ArrayTransfer> {
         headroom::claim(2 * headroom::OPERATION)?;
-        blocks::check_transferable(array)?;
+        tiling::check_transferable(array)?;
         let raw = raw.holding(array, array.data_size()?)?;
         if direction == Direction::ToDevice {
             raw.check_write(0, 0)?;
@@ -110,7 +111,7 @@ impl ArrayTransfer {
             raw,
             direction,
             element_bits: array.element_bits(),
-            blocks: blocks::cover(array, origin, &on_host.dims, &located.strides)?,
+            blocks: tiling::cover(array, origin, &on_host.dims, &located.strides)?,
             host: Address { place: Place::Host, value: located.first },
             host_extent: located.extent,
             overwrites: false,
@@ -137,12 +138,12 @@ impl ArrayTransfer {
 
     pub fn start(self, after: &[Event]) -> Event {
         let raw = self.raw.clone();
-        let after = after.iter().chain([raw.allocation_event()]);
+        let (mover, held) =
+            (Mover::between(End::Host(self.host.value), raw.end(0)), Held::of([&raw.memory]));
         let is_checked = self.direction == Direction::ToHost && raw.space().guard_mode().is_some();
         // SAFETY: planning checked the blocks against the raw buffer, which is held, and against
         // the host array, whose maker vouches for it.
-        let moved =
-            unsafe { schedule(Some(raw.space()), after, raw.clone(), move |_| self.into_work()) };
+        let moved = unsafe { schedule(mover, held, after, move || self.into_work()) };
         checked_after(moved, Vec::from_iter(is_checked.then_some(raw.memory)))
     }
 
@@ -150,7 +151,7 @@ impl ArrayTransfer {
     fn plain_offset(&self) -> Option<usize> {
         let bytes = self.element_bits / 8;
         let [block] = self.blocks.as_slice() else { return None };
-        (bytes > 0 && blocks::is_contiguous(block, bytes)).then_some(block.device_offset * bytes)
+        (bytes > 0 && tiling::is_contiguous(block, bytes)).then_some(block.device_offset * bytes)
     }
 
     /// A plain copy behaves like `memmove`, but elements cannot be rearranged in place.

@@ -6,11 +6,11 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use crate::buffer::{Endpoint, RawBuffer};
-use crate::error::{Error, Result, catch_panic, error};
+use crate::error::{Error, Result, error};
 use crate::event::{Event, Promise, callbacks, destroyed};
 use crate::os::fork::Origin;
 use crate::os::headroom;
-use crate::os::sync::Mutex;
+use crate::os::sync::{Mutex, rank};
 
 type Sender = Arc<dyn Fn(&[u8]) -> Result + Send + Sync>;
 type Receiver = Arc<dyn Fn(ChunkWriter) + Send + Sync>;
@@ -58,14 +58,9 @@ impl Channels {
         let callback = self.find(&self.senders, channel, "send")?;
         callbacks::start()?;
         let bytes = src.read_async(0, src.len(), after)?;
-        let sent = Promise::internal();
-        let event = sent.event();
-        bytes.event().clone().then(move |copied| {
-            callbacks::post(move || {
-                sent.set(copied.and_then(|()| catch_panic(|| callback(bytes.filled()))))
-            });
-        });
-        Ok(event)
+        let copied = bytes.event().clone();
+        Ok(copied
+            .chain(|copied| copied.and_then(|()| Event::spawn(move || callback(bytes.filled())))))
     }
 
     /// Asks the channel's callback to fill `dst`, which is written only once `after` has succeeded.
@@ -111,14 +106,13 @@ pub struct ChunkWriter {
     written: AtomicUsize,
     /// Succeeds when the chunks so far have arrived, and the promise of the receive. `None` once
     /// full or failed.
-    open: Mutex<Option<(Event, Promise)>>,
+    open: Mutex<Option<(Event, Promise)>, { rank::OBJECT }>,
 }
 
 impl ChunkWriter {
     fn new(dst: &RawBuffer, after: &[Event]) -> Result<(ChunkWriter, Event)> {
         dst.check_write(0, 0)?;
-        let scope = dst.space().scope();
-        let (gate, received) = (scope.bound(Event::join(after)), scope.promise());
+        let (gate, received) = (dst.gate(after)?, dst.space().scope().promise());
         let event = received.event();
         let open = Mutex::new(Some((gate.clone(), received)));
         let writer = ChunkWriter { dst: dst.clone(), gate, written: AtomicUsize::new(0), open };
@@ -151,7 +145,7 @@ impl ChunkWriter {
     /// # Safety
     /// The bytes at `src` stay readable until the event settles.
     pub unsafe fn add_chunk_from(&self, src: *const u8, size: usize) -> Result<Event> {
-        self.dst.space().check_origin()?;
+        self.dst.space().check_usable()?;
         // SAFETY: this endpoint is only checked.
         unsafe { Endpoint::host(src.cast_mut()) }.check_read(size)?;
         let chunk = Promise::internal();
@@ -191,7 +185,8 @@ impl ChunkWriter {
     fn close(&self, result: Result) {
         let open = self.open.lock().take();
         if let Some((arrived, received)) = open {
-            received.follow_work(&arrived.map(move |copied| copied.and(result)));
+            let ended = arrived.chain(move |copied| copied.and(result).map(|()| Event::ready()));
+            received.uncancellable().follow(&ended);
         }
     }
 

@@ -1,7 +1,7 @@
 //! The run-time sizes of dynamic arrays: one 32-bit slot for each dimension, right after the data.
 
-use super::blocks::check_transferable;
-use crate::buffer::{Buffer, RawBuffer};
+use super::tiling::check_transferable;
+use crate::buffer::{Buffer, Nodes, RawBuffer};
 use crate::error::{Result, ensure};
 use crate::event::{Event, Pending};
 use crate::os::headroom;
@@ -13,7 +13,7 @@ impl RawBuffer {
     pub fn read_logical_shape(&self, shape: &Shape, after: &[Event]) -> Result<Pending<Shape>> {
         let shape = shape.to_buffer_shape()?;
         let array = shape.expect_array()?;
-        logical_shape(&shape, &[self.holding(array, array.device_size()?)?], after)
+        logical_shape(&shape, &[self.holding(array, array.device_size()?)?].into(), after)
     }
 
     /// Sets each size of the dynamic `array` that this buffer holds to its bound.
@@ -56,11 +56,11 @@ pub(super) fn arrays_with_nodes<'a>(
 
 pub(super) fn logical_shape(
     shape: &Shape,
-    nodes: &[RawBuffer],
+    nodes: &Nodes,
     after: &[Event],
 ) -> Result<Pending<Shape>> {
     shape.claim_for_members(2 * headroom::OPERATION)?;
-    let gate = [nodes[0].space().scope().bound(Event::join(after))];
+    let gate = [nodes[0].space().cancellable(Event::join(after), nodes)];
     let dynamic = arrays_with_nodes(shape, nodes).filter(|(array, _)| array.is_dynamic());
     let reads: Vec<Pending<Vec<u8>>> = dynamic
         .map(|(array, raw)| {

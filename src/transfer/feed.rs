@@ -8,7 +8,7 @@ use crate::buffer::Buffer;
 use crate::error::{Error, Result, catch_panic, error};
 use crate::event::{Event, Promise, callbacks, destroyed};
 use crate::memory::MemorySpace;
-use crate::os::sync::{Condvar, Deadline, Mutex, MutexGuard};
+use crate::os::sync::{Condvar, Deadline, Mutex, MutexGuard, rank};
 use crate::shape::Shape;
 
 /// A first-in, first-out queue of values in device memory.
@@ -20,7 +20,7 @@ pub struct Feed {
     name: &'static str,
     space: MemorySpace,
     capacity: usize,
-    state: Mutex<State>,
+    state: Mutex<State, { rank::OBJECT }>,
     changed: Condvar,
 }
 
@@ -149,7 +149,7 @@ impl Feed {
         timeout: Option<Duration>,
         ready: impl Fn(&State) -> bool,
     ) -> Result<(MutexGuard<'_, State>, u64)> {
-        self.space.check_origin()?;
+        self.space.check_usable()?;
         callbacks::before_blocking();
         let deadline = Deadline::after(timeout);
         let mut state = self.state.lock();

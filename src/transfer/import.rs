@@ -2,7 +2,7 @@
 
 use super::HostArray;
 use super::array::ArrayTransfer;
-use super::literal::LiteralWrite;
+use super::literal_transfer::LiteralWrite;
 use crate::backend::Place;
 use crate::buffer::{Buffer, RawBuffer};
 use crate::error::{Result, error};

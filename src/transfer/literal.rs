@@ -1,187 +1,88 @@
-//! Moves literals, which are a shape and a host array for each array in it, to and from buffers.
-//!
-//! Of a literal's layouts only `minor_to_major` counts: host arrays are neither tiled nor packed.
-
-use smallvec::SmallVec;
+//! Literals that own their bytes, which make transfers safe.
 
 use super::HostArray;
-use super::array::ArrayTransfer;
-use super::dynamic::{arrays_with_nodes, encode_sizes, logical_shape, size_slots};
-use crate::buffer::{Buffer, Nodes, RawBuffer};
+use crate::buffer::Buffer;
 use crate::error::{Result, ensure};
-use crate::event::Event;
-use crate::host_ops::Direction;
 use crate::memory::MemorySpace;
-use crate::os::headroom;
-use crate::shape::{ArrayShape, Shape};
+use crate::os::lists;
+use crate::shape::Shape;
+
+/// A shape and the dense host bytes of each array in it, depth first.
+///
+/// The bytes follow each array's `minor_to_major`. Sub-byte types take one byte for each element.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Literal {
+    shape: Shape,
+    arrays: Vec<Vec<u8>>,
+}
+
+impl Literal {
+    /// Checks that there are exactly the bytes that `shape` needs.
+    pub fn new(shape: Shape, arrays: Vec<Vec<u8>>) -> Result<Literal> {
+        shape.validate()?;
+        let needed: Vec<usize> =
+            shape.arrays().map(|array| array.host_size()).collect::<Result<_>>()?;
+        let given: Vec<usize> = arrays.iter().map(Vec::len).collect();
+        ensure!(
+            needed == given,
+            InvalidArgument,
+            "{shape} needs arrays of {needed:?} bytes, not {given:?}"
+        );
+        Ok(Literal { shape, arrays })
+    }
+
+    /// The shape.
+    pub fn shape(&self) -> &Shape {
+        &self.shape
+    }
+
+    /// The bytes of each array.
+    pub fn arrays(&self) -> &[Vec<u8>] {
+        &self.arrays
+    }
+
+    fn zeroed(shape: Shape) -> Result<Literal> {
+        let mut arrays = Vec::new();
+        for array in shape.arrays() {
+            let (mut bytes, size) = (Vec::new(), array.host_size()?);
+            lists::reserve(&mut bytes, size)?;
+            bytes.resize(size, 0);
+            arrays.push(bytes);
+        }
+        Ok(Literal { shape, arrays })
+    }
+
+    /// # Safety
+    /// The literal lives, and is not otherwise used, until the transfer has ended.
+    unsafe fn host_arrays(&mut self) -> Vec<HostArray> {
+        // SAFETY: as the caller promised. Moving the literal does not move its bytes.
+        self.arrays
+            .iter_mut()
+            .map(|bytes| unsafe { HostArray::new(bytes.as_mut_ptr(), bytes.len()) })
+            .collect()
+    }
+}
 
 impl Buffer {
-    /// Allocates a buffer of `device_shape` and starts to fill it from a literal. Its
-    /// [`ready_event`](Self::ready_event) also tells when the host arrays are no longer read.
-    pub fn from_literal(
+    /// Allocates a buffer of `device_shape` and starts to fill it from `literal`.
+    pub fn upload(
         space: &MemorySpace,
         device_shape: &Shape,
-        host_shape: &Shape,
-        arrays: &[HostArray],
+        mut literal: Literal,
     ) -> Result<Buffer> {
-        Buffer::allocate_defined_by(space, device_shape, |shape, nodes| {
-            Ok(LiteralWrite::plan(shape, nodes, host_shape, arrays)?.start(&[]))
-        })
+        // SAFETY: the continuation owns the literal until the transfer has ended.
+        let arrays = unsafe { literal.host_arrays() };
+        let buffer = Buffer::from_literal(space, device_shape, &literal.shape, &arrays)?;
+        buffer.ready_event().then(move |_| drop(literal));
+        Ok(buffer)
     }
 
-    /// Overwrites the buffer with a literal, after all work so far. The write becomes the
-    /// buffer's definition. The literal's dimensions become the sizes of any dynamic ones.
-    pub fn write_literal(
-        &self,
-        host_shape: &Shape,
-        arrays: &[HostArray],
-        after: &[Event],
-    ) -> Result<Event> {
-        self.write_with(after, |nodes| {
-            let write = LiteralWrite::plan(self.shape(), nodes, host_shape, arrays)?;
-            Ok(move |after: &[Event]| write.start(after))
-        })
+    /// Blocks until the contents are valid, and returns them row-major at their run-time sizes.
+    pub fn download(&self) -> Result<Literal> {
+        let mut literal = Literal::zeroed(self.logical_shape()?.wait(None)?.to_host_shape())?;
+        // SAFETY: the literal outlives the wait.
+        let arrays = unsafe { literal.host_arrays() };
+        self.read_literal(&literal.shape, &arrays, &[])?.wait()?;
+        Ok(literal)
     }
-
-    /// Reads the buffer into a literal, once its contents are valid.
-    ///
-    /// Where the buffer is dynamic, the literal's dimension is either the run-time size or a dynamic
-    /// bound. A host array without strides is dense at the run-time sizes.
-    pub fn read_literal(
-        &self,
-        host_shape: &Shape,
-        arrays: &[HostArray],
-        after: &[Event],
-    ) -> Result<Event> {
-        check_compatible(self.shape(), host_shape, arrays)?;
-        self.read_with(after, |nodes, after| {
-            if !self.shape().is_dynamic() {
-                return start_read(self.shape(), nodes, host_shape, arrays, after);
-            }
-            let logical = logical_shape(self.shape(), nodes, after)?;
-            headroom::claim(size_of_val(arrays))?;
-            let (nodes, host_shape, arrays) =
-                (nodes.clone(), host_shape.try_clone()?, arrays.to_vec());
-            Ok(logical.and_then(move |logical| {
-                claim_transfers(logical)?;
-                start_read(logical, &nodes, &host_shape, &arrays, &[])
-            }))
-        })
-    }
-
-    /// Like [`read_literal`](Self::read_literal) once the `logical` shape is known, so that a
-    /// literal which does not fit is refused at once.
-    pub(super) fn read_literal_as(
-        &self,
-        logical: &Shape,
-        host_shape: &Shape,
-        arrays: &[HostArray],
-    ) -> Result<Event> {
-        check_compatible(self.shape(), host_shape, arrays)?;
-        self.read_with(&[], |nodes, after| start_read(logical, nodes, host_shape, arrays, after))
-    }
-}
-
-/// The checked transfers of all of a literal's arrays.
-#[derive(Default)]
-pub(super) struct LiteralWrite {
-    arrays: SmallVec<[ArrayTransfer; 1]>,
-    /// The size slots of each dynamic array, and their new contents.
-    sizes: Vec<(RawBuffer, Vec<u8>)>,
-}
-
-impl LiteralWrite {
-    pub fn plan(
-        shape: &Shape,
-        nodes: &[RawBuffer],
-        host_shape: &Shape,
-        arrays: &[HostArray],
-    ) -> Result<LiteralWrite> {
-        check_compatible(shape, host_shape, arrays)?;
-        let mut write = LiteralWrite::default();
-        for ((device, raw), (host, data)) in
-            arrays_with_nodes(shape, nodes).zip(host_shape.arrays().zip(arrays))
-        {
-            if device.is_dynamic() {
-                write.sizes.push((size_slots(device, raw)?, encode_sizes(&host.dims)));
-            }
-            let (logical, order) =
-                (device.with_static_dims(&host.dims), &host.layout.minor_to_major);
-            write.arrays.push(ArrayTransfer::whole(
-                raw,
-                &logical,
-                data,
-                order,
-                Direction::ToDevice,
-            )?);
-        }
-        Ok(write)
-    }
-
-    pub fn start(self, after: &[Event]) -> Event {
-        let write_sizes = |(slots, bytes): (RawBuffer, _)| {
-            slots.write_async(0, bytes, after).unwrap_or_else(Event::failed)
-        };
-        let sizes = self.sizes.into_iter().map(write_sizes);
-        join_with(after, self.arrays.into_iter().map(|array| array.start(after)).chain(sizes))
-    }
-}
-
-/// Checks every array against the static `logical` shape, and only then starts to read.
-fn start_read(
-    logical: &Shape,
-    nodes: &Nodes,
-    host_shape: &Shape,
-    arrays: &[HostArray],
-    after: &[Event],
-) -> Result<Event> {
-    let mut reads: SmallVec<[ArrayTransfer; 1]> = SmallVec::new();
-    for ((device, raw), (host, data)) in
-        arrays_with_nodes(logical, nodes).zip(host_shape.arrays().zip(arrays))
-    {
-        ensure!(
-            host.admits(&device.dims),
-            InvalidArgument,
-            "the buffer holds {device}, but the literal is {host}"
-        );
-        reads.push(ArrayTransfer::whole(
-            raw,
-            device,
-            data,
-            &host.layout.minor_to_major,
-            Direction::ToHost,
-        )?);
-    }
-    Ok(join_with(after, reads.into_iter().map(|read| read.start(after))))
-}
-
-/// A literal of tokens has no work, yet it still waits and takes errors.
-fn join_with(after: &[Event], work: impl Iterator<Item = Event>) -> Event {
-    let work: SmallVec<[Event; 1]> = work.collect();
-    Event::join(if work.is_empty() { after } else { &work })
-}
-
-/// Refuses a literal whose tree, types or dimensions the buffer cannot have.
-fn check_compatible(shape: &Shape, host_shape: &Shape, arrays: &[HostArray]) -> Result {
-    host_shape.validate()?;
-    let arrays_agree = |device: &ArrayShape, host: &ArrayShape| {
-        device.element_type == host.element_type && device.admits(&host.dims)
-    };
-    let agree = |(device, host): (&Shape, &Shape)| match (device, host) {
-        (Shape::Array(device), Shape::Array(host)) => arrays_agree(device, host),
-        (Shape::Tuple(device), Shape::Tuple(host)) => device.len() == host.len(),
-        _ => device == host,
-    };
-    ensure!(
-        shape.nodes().zip(host_shape.nodes()).all(agree),
-        InvalidArgument,
-        "the literal {host_shape} does not match the buffer {shape}"
-    );
-    HostArray::check_count(host_shape, arrays.len())?;
-    claim_transfers(shape)
-}
-
-/// Claims room for the work on all of a tuple's arrays: none can be refused once one has started.
-fn claim_transfers(shape: &Shape) -> Result {
-    shape.claim_for_members(3 * headroom::OPERATION)
 }

@@ -1,15 +1,15 @@
 //! Moves shaped data: literals, regions, chunked uploads, channels, infeed and outfeed.
 
 mod array;
-mod blocks;
 mod channel;
 mod dynamic;
 mod feed;
 mod host_array;
 mod import;
 mod literal;
-mod owned;
+mod literal_transfer;
 mod region;
+mod tiling;
 mod upload;
 
 pub use array::Region;
@@ -17,5 +17,5 @@ pub use channel::{Channels, ChunkWriter};
 pub use feed::Feed;
 pub use host_array::HostArray;
 pub use import::HostSemantics;
-pub use owned::Literal;
+pub use literal::Literal;
 pub use upload::Upload;

@@ -1,12 +1,12 @@
 //! Fills a buffer in chunks, in any order, while its users already wait for it.
 
 use super::HostArray;
-use super::literal::LiteralWrite;
+use super::literal_transfer::LiteralWrite;
 use crate::buffer::{Batch, Buffer, Endpoint, Nodes};
 use crate::error::{Error, Result, error};
 use crate::event::{Event, Promise, destroyed};
 use crate::memory::MemorySpace;
-use crate::os::sync::Mutex;
+use crate::os::sync::{Mutex, rank};
 use crate::shape::Shape;
 
 /// The writing end of a buffer that is ready once the last chunk, and all before it, have arrived.
@@ -17,7 +17,7 @@ pub struct Upload {
     space: MemorySpace,
     device_size: usize,
     /// `None` once finished.
-    open: Mutex<Option<Open>>,
+    open: Mutex<Option<Open>, { rank::OBJECT }>,
 }
 
 struct Open {
@@ -87,7 +87,7 @@ impl Upload {
 
     /// Finishes the upload by failing the buffer, once the chunks in flight have ended.
     pub fn fail(&self, error: Error) -> Result {
-        self.space.check_origin()?;
+        self.space.scope().origin.check()?;
         let Open { arrived, defined, .. } = self.open.lock().take().ok_or_else(finished)?;
         arrived.then(move |_| defined.set(Err(error)));
         Ok(())
@@ -99,7 +99,7 @@ impl Upload {
         is_last: bool,
         plan: impl FnOnce(&Nodes) -> Result<Start>,
     ) -> Result<Event> {
-        self.space.check_origin()?;
+        self.space.check_usable()?;
         let chunk = Promise::internal();
         let mut guard = self.open.lock();
         let open = guard.as_mut().ok_or_else(finished)?;
@@ -113,7 +113,7 @@ impl Upload {
 
         finished
             .into_iter()
-            .for_each(|Open { arrived, defined, .. }| defined.follow_work(&arrived));
+            .for_each(|Open { arrived, defined, .. }| defined.uncancellable().follow(&arrived));
         let work = start();
         chunk.follow(&work);
         Ok(work)

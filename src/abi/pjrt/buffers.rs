@@ -71,7 +71,7 @@ impl BufferHandle {
 
     /// The address, which an external reference keeps valid even for a deleted buffer.
     fn address(&self) -> Result<*mut u8> {
-        self.buffer.space().check_origin()?;
+        self.buffer.space().check_usable()?;
         let held = self.external_references.lock().last().map(|held| held.raw().clone());
         let raw: RawBuffer = held.map_or_else(|| self.buffer.raw_alias(&[]), Ok)?;
         raw.allocation_event().poll().transpose()?;

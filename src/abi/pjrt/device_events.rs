@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 use super::values;
 use crate::abi::fence::{self, Shared, UserData, quietly};
 use crate::error::Result;
-use crate::event::Event;
+use crate::event::{Event, callbacks};
 use crate::interop::pjrt::{release_event, watch_event};
 use crate::os::fork;
 use crate::sys::SizedStruct;
@@ -102,7 +102,8 @@ unsafe extern "C" fn and_then(
     // SAFETY: the object has our vtable, and the callback is the caller's. It may release the
     // object, hence the clone.
     quietly((), || unsafe {
-        Event::clone(&borrow(object)).notify(move |_| callback(user_arg.get()));
+        Event::clone(&borrow(object))
+            .then(move |_| callbacks::release(move || callback(user_arg.get())));
     });
 }
 

@@ -103,7 +103,7 @@ pub unsafe fn on_ready(args: &mut PJRT_Event_OnReady_Args) -> Result {
     // SAFETY: the event and the callback are the caller's, and the callback takes over the error.
     unsafe {
         EventHandle::import(args.event)?
-            .on_done_unclaimed(move |result| callback(error::into_c(result), user_arg.get()))
+            .on_done(move |result| callback(error::into_c(result), user_arg.get()))
     }
 }
 

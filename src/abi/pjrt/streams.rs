@@ -5,7 +5,7 @@ use super::handle::{Handle, handle};
 use super::slot::{destructor, getters};
 use crate::abi::fence::{UserData, need};
 use crate::error::Result;
-use crate::event::Event;
+use crate::event::{Event, callbacks};
 use crate::sys::pjrt::*;
 use crate::transfer::ChunkWriter;
 
@@ -29,7 +29,8 @@ pub unsafe fn add_chunk(args: &mut PJRT_CopyToDeviceStream_AddChunk_Args) -> Res
         let (data, user_arg) = (UserData::new(chunk.data), UserData::new(chunk.deleter_arg));
         let unused = copied.clone().unwrap_or(Event::ready());
         // SAFETY: the caller gave the three together.
-        unused.notify(move |_| unsafe { deleter(data.get(), user_arg.get()) });
+        let delete = move || unsafe { deleter(data.get(), user_arg.get()) };
+        unused.then(move |_| callbacks::release(delete));
     }
     args.transfer_complete = EventHandle::export(copied?);
     Ok(())

@@ -17,7 +17,7 @@ use crate::abi::fence;
 use crate::buffer::Buffer;
 use crate::error::{Result, ensure, error};
 use crate::memory::MemorySpace;
-use crate::os::headroom;
+use crate::os::lists;
 use crate::shape::Shape;
 use crate::sys::pjrt::*;
 use crate::transfer::{HostArray, Upload};
@@ -54,7 +54,7 @@ pub unsafe fn create(
         let (buffer, upload) = Buffer::for_upload(&space, shape)?;
         Ok(Entry { upload, buffer: ArcSwapOption::from_pointee(buffer) })
     };
-    let entries = headroom::collect(shapes.iter().map(entry))?;
+    let entries = lists::collect(shapes.iter().map(entry))?;
     args.transfer_manager = ManagerHandle { space, entries }.into_c();
     Ok(())
 }
@@ -76,7 +76,7 @@ unsafe fn shapes(args: &PJRT_Client_CreateBuffersForAsyncHostToDevice_Args) -> R
             let dims = (spec.dims, spec.num_dims);
             ShapeArgs { element_type: spec.element_type, dims, layout }.on_device()
         };
-        headroom::collect(
+        lists::collect(
             fence::slice(args.shape_specs, count, "shape_specs")?.iter().enumerate().map(shape),
         )
     }

@@ -7,7 +7,7 @@ use crate::abi::fence;
 use crate::client::OptionValue;
 use crate::error::{Error, Result, error};
 pub use crate::interop::pjrt::{attach, status};
-use crate::os::headroom;
+use crate::os::lists;
 use crate::sys::pjrt::*;
 
 /// The pointer and the size that PJRT gives a string as.
@@ -67,7 +67,7 @@ pub unsafe fn named<'a>(
     // SAFETY: as the caller promised.
     unsafe {
         let read = |value| one_named(value).map_err(|cause| cause.context(list));
-        headroom::collect(fence::slice(values, count, list)?.iter().map(read))
+        lists::collect(fence::slice(values, count, list)?.iter().map(read))
     }
 }
 

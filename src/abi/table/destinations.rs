@@ -8,7 +8,7 @@ use crate::abi::fence;
 use crate::buffer::Buffer;
 use crate::error::ensure;
 use crate::memory::MemoryKind;
-use crate::os::headroom;
+use crate::os::lists;
 
 pub extern "C" fn shape_to_destination(
     shape: Option<&rawbuf_shape>,
@@ -76,12 +76,10 @@ pub unsafe extern "C" fn buffers_check_sizes(
     fenced(|| unsafe {
         let buffer_of =
             |handle: &*const rawbuf_buffer| Ok(&*need(handle.as_ref(), "buffers[i]")?.0);
-        let buffers = headroom::collect(
-            fence::slice(buffers, buffer_count, "buffers")?.iter().map(buffer_of),
-        )?;
+        let buffers =
+            lists::collect(fence::slice(buffers, buffer_count, "buffers")?.iter().map(buffer_of))?;
         let size_of = |&size| unsigned(size, "sizes[i]");
-        let sizes =
-            headroom::collect(fence::slice(sizes, size_count, "sizes")?.iter().map(size_of))?;
+        let sizes = lists::collect(fence::slice(sizes, size_count, "sizes")?.iter().map(size_of))?;
         Buffer::check_sizes(&buffers, &sizes)
     })
 }

@@ -26,6 +26,7 @@ pub unsafe extern "C" fn event_on_done(
         // A clone, because a callback that runs inline may destroy the handle.
         let event = Event::clone(&arg!(event).get());
         let (callback, user_data) = (arg!(callback), UserData::new(user_data));
+        headroom::claim(if event.is_done() { 0 } else { headroom::OPERATION })?;
         // SAFETY: the callback is the caller's, and takes over the error.
         event.on_done(move |result| unsafe { callback(error::into_c(result), user_data.get()) })
     })

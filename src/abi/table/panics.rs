@@ -24,8 +24,9 @@ use crate::error::{Code, Result, catch_panic};
 use crate::event::{Event, Promise, runner};
 use crate::host_ops::{Block, Direction};
 use crate::interop::{DlpackExport, default_client};
-use crate::memory::{Access, Allocator, Memory, MemorySpace, PoolStats, schedule};
+use crate::memory::{Access, Allocation, Allocator, MemorySpace, PoolStats};
 use crate::redzone::checked_call::CheckOptions;
+use crate::schedule::{Held, Mover, schedule};
 use crate::shape::Shape;
 use crate::sys::SizedStruct;
 use crate::sys::pjrt::*;
@@ -156,6 +157,15 @@ fn assert_usable(space: &MemorySpace) {
     assert!(found == vec![7; LARGE]);
 }
 
+/// The client refuses new work with the panic's message, and still frees `last`, its only memory.
+fn assert_broken(space: &MemorySpace, last: RawBuffer) {
+    assert_internal(Buffer::over(&last, &Shape::Token, &[]));
+    assert_internal(RawBuffer::allocate(space, 4));
+    assert_internal(last.fill(0, 1, &[0], &[]));
+    drop(last);
+    assert_eq!(space.stats().bytes_in_use, 0);
+}
+
 // ---- Entry points ----
 
 fn calls_give_internal() {
@@ -229,7 +239,8 @@ fn releases_return() {
         ]
     };
     for release in releases {
-        let raw = RawBuffer::whole(Memory::allocate(&space, 4, Arc::new(Broken::OnFree)).unwrap());
+        let raw =
+            RawBuffer::whole(Allocation::allocate(&space, 4, Arc::new(Broken::OnFree)).unwrap());
         let released = raw.release_event().unwrap();
         release(raw);
         assert_internal(outcome(&released));
@@ -320,10 +331,12 @@ fn planning_fails_the_event() {
             device: raw.allocated_address(),
             overwritten_bytes: 0,
         };
+        let (mover, held) = (Mover::of(&space), Held::of([&raw.memory]));
         // SAFETY: the work panics before it touches memory.
-        let event = unsafe { schedule(Some(&space), [], raw, |_| Ok(Work::Array(impossible))) };
+        let event = unsafe { schedule(mover, held, &[], || Ok(Work::Array(impossible))) };
         assert_internal(outcome(&event));
-        assert_usable(&space);
+        assert_broken(&space, raw);
+        assert_usable(&client(backend).1);
     }
 }
 
@@ -356,24 +369,26 @@ impl tracing::Subscriber for BrokenLog {
 
 fn completions_fail_the_event() {
     tracing::subscriber::set_global_default(BrokenLog).unwrap();
-    let ((_cpu, host), (_gpu, device)) = (client(BackendKind::Cpu), client(BackendKind::Cuda));
+    let (host, device) = (BackendKind::Cpu, BackendKind::Cuda);
     let fill = |raw: &RawBuffer| raw.fill(0, raw.len(), &[1], &[]).unwrap();
     let download = |raw: &RawBuffer| raw.read_async(0, raw.len(), &[]).unwrap().event().clone();
     let this_thread = thread::current();
     type Start = fn(&RawBuffer) -> Event;
     let cases: [(_, _, Start, _); _] = [
-        (&host, 4, fill, this_thread.name().unwrap()),
-        (&host, LARGE, fill, "rawbuf-copy"),
-        (&device, 4, fill, "rawbuf-cuda"),
-        (&device, 4, download, "rawbuf-download"),
+        (host, 4, fill, this_thread.name().unwrap()),
+        (host, LARGE, fill, "rawbuf-copy"),
+        (device, 4, fill, "rawbuf-cuda"),
+        (device, 4, download, "rawbuf-download"),
     ];
-    for (space, size, start, thread) in cases {
-        let raw = RawBuffer::allocate(space, size).unwrap();
+    for (backend, size, start, thread) in cases {
+        let (_client, space) = client(backend);
+        let raw = RawBuffer::allocate(&space, size).unwrap();
         IS_ARMED.store(true, Ordering::SeqCst);
         assert_internal(outcome(&start(&raw)));
         assert_eq!(*PANICKED_ON.lock().unwrap(), thread);
-        drop(raw);
-        assert_eq!(space.stats().bytes_in_use, 0);
-        assert_usable(space);
+        let refusal = RawBuffer::allocate(&space, 4).unwrap_err();
+        assert!(refusal.message().contains("on purpose"), "{refusal}");
+        assert_broken(&space, raw);
+        assert_usable(&client(backend).1);
     }
 }

@@ -8,7 +8,7 @@ use super::header::rawbuf_shape_kind::*;
 use super::header::*;
 use crate::abi::fence::{self, c_string};
 use crate::error::{Result, ensure};
-use crate::os::headroom;
+use crate::os::lists;
 use crate::shape::{ArrayShape, ElementType, Layout, MAX_LEAVES, Shape};
 
 pub unsafe extern "C" fn shape_parse(
@@ -56,7 +56,7 @@ pub unsafe extern "C" fn shape_tuple(
         let members: Vec<&Shape> = unsafe {
             let shape_of =
                 |member: &*const rawbuf_shape| Ok(&need(member.as_ref(), "members[i]")?.shape);
-            headroom::collect(fence::slice(members, member_count, "members")?.iter().map(shape_of))?
+            lists::collect(fence::slice(members, member_count, "members")?.iter().map(shape_of))?
         };
         Shape::tuple_of(&members)
     })

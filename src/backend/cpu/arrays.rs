@@ -9,7 +9,7 @@ use crate::backend::window::{self, Window};
 use crate::backend::{ArrayCopy, Completion, FillRange};
 use crate::error::Result;
 use crate::host_ops::{self, Block, Relayout, Stores};
-use crate::os::headroom;
+use crate::os::{headroom, lists};
 
 /// About what the tables of one relayout take.
 const PLAN_BYTES: usize = 8 << 10;
@@ -53,7 +53,7 @@ fn padding(array: &ArrayCopy) -> Result<Vec<FillRange>> {
     let starts = [0].into_iter().chain(spared.iter().map(|run| run.end));
     let ends = spared.iter().map(|run| run.start).chain([end]);
     let between = starts.zip(ends).filter(|(start, end)| start < end);
-    headroom::collect(between.map(|(start, end)| {
+    lists::collect(between.map(|(start, end)| {
         Ok(FillRange { dst: array.device.plus(start), len: end - start, pattern: [0; 16] })
     }))
 }
@@ -107,7 +107,7 @@ fn plan(array: ArrayCopy, host_bytes: usize) -> Result<Vec<(usize, Relayout)>> {
         start.flatten().into_iter().chain([block])
     };
     let mut count = 0;
-    headroom::collect(blocks.into_iter().flat_map(aligned).map(|block| {
+    lists::collect(blocks.into_iter().flat_map(aligned).map(|block| {
         headroom::claim(PLAN_BYTES)?;
         let plan = Relayout::new(direction, element_bits, &block, stores);
         count += plan.parts();

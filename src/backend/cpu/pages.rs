@@ -21,8 +21,8 @@ pub fn setting(name: libc::c_int) -> usize {
 
 pub fn allocate(size: usize) -> Result<usize> {
     let address = match heap_layout(size) {
-        // SAFETY: the layout's size is not zero.
-        Some(layout) => unsafe { alloc::alloc(layout) },
+        // SAFETY: the layout's size is not zero. Zeroed, because safe code may read the bytes.
+        Some(layout) => unsafe { alloc::alloc_zeroed(layout) },
         None => map_huge_pages(size),
     };
     if address.is_null() { Err(refused(size)) } else { Ok(address as usize) }

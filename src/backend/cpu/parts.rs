@@ -7,7 +7,7 @@ use crate::backend::Completion;
 use crate::error::Result;
 use crate::event::{Progress, runner};
 use crate::host_ops::Stores;
-use crate::os::headroom;
+use crate::os::lists;
 
 /// Up to this many bytes, handing work to another thread costs more than it gains.
 pub const INLINE_BYTES: usize = 1 << 20;
@@ -73,22 +73,22 @@ impl Parts {
     /// Takes each range's length and whether it may be cut.
     fn new(ranges: impl ExactSizeIterator<Item = (usize, bool)>) -> Result<Parts> {
         let mut parts = Parts { lens: Vec::new(), starts: vec![(0, 0)], bytes: 0 };
-        headroom::reserve(&mut parts.lens, ranges.len())?;
+        lists::reserve(&mut parts.lens, ranges.len())?;
         let mut load = 0;
         for (index, (len, divisible)) in ranges.enumerate() {
             if load >= PART_BYTES {
-                headroom::push(&mut parts.starts, (index, 0))?;
+                lists::push(&mut parts.starts, (index, 0))?;
                 load = 0;
             }
             load += len + RANGE_COST;
             if divisible && len > PART_BYTES {
-                headroom::reserve(&mut parts.starts, len / PART_BYTES)?;
+                lists::reserve(&mut parts.starts, len / PART_BYTES)?;
                 parts.starts.extend((PART_BYTES..len).step_by(PART_BYTES).map(|cut| (index, cut)));
             }
             parts.lens.push(len);
             parts.bytes = parts.bytes.saturating_add(len);
         }
-        headroom::push(&mut parts.starts, (parts.lens.len(), 0))?;
+        lists::push(&mut parts.starts, (parts.lens.len(), 0))?;
         Ok(parts)
     }
 }

@@ -40,7 +40,7 @@ pub unsafe fn scan(
     found: Arc<OnceLock<Vec<Option<Damage>>>>,
     done: Completion,
 ) {
-    let damages = Arc::new(Mutex::new(vec![None; guards.len()]));
+    let damages = Arc::new(Mutex::<_>::new(vec![None; guards.len()]));
     let collected = damages.clone();
     let publish = move |result| {
         let _ = found.set(std::mem::take(&mut *collected.lock()));
@@ -63,7 +63,7 @@ pub unsafe fn scan(
 
 pub unsafe fn compare(pair: ArrayPair, found: Arc<OnceLock<Option<Mismatches>>>, done: Completion) {
     let ArrayPair { a, b, criterion, indices } = pair;
-    let mismatches = Arc::new(Mutex::new(None));
+    let mismatches = Arc::new(Mutex::<_>::new(None));
     let collected = mismatches.clone();
     let publish = move |result| {
         let _ = found.set(*collected.lock());

@@ -11,6 +11,7 @@ use super::driver::DriverResult;
 /// For each lane. Work that finds none of them fit waits on the host.
 const CHAINS: usize = 32;
 
+/// Its locks are only ever tried, so they have no rank.
 #[derive(Default)]
 pub struct Chains([Mutex<Chain>; CHAINS]);
 

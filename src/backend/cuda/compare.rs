@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::engine::Engine;
-use super::guards::pieces;
+use super::fill_and_scan::pieces;
 use super::kernels::{CompareEntry, Reading};
 use super::lane::Pipeline;
 use crate::backend::ArrayPair;

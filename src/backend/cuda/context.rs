@@ -11,9 +11,8 @@ use std::marker::PhantomData;
 use std::ptr;
 use std::sync::Arc;
 
-use parking_lot::Mutex;
-
 use super::driver::{DriverResult, cu, log_failure};
+use crate::os::sync::Mutex;
 use crate::sys::cuda::CUstreamCaptureMode::{self, CU_STREAM_CAPTURE_MODE_RELAXED};
 use crate::sys::cuda::{
     CUcontext, CUdevice, CUevent, CUevent_flags, CUresult, CUstream, CUstream_flags,
@@ -144,7 +143,8 @@ fn create_event() -> DriverResult<usize> {
 
 impl Drop for Context {
     fn drop(&mut self) {
-        for event in std::mem::take(self.spare_events.get_mut()) {
+        let events = std::mem::take(&mut *self.spare_events.lock());
+        for event in events {
             // SAFETY: each `Recorded` holds the context, so all events are spare by now.
             self.release(|| unsafe { cu!(cuEventDestroy_v2(event as CUevent)) });
         }

@@ -3,8 +3,6 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use parking_lot::Mutex;
-
 use super::context::{Context, Recorded, Stream};
 use super::driver::DriverResult;
 use super::kernels::Kernels;
@@ -14,6 +12,7 @@ use super::watcher::Watcher;
 use crate::backend::{Completion, CudaTuning, Place};
 use crate::error::Result;
 use crate::event::{Event, Progress};
+use crate::os::sync::{Mutex, rank};
 use crate::sys::cuda::CUresult;
 
 /// How a driver says that it cannot compile our PTX for this device.
@@ -42,7 +41,7 @@ pub struct Engine {
     /// Idle streams that stand between a caller's event and ours.
     pub relays: Mutex<Vec<Stream>>,
     lanes: [Lane; 3],
-    peers: Mutex<HashMap<u32, Arc<Peer>>>,
+    peers: Mutex<HashMap<u32, Arc<Peer>>, { rank::DRIVER }>,
 }
 
 impl Engine {

@@ -1,15 +1,14 @@
 //! Gives memory back to the driver, which may first wait for all work on the device, the host's too.
 //! A thread that ends or feeds our work cannot wait for that, and leaves it to a callback thread.
 
-use parking_lot::Mutex;
-
 use super::driver::DriverResult;
 use crate::event::callbacks;
+use crate::os::sync::{Mutex, rank};
 use crate::sys::cuda::CUresult;
 
 static DUE: Mutex<Vec<Box<dyn FnOnce() + Send>>> = Mutex::new(Vec::new());
 /// Held while frees are being made.
-static TURN: Mutex<()> = Mutex::new(());
+static TURN: Mutex<(), { rank::DRIVER }> = Mutex::new(());
 
 /// Runs `free` now if this is a user's thread and no others are due, and otherwise soon.
 pub fn run(free: impl FnOnce() + Send + 'static) {

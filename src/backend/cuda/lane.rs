@@ -4,8 +4,6 @@ use std::ptr;
 use std::sync::Arc;
 use std::sync::mpsc::{self, Sender};
 
-use parking_lot::{Mutex, MutexGuard};
-
 use super::allocation::Scratch;
 use super::chains::Chains;
 use super::context::{Context, Recorded, Stream};
@@ -15,6 +13,7 @@ use super::pinned::Pinned;
 use crate::backend::{Work, cpu};
 use crate::error::{Result, catch_panic, ignore_panic};
 use crate::event::callbacks;
+use crate::os::sync::{Mutex, MutexGuard, rank};
 use crate::os::thread;
 
 /// One slot is filled while another is in DMA, and a third absorbs the jitter.
@@ -28,7 +27,7 @@ pub struct Lane {
     pub stream: Stream,
     /// For work that does, so that it never holds up the rest.
     pub chains: Chains,
-    ring: Mutex<Ring>,
+    ring: Mutex<Ring, { rank::WORK }>,
     jobs: Sender<Box<dyn FnOnce() + Send>>,
 }
 

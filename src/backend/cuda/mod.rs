@@ -12,7 +12,7 @@ mod sync;
 mod arrays;
 mod compare;
 mod copies;
-mod guards;
+mod fill_and_scan;
 mod routing;
 
 mod dma;

@@ -8,7 +8,7 @@ use super::engine::{Engine, Route};
 use super::pinned::{Finder, Pinned};
 use crate::backend::{CopyRange, Place};
 use crate::error::Result;
-use crate::os::headroom;
+use crate::os::lists;
 
 /// The copies of one direction.
 #[derive(Default)]
@@ -44,9 +44,9 @@ pub fn route(engine: &Engine, ranges: &[CopyRange]) -> Result<Routed> {
         let copies = &mut routes[route as usize].1;
         match route {
             Route::OnDevice if range.src.place != engine.place() || range.overlaps_itself() => {
-                headroom::push(&mut copies.indirect, range)?
+                lists::push(&mut copies.indirect, range)?
             }
-            Route::OnDevice => headroom::push(&mut copies.direct, Dma::new(range))?,
+            Route::OnDevice => lists::push(&mut copies.direct, Dma::new(range))?,
             _ => split_by_pinning(&mut finder, range, copies)?,
         }
     }
@@ -60,11 +60,11 @@ fn split_by_pinning(finder: &mut Finder<'_>, mut range: CopyRange, copies: &mut 
     while range.len > 0 {
         let host = if range.src.place == Place::Host { range.src.value } else { range.dst.value };
         let Some(mapping) = finder.find(host, range.len)? else {
-            return headroom::push(&mut copies.indirect, range);
+            return lists::push(&mut copies.indirect, range);
         };
         let mapping_offset = mapping.device_start.wrapping_sub(mapping.range.start);
         let piece = Dma { range: range.take_front(mapping.range.end - host), mapping_offset };
-        headroom::push(&mut copies.direct, piece)?;
+        lists::push(&mut copies.direct, piece)?;
     }
     Ok(())
 }

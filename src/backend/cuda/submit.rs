@@ -10,7 +10,7 @@ use super::driver::{DriverError, DriverResult};
 use super::engine::{Engine, Route, mark_of};
 use super::lane::Pipeline;
 use super::routing::{self, Copies, Routed};
-use super::{arrays, compare, copies, dma, guards};
+use super::{arrays, compare, copies, dma, fill_and_scan};
 use crate::backend::{Completion, CopyRange, Work};
 use crate::error::Result;
 use crate::event::Event;
@@ -24,13 +24,13 @@ pub unsafe fn submit(engine: Arc<Engine>, work: Work, after: &[Event], done: Com
         match work {
             Work::Copy(ranges) => submit_copies(engine, &ranges, after, done),
             Work::Fill(fills) => match fills[..] {
-                [fill] if fill.len > 0 && guards::is_one_byte(&fill) => {
+                [fill] if fill.len > 0 && fill_and_scan::is_one_byte(&fill) => {
                     queue(engine, Route::OnDevice, after, done, move |stream| {
-                        guards::queue_memset(stream, &fill)
+                        fill_and_scan::queue_memset(stream, &fill)
                     })
                 }
                 _ => feed(engine, Route::OnDevice, after, done, move |engine, pipeline| {
-                    guards::fill(engine, pipeline, &fills)
+                    fill_and_scan::fill(engine, pipeline, &fills)
                 }),
             },
             Work::Array(array) => {
@@ -51,7 +51,7 @@ pub unsafe fn submit(engine: Arc<Engine>, work: Work, after: &[Event], done: Com
             }
             Work::Scan { guards, found } => {
                 feed(engine, Route::OnDevice, after, done, move |engine, pipeline| {
-                    let _ = found.set(guards::scan(engine, pipeline, &guards)?);
+                    let _ = found.set(fill_and_scan::scan(engine, pipeline, &guards)?);
                     Ok(())
                 })
             }

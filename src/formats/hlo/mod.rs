@@ -7,7 +7,7 @@ mod tokens;
 use std::collections::{BTreeMap, HashMap};
 
 use crate::error::{Code, Error, Result, ensure};
-use crate::os::headroom;
+use crate::os::{headroom, lists};
 use crate::shape::{MAX_LEAVES, Shape};
 use outline::{Computation, Instruction};
 use tokens::{Span, Tokens};
@@ -123,7 +123,7 @@ fn parse_inputs(texts: &[Span]) -> Result<Vec<Shape>> {
         check_hlo_size(bytes).map_err(|cause| cause.context("with its operands written out"))?;
         Ok(shape)
     };
-    headroom::collect(texts.iter().map(parse_input))
+    lists::collect(texts.iter().map(parse_input))
 }
 
 fn count_leaves(shape: &Shape) -> usize {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::raw_buffer::ForeignRaw;
 use crate::buffer::RawBuffer;
 use crate::error::Result;
-use crate::event::Event;
+use crate::event::{Event, callbacks};
 
 /// The raw buffer that is written.
 #[derive(Clone)]
@@ -30,15 +30,20 @@ pub fn copy_to(
 ) {
     let gate = ends.clone().and_then(|(src, _)| src.gate(after?));
     // The destination may be used only after the callback has returned.
-    let allocated = gate.unwrap_or_else(Event::failed).then_call(move |result| {
-        on_allocation(result.clone());
-        result.map(|()| Event::ready())
+    let allocated = gate.unwrap_or_else(Event::failed).chain(|result| {
+        Ok(Event::of_user_code(move || {
+            on_allocation(result.clone());
+            result.map(|()| Event::ready())
+        }))
     });
     let copied = ends.clone().and_then(|(src, dst)| start(&src, dst, &allocated));
-    copied.unwrap_or_else(|refused| allocated.and_then(|| Err(refused))).notify(move |result| {
-        // A foreign destination is held until its write has ended.
-        drop(ends);
-        on_end(result);
+    let ended = copied.unwrap_or_else(|refused| allocated.chain(|result| result.and(Err(refused))));
+    ended.then(|result| {
+        callbacks::release(move || {
+            // A foreign destination is held until its write has ended.
+            drop(ends);
+            on_end(result);
+        })
     });
 }
 

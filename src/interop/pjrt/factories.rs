@@ -8,6 +8,7 @@ use super::raw_buffer::ForeignRaw;
 use crate::backend;
 use crate::buffer::{ForeignSource, RawBuffer};
 use crate::error::{Result, ensure, error, ignore_panic};
+use crate::event::callbacks;
 use crate::event::{Event, Promise};
 use crate::interop::pointers::sized_text;
 use crate::interop::{ForeignBytes, Location, Owner, adopt, space_for, stream_event};
@@ -55,7 +56,7 @@ unsafe fn adopt_when(
     let ready = Event::join(&[ready.clone(), stream_event(source, &space)?]);
     let (raw, memory) = RawBuffer::delayed_with(&space, size, source.access.unwrap_or(access))?;
     let release = source.releaser();
-    ready.notify(move |result| {
+    let back = move |result: Result| {
         let address = result.and_then(|()| find());
         let owner = Owner::new(move || {
             drop(find);
@@ -63,7 +64,8 @@ unsafe fn adopt_when(
         });
         // SAFETY: as above.
         unsafe { memory.wrap(address, owner) };
-    });
+    };
+    ready.then(|result| callbacks::release(|| back(result)));
     Ok(raw)
 }
 

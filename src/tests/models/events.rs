@@ -76,7 +76,7 @@ fn everyone_sees_the_same_result_when_two_settle() {
 fn a_closing_scope_leaves_no_wait_open() {
     check_every_schedule(|| {
         let (scope, (_never, event)) = (Scope::new(), promised());
-        let (bound, ()) = race(|| scope.bound(event), || scope.close());
+        let (bound, ()) = race(|| Scope::cancellable([&scope], event, &()), || scope.close());
         assert_eq!(bound.poll().and_then(code_of), Some(Code::Cancelled));
     });
 }
@@ -104,7 +104,7 @@ fn a_chain_runs_each_step_once_and_in_order() {
         let ((start, started), (work, worked), log) = (promised(), promised(), Log::new());
         let step = |name, event: Event| {
             let log = log.clone();
-            move || {
+            move |_| {
                 log.push(name);
                 Ok(event)
             }
@@ -112,8 +112,8 @@ fn a_chain_runs_each_step_once_and_in_order() {
         let settle = || race(|| start.set(Ok(())), || work.set(Ok(())));
         race(settle, || {
             let (follower, end) = promised();
-            let first = started.and_then(step("first", worked.clone()));
-            follower.follow(&first.ignore_error().and_then(step("second", Event::ready())));
+            let first = started.chain(step("first", worked.clone()));
+            follower.follow(&first.chain(step("second", Event::ready())));
             assert_eq!(end.wait(), Ok(()));
             assert!(worked.is_done());
         });

@@ -3,9 +3,10 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use super::{Access, Allocator, GuardBands, GuardMode, Label, Memory, MemorySpace, Violation};
+use super::{GuardBands, Label};
 use crate::error::{Code, Error, Result};
 use crate::event::Event;
+use crate::memory::{Access, Allocation, Allocator, GuardMode, MemorySpace, Violation};
 use crate::os::headroom;
 use crate::os::lists::push_pruning;
 
@@ -35,7 +36,7 @@ impl GuardMode {
 
     /// Blocks, and gives the damage to what was freed since the last check and to all that is live.
     pub fn check(&self, space: &MemorySpace) -> Result<Vec<Violation>> {
-        space.check_origin()?;
+        space.check_usable()?;
         GuardBands::claim_check(self.live.lock().len())?;
         let live =
             self.live.lock().values().filter_map(|it| it.upgrade()?.downcast().ok()).collect();
@@ -49,20 +50,20 @@ impl GuardMode {
 }
 
 /// Allocations, which lie between guard bands if their space is in guard mode.
-impl Memory {
+impl Allocation {
     pub fn allocate(
         space: &MemorySpace,
         size: usize,
         allocator: Arc<dyn Allocator>,
-    ) -> Result<Arc<Memory>> {
-        let memory = Memory::delayed(space, size, Access::ReadWrite, Event::ready())?;
+    ) -> Result<Arc<Allocation>> {
+        let memory = Allocation::delayed(space, size, Access::ReadWrite, Event::ready())?;
         memory.allocate_now(allocator)?;
         Ok(memory)
     }
 
     /// Backs delayed memory with a new allocation.
     pub fn allocate_now(&self, allocator: Arc<dyn Allocator>) -> Result {
-        self.space.check_origin()?;
+        self.space.check_usable()?;
         let Some(mode) = self.space.guard_mode() else {
             return self.back_with_allocation(allocator);
         };
@@ -85,7 +86,7 @@ impl Drop for Guarded {
         mode.live.lock().remove(&self.number);
         let freed = mode.freed.clone();
         let checked =
-            GuardBands::check(space, vec![self.bands.clone()], &[]).and_then(move |violations| {
+            GuardBands::check(space, vec![self.bands.clone()], &[]).chain(move |violations| {
                 violations.iter().for_each(|violation| tracing::error!("{violation}"));
                 freed.lock().violations.extend_from_slice(violations);
                 Ok(Event::ready())
@@ -97,21 +98,24 @@ impl Drop for Guarded {
 
 /// An event that follows `read`, and then fails with `DATA_LOSS` if the guards of any of the
 /// `memories` are damaged.
-pub fn checked_after(read: Event, memories: Vec<Arc<Memory>>) -> Event {
+pub fn checked_after(read: Event, memories: Vec<Arc<Allocation>>) -> Event {
     if memories.is_empty() {
         return read;
     }
     let check = |bands: Arc<GuardBands>| {
         let space = bands.memory.space.clone();
-        GuardBands::check(&space, vec![bands], &[]).and_then(|violations| {
+        GuardBands::check(&space, vec![bands], &[]).chain(|violations| {
             match violations.is_empty() {
                 true => Ok(Event::ready()),
                 false => Err(Error::new(Code::DataLoss, Violation::lines(violations))),
             }
         })
     };
-    read.and_then(move || {
+    read.chain(move |read| {
+        read?;
         headroom::claim_each(memories.len(), 2 * headroom::OPERATION)?;
-        Ok(Event::join(&Vec::from_iter(memories.iter().filter_map(Memory::guard_bands).map(check))))
+        Ok(Event::join(&Vec::from_iter(
+            memories.iter().filter_map(Allocation::guard_bands).map(check),
+        )))
     })
 }

@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use super::{Allocator, GuardOptions, Memory, MemorySpace, Side, Violation, schedule};
 use crate::backend::{Address, CopyRange, FillRange, Guard, Work};
 use crate::error::{Result, error};
 use crate::event::{Event, Pending};
 use crate::host_ops::Damage;
+use crate::memory::{Allocation, Allocator, GuardOptions, MemorySpace, Side, Violation};
 use crate::os::headroom;
+use crate::schedule::{Held, Mover, schedule};
 
 /// Widths are multiples of this, so that the buffer is as aligned as its allocation.
 const WIDTH_GRANULE: usize = 256;
@@ -22,7 +23,7 @@ pub struct Label {
 
 /// One allocation that holds a left guard, a buffer and a right guard, with no gap between.
 pub struct GuardBands {
-    pub memory: Arc<Memory>,
+    pub memory: Arc<Allocation>,
     /// The width of the left guard, which is also the buffer's offset.
     pub width: usize,
     size: usize,
@@ -48,9 +49,9 @@ impl GuardBands {
                 "{size} bytes with guards of {} overflow 64 bits", options.width
             )
         })?;
-        let memory = Memory::allocate_unguarded(space, total, allocator)?;
+        let memory = Allocation::allocate_unguarded(space, total, allocator)?;
         let bands = Arc::new(GuardBands { memory, width, size, pattern: options.pattern, label });
-        bands.refill(&[Side::Left, Side::Right], &Event::ready()).wait().map(|()| bands)
+        bands.refill(&[Side::Left, Side::Right], &[]).wait().map(|()| bands)
     }
 
     /// The address of the buffer itself.
@@ -71,14 +72,13 @@ impl GuardBands {
     ) -> Pending<Vec<Violation>> {
         let sides = |bands: &Arc<GuardBands>| [bands.guard(Side::Left), bands.guard(Side::Right)];
         let guards = bands.iter().flat_map(sides).collect();
+        let held = Held::of(bands.iter().map(|bands| &bands.memory));
         let scanned = Pending::start(|found| {
-            // SAFETY: the guards lie in the memory that `bands` holds.
-            unsafe {
-                schedule(Some(space), after, bands.clone(), |_| Ok(Work::Scan { guards, found }))
-            }
+            // SAFETY: the guards lie in the memory that is held.
+            unsafe { schedule(Mover::of(space), held, after, || Ok(Work::Scan { guards, found })) }
         });
         Pending::start(|report| {
-            scanned.and_then(move |damages| {
+            scanned.chain(move |damages| {
                 let damaged = (0..damages.len()).filter(|&at| damages[at].is_some());
                 headroom::claim(damaged.map(|at| bands[at / 2].report_bytes()).sum())?;
                 let (violations, repairs): (Vec<_>, Vec<_>) = (damages.iter().enumerate())
@@ -88,9 +88,9 @@ impl GuardBands {
                     })
                     .unzip();
                 // The samples arrive in place: moving the list does not move their bytes.
-                Ok(Event::join(&repairs).map(move |repaired| {
+                Ok(Event::join(&repairs).chain(move |repaired| {
                     let _ = report.set(violations);
-                    repaired
+                    repaired.map(|()| Event::ready())
                 }))
             })
         })
@@ -102,18 +102,12 @@ impl GuardBands {
     }
 
     /// The violation's `found` is written by work in flight, and must live until the event settles.
-    fn describe_and_repair(
-        self: &Arc<Self>,
-        index: usize,
-        side: Side,
-        damage: Damage,
-    ) -> (Violation, Event) {
+    fn describe_and_repair(&self, index: usize, side: Side, damage: Damage) -> (Violation, Event) {
         let mut found = vec![0; (damage.last - damage.first + 1).min(SAMPLE_BYTES)];
         let src = self.guard(side).start.plus(damage.first);
         let sample = CopyRange { src, dst: Address::host(found.as_mut_ptr()), len: found.len() };
-        let work = move |_: &_| Ok(Work::Copy([sample].into()));
         // SAFETY: the source lies in the guard, and the caller keeps `found` alive.
-        let sampled = unsafe { schedule(Some(&self.memory.space), [], self.clone(), work) };
+        let sampled = unsafe { self.run(Work::Copy([sample].into()), &[]) };
         let edge = if side == Side::Left { self.width as i64 } else { 0 };
         let nearest_bit = match side {
             Side::Left => (damage.last as i64 - edge) * 8 + 7,
@@ -130,21 +124,27 @@ impl GuardBands {
             expected: self.pattern,
             found,
         };
-        (violation, self.refill(&[side], &sampled))
+        (violation, self.refill(&[side], &[sampled]))
     }
 
-    fn refill(self: &Arc<Self>, sides: &[Side], after: &Event) -> Event {
+    fn refill(&self, sides: &[Side], after: &[Event]) -> Event {
         let fill =
             |Guard { start, len, pattern }| FillRange { dst: start, len, pattern: [pattern; 16] };
         let fills = sides.iter().map(|&side| fill(self.guard(side))).collect();
         // SAFETY: the guards lie in the memory that `self` holds.
-        unsafe {
-            schedule(Some(&self.memory.space), [after], self.clone(), |_| Ok(Work::Fill(fills)))
-        }
+        unsafe { self.run(Work::Fill(fills), after) }
+    }
+
+    /// # Safety
+    /// The work touches only this memory, and host memory that outlives it.
+    unsafe fn run(&self, work: Work, after: &[Event]) -> Event {
+        let (mover, held) = (Mover::of(&self.memory.space), Held::of([&self.memory]));
+        // SAFETY: as the caller promised.
+        unsafe { schedule(mover, held, after, || Ok(work)) }
     }
 
     fn guard(&self, side: Side) -> Guard {
-        let base = self.memory.address().expect("guarded memory is allocated at once");
+        let base = self.memory.allocated_address();
         let right = self.width + self.size;
         let (start, len) = match side {
             Side::Left => (base, self.width),

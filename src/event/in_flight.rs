@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use crate::event::{Event, Promise};
+use super::{Event, Promise};
 use crate::os::sync::Mutex;
 
 pub struct InFlightLimit(Mutex<State>);

@@ -1,4 +1,4 @@
-//! A block of memory in a space, whoever owns it and whenever it comes to exist.
+//! An allocation: memory in a space, whoever owns it and whenever it comes to exist.
 
 use std::any::Any;
 use std::sync::{Arc, OnceLock};
@@ -8,6 +8,7 @@ use crate::backend::Address;
 use crate::error::{Error, Result, ensure};
 use crate::event::{Event, Promise};
 use crate::os::headroom;
+use crate::os::sync::Mutex;
 
 /// What may be done to memory that the library did not allocate.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -18,7 +19,7 @@ pub enum Access {
     ReadWrite,
 }
 
-pub struct Memory {
+pub struct Allocation {
     pub space: MemorySpace,
     pub size: usize,
     pub access: Access,
@@ -26,6 +27,8 @@ pub struct Memory {
     pub allocated: Event,
     backing: OnceLock<Backing>,
     released: OnceLock<Promise>,
+    /// The end of the latest blocking read or write, behind which the next one takes its turn.
+    pub last_turn: Mutex<Event>,
 }
 
 struct Backing {
@@ -40,23 +43,24 @@ enum Owner {
     Other(Box<dyn Any + Send + Sync>),
 }
 
-impl Memory {
+impl Allocation {
     /// Memory whose size is known, and which exists once `allocated` succeeds.
     pub fn delayed(
         space: &MemorySpace,
         size: usize,
         access: Access,
         allocated: Event,
-    ) -> Result<Arc<Memory>> {
-        space.check_origin()?;
+    ) -> Result<Arc<Allocation>> {
+        space.check_usable()?;
         headroom::claim(headroom::OPERATION)?;
-        Ok(Arc::new(Memory {
+        Ok(Arc::new(Allocation {
             space: space.clone(),
             size,
             access,
             allocated,
             backing: OnceLock::new(),
             released: OnceLock::new(),
+            last_turn: Mutex::new(Event::ready()),
         }))
     }
 
@@ -65,18 +69,18 @@ impl Memory {
         space: &MemorySpace,
         size: usize,
         allocator: Arc<dyn Allocator>,
-    ) -> Result<Arc<Memory>> {
-        let memory = Memory::delayed(space, size, Access::ReadWrite, Event::ready())?;
+    ) -> Result<Arc<Allocation>> {
+        let memory = Allocation::delayed(space, size, Access::ReadWrite, Event::ready())?;
         memory.back_with_allocation(allocator).map(|()| memory)
     }
 
-    pub(super) fn back_with_allocation(&self, allocator: Arc<dyn Allocator>) -> Result {
+    pub fn back_with_allocation(&self, allocator: Arc<dyn Allocator>) -> Result {
         if self.size < self.space.backend().pooling_threshold() {
             // It comes from the same heap as the bookkeeping.
             headroom::claim(self.size)?;
         }
         // Even an empty array has an address of its own, as in XLA.
-        let address = allocator.allocate(self.size.max(1), ALIGNMENT);
+        let address = self.space.scope().run(|| allocator.allocate(self.size.max(1), ALIGNMENT));
         let address = address.map_err(|cause| self.not_allocated(cause))?;
         self.space.counters().add(self.size);
         self.backing.get_or_init(|| Backing { address, owner: Owner::Allocator(allocator) });
@@ -84,6 +88,9 @@ impl Memory {
     }
 
     fn not_allocated(&self, cause: Error) -> Error {
+        if cause.is_panic() {
+            return cause;
+        }
         let (size, space, stats) = (self.size, &self.space, self.space.stats());
         let (in_use, cached) = (stats.bytes_in_use, stats.pool.map_or(0, |pool| pool.free_bytes));
         cause.context(format_args!(
@@ -91,7 +98,7 @@ impl Memory {
         ))
     }
 
-    pub(super) fn owner<O: Any>(&self) -> Option<&O> {
+    pub fn owner<O: Any>(&self) -> Option<&O> {
         match &self.backing.get()?.owner {
             Owner::Allocator(_) => None,
             Owner::Other(owner) => owner.downcast_ref(),
@@ -119,9 +126,9 @@ impl Memory {
         Ok(())
     }
 
-    /// What to keep in order to share this memory: the block that it shares itself, if any, so
+    /// What to keep in order to share this memory: the allocation that it shares itself, if any, so
     /// that no chain of owners forms.
-    pub fn root(self: &Arc<Self>) -> Arc<Memory> {
+    pub fn root(self: &Arc<Self>) -> Arc<Allocation> {
         self.owner().unwrap_or(self).clone()
     }
 
@@ -135,9 +142,14 @@ impl Memory {
     pub fn address(&self) -> Option<Address> {
         Some(Address { place: self.space.place(), value: self.backing.get()?.address })
     }
+
+    /// The address for work that has waited for `allocated`.
+    pub fn allocated_address(&self) -> Address {
+        self.address().expect("memory exists once its allocation event has succeeded")
+    }
 }
 
-impl Drop for Memory {
+impl Drop for Allocation {
     fn drop(&mut self) {
         if self.space.is_inherited() {
             std::mem::forget(self.backing.take());

@@ -1,0 +1,12 @@
+//! Picks who moves the bytes between two ends, and starts the work when its events allow.
+
+mod copies;
+mod submit;
+
+mod end;
+mod held;
+
+pub use copies::Copies;
+pub use end::{End, Mover};
+pub use held::Held;
+pub use submit::schedule;
