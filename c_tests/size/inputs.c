@@ -200,6 +200,9 @@ static void measure_literal(const char* member_and_comma, size_t count) {
   MEASURE(MAKE(buffer, buffer_copy_to_space, buffer, space));
   MEASURE(FINISH(buffer_read_literal, buffer, NULL, arrays, count, NOW));
   MEASURE(FINISH(buffer_write_literal, buffer, NULL, arrays, count, NOW));
+  Gate gate = new_gate();
+  MEASURE(MAKE(event, buffer_read_literal, buffer, NULL, arrays, count, AFTER(gate.event)));
+  open_gate(gate);
   rawbuf_event* ready = ready_event(buffer);
   MEASURE(MAKE(buffer, buffer_donate_after, buffer, ready));
 }

@@ -4,7 +4,7 @@ use super::{Batch, Endpoint, RawBuffer};
 use crate::backend::{self, CopyRange, FillRange, Work};
 use crate::error::{Result, ensure};
 use crate::event::{Event, Pending, Promise};
-use crate::os::{lists, trace};
+use crate::os::{headroom, lists, trace};
 use crate::schedule::{Held, Mover, schedule};
 
 impl RawBuffer {
@@ -135,6 +135,7 @@ impl RawBuffer {
             if unblocked && range(self).is_some_and(|range| backend::fill_now(range)) {
                 return Ok(Event::ready());
             }
+            headroom::claim(headroom::OPERATION)?;
             let raw = self.clone();
             let build = move || Ok(Work::Fill(Vec::from_iter(range(&raw))));
             Ok(schedule(Mover::of(self.space()), Held::of([&self.memory]), after, build))
@@ -159,6 +160,7 @@ fn copy(src: Endpoint<'_>, dst: Endpoint<'_>, len: usize, after: &[Event]) -> Re
 }
 
 fn copy_later(src: Endpoint<'_>, dst: Endpoint<'_>, len: usize, after: &[Event]) -> Result<Event> {
+    headroom::claim(headroom::OPERATION)?;
     let mut batch = Batch::new();
     batch.push(src, dst, len)?;
     Ok(batch.submit(after))

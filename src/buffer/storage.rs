@@ -65,21 +65,10 @@ pub fn all_settled(events: &[Event]) -> Event {
     Event::join([definition, &Event::join(uses).chain(|_| Ok(Event::ready()))])
 }
 
-/// Makes a raw buffer for each node of `shape`.
-pub fn collect_nodes(
-    shape: &Shape,
-    make: impl FnMut(&Shape) -> Result<RawBuffer>,
-) -> Result<Nodes> {
-    let nodes = lists::collect(shape.nodes().map(make))?;
-    // For the shared list, and for the index tables.
-    shape.claim_for_members(2 * size_of::<RawBuffer>())?;
-    Ok(nodes.into())
-}
-
 /// Allocates each node of `shape`. The event ends the writing of the tuples' index tables.
 pub fn allocate_nodes(space: &MemorySpace, shape: &Shape) -> Result<(Nodes, Event)> {
     let allocate = |node: &Shape| RawBuffer::allocate(space, node.device_size()?);
-    let nodes = collect_nodes(shape, allocate)?;
+    let nodes = Nodes::from(lists::collect(shape.nodes().map(allocate))?);
     let mut written = Vec::new();
     write_tables(shape, &mut nodes.iter(), &mut written)?;
     Ok((nodes, Event::join(&written)))

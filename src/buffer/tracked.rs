@@ -6,11 +6,12 @@ use std::sync::atomic::Ordering;
 
 use once_cell::race::OnceBox;
 
-use super::storage::{Nodes, Storage, all_settled, allocate_nodes, collect_nodes};
+use super::storage::{Nodes, Storage, all_settled, allocate_nodes};
 use super::{Batch, RawBuffer};
 use crate::error::{Error, Result, error};
 use crate::event::{Event, Promise};
 use crate::memory::MemorySpace;
+use crate::os::lists;
 use crate::os::sync::{AtomicBool, Mutex, MutexGuard, rank};
 use crate::shape::Shape;
 
@@ -102,7 +103,7 @@ impl Buffer {
             memory.fail(error.clone());
             Ok(raw)
         };
-        let nodes = collect_nodes(&shape, failed_node)?;
+        let nodes = lists::collect(shape.nodes().map(failed_node))?.into();
         Ok(Buffer::assemble(shape, nodes, Event::failed(error)))
     }
 
@@ -167,9 +168,7 @@ impl Buffer {
         let (mut node, mut position) = (&self.shape, 0);
         for &index in path {
             node = node.member(index)?;
-            let table = self.member_positions.get_or_try_init(|| {
-                self.shape.claim_for_members(96).map(|()| self.shape.member_positions().into())
-            })?;
+            let table = self.member_positions.get_or_init(|| self.shape.member_positions().into());
             position = table[position][index];
         }
         self.with_storage(|storage| storage.nodes[position].clone())

@@ -9,7 +9,7 @@ use crate::error::{Result, error};
 use crate::event::{Scope, runner};
 use crate::host_ops;
 use crate::memory::MemorySpace;
-use crate::os::{env, headroom, trace};
+use crate::os::{env, trace};
 use crate::topology::{KeyValueStore, MockTopology, Topology, check_size};
 
 /// A set of devices on one back end.
@@ -44,7 +44,6 @@ impl Client {
         let backends = backend::open(options.backend, options.device_count, options.cuda)?;
         let hardware = backends.iter().map(|backend| backend.hardware()).collect();
         let job = Job::join(options.backend, hardware, options.job, store)?;
-        headroom::claim_each(backends.len(), 8 * headroom::OPERATION)?;
         let devices = device::build_all(&backends, &job, options, &scope)?;
         let registered = HostRegistry::new(devices[0].backend.clone());
         tracing::info!(
@@ -119,7 +118,8 @@ impl Client {
         self.scope.origin.check()?;
         let processes = self.job.topology().nodes().len();
         let known = by_process.into_iter().filter(|&(process, _)| process < processes);
-        headroom::claim_each(processes, 64).map(|()| self.job.set_incarnations(known.collect()))
+        self.job.set_incarnations(known.collect());
+        Ok(())
     }
 
     /// The latest incarnation of the process that has the device, local or remote, if it is known.

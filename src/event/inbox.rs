@@ -7,7 +7,6 @@ use std::time::Duration;
 use super::{Event, callbacks};
 use crate::error::{Result, error};
 use crate::os::fork::Origin;
-use crate::os::headroom;
 use crate::os::sync::{Condvar, Deadline, Mutex, rank};
 
 /// A queue of tokens, each of which arrives when its event has settled.
@@ -34,7 +33,6 @@ impl Inbox {
     /// Queues `token` once `event` has settled, in either way.
     pub fn watch(&self, event: &Event, token: u64) -> Result {
         self.origin.check()?;
-        headroom::claim(headroom::OPERATION)?;
         self.shared.tokens.lock().try_reserve(1)?;
         let shared = self.shared.clone();
         event.then(move |_| {

@@ -7,7 +7,6 @@ use crate::error::{Result, error};
 use crate::event::{Event, Pending};
 use crate::host_ops::Damage;
 use crate::memory::{Allocation, Allocator, GuardOptions, MemorySpace, Side, Violation};
-use crate::os::headroom;
 use crate::schedule::{Held, Mover, schedule};
 
 /// Widths are multiples of this, so that the buffer is as aligned as its allocation.
@@ -59,11 +58,6 @@ impl GuardBands {
         self.guard(Side::Left).start.value + self.width
     }
 
-    /// Claims the room that a [`check`](Self::check) of so many bands needs.
-    pub fn claim_check(count: usize) -> Result {
-        headroom::claim_each(count, 512)
-    }
-
     /// Scans all of `bands`, which lie in `space`, in one operation, and repairs what it reports.
     pub fn check(
         space: &MemorySpace,
@@ -79,8 +73,6 @@ impl GuardBands {
         });
         Pending::start(|report| {
             scanned.chain(move |damages| {
-                let damaged = (0..damages.len()).filter(|&at| damages[at].is_some());
-                headroom::claim(damaged.map(|at| bands[at / 2].report_bytes()).sum())?;
                 let (violations, repairs): (Vec<_>, Vec<_>) = (damages.iter().enumerate())
                     .filter_map(|(at, damage)| {
                         let side = [Side::Left, Side::Right][at % 2];
@@ -94,11 +86,6 @@ impl GuardBands {
                 }))
             })
         })
-    }
-
-    /// About what it takes to describe, repair and print one violation.
-    fn report_bytes(&self) -> usize {
-        4 * headroom::OPERATION + 8 * self.label.name.len()
     }
 
     /// The violation's `found` is written by work in flight, and must live until the event settles.

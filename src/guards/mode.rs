@@ -7,7 +7,6 @@ use super::{GuardBands, Label};
 use crate::error::{Code, Error, Result};
 use crate::event::Event;
 use crate::memory::{Access, Allocation, Allocator, GuardMode, MemorySpace, Violation};
-use crate::os::headroom;
 use crate::os::lists::push_pruning;
 
 /// A guarded allocation. Dropping it checks the guards one last time, and then frees it.
@@ -37,7 +36,6 @@ impl GuardMode {
     /// Blocks, and gives the damage to what was freed since the last check and to all that is live.
     pub fn check(&self, space: &MemorySpace) -> Result<Vec<Violation>> {
         space.check_usable()?;
-        GuardBands::claim_check(self.live.lock().len())?;
         let live =
             self.live.lock().values().filter_map(|it| it.upgrade()?.downcast().ok()).collect();
         let found = GuardBands::check(space, live, &[]).wait(None)?.clone();
@@ -113,7 +111,6 @@ pub fn checked_after(read: Event, memories: Vec<Arc<Allocation>>) -> Event {
     };
     read.chain(move |read| {
         read?;
-        headroom::claim_each(memories.len(), 2 * headroom::OPERATION)?;
         Ok(Event::join(&Vec::from_iter(
             memories.iter().filter_map(Allocation::guard_bands).map(check),
         )))

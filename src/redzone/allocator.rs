@@ -79,7 +79,6 @@ impl RedzoneAllocator {
     ) -> Result<RawBuffer> {
         let shape = shape.to_buffer_shape()?;
         shape.check_one_node()?;
-        headroom::claim_each(name.len(), 2)?;
         let array = shape.as_array();
         let text =
             array.map_or_else(|| shape.to_string(), |array| array.to_string_without_layout());
@@ -98,7 +97,6 @@ impl RedzoneAllocator {
     /// reported, and repaired so that the next check starts clean.
     pub fn check(&self, after: &[Event]) -> Result<RedzoneReport> {
         self.space.check_usable()?;
-        GuardBands::claim_check(self.state.lock().buffers.len())?;
         let buffers = self.state.lock().buffers.clone();
         let violations = GuardBands::check(&self.space, buffers, after).wait(None)?.clone();
         Ok(RedzoneReport { violations })

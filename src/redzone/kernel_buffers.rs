@@ -83,7 +83,6 @@ impl KernelBuffers {
             |shapes: &[Shape]| lists::collect(shapes.iter().map(Shape::to_buffer_shape));
         let inputs = in_buffer_form(&signature.inputs)?;
         let outputs = in_buffer_form(outputs(&signature.result, options.create))?;
-        signature.result.claim_copies(1)?;
         for shape in inputs.iter().chain(&outputs) {
             ensure!(
                 !matches!(shape, Shape::Tuple(_)),

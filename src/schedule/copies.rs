@@ -9,7 +9,7 @@ use crate::backend::{Address, CopyList, CopyRange, Place, Work};
 use crate::error::{Result, error};
 use crate::event::Event;
 use crate::memory::{Allocation, MemorySpace};
-use crate::os::{headroom, lists};
+use crate::os::lists;
 
 #[derive(Default)]
 pub struct Copies {
@@ -91,7 +91,6 @@ impl Copies {
 
 impl Group {
     fn grow(&mut self, more: usize) -> Result {
-        headroom::claim_each(self.ranges.len() + more, size_of::<CopyRange>())?;
         let full = |_| error!(ResourceExhausted, "no host memory for the entries of the batch");
         self.ranges.try_reserve_exact(more).map_err(full)
     }

@@ -7,7 +7,6 @@ use smallvec::SmallVec;
 
 use crate::error::Result;
 use crate::memory::Allocation;
-use crate::os::headroom;
 
 /// A set of allocations.
 #[derive(Default)]
@@ -36,8 +35,6 @@ impl Held {
         }
         let rest = self.rest.get_or_insert_default();
         if rest.len() == rest.capacity() {
-            // For the set as it doubles, and for the wait for each member.
-            headroom::claim_each(rest.len(), 512)?;
             rest.try_reserve(1)?;
         }
         rest.entry(Arc::as_ptr(allocation) as usize).or_insert_with(|| allocation.clone());

@@ -1,7 +1,5 @@
 //! What a shape takes on the heap, so that work on a huge one is refused when memory is short.
 
-use std::fmt::{self, Write};
-
 use super::{ArrayShape, Dims, Shape};
 use crate::error::Result;
 use crate::os::headroom;
@@ -18,18 +16,6 @@ impl Shape {
     /// Claims the room for so many clones. For an ordinary array that is nothing.
     pub(crate) fn claim_copies(&self, count: usize) -> Result {
         headroom::claim_each(count, self.heap_bytes())
-    }
-
-    /// Claims `bytes` for each member at any depth, which is nothing unless this is a tuple.
-    pub(crate) fn claim_for_members(&self, bytes: usize) -> Result {
-        headroom::claim_each(self.nodes().count() - 1, bytes)
-    }
-
-    /// Claims the room for so many copies of the text.
-    pub(crate) fn claim_texts(&self, count: usize) -> Result {
-        let mut length = Length(0);
-        let _ = write!(length, "{self}");
-        headroom::claim_each(count, length.0)
     }
 
     pub(super) fn heap_bytes(&self) -> usize {
@@ -55,14 +41,5 @@ impl ArrayShape {
         let dims = if self.dims.spilled() { 4 * size_of_val(&self.dims[..]) } else { 0 };
         dims + lists.map(list_bytes).sum::<usize>()
             + layout.physical_shape.as_deref().map_or(0, Shape::boxed_bytes)
-    }
-}
-
-struct Length(usize);
-
-impl Write for Length {
-    fn write_str(&mut self, text: &str) -> fmt::Result {
-        self.0 += text.len();
-        Ok(())
     }
 }

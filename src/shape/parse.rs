@@ -55,7 +55,6 @@ impl Parser<'_> {
     fn nested<T>(&mut self, inside: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         self.depth += 1;
         check_depth(self.depth).map_err(|cause| self.fault(cause.message()))?;
-        headroom::claim(size_of::<Shape>())?;
         let value = inside(self)?;
         self.expect(")")?;
         self.depth -= 1;

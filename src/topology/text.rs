@@ -16,7 +16,6 @@ use super::numbering::{Node, Topology, check_size};
 use crate::backend::{BackendKind, Hardware};
 use crate::error::{Result, ensure, error};
 use crate::os::env;
-use crate::os::headroom;
 
 const MAGIC: &str = "rawbuf-topology";
 const VERSION: &str = "1";
@@ -88,8 +87,6 @@ fn hash(bytes: &[u8]) -> u64 {
 }
 
 pub fn decode(bytes: &[u8]) -> Result<(BackendKind, Vec<Node>)> {
-    // For the copies of the text, and the nodes that its shortest lines make.
-    headroom::claim_each(bytes.len(), 32)?;
     // Text that went through an editor or another system reads the same.
     let text = String::from_utf8_lossy(bytes).replace("\r\n", "\n");
     let text = env::clean(&text);

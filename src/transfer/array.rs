@@ -9,7 +9,6 @@ use crate::error::{Result, ensure};
 use crate::event::Event;
 use crate::guards::checked_after;
 use crate::host_ops::{Block, Direction};
-use crate::os::headroom;
 use crate::schedule::{End, Held, Mover, schedule};
 use crate::shape::{ArrayShape, Dims, Layout};
 
@@ -100,7 +99,6 @@ impl ArrayTransfer {
         host: &HostArray,
         direction: Direction,
     ) -> Result<ArrayTransfer> {
-        headroom::claim(2 * headroom::OPERATION)?;
         tiling::check_transferable(array)?;
         let raw = raw.holding(array, array.data_size()?)?;
         if direction == Direction::ToDevice {

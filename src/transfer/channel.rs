@@ -9,7 +9,6 @@ use crate::buffer::{Endpoint, RawBuffer};
 use crate::error::{Error, Result, error};
 use crate::event::{Event, Promise, callbacks, destroyed};
 use crate::os::fork::Origin;
-use crate::os::headroom;
 use crate::os::sync::{Mutex, rank};
 
 type Sender = Arc<dyn Fn(&[u8]) -> Result + Send + Sync>;
@@ -74,7 +73,6 @@ impl Channels {
 
     fn insert<T>(&self, table: &Mutex<HashMap<i64, T>>, channel: i64, callback: T) -> Result {
         self.origin.check()?;
-        headroom::claim(headroom::OPERATION)?;
         let mut table = table.lock();
         table.try_reserve(1)?;
         match table.entry(channel) {

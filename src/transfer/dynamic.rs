@@ -4,7 +4,6 @@ use super::tiling::check_transferable;
 use crate::buffer::{Buffer, Nodes, RawBuffer};
 use crate::error::{Result, ensure};
 use crate::event::{Event, Pending};
-use crate::os::headroom;
 use crate::shape::{ArrayShape, Dims, Shape};
 
 impl RawBuffer {
@@ -59,7 +58,6 @@ pub(super) fn logical_shape(
     nodes: &Nodes,
     after: &[Event],
 ) -> Result<Pending<Shape>> {
-    shape.claim_for_members(2 * headroom::OPERATION)?;
     let gate = [nodes[0].space().cancellable(Event::join(after), nodes)];
     let dynamic = arrays_with_nodes(shape, nodes).filter(|(array, _)| array.is_dynamic());
     let reads: Vec<Pending<Vec<u8>>> = dynamic

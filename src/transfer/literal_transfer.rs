@@ -59,13 +59,9 @@ impl Buffer {
                 return start_read(self.shape(), nodes, host_shape, arrays, after);
             }
             let logical = logical_shape(self.shape(), nodes, after)?;
-            headroom::claim(size_of_val(arrays))?;
             let (nodes, host_shape, arrays) =
                 (nodes.clone(), host_shape.try_clone()?, arrays.to_vec());
-            Ok(logical.chain(move |logical| {
-                claim_transfers(logical)?;
-                start_read(logical, &nodes, &host_shape, &arrays, &[])
-            }))
+            Ok(logical.chain(move |logical| start_read(logical, &nodes, &host_shape, &arrays, &[])))
         })
     }
 
@@ -178,10 +174,6 @@ fn check_compatible(shape: &Shape, host_shape: &Shape, arrays: &[HostArray]) -> 
         "the literal {host_shape} does not match the buffer {shape}"
     );
     HostArray::check_count(host_shape, arrays.len())?;
-    claim_transfers(shape)
-}
-
-/// Claims room for the work on all of a tuple's arrays: none can be refused once one has started.
-fn claim_transfers(shape: &Shape) -> Result {
-    shape.claim_for_members(3 * headroom::OPERATION)
+    // The work on a tuple's arrays cannot be refused once some of it has started.
+    headroom::claim_each(arrays.len(), 3 * headroom::OPERATION)
 }

@@ -4,18 +4,15 @@ use std::ptr;
 use std::sync::Arc;
 
 use super::client_objects::{ClientObjects, DeviceHandle};
-use super::descriptions::TopologyHandle;
 use super::handle::{Handle, Owned, handle};
 use super::key_value_store::CallbackStore;
 use super::memories::MemoryHandle;
 use super::slot::{destructor, getters};
 use super::values::{self, sized};
 use crate::abi::fence::{self, need};
-use crate::client::OptionValue;
 use crate::client::{Client, ClientOptions};
 use crate::error::{Result, ensure, error};
 use crate::memory::MemorySpace;
-use crate::os::headroom;
 use crate::sys::pjrt::*;
 
 pub struct ClientHandle {
@@ -28,7 +25,6 @@ handle!(ClientHandle => PJRT_Client);
 /// Creates a client whose memory, whichever table it comes from, can be handed to PJRT.
 pub fn open_client(options: &ClientOptions, store: Option<CallbackStore>) -> Result<Arc<Client>> {
     let client = Client::with_store(options, store.as_ref().map(|store| store as _))?;
-    TopologyHandle::claim(client.job().topology())?;
     ClientObjects::of(&client);
     Ok(Arc::new(client))
 }
@@ -103,7 +99,6 @@ pub(super) unsafe fn read_options(
 ) -> Result<ClientOptions> {
     // SAFETY: as the caller promised.
     let given = unsafe { values::named(list, count, "create_options") }?;
-    headroom::claim_each(given.len(), size_of::<(&str, OptionValue)>())?;
     ClientOptions::from_pairs(&Vec::from_iter(
         given.iter().map(|option| (&*option.name, option.value())),
     ))

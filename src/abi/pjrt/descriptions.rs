@@ -4,8 +4,6 @@ use std::sync::Arc;
 
 use super::handle::{Owned, handle};
 use super::values::sized;
-use crate::error::Result;
-use crate::os::headroom;
 use crate::sys::SizedStruct;
 use crate::sys::pjrt::*;
 use crate::topology::{Attribute, DeviceDescription, Topology};
@@ -29,11 +27,6 @@ handle!(TopologyHandle => PJRT_TopologyDescription);
 handle!(DescriptionHandle => PJRT_DeviceDescription);
 
 impl TopologyHandle {
-    /// Claims the room for a handle, or for anything else that grows with the devices.
-    pub fn claim(topology: &Topology) -> Result {
-        headroom::claim_each(topology.devices().len(), 4 * headroom::OPERATION)
-    }
-
     pub fn new(topology: Arc<Topology>) -> TopologyHandle {
         let describe = |device: &DeviceDescription| {
             let id = device.id;

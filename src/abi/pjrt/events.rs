@@ -6,7 +6,6 @@ use crate::abi::error;
 use crate::abi::fence::{Shared, UserData, need};
 use crate::error::{Result, error};
 use crate::event::{Event, Promise};
-use crate::os::headroom;
 use crate::os::sync::Mutex;
 use crate::sys::pjrt::*;
 
@@ -59,7 +58,6 @@ impl EventHandle {
 }
 
 pub fn create(args: &mut PJRT_Event_Create_Args) -> Result {
-    headroom::claim(headroom::OPERATION)?;
     let promise = Promise::new();
     args.event =
         EventHandle { event: promise.event(), promise: Mutex::new(Some(promise)) }.into_c();

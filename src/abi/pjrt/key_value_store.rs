@@ -8,7 +8,6 @@ use crate::abi::error::into_c;
 use crate::abi::fence;
 use crate::error::Result;
 use crate::interop::pjrt::take_error;
-use crate::os::headroom;
 use crate::sys::SizedStruct;
 use crate::sys::pjrt::*;
 use crate::topology::KeyValueStore;
@@ -59,8 +58,8 @@ impl KeyValueStore for CallbackStore {
         // SAFETY: as promised to `new`. The value is copied before its deleter runs.
         unsafe {
             take_error(self.get.0(&mut args))?;
-            let value = fence::slice(args.value.cast::<u8>(), args.value_size, "value")
-                .and_then(|value| headroom::claim(value.len()).map(|()| value.to_vec()));
+            let value =
+                fence::slice(args.value.cast::<u8>(), args.value_size, "value").map(<[u8]>::to_vec);
             args.value_deleter_callback.into_iter().for_each(|delete| delete(args.value));
             value
         }

@@ -35,7 +35,6 @@ pub unsafe fn create(args: &mut PJRT_TopologyDescription_Create_Args) -> Result 
 }
 
 fn export(topology: Topology) -> Result<*mut PJRT_TopologyDescription> {
-    TopologyHandle::claim(&topology)?;
     Ok(TopologyHandle::new(Arc::new(topology)).into_c())
 }
 
@@ -57,7 +56,6 @@ pub fn serialize(
     args: &mut PJRT_TopologyDescription_Serialize_Args,
     handle: &TopologyHandle,
 ) -> Result {
-    TopologyHandle::claim(&handle.topology)?;
     let text = handle.topology.serialize();
     let copy = copy_out(text.as_bytes())?;
     (args.serialized_bytes, args.serialized_bytes_size) = (copy, text.len());
@@ -83,7 +81,6 @@ pub fn fingerprint(
     args: &mut PJRT_TopologyDescription_Fingerprint_Args,
     handle: &TopologyHandle,
 ) -> Result {
-    TopologyHandle::claim(&handle.topology)?;
     args.fingerprint = handle.topology.fingerprint();
     Ok(())
 }

@@ -15,7 +15,7 @@ use crate::client::{Client, ClientOptions, OptionValue};
 use crate::error::Result;
 use crate::host_ops::SimdLevel;
 use crate::interop;
-use crate::os::{headroom, lists};
+use crate::os::lists;
 use crate::sys::pjrt::{PJRT_KeyValueGetCallback, PJRT_KeyValuePutCallback};
 
 impl From<Arc<Client>> for rawbuf_client {
@@ -66,7 +66,6 @@ unsafe fn options(given: &[rawbuf_option]) -> Result<ClientOptions> {
         Ok((text(option.name, "options[i].name")?, text(option.value, "options[i].value")?))
     };
     let texts = lists::collect(given.iter().map(pair))?;
-    headroom::claim_each(texts.len(), size_of::<(&str, OptionValue)>())?;
     ClientOptions::from_pairs(&Vec::from_iter(
         texts.iter().map(|(name, value)| (&**name, OptionValue::Text(value))),
     ))

@@ -15,7 +15,6 @@ use crate::buffer::{Buffer, RawBuffer};
 use crate::error::{Error, Result, ensure, error};
 use crate::event::Event;
 use crate::memory::{MemoryKind, MemorySpace};
-use crate::os::headroom;
 use crate::shape::Shape;
 
 /// Refuses a null argument, by the name that it has in the header.
@@ -45,10 +44,7 @@ pub fn give<H, T: Into<H>>(
     name: &str,
     make: impl FnOnce() -> Result<T>,
 ) -> *mut rawbuf_error {
-    answer(out, name, || {
-        headroom::claim(headroom::OPERATION)?;
-        Ok(boxed(make()?.into()))
-    })
+    answer(out, name, || Ok(boxed(make()?.into())))
 }
 
 /// Like [`give`], for an event.

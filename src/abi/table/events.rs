@@ -38,11 +38,7 @@ pub unsafe extern "C" fn event_join(
     event: *mut *mut rawbuf_event,
 ) -> *mut rawbuf_error {
     // SAFETY: the arguments follow the header's rules.
-    unsafe {
-        start(after, after_count, event, |after| {
-            headroom::claim(headroom::OPERATION).map(|()| Event::join(after))
-        })
-    }
+    unsafe { start(after, after_count, event, |after| Ok(Event::join(after))) }
 }
 
 pub extern "C" fn event_retain(event: Option<&rawbuf_event>) -> *mut rawbuf_event {

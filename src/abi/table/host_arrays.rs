@@ -36,8 +36,6 @@ pub unsafe fn literal<'a>(
         }
     };
     HostArray::check_count(&shape, count)?;
-    shape.claim_for_members(2 * size_of::<HostArray>())?;
-    shape.claim_copies(1)?;
     // SAFETY: the list has `count` entries, each for the array of the shape in the same position.
     let arrays = unsafe {
         let given = fence::slice(arrays, count, "arrays")?;

@@ -110,7 +110,8 @@ fn give_one(
     shape: Option<&mut *mut rawbuf_shape>,
 ) -> Result {
     let buffer = nth(list, index, "buffer")?;
-    *arg!(raw) = boxed(buffer.raw.clone().into());
+    let raw = arg!(raw);
+    *raw = boxed(buffer.raw.clone().into());
     shape.into_iter().for_each(|shape| *shape = boxed(buffer.shape.clone().into()));
     Ok(())
 }

@@ -64,9 +64,7 @@ pub unsafe extern "C" fn shape_tuple(
 
 pub extern "C" fn shape_text(shape: Option<&rawbuf_shape>) -> *const c_char {
     let text = |shape: &rawbuf_shape| {
-        let print =
-            || shape.shape.claim_texts(5).map(|()| c_string(&shape.shape.to_string()).into());
-        shape.text.get_or_try_init(print).map_or(c"", |text| text).as_ptr()
+        shape.text.get_or_init(|| c_string(&shape.shape.to_string()).into()).as_ptr()
     };
     quietly(ptr::null(), || shape.map_or(ptr::null(), text))
 }

@@ -8,7 +8,6 @@ use crate::abi::fence::{self, c_string, need, unsigned};
 use crate::backend::BackendKind;
 use crate::error::{Error, Result, catch_panic, ensure, error};
 use crate::interop::default_client;
-use crate::os::headroom;
 use crate::os::leak::keep_for_ever;
 use crate::redzone::checked_call::{Call, Checker, Operand, Outcome, device_for};
 use crate::shape::{ArrayShape, ElementType};
@@ -145,8 +144,6 @@ unsafe fn buffers_in(list: &XLA_FFI_Args) -> Result<Vec<XLA_FFI_Buffer>> {
         Unimplemented,
         "the call has an argument or a result that is not a buffer"
     );
-    // For all that a check keeps about each buffer.
-    headroom::claim_each(count, 4 * headroom::OPERATION)?;
     let read = |pointer: &*const XLA_FFI_Buffer| {
         // SAFETY: entries of that kind point to buffers.
         let buffer = *need(unsafe { pointer.as_ref() }, "buffers[i]")?;

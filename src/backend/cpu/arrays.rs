@@ -9,10 +9,8 @@ use crate::backend::window::{self, Window};
 use crate::backend::{ArrayCopy, Completion, FillRange};
 use crate::error::Result;
 use crate::host_ops::{self, Block, Relayout, Stores};
-use crate::os::{headroom, lists};
+use crate::os::lists;
 
-/// About what the tables of one relayout take.
-const PLAN_BYTES: usize = 8 << 10;
 /// Data in shorter runs is not worth stepping round when padding is cleared.
 const MIN_SPARED_RUN: usize = 1 << 10;
 /// Bounds the memory that the list of ranges to clear takes.
@@ -69,7 +67,6 @@ fn long_runs(array: &ArrayCopy) -> Result<Vec<Range<usize>>> {
     if window.run_count() > MAX_SPARED_RUNS.min(end / MIN_SPARED_RUN) {
         return Ok(Vec::new());
     }
-    headroom::claim_each(window.run_count(), 2 * size_of::<Range<usize>>())?;
     Ok(window.runs())
 }
 
@@ -108,7 +105,6 @@ fn plan(array: ArrayCopy, host_bytes: usize) -> Result<Vec<(usize, Relayout)>> {
     };
     let mut count = 0;
     lists::collect(blocks.into_iter().flat_map(aligned).map(|block| {
-        headroom::claim(PLAN_BYTES)?;
         let plan = Relayout::new(direction, element_bits, &block, stores);
         count += plan.parts();
         Ok((count - plan.parts(), plan))

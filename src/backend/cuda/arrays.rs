@@ -11,7 +11,6 @@ use crate::backend::window::{self, Window};
 use crate::backend::{Address, ArrayCopy, CopyRange, Place, Work, cpu};
 use crate::error::Result;
 use crate::host_ops::Direction;
-use crate::os::headroom;
 
 /// Windows start at multiples of this, which is between elements and suits the vector kernels.
 const WINDOW_ALIGNMENT: usize = 64;
@@ -36,7 +35,6 @@ pub unsafe fn feed(engine: &Engine, pipeline: &mut Pipeline<'_>, mut array: Arra
             continue;
         }
         start = bytes.end;
-        headroom::claim_each(if overwrites { 0 } else { window.run_count() }, 256)?;
         if overwrites || !window.blocks.is_empty() {
             // SAFETY: as the caller promised.
             unsafe { feed_window(engine, pipeline, &array, window, bytes) }?;

@@ -11,7 +11,6 @@ use super::peer::Peer;
 use super::routing::Copies;
 use crate::backend::{Address, CopyList, CopyRange, Place, Work, cpu};
 use crate::error::Result;
-use crate::os::headroom;
 use crate::sys::cuda::CUdeviceptr;
 
 /// A step shorter than this costs more in calls than its overlap with the next one gains.
@@ -27,8 +26,6 @@ pub unsafe fn feed(
 ) -> Result {
     // SAFETY: the caller vouches for the ranges.
     unsafe {
-        // For the lists that describe one step.
-        headroom::claim_each(TABLE_ENTRIES.min(copies.direct.len() + copies.indirect.len()), 512)?;
         for direct in copies.direct.chunks(TABLE_ENTRIES) {
             pipeline.acquire()?;
             dma::queue_all(engine, pipeline, direct)?;
