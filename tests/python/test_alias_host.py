@@ -61,12 +61,12 @@ def test_python_buffers(make):
     assert bytes(target) == b"\0ab\0"
 
 
-def test_a_dlpack_producer_on_the_host_is_a_host_buffer():
+def test_a_dlpack_producer_is_a_side_of_a_copy():
     buffer = zeros(2)
     buffer.write(LegacyProducer(np.uint8([1, 2]))).wait()
     assert buffer.read().tolist() == [1, 2]
-    with refused(r"pass rawbuf\.alias\(src\)"):
-        buffer.write(LegacyProducer(zeros(2, "cuda")))
+    buffer.write(LegacyProducer(zeros(2, "cuda"))).wait()
+    assert buffer.read().tolist() == [0, 0]
 
 
 def test_a_bytearray_cannot_move_until_the_alias_is_closed():

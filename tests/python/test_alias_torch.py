@@ -38,8 +38,8 @@ def test_pytorch_shares_our_memory():
 def test_tensors_without_one_range_or_an_export_are_refused():
     with pytest.raises(rawbuf.Error, match=r"torch\.Tensor: the tensor is not contiguous"):
         rawbuf.alias(torch.zeros(8)[::2])
-    with pytest.raises(rawbuf.Error, match="detach"):
-        rawbuf.alias(torch.zeros(8, requires_grad=True))
+    with pytest.raises(rawbuf.Error, match="no DLPack export"):
+        rawbuf.alias(torch.zeros(8).to_sparse())
 
 
 REPLACEMENTS = {
@@ -95,3 +95,32 @@ def test_a_tensor_that_reaches_past_its_storage_is_refused(size, use):
     tensor.untyped_storage().resize_(size)
     with pytest.raises(rawbuf.Error, match="storage has been freed or shrunk"):
         use(tensor)
+
+
+@pytest.mark.parametrize("name", ["bfloat16", "float8_e4m3fn", "float8_e5m2", "float32"])
+def test_parameters_of_every_type_are_arrays_and_buffers(name):
+    weight = torch.nn.Parameter(torch.arange(6).reshape(2, 3).to(getattr(torch, name)))
+    out = torch.nn.Parameter(torch.zeros(3, 2).to(weight.dtype))
+    for source in weight.T, rawbuf.alias(weight.T):
+        rawbuf.upload(source).read_into(out).wait()
+        assert out.float().tolist() == [[0, 3], [1, 4], [2, 5]]
+    assert weight.untyped_storage().resizable()
+
+
+def test_a_lazy_tensor_is_resolved_as_a_source_and_else_refused():
+    conjugate = torch.tensor([3 + 4j]).conj()
+    for lazy, value in (conjugate, 3 - 4j), (conjugate.imag, -4):
+        buffer = rawbuf.upload(lazy)
+        assert buffer.read_array().tolist() == [value]
+        buffer.write(lazy).wait()
+        assert buffer.read_array().tolist() == [value]
+        assert rawbuf.compare(lazy, buffer, exact=True)
+        for use in rawbuf.alias, buffer.read_into:
+            with pytest.raises(rawbuf.Error, match="lazily negated or conjugated"):
+                use(lazy)
+
+
+def test_tensors_without_plain_memory_are_refused():
+    for tensor in torch.eye(2).to_sparse(), torch.ones(2, device="meta"), torch.ones(2).to_mkldnn():
+        with pytest.raises(rawbuf.Error, match=r"torch\.Tensor"):
+            rawbuf.upload(tensor)

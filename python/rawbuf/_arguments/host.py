@@ -1,14 +1,15 @@
 """Sees host buffers as NumPy arrays, which keep their memory alive and in place."""
 
 import ctypes
-from typing import Any, TypeAlias
+import sys
+from collections.abc import Sequence
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 
-from rawbuf._arguments.tensors import with_fixed_storage
 from rawbuf._native.error import Error, invalid, type_name
 from rawbuf._native.library import capsule_pointer
-from rawbuf._native.table import HostArray
+from rawbuf._native.table import Code, HostArray
 
 Array: TypeAlias = np.ndarray[Any, Any]
 
@@ -39,7 +40,7 @@ def address(array: Array) -> int:
 
 
 def as_array(buffer: Any, name: str) -> Array:
-    """A view of an array, a NumPy scalar or a host tensor, or the bytes of a contiguous buffer."""
+    """A view of an array or a NumPy scalar, or the bytes of a contiguous buffer."""
     if isinstance(buffer, (np.ndarray, np.generic)):
         if buffer.dtype.hasobject:
             raise invalid(f"{name} holds Python objects, not plain bytes")
@@ -50,8 +51,6 @@ def as_array(buffer: Any, name: str) -> Array:
     try:
         view = memoryview(buffer)
     except (TypeError, ValueError, BufferError) as error:
-        if hasattr(buffer, "__dlpack__"):
-            return _view_tensor(buffer, name)
         raise invalid(f"{name} is a {type_name(buffer)}, not a host buffer: {error}") from None
     if not view.c_contiguous:
         raise not_contiguous(name, view)
@@ -60,23 +59,51 @@ def as_array(buffer: Any, name: str) -> Array:
     return np.frombuffer(view, np.uint8)
 
 
-def _view_tensor(tensor: Any, name: str) -> Array:
+class _Memory(ctypes.c_char * (sys.maxsize // 2)):  # type: ignore[misc]
+    """All that follows an address. One type serves every size, since types are slow to make."""
+
+    __slots__ = ("owner",)
+
+
+def over(
+    start: int,
+    dtype: np.dtype[Any],
+    dims: Sequence[int],
+    strides: Sequence[int] | None,
+    owner: object,
+) -> Array:
+    """A writable array at the address `start`, which keeps `owner` alive."""
+    memory = _Memory.from_address(start)
+    memory.owner = owner
+    return np.ndarray(dims, dtype, memory, 0, strides)
+
+
+def reach(dims: Sequence[int], strides: Sequence[int], unit: int) -> tuple[int, int]:
+    """How far an array reaches before its first element, and in all, with elements of `unit`."""
+    if 0 in dims:
+        return 0, 0
+    spans = [(size - 1) * stride for size, stride in zip(dims, strides, strict=True)]
+    return -sum(span for span in spans if span < 0), sum(map(abs, spans)) + unit
+
+
+def mask_of(value: object) -> Array | None:
+    """Which entries of a masked array are masked, if any is."""
+    if not isinstance(value, getattr(sys.modules.get("numpy.ma"), "MaskedArray", ())):
+        return None
+    mask: Array = np.ma.getmaskarray(cast(Array, value))
+    return mask if any(mask.tobytes()) else None  # `mask.any()` fails for a type with fields.
+
+
+def check_unmasked(value: object, name: str) -> None:
+    if mask_of(value) is not None:
+        raise invalid(f"{name} has masked entries, which have no value: pass its filled() or data")
+
+
+def new_array(dims: Sequence[int], dtype: np.dtype[Any]) -> Array:
     try:
-        return np.from_dlpack(with_fixed_storage(tensor))
-    except (TypeError, ValueError, BufferError, RuntimeError) as error:
-        raise invalid(
-            f"NumPy cannot view {name}, a {type_name(tensor)}; pass rawbuf.alias({name}): {error}"
-        ) from None
-
-
-def contiguous(buffer: object, name: str, *, is_written: bool = False) -> Array:
-    """Like `as_array`, for a buffer whose bytes are in row-major order."""
-    array = as_array(buffer, name)
-    if not array.flags.c_contiguous:
-        raise not_contiguous(name, array)
-    if is_written and not array.flags.writeable:
-        raise read_only(f"{name}, a {type_name(buffer)},")
-    return array
+        return np.empty(dims, dtype)
+    except (MemoryError, ValueError) as error:
+        raise Error(Code.RESOURCE_EXHAUSTED, str(error)) from None
 
 
 def not_contiguous(name: str, array: Array | memoryview) -> Error:
@@ -91,9 +118,7 @@ def read_only(name: str) -> Error:
 
 def describe(array: Array) -> HostArray:
     """The C description of an array with any strides, which the caller keeps alive."""
-    spans = [(size - 1) * stride for size, stride in zip(array.shape, array.strides, strict=True)]
-    before = -sum(span for span in spans if span < 0) if array.size else 0
-    size = sum(map(abs, spans)) + array.itemsize if array.size else 0
+    before, size = reach(array.shape, array.strides, array.itemsize)
     strides = ctypes.cast((ctypes.c_int64 * array.ndim)(*array.strides), ctypes.c_void_p)
     described = HostArray(address(array) - before, size, before, strides)
     described.kept = strides

@@ -4,12 +4,12 @@ import contextlib
 import ctypes
 import functools
 import importlib
+import math
 from collections.abc import Iterable, Sequence
-from typing import Any, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
-from rawbuf._arguments.host import Array
 from rawbuf._arguments.integers import int64
 from rawbuf._arguments.text import clean
 from rawbuf._native.error import Error, invalid, type_name
@@ -18,7 +18,7 @@ from rawbuf._native.library import api, check, create
 from rawbuf._native.table import Code, ElementType, ShapeInfo, ShapeKind
 
 # XLA's name for each type of NumPy and ml_dtypes.
-_XLA_NAMES = {
+XLA_NAMES = {
     "bool": "pred",
     "bfloat16": "bf16",
     "float4_e2m1fn": "f4e2m1fn",
@@ -30,10 +30,20 @@ _XLA_NAMES = {
     **{f"float8_{form}": f"f8{form}" for form in ("e3m4", "e4m3", "e4m3fn", "e5m2", "e8m0fnu")},
     **{f"float8_{form}": f"f8{form}" for form in ("e4m3b11fnuz", "e4m3fnuz", "e5m2fnuz")},
 }
-_NUMPY_NAMES = {xla: numpy for numpy, xla in _XLA_NAMES.items()}
+_NUMPY_NAMES = {xla: numpy for numpy, xla in XLA_NAMES.items()}
 _PACKED_BITS = {"s1": 1, "u1": 1, "s2": 2, "u2": 2, "s4": 4, "u4": 4, "f4e2m1fn": 4}
 
 Dimensions: TypeAlias = int | Iterable[int] | str
+
+
+class Typed(Protocol):
+    """An array or a view."""
+
+    @property
+    def dtype(self) -> np.dtype[Any]: ...
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
 
 
 class Shape(Owned):
@@ -48,32 +58,63 @@ class Shape(Owned):
             raise invalid(f"{self.text} is not the shape of one array")
         self.element_type = ElementType(info.element_type).name.lower()
         dims = ctypes.cast(info.dims, ctypes.POINTER(ctypes.c_int64))
+        order = ctypes.cast(info.minor_to_major, ctypes.POINTER(ctypes.c_int64))
         self.dims: tuple[int, ...] = tuple(dims[i] for i in range(info.rank))
+        self.minor_to_major: list[int] = [order[i] for i in range(info.rank)]
+        self.element_bits: int = info.element_bits
+        self.is_dynamic, self.is_tiled = info.dynamic_mask != 0, "T(" in self.text
 
     def device_size(self) -> int:
         return create(api.shape_device_size, self)
 
     def dtype(self) -> np.dtype[Any]:
-        name = _NUMPY_NAMES[self.element_type]
-        if hasattr(np, name):
-            return np.dtype(name)
-        try:
-            import ml_dtypes
+        return numpy_type(self.element_type)
 
-            scalar: type[np.generic] = getattr(ml_dtypes, name)
-        except (ImportError, AttributeError):
-            message = f"NumPy needs a recent ml_dtypes package for the type {name}"
-            raise Error(Code.FAILED_PRECONDITION, message) from None
-        return np.dtype(scalar)
+    @functools.cached_property
+    def strides(self) -> list[int] | None:
+        """The strides in bytes, unless NumPy has no way to express the layout."""
+        step, strides = self.dtype().itemsize, [0] * len(self.dims)
+        if self.is_tiled or self.is_dynamic or self.element_bits != 8 * step:
+            return None
+        for axis in self.minor_to_major:
+            strides[axis] = step
+            step *= self.dims[axis]
+        return strides
 
-    def check_type(self, array: Array) -> None:
+    def has_padding(self) -> bool:
+        """Whether tiles or wide elements leave bits between the values."""
+        bits = _PACKED_BITS.get(self.element_type, 8 * self.dtype().itemsize)
+        is_padded = self.is_tiled and self.device_size() > -(-math.prod(self.dims) * bits // 8)
+        return is_padded or self.element_bits > bits
+
+    def is_row_major(self) -> bool:
+        moving = [axis for axis in self.minor_to_major if self.dims[axis] > 1]
+        return not self.is_tiled and moving == sorted(moving, reverse=True)
+
+    def check_type(self, array: Typed) -> None:
         if xla_type(array.dtype) != self.element_type:
             raise invalid(f"the array's type is {array.dtype}, which does not fit {self.text}")
 
-    def check_whole(self, array: Array) -> None:
+    def check_whole(self, array: Typed) -> None:
         self.check_type(array)
         if array.shape != self.dims:
             raise invalid(f"the array's shape is {array.shape}, which does not fit {self.text}")
+
+
+@functools.cache
+def numpy_type(element_type: str) -> np.dtype[Any]:
+    """The NumPy type for one of XLA's names."""
+    name = _NUMPY_NAMES[element_type]
+    if hasattr(np, name):
+        return np.dtype(name)
+    try:
+        import ml_dtypes
+
+        scalar: type[np.generic] = getattr(ml_dtypes, name)
+    except (ImportError, AttributeError):
+        message = f"NumPy needs a recent ml_dtypes package for the type {name}"
+        raise Error(Code.FAILED_PRECONDITION, message) from None
+    return np.dtype(scalar)
 
 
 def xla_type(dtype: Any) -> str | None:
@@ -83,7 +124,7 @@ def xla_type(dtype: Any) -> str | None:
 
 @functools.lru_cache(maxsize=64)  # NumPy works a type's name out anew each time.
 def _xla_name(dtype: np.dtype[Any]) -> str | None:
-    return _XLA_NAMES.get(dtype.name) if dtype.isnative else None
+    return XLA_NAMES.get(dtype.name) if dtype.isnative else None
 
 
 def parse(text: str) -> Shape:
@@ -108,11 +149,11 @@ def build(
     return parse(f"{element_type}[{_commas(dims)}]" + (layout and f"{{{layout}}}"))
 
 
-def of_array(array: Array, layout: str | None) -> Shape:
+def of_array(array: Typed, layout: str | None) -> Shape:
     """The device shape for `array`: `layout` is whole shape text, just "{...}", or row-major."""
     element_type = xla_type(array.dtype)
     if element_type is None:
-        raise invalid(f"XLA has no type for a {type_name(array)} of {array.dtype}")
+        raise invalid(f"XLA has no type for an array of {array.dtype}")
     shape = resolve(layout or "", f"{element_type}[{_commas(array.shape)}]")
     shape.check_whole(array)
     return shape

@@ -1,10 +1,14 @@
 """What is special about a PyTorch tensor. PyTorch is imported only by a caller who has one."""
 
+import functools
 import sys
 from collections.abc import Callable
 from typing import Any
 
-from rawbuf._native.error import Error
+import numpy as np
+
+from rawbuf._arguments import host, shapes
+from rawbuf._native.error import Error, invalid
 from rawbuf._native.table import Code
 
 
@@ -12,16 +16,50 @@ def is_tensor(value: object) -> bool:
     return isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ()))
 
 
+def is_lazy(tensor: Any) -> bool:
+    """Whether its memory holds other values than it does: PyTorch negates and conjugates on use."""
+    return bool(tensor.is_neg() or tensor.is_conj())
+
+
+def resolved(tensor: Any) -> Any:
+    return tensor.detach().resolve_neg().resolve_conj()
+
+
 def with_fixed_storage(value: Any) -> Any:
     """For a tensor, a view that keeps its storage after `tensor.data = ...` or `tensor.set_()`."""
-    # PyTorch refuses to export one that requires gradients, and says why.
-    if not is_tensor(value) or value.requires_grad:
+    if not is_tensor(value):
         return value
-    steps = zip(value.shape, value.stride(), strict=True)
-    last = value.storage_offset() + sum((size - 1) * stride for size, stride in steps)
-    if value.numel() and (last + 1) * value.element_size() > value.untyped_storage().nbytes():
-        raise BufferError("its storage has been freed or shrunk")
+    _storage(value)
     return value.detach()
+
+
+def host_view(tensor: Any) -> host.Array:
+    """An array over the memory of a tensor on the CPU. It holds the storage."""
+    # `tensor.numpy()` would forbid resizing the storage for good, and DLPack is slower.
+    dtype, storage = _numpy_type(tensor.dtype), _storage(tensor)
+    strides = None if tensor.is_contiguous() else [dtype.itemsize * s for s in tensor.stride()]
+    return host.over(tensor.data_ptr(), dtype, tensor.shape, strides, storage)
+
+
+def _storage(tensor: Any) -> Any:
+    """The storage, once it is known to hold the tensor's values."""
+    if is_lazy(tensor):
+        raise BufferError("it is lazily negated or conjugated: pass resolve_neg().resolve_conj()")
+    storage, count = tensor.untyped_storage(), tensor.numel()
+    if count and not tensor.is_contiguous():
+        count = host.reach(tensor.shape, tensor.stride(), 1)[1]
+    if count and (tensor.storage_offset() + count) * tensor.itemsize > storage.nbytes():
+        raise BufferError("its storage has been freed or shrunk")
+    if count and not storage.data_ptr():
+        raise BufferError("it has no memory of its own")
+    return storage
+
+
+@functools.cache
+def _numpy_type(dtype: object) -> np.dtype[Any]:
+    if (element_type := shapes.XLA_NAMES.get(str(dtype).removeprefix("torch."))) is None:
+        raise invalid(f"XLA has no type for {dtype}")
+    return shapes.numpy_type(element_type)
 
 
 def storage_check(tensor: Any) -> Callable[[], None]:

@@ -9,7 +9,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from rawbuf._arguments import host
 from rawbuf._arguments.integers import int64, int64_array
-from rawbuf._buffers.raw import RawBuffer, Side, run
+from rawbuf._buffers.buffer import Buffer, Side, run
+from rawbuf._buffers.views import bytes_of
 from rawbuf._events.event import Event, Events
 from rawbuf._interop.owner import Handle, wrap
 from rawbuf._native.error import invalid
@@ -32,8 +33,8 @@ def copy(
 ) -> Event:
     """Copies `sizes[i]` bytes from `src_offsets[i]` in `src` to `dst_offsets[i]` in `dst`.
 
-    Each side is a `RawBuffer` or a contiguous host buffer. The three lists are integers or integer
-    arrays, which broadcast as in NumPy; the default size is all of `src`.
+    Each side is a `RawBuffer` or a contiguous array or buffer. The three lists are integers or
+    integer arrays, which broadcast as in NumPy; the default size is all of `src`.
 
     Every range is checked before a byte moves. Ranges run in no fixed order, so bytes that one
     writes and another touches are unspecified; one range that overlaps itself is fine.
@@ -77,10 +78,7 @@ def _block_offsets(blocks: ArrayLike, side: str, count: int, size: int) -> NDArr
 
 
 def _sides(src: object, dst: object) -> tuple[Side, Side]:
-    return (
-        src if isinstance(src, RawBuffer) else host.contiguous(src, "src"),
-        dst if isinstance(dst, RawBuffer) else host.contiguous(dst, "dst", is_written=True),
-    )
+    return bytes_of(src, "src"), bytes_of(dst, "dst", is_written=True)
 
 
 def _copy(
@@ -97,9 +95,9 @@ def _copy(
 
     def submit(*end: object) -> Any:
         return api.copy_ranges(
-            src._source() if isinstance(src, RawBuffer) else _wrap(src),
+            src._source() if isinstance(src, Buffer) else _wrap(src),
             src_list,
-            dst._target() if isinstance(dst, RawBuffer) else _wrap(dst),
+            dst._target() if isinstance(dst, Buffer) else _wrap(dst),
             dst_list,
             *((None, int(sizes)) if size_list is None else (size_list, 0)),
             math.prod(shape),

@@ -4,15 +4,15 @@ import contextlib
 import ctypes
 import functools
 from collections.abc import Iterator
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from rawbuf._arguments import host, shapes
 from rawbuf._arguments.devices import KINDS, Device, client_handle, devices, full_name, space_handle
 from rawbuf._arguments.integers import int64
 from rawbuf._buffers.raw import RawBuffer
+from rawbuf._buffers.views import host_bytes_of, values_of, view_of
 from rawbuf._events.flight import Flight, flights
 from rawbuf._events.work import start
 from rawbuf._interop.owner import Handle
@@ -35,15 +35,16 @@ def allocate(nbytes: int, device: str | Device = "cpu", kind: str = "device") ->
 
 
 def upload(
-    array: ArrayLike, layout: str | None = None, device: str | Device = "cpu", kind: str = "device"
+    array: Any, layout: str | None = None, device: str | Device = "cpu", kind: str = "device"
 ) -> RawBuffer:
     """Blocks, and gives a new buffer that holds `array` in the bytes that XLA would use.
 
     `layout` is shape text such as "bf16[8,128]{0,1}", or just "{0,1}"; the default is row-major.
     Types below 8 bits are packed. `device` and `kind` are as in `allocate`.
     """
-    source, space = np.asarray(array), space_handle(device, kind)
-    shape, described = shapes.of_array(source, layout), ctypes.byref(host.describe(source))
+    view, space = view_of(array, "the array"), space_handle(device, kind)
+    shape, source = shapes.of_array(view, layout), values_of(view)
+    described = ctypes.byref(host.describe(source))
     buffer = ctypes.c_void_p()
 
     def fill(_after: object, _count: int, event: object) -> int | None:
@@ -67,7 +68,7 @@ def register_host_memory(buffer: _Buffer, device: str | Device | None = None) ->
     yourself for those that go through an alias of it. An exception leaves at once, and the memory
     then stays pinned until those copies end.
     """
-    array = host.contiguous(buffer, "the buffer")
+    array = host_bytes_of(buffer, "the buffer")
     if device is None:
         device = next((each for each in devices() if each.name.startswith("cuda")), "cpu")
     registration = _Registration(client_handle(device), array)

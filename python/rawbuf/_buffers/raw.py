@@ -1,29 +1,30 @@
 """The raw buffer."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from ctypes import byref, c_int64, c_size_t, c_void_p
-from typing import Any, NoReturn, Self, TypeAlias
+from typing import Any, NoReturn, Self
 
 import numpy as np
 from numpy import ndarray
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from rawbuf._arguments import devices, host, shapes
 from rawbuf._arguments.host import DATA_FIELD, Array
 from rawbuf._arguments.integers import INT64_MAX, coordinates, int64
+from rawbuf._buffers.buffer import Buffer, read_box, run, write_box
+from rawbuf._buffers.views import View, bytes_of, host_bytes_of, to_host, view_of
 from rawbuf._events.event import READY, Event, Events
-from rawbuf._events.flight import Audit, kept, tokens
-from rawbuf._events.work import finish, join, settle, start, track
+from rawbuf._events.flight import kept, tokens
+from rawbuf._events.work import track
 from rawbuf._interop import dlpack
 from rawbuf._interop.owner import Handle
 from rawbuf._native.error import Error, invalid
 from rawbuf._native.library import api, capsule_pointer, check, create
-from rawbuf._native.table import Code
 
 _pointer_at, _as_int64, _NO_EVENTS = c_void_p.from_address, c_int64.from_param, c_size_t(0)
 
 
-class RawBuffer:
+class RawBuffer(Buffer):
     """A range of bytes on a device or the host, from `alias`, `allocate`, `upload` or `slice`.
 
     Offsets and sizes are in bytes. A range that does not fit is refused, with nothing written. A
@@ -35,80 +36,8 @@ class RawBuffer:
 
     __module__ = "rawbuf"
 
-    def __init__(
-        self,
-        handle: Handle,
-        device: str,
-        shape: shapes.Shape | None = None,
-        *,
-        name: str = "buffer",
-    ) -> None:
-        self._handle: Handle | None = handle
-        self._foreign = handle.owner
-        self._device, self._shape, self._name = device, shape, name
-        self._nbytes: int = api.raw_size(handle)
-        self._writable: bool = api.raw_is_mutable(handle)
-        self._kind: str = api.memory_space_kind(api.raw_memory_space(handle)).decode()
-        self._writes_directly = self._writable and not (handle.owner and handle.owner.check)
-
-    @property
-    def nbytes(self) -> int:
-        """The size in bytes."""
-        return self._nbytes
-
-    @property
-    def ptr(self) -> int:
-        """The address of the first byte on its device. It is valid until `close`."""
-        self._wait_for_memory()
-        return api.raw_device_pointer(self._source()) or 0
-
-    @property
-    def writable(self) -> bool:
-        """Whether the bytes may be written."""
-        return self._writable
-
-    @property
-    def closed(self) -> bool:
-        """Whether `close` has been called."""
-        return self._handle is None
-
-    @property
-    def device(self) -> str:
-        """The name of the device, such as "cpu:0" or "cuda:1"."""
-        return self._device
-
-    @property
-    def kind(self) -> str:
-        """The kind of memory: "device", "pinned_host" or "unpinned_host"."""
-        return self._kind
-
-    @property
-    def shape(self) -> tuple[int, ...] | None:
-        """The dimensions of the array in the buffer, or None for plain bytes."""
-        return self._shape.dims if self._shape else None
-
-    @property
-    def dtype(self) -> np.dtype[Any] | None:
-        """The NumPy type of the array in the buffer, or None for plain bytes."""
-        return self._shape.dtype() if self._shape else None
-
-    @property
-    def layout(self) -> str | None:
-        """The array's XLA shape text, such as "f32[2,3]{1,0}", or None for plain bytes."""
-        return self._shape.text if self._shape else None
-
-    def close(self) -> None:
-        """Lets go of the memory, without blocking. Later use raises, and a second call is fine.
-
-        Copies in flight, slices and DLPack exports keep the memory until they end.
-        """
-        self._writes_directly = False
-        owner, self._handle, self._foreign = self._foreign, None, None
-        if owner and owner.exports_end:
-            owner.exports_end.done()  # If no export is left, this lets go of the owner now.
-
     def write(self, src: Any, offset: int = 0, after: Events = ()) -> Event:
-        """Copies all of `src`, a contiguous host buffer or a RawBuffer, to `offset`."""
+        """Copies all of `src`, a contiguous array or buffer, to `offset`."""
         if not (
             type(src) is ndarray
             and self._writes_directly
@@ -139,9 +68,9 @@ class RawBuffer:
         return started
 
     def _write(self, src: Any, offset: int, after: Events) -> Event:
-        if isinstance(src, RawBuffer):
-            return _copy_between(src, 0, self, offset, src.nbytes, after)
-        array = host.contiguous(src, "src")
+        array = bytes_of(src, "src")
+        if isinstance(array, Buffer):
+            return _copy_between(array, 0, self, offset, array.nbytes, after)
         where = offset, host.address(array), array.nbytes
         return run(lambda *end: api.raw_write(self._target(), *where, *end), after, array, self)
 
@@ -150,16 +79,16 @@ class RawBuffer:
     ) -> NDArray[np.uint8]:
         """Blocks, and gives `size` bytes at `offset` as a new array; by default, all the rest."""
         offset, size = self._range(offset, size)
-        out = _new_array((size,), np.dtype(np.uint8))
+        out = host.new_array((size,), np.dtype(np.uint8))
         self.read_into(out, offset, after).wait()
         return out
 
     def read_into(self, out: Any, offset: int = 0, after: Events = ()) -> Event:
-        """Fills all of `out`, a contiguous host buffer or a RawBuffer, from `offset`."""
+        """Fills all of `out`, a contiguous array or buffer, from `offset`."""
         offset = int64(offset, "offset")
-        if isinstance(out, RawBuffer):
-            return _copy_between(self, offset, out, 0, out.nbytes, after)
-        array = host.contiguous(out, "out", is_written=True)
+        array = bytes_of(out, "out", is_written=True)
+        if isinstance(array, Buffer):
+            return _copy_between(self, offset, array, 0, array.nbytes, after)
         where = offset, host.address(array), array.nbytes
         return run(lambda *end: api.raw_read(self._source(), *where, *end), after, self, array)
 
@@ -175,7 +104,7 @@ class RawBuffer:
             if not 0 <= value <= 255:
                 raise invalid(f"the value {value} is not a byte: pass a NumPy scalar of its type")
             value = bytes([value])
-        pattern = host.contiguous(value, "value")
+        pattern = host_bytes_of(value, "value")
         what = *self._range(offset, size), host.address(pattern), pattern.nbytes
         return run(lambda *end: api.raw_fill(self._target(), *what, *end), after, None, self)
 
@@ -184,16 +113,16 @@ class RawBuffer:
         return self._view(*self._range(offset, size), None)
 
     def write_region(
-        self, origin: Sequence[int], src: ArrayLike, layout: str | None = None, after: Events = ()
+        self, origin: Sequence[int], src: Any, layout: str | None = None, after: Events = ()
     ) -> Event:
         """Writes the array `src`, with any strides, into the box that starts at index `origin`.
 
         `layout` is XLA shape text for the whole buffer, and is by default the buffer's own.
         Neighbours in the same byte of a packed array stay as they were.
         """
-        shape, array = self._shape_for(layout), np.asarray(src)
-        shape.check_type(array)
-        return self._write_box(shape, origin, array, after)
+        shape, view = self._shape_for(layout), view_of(src, "src")
+        shape.check_type(view)
+        return self._write_view(shape, origin, view, after)
 
     def read_region(
         self,
@@ -207,21 +136,20 @@ class RawBuffer:
         dims = tuple(coordinates(extent, "extent", len(shape.dims)))
         if not all(0 <= size <= bound for size, bound in zip(dims, shape.dims, strict=True)):
             raise invalid(f"the extent {dims} does not fit {shape.text}")
-        out = _new_array(dims, shape.dtype())
-        box = _box(shape, origin, out)
-        run(lambda *end: api.raw_read_region(self._source(), *box, *end), after, self, out).wait()
+        out = host.new_array(dims, shape.dtype())
+        read_box(self, shape, origin, out, after).wait()
         return out
 
-    def write_array(self, src: ArrayLike, layout: str | None = None, after: Events = ()) -> Event:
+    def write_array(self, src: Any, layout: str | None = None, after: Events = ()) -> Event:
         """Writes the whole array `src`, with any strides, in the bytes that XLA would use.
 
         `layout` is shape text such as "s4[8,128]{0,1}", or just "{0,1}". The default is the
         buffer's own or, for plain bytes, row-major.
         """
-        array = np.asarray(src)
-        shape = self._shape_for(layout) if self._shape else shapes.of_array(array, layout)
-        shape.check_whole(array)
-        return self._write_box(shape, [0] * array.ndim, array, after)
+        view = view_of(src, "src")
+        shape = self._shape_for(layout) if self._shape else shapes.of_array(view, layout)
+        shape.check_whole(view)
+        return self._write_view(shape, [0] * len(view.shape), view, after)
 
     def read_array(self, layout: str | None = None, after: Events = ()) -> Array:
         """Blocks, and gives the array that the bytes hold in `layout`, by default their own."""
@@ -279,27 +207,10 @@ class RawBuffer:
     def __reduce__(self) -> NoReturn:
         raise TypeError("a RawBuffer cannot be copied or pickled: use slice() or read()")
 
-    def _source(self) -> Handle:
-        """The handle, to be read through."""
-        if self._foreign and self._foreign.check:
-            self._foreign.check()
-        return self._handle or self._refuse_closed()
-
-    def _target(self) -> Handle:
-        """The handle, to be written through."""
-        if not self._writable and not self.closed:
-            raise host.read_only(f"the {self._name}")
-        return self._source()
-
-    def _write_audits(self) -> Sequence[Audit]:
-        owner = self._foreign
-        return owner.audit_write() if owner and owner.audit_write else ()
-
-    def _refuse_closed(self) -> NoReturn:
-        raise Error(Code.FAILED_PRECONDITION, "the RawBuffer is closed")
-
-    def _wait_for_memory(self) -> None:
-        Event(create(api.raw_allocation_event, self._source())).wait()
+    def _write_view(
+        self, shape: shapes.Shape, origin: Sequence[int], src: View, after: Events
+    ) -> Event:
+        return write_box(self, shape, origin, *to_host(src, after))
 
     def _range(self, offset: int, size: int | None) -> tuple[int, int]:
         offset = int64(offset, "offset")
@@ -319,59 +230,11 @@ class RawBuffer:
         copy.write(self).wait()
         return copy
 
-    def _shape_for(self, layout: str | None) -> shapes.Shape:
-        if layout is not None:
-            return shapes.resolve(layout, self.layout or "")
-        if self._shape is None:
-            raise invalid('the buffer is plain bytes: pass a layout, such as "f32[2,3]{1,0}"')
-        return self._shape
-
-    def _write_box(
-        self, shape: shapes.Shape, origin: Sequence[int], src: Array, after: Events
-    ) -> Event:
-        box = _box(shape, origin, src)
-        return run(lambda *end: api.raw_write_region(self._target(), *box, *end), after, src, self)
-
-
-Side: TypeAlias = RawBuffer | Array
-
-
-def run(slot: Callable[..., int | None], after: Events, src: Side | None, dst: Side) -> Event:
-    """Starts a copy, which holds both sides. If one cannot be held, it also finishes the copy."""
-    held: list[object] = []
-    can_stay_in_flight = True
-    for side in src, dst:
-        if isinstance(side, ndarray):
-            held.append(side)
-        elif side is not None and (owner := side._foreign):
-            held.append(owner)
-            can_stay_in_flight &= owner.is_held
-            del owner  # A traceback would keep it.
-    if can_stay_in_flight:
-        return start(slot, after, held, () if isinstance(dst, ndarray) else dst._write_audits())
-    ready = join(after)
-    settle(ready)  # First, so that the check for deletion comes just before the copy.
-    return finish(start(slot, ready, held))
-
-
-def _box(shape: shapes.Shape, origin: Sequence[int], array: Array) -> tuple[object, ...]:
-    """The arguments that the two region slots share."""
-    rank = len(shape.dims)
-    box = coordinates(origin, "origin", rank), coordinates(array.shape, "src's shape", rank)
-    return shape, *box, byref(host.describe(array))
-
 
 def _copy_between(
-    src: RawBuffer, src_offset: int, dst: RawBuffer, dst_offset: int, size: int, after: Events
+    src: Buffer, src_offset: int, dst: Buffer, dst_offset: int, size: int, after: Events
 ) -> Event:
     def copy(*end: object) -> Any:
         return api.raw_copy(src._source(), src_offset, dst._target(), dst_offset, size, *end)
 
     return run(copy, after, src, dst)
-
-
-def _new_array(dims: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
-    try:
-        return np.empty(dims, dtype)
-    except (MemoryError, ValueError) as error:
-        raise Error(Code.RESOURCE_EXHAUSTED, str(error)) from None

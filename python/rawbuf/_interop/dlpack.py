@@ -4,7 +4,10 @@ import contextlib
 import ctypes
 from typing import Any
 
-from rawbuf._arguments import shapes, tensors
+import numpy as np
+
+from rawbuf._arguments import host, shapes, tensors
+from rawbuf._arguments.integers import int64
 from rawbuf._interop.owner import Handle, Owner
 from rawbuf._native.error import Error, invalid, type_name
 from rawbuf._native.library import api, capsule_pointer, create, immortal, is_capsule, new_capsule
@@ -12,6 +15,7 @@ from rawbuf._native.table import BORROW, Source, SourceKind
 
 CPU, CUDA, _CUDA_MANAGED = 1, 2, 13
 _LEGACY_STREAM = 1
+_MAX_RANK = 64
 _IS_COPIED, _IS_PADDED = 2, 4
 
 # A capsule points to its name, and may outlive this module.
@@ -66,36 +70,87 @@ def export(raw: Handle, shape: shapes.Shape | None, is_versioned: bool, is_copy:
     return new_capsule(tensor, name, api.dlpack_capsule_destructor)
 
 
-def borrow(producer: Any) -> tuple[Handle, str, shapes.Shape | None]:
-    """A handle over the producer's memory, its device, and its shape if XLA has its type.
+class Export:
+    """A producer's tensor. The capsule stays unconsumed, so only Python calls the deleter."""
 
-    The capsule stays unconsumed, so Python calls the deleter, and no library thread does.
-    """
-    try:
-        is_cuda = producer.__dlpack_device__()[0] in (CUDA, _CUDA_MANAGED)
-        stream = _LEGACY_STREAM if is_cuda else None
-        capsule = _ask(tensors.with_fixed_storage(producer), stream)
-        check = tensors.storage_check(producer) if tensors.is_tensor(producer) else None
-    except Exception as error:
-        raise invalid(f"the {type_name(producer)} has no DLPack export: {error}") from error
-    is_versioned = is_capsule(capsule, _VERSIONED_NAME)
-    if not is_versioned and not is_capsule(capsule, _LEGACY_NAME):
-        raise invalid(f"the {type_name(producer)} gave {capsule!r}, not an unused DLPack capsule")
-    managed = capsule_pointer(capsule, _VERSIONED_NAME if is_versioned else _LEGACY_NAME)
-    kind = SourceKind.SOURCE_DLPACK_VERSIONED if is_versioned else SourceKind.SOURCE_DLPACK
-    source = Source(ctypes.sizeof(Source), kind, managed, stream=stream, flags=BORROW)
-    try:
-        handle = Handle(create(api.raw_alias, ctypes.byref(source)), Owner(capsule, check=check))
-    except Error as error:
-        message = f"cannot alias the {type_name(producer)}: {error.args[1]}"
-        raise Error(error.code, message) from None
-    # The library has checked the version and the tensor.
-    flags = _Versioned.from_address(managed).flags if is_versioned else 0
-    if flags & _IS_COPIED:
+    def __init__(self, producer: Any) -> None:
+        self._name = name = type_name(producer)
+        try:
+            is_cuda = producer.__dlpack_device__()[0] in (CUDA, _CUDA_MANAGED)
+            self._stream = _LEGACY_STREAM if is_cuda else None
+            capsule = _ask(tensors.with_fixed_storage(producer), self._stream)
+            check = tensors.storage_check(producer) if tensors.is_tensor(producer) else None
+        except Exception as error:
+            raise invalid(f"the {name} has no DLPack export: {error}") from error
+        self._owner = Owner(capsule, check=check)
+        if is_capsule(capsule, _VERSIONED_NAME):
+            self._managed = _Versioned.from_address(capsule_pointer(capsule, _VERSIONED_NAME))
+        elif is_capsule(capsule, _LEGACY_NAME):
+            tensor = _Tensor.from_address(capsule_pointer(capsule, _LEGACY_NAME))
+            self._managed = _Versioned((1, 0), tensor=tensor)
+        else:
+            raise invalid(f"the {name} gave {capsule!r}, not an unused DLPack capsule")
+        self.is_copy = bool(self._managed.flags & _IS_COPIED)
+
+    def borrow(self) -> tuple[Handle, str, shapes.Shape | None]:
+        """A handle over a dense tensor, its device, and its shape if XLA has its type."""
+        handle = self._alias(self._managed)  # First, as the library checks the tensor.
+        is_packed = not self._managed.flags & _IS_PADDED
+        return handle, self._device(), _shape_of(self._managed.tensor, is_packed)
+
+    def has_gaps(self) -> bool:
+        """Whether it is a tensor of whole-byte elements that do not fill one range."""
+        tensor = self._managed.tensor
+        if self._managed.version[0] != 1 or not 0 < tensor.ndim <= _MAX_RANK:
+            return False
+        if not (tensor.shape and tensor.strides and _element_type(tensor)):
+            return False
+        dims, strides = tensor.shape[: tensor.ndim], tensor.strides[: tensor.ndim]
+        is_whole = tensor.bits >= 8 or bool(self._managed.flags & _IS_PADDED)
+        return is_whole and min(dims) > 0 and shapes.dense_order(dims, strides, 1) is None
+
+    def borrow_span(self) -> tuple[Handle, str]:
+        """For a tensor with gaps, a handle over all from its lowest to its highest byte."""
+        span = _Versioned.from_buffer_copy(self._managed)
+        tensor, (dtype, dims, strides) = span.tensor, self._form()
+        before, size = host.reach(dims, strides, dtype.itemsize)
+        tensor.data = (tensor.data or 0) + tensor.byte_offset - before
+        tensor.ndim, tensor.code, tensor.bits, tensor.byte_offset = 1, 1, 8, 0
+        tensor.shape, tensor.strides = (ctypes.c_int64 * 1)(int64(size, "its size")), None
+        return self._alias(span), self._device()
+
+    def within(self, span: host.Array) -> host.Array:
+        """The tensor in the bytes of `borrow_span`."""
+        dtype, dims, strides = self._form()
+        return np.ndarray(dims, dtype, span, host.reach(dims, strides, 0)[0], strides)
+
+    def _form(self) -> tuple[np.dtype[Any], list[int], list[int]]:
+        tensor = self._managed.tensor
+        dtype = shapes.numpy_type(_TYPES[tensor.code, tensor.bits])
+        strides = [step * dtype.itemsize for step in tensor.strides[: tensor.ndim]]
+        return dtype, tensor.shape[: tensor.ndim], strides
+
+    def _device(self) -> str:
+        tensor = self._managed.tensor
+        is_cuda = tensor.device_type in (CUDA, _CUDA_MANAGED)
+        return f"cuda:{tensor.device_id}" if is_cuda else "cpu:0"
+
+    def _alias(self, managed: _Versioned) -> Handle:
+        kind, address = SourceKind.SOURCE_DLPACK_VERSIONED, ctypes.addressof(managed)
+        source = Source(ctypes.sizeof(Source), kind, address, stream=self._stream, flags=BORROW)
+        try:
+            return Handle(create(api.raw_alias, ctypes.byref(source)), self._owner)
+        except Error as error:
+            raise Error(error.code, f"cannot alias the {self._name}: {error.args[1]}") from None
+
+
+def borrow(producer: Any) -> tuple[Handle, str, shapes.Shape | None]:
+    """A handle over the producer's own memory, its device, and its shape if XLA has its type."""
+    exported = Export(producer)
+    borrowed = exported.borrow()
+    if exported.is_copy:
         raise invalid(f"the {type_name(producer)} exports only a copy of its memory")
-    tensor = _Tensor.from_address(managed + (_Versioned.tensor.offset if is_versioned else 0))
-    device = f"cuda:{tensor.device_id}" if tensor.device_type in (CUDA, _CUDA_MANAGED) else "cpu:0"
-    return handle, device, _shape_of(tensor, is_packed=not flags & _IS_PADDED)
+    return borrowed
 
 
 def _ask(producer: Any, stream: int | None) -> object:
@@ -110,12 +165,16 @@ def _ask(producer: Any, stream: int | None) -> object:
     return producer.__dlpack__(stream=stream)
 
 
+def _element_type(tensor: _Tensor) -> str | None:
+    return _TYPES.get((tensor.code, tensor.bits)) if tensor.lanes == 1 else None
+
+
 def _shape_of(tensor: _Tensor, is_packed: bool) -> shapes.Shape | None:
-    element_type = _TYPES.get((tensor.code, tensor.bits))
+    element_type = _element_type(tensor)
     dims = [tensor.shape[axis] for axis in range(tensor.ndim)]
     order: list[int] | None = list(reversed(range(tensor.ndim)))
     if tensor.strides:
         order = shapes.dense_order(dims, tensor.strides[: tensor.ndim], 1)
-    if element_type is None or order is None or tensor.lanes != 1:
+    if element_type is None or order is None:
         return None
     return shapes.build(element_type, dims, order, is_packed=is_packed)

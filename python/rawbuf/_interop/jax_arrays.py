@@ -46,8 +46,19 @@ def shards(array: Any) -> list[Any]:
     return [shard.data for shard in array.addressable_shards]
 
 
-def borrow(array: Any) -> tuple[Handle, str, shapes.Shape]:
-    """A handle over the memory, its device and its shape."""
+def placed_shards(array: Any) -> list[tuple[tuple[int, ...], Any]]:
+    """The same, each after the index of its first element in `array`."""
+    _check_usable(array)
+    if len(array.sharding.device_set) == 1:
+        return [((0,) * array.ndim, array)]
+    return [
+        (tuple(part.start or 0 for part in shard.index), shard.data)
+        for shard in array.addressable_shards
+    ]
+
+
+def borrow(array: Any, is_written: bool = True) -> tuple[Handle, str, shapes.Shape]:
+    """A handle over the memory, its device and its shape. Without `is_written` it is read-only."""
     _check_usable(array)
     if (count := len(array.sharding.device_set)) != 1:
         raise invalid(f"the jax.Array is sharded over {count} devices: use rawbuf.alias_shards")
@@ -58,7 +69,7 @@ def borrow(array: Any) -> tuple[Handle, str, shapes.Shape]:
         raise Error(Code.FAILED_PRECONDITION, f"the jax.Array has no contents: {error}") from error
     shape, size = _stored_form(array.dtype, array.shape, array.format.layout)
     is_on_gpu = device.startswith("cuda") and kind == "device"
-    is_writable = is_on_gpu or pages.is_writable(address, size)
+    is_writable = is_written and (is_on_gpu or pages.is_writable(address, size))
     return wrap(address, size, is_writable, device, kind, _owner_of(array)), device, shape
 
 

@@ -1,5 +1,6 @@
 """Compares two arrays where they are, by XLA's rules."""
 
+import contextlib
 import ctypes
 import dataclasses
 import numbers
@@ -8,14 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rawbuf._arguments.host import Array
-from rawbuf._arguments.shapes import Shape
 from rawbuf._buffers.alias import alias
+from rawbuf._buffers.buffer import Buffer
 from rawbuf._buffers.memory import upload
-from rawbuf._buffers.raw import RawBuffer
+from rawbuf._buffers.views import values_of, view_of
 from rawbuf._events.event import Events
 from rawbuf._events.work import join
 from rawbuf._native import table
-from rawbuf._native.error import invalid
+from rawbuf._native.error import Error, invalid
 from rawbuf._native.library import api, check, create
 
 
@@ -67,42 +68,67 @@ def compare(
     A pair fails if `|a - b| / (max(|a|, |b|) + 1)` exceeds `tolerance`, for integers too. Two NaNs
     are equal, and below float32 an infinity counts as 65504. With `exact`, the bits must be equal.
 
-    Each side is a `RawBuffer`, a NumPy array, or a DLPack producer such as a `jax.Array`. Two on
-    one device in one layout stay there; otherwise one is copied to the other. `layout` is XLA shape
-    text for the device memory, and is by default its own.
+    Each side is a `RawBuffer` or an array of any library. Two on one device in one layout stay
+    there; otherwise one is copied to the other. `layout` is XLA shape text for a `RawBuffer`, and
+    is by default its own. A side with the same type and dimensions keeps its own layout if it is
+    another library's array, or if the other side is a `RawBuffer` that differs in layout.
     """
     if not isinstance(tolerance, numbers.Real) or not 0 <= float(tolerance) < np.inf:
         raise invalid(f"the tolerance must be a finite number from 0 up, not {tolerance!r}")
     join(after).wait()
-    sides = _side(actual), _side(expected)
-    home = next((side for side in sides if isinstance(side, RawBuffer)), None)
+    sides = [_side(actual, "actual"), _side(expected, "expected")]
+    if layout is not None:
+        sides = _in_layout(sides, [isinstance(each, Buffer) for each in (actual, expected)], layout)
+    home = next((side for side in sides if isinstance(side, Buffer)), None)
     if home is None:
-        home = upload(actual, layout)
-        sides = home, sides[1]
-    shape = home._shape_for(layout)
-    first, second = (_beside(home, shape, side, layout) for side in sides)
+        home = sides[0] = upload(sides[0], layout)
+    if home._shape_for(None).has_padding():  # The comparator takes every bit for a value.
+        dense = upload(home, None, home.device, home.kind)
+        home, sides = dense, [dense if side is home else side for side in sides]
+    shape = home._shape_for(None)
+    first, second = (_beside(home, side) for side in sides)
     limit = table.EXACT if exact else float(tolerance)
     return _take(create(api.raw_compare, first._source(), second._source(), shape, limit, None, 0))
 
 
-def _side(value: Any) -> RawBuffer | Array:
-    if isinstance(value, RawBuffer):
+def _side(value: Any, name: str) -> Buffer | Array:
+    """The memory itself if it is one range, so that it need not move, or else the values."""
+    if isinstance(value, Buffer):
         return value
     if hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray):
-        return alias(value)
-    return np.asarray(value)
+        with contextlib.suppress(Error):
+            return alias(value)
+    return values_of(view_of(value, name))
 
 
-def _beside(
-    home: RawBuffer, shape: Shape, side: RawBuffer | Array, layout: str | None
-) -> RawBuffer:
-    """`side` in the layout `shape`, and in the same memory as `home`."""
-    if isinstance(side, RawBuffer):
-        is_there = (side.device, side.kind) == (home.device, home.kind)
-        if is_there and side._shape_for(layout).text == shape.text:
+def _in_layout(
+    sides: list[Buffer | Array], are_raw: list[bool], layout: str
+) -> list[Buffer | Array]:
+    """The sides, with `layout` in place of their own where it is meant for them."""
+    raw_layouts = {
+        side.layout
+        for side, is_raw in zip(sides, are_raw, strict=True)
+        if is_raw and isinstance(side, Buffer)
+    }
+
+    def seen(side: Buffer | Array, is_raw: bool) -> Buffer | Array:
+        if not isinstance(side, Buffer):
             return side
-        side = side.read_array(layout)
-    return upload(side, shape.text, home.device, home.kind)
+        own, shape = side._shape, side._shape_for(layout)
+        fits = own and (own.element_type, own.dims) == (shape.element_type, shape.dims)
+        if fits and not (is_raw and len(raw_layouts) == 1):
+            return side
+        return Buffer(side._source(), side.device, shape)
+
+    return list(map(seen, sides, are_raw))
+
+
+def _beside(home: Buffer, side: Buffer | Array) -> Buffer:
+    """`side` in the same layout and memory as `home`."""
+    place = home.layout, home.device, home.kind
+    if isinstance(side, Buffer) and (side.layout, side.device, side.kind) == place:
+        return side
+    return upload(side, *place)
 
 
 def _take(comparison: int) -> Comparison:

@@ -1,0 +1,168 @@
+"""A handle with what is known of its memory, and the start of a copy between two sides."""
+
+from collections.abc import Callable, Sequence
+from ctypes import byref
+from typing import Any, NoReturn, TypeAlias
+
+import numpy as np
+from numpy import ndarray
+
+from rawbuf._arguments import host, shapes
+from rawbuf._arguments.host import Array
+from rawbuf._arguments.integers import coordinates
+from rawbuf._events.event import Event, Events
+from rawbuf._events.flight import Audit
+from rawbuf._events.work import finish, join, settle, start
+from rawbuf._interop.owner import Handle
+from rawbuf._native.error import Error, invalid
+from rawbuf._native.library import api, create
+from rawbuf._native.table import Code
+
+
+class Buffer:
+    """A `RawBuffer` without its copies. Views are made of these, so that copies can take views."""
+
+    def __init__(
+        self,
+        handle: Handle,
+        device: str,
+        shape: shapes.Shape | None = None,
+        *,
+        name: str = "buffer",
+    ) -> None:
+        self._handle: Handle | None = handle
+        self._foreign = handle.owner
+        self._device, self._shape, self._name = device, shape, name
+        self._nbytes: int = api.raw_size(handle)
+        self._writable: bool = api.raw_is_mutable(handle)
+        self._kind: str = api.memory_space_kind(api.raw_memory_space(handle)).decode()
+        self._writes_directly = self._writable and not (handle.owner and handle.owner.check)
+
+    @property
+    def nbytes(self) -> int:
+        """The size in bytes."""
+        return self._nbytes
+
+    @property
+    def ptr(self) -> int:
+        """The address of the first byte on its device. It is valid until `close`."""
+        self._wait_for_memory()
+        return api.raw_device_pointer(self._source()) or 0
+
+    @property
+    def writable(self) -> bool:
+        """Whether the bytes may be written."""
+        return self._writable
+
+    @property
+    def closed(self) -> bool:
+        """Whether `close` has been called."""
+        return self._handle is None
+
+    @property
+    def device(self) -> str:
+        """The name of the device, such as "cpu:0" or "cuda:1"."""
+        return self._device
+
+    @property
+    def kind(self) -> str:
+        """The kind of memory: "device", "pinned_host" or "unpinned_host"."""
+        return self._kind
+
+    @property
+    def shape(self) -> tuple[int, ...] | None:
+        """The dimensions of the array in the buffer, or None for plain bytes."""
+        return self._shape.dims if self._shape else None
+
+    @property
+    def dtype(self) -> np.dtype[Any] | None:
+        """The NumPy type of the array in the buffer, or None for plain bytes."""
+        return self._shape.dtype() if self._shape else None
+
+    @property
+    def layout(self) -> str | None:
+        """The array's XLA shape text, such as "f32[2,3]{1,0}", or None for plain bytes."""
+        return self._shape.text if self._shape else None
+
+    def close(self) -> None:
+        """Lets go of the memory, without blocking. Later use raises, and a second call is fine.
+
+        Copies in flight, slices and DLPack exports keep the memory until they end.
+        """
+        self._writes_directly = False
+        owner, self._handle, self._foreign = self._foreign, None, None
+        if owner and owner.exports_end:
+            owner.exports_end.done()  # If no export is left, this lets go of the owner now.
+
+    def _source(self) -> Handle:
+        """The handle, to be read through."""
+        if self._foreign and self._foreign.check:
+            self._foreign.check()
+        return self._handle or self._refuse_closed()
+
+    def _target(self) -> Handle:
+        """The handle, to be written through."""
+        if not self._writable and not self.closed:
+            raise host.read_only(f"the {self._name}")
+        return self._source()
+
+    def _write_audits(self) -> Sequence[Audit]:
+        owner = self._foreign
+        return owner.audit_write() if owner and owner.audit_write else ()
+
+    def _refuse_closed(self) -> NoReturn:
+        raise Error(Code.FAILED_PRECONDITION, "the RawBuffer is closed")
+
+    def _wait_for_memory(self) -> None:
+        Event(create(api.raw_allocation_event, self._source())).wait()
+
+    def _shape_for(self, layout: str | None) -> shapes.Shape:
+        if layout is not None:
+            return shapes.resolve(layout, self.layout or "")
+        if self._shape is None:
+            raise invalid('the buffer is plain bytes: pass a layout, such as "f32[2,3]{1,0}"')
+        return self._shape
+
+
+Side: TypeAlias = Buffer | Array
+
+
+def run(slot: Callable[..., int | None], after: Events, src: Side | None, dst: Side) -> Event:
+    """Starts a copy, which holds both sides. If one cannot be held, it also finishes the copy."""
+    held: list[object] = []
+    can_stay_in_flight = True
+    for side in src, dst:
+        if isinstance(side, ndarray):
+            held.append(side)
+        elif side is not None and (owner := side._foreign):
+            held.append(owner)
+            can_stay_in_flight &= owner.is_held
+            del owner  # A traceback would keep it.
+    if can_stay_in_flight:
+        return start(slot, after, held, () if isinstance(dst, ndarray) else dst._write_audits())
+    ready = join(after)
+    settle(ready)  # First, so that the check for deletion comes just before the copy.
+    return finish(start(slot, ready, held))
+
+
+def write_box(
+    dst: Buffer, shape: shapes.Shape, origin: Sequence[int], src: Array, after: Events
+) -> Event:
+    """Writes `src` at index `origin` of the array of `shape` in `dst`."""
+    box = _box(shape, origin, src)
+    return run(lambda *end: api.raw_write_region(dst._target(), *box, *end), after, src, dst)
+
+
+def read_box(
+    src: Buffer, shape: shapes.Shape, origin: Sequence[int], out: Array, after: Events
+) -> Event:
+    """Fills `out` from index `origin` of the array of `shape` in `src`."""
+    box = _box(shape, origin, out)
+    return run(lambda *end: api.raw_read_region(src._source(), *box, *end), after, src, out)
+
+
+def _box(shape: shapes.Shape, origin: Sequence[int], array: Array) -> tuple[object, ...]:
+    """The arguments that the two region slots share."""
+    rank = len(shape.dims)
+    box = coordinates(origin, "origin", rank), coordinates(array.shape, "src's shape", rank)
+    return shape, *box, byref(host.describe(array))
