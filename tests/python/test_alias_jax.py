@@ -1,5 +1,7 @@
 """Aliases of `jax.Array`s, on the stock back end and on ours."""
 
+import os
+import pickle
 import weakref
 
 import jax
@@ -175,3 +177,36 @@ def test_jax_imports_our_memory_without_a_copy():
     buffer = rawbuf.upload(np.arange(6, dtype=ml_dtypes.bfloat16).reshape(2, 3))
     array = jax.dlpack.from_dlpack(buffer)
     assert (array.unsafe_buffer_pointer(), array.sum()) == (buffer.ptr, 15)
+
+
+def test_refresh_keeps_the_type_of_each_leaf(stock):
+    tree = {"weak": jnp.full(2, 1.0), "placed": [jax.device_put(np.ones(2), stock)]}
+    fresh = rawbuf.refresh({**tree, "key": jax.random.key(1), "step": 3})
+    assert (fresh.pop("step"), fresh.pop("key")) == (3, jax.random.key(1))
+
+    def facts(array):
+        return array.aval, array.committed, array.unsafe_buffer_pointer()
+
+    assert jax.tree.map(facts, fresh) == jax.tree.map(facts, tree)
+
+
+def test_a_with_block_closes_all_shards_and_refresh_ends_what_is_stale(devices, stock):
+    sharding = jax.NamedSharding(jax.sharding.Mesh(devices, "x"), jax.P("x"))
+    array = jax.device_put(np.zeros(4, np.float32), sharding)
+    np.asarray(array)
+    with rawbuf.alias_shards(array) as shards:
+        rawbuf.join(shard.fill(1.0) for shard in shards).wait()
+    assert [shard.closed for shard in shards] == [True] * 4
+    for leave in lambda x: jax.device_put(x, stock), lambda x: pickle.loads(pickle.dumps(x)):
+        assert (leave(array).sum(), leave(rawbuf.refresh([array])[0]).sum()) == (0, 4)
+
+
+@pytest.mark.parametrize("is_resident", [False, True])
+def test_an_alias_leaves_a_mapped_file_clean(tmp_path, is_resident):
+    path = tmp_path / "data"
+    path.write_bytes(bytes(8192))
+    mapped = np.memmap(path, np.uint8, "r+")
+    assert not (is_resident and mapped.any())
+    os.utime(path, (1, 1))
+    assert rawbuf.alias(jax.device_put(np.asarray(mapped))).writable
+    assert path.stat().st_mtime == 1

@@ -176,3 +176,54 @@ def test_a_copy_that_has_started_keeps_its_event_when_memory_is_short(monkeypatc
     event.wait()
     assert kept() is None
     assert buffer.read().tolist() == [5]
+
+
+@pytest.mark.parametrize("value", [True, False, 0, np.ones(2)], ids=repr)
+def test_a_promise_takes_no_value(value):
+    promise = rawbuf.Promise()
+    with refused("a promise has no value"):
+        promise.set(value)
+    promise.set()
+    promise.event.wait()
+
+
+@pytest.mark.parametrize("after", [np.zeros(()), np.zeros(0), np.zeros(3)], ids=repr)
+def test_an_array_is_no_event(after):
+    buffer, data = rawbuf.allocate(1), np.zeros(1, np.uint8)
+    for use in buffer.write, buffer.read_into, buffer.fill:
+        with refused("expected a rawbuf.Event, not a numpy.ndarray"):
+            use(data, after=after)
+
+
+def test_a_registration_looks_only_at_the_copies_of_its_own_memory():
+    def calls_to_leave(others):
+        gate, rows, calls = rawbuf.Promise(), np.zeros((others + 1, 8), np.uint8), []
+        pending = [buffer.write(row, after=gate.event) for row in rows[1:]]
+        for profile in None, lambda *_: calls.append(1):
+            with rawbuf.register_host_memory(rows[0], "cpu"):
+                sys.setprofile(profile)
+            sys.setprofile(None)
+        gate.set()
+        rawbuf.join(pending).wait()
+        return len(calls)
+
+    buffer = rawbuf.allocate(8)
+    assert calls_to_leave(1000) < calls_to_leave(10) + 500
+
+
+def test_a_running_join_does_a_fixed_amount_of_work_for_each_member():
+    def calls_for(count):
+        gate, calls = rawbuf.Promise(), []
+        total = gate.event
+        sys.setprofile(lambda *_: calls.append(1))
+        try:
+            for _ in range(count):
+                total = rawbuf.join([total, buffer.write(b"a", after=gate.event)])
+            gate.set()
+            total.wait()
+        finally:
+            sys.setprofile(None)
+        return len(calls)
+
+    buffer = rawbuf.allocate(1)
+    assert calls_for(1000) < 20 * calls_for(100)

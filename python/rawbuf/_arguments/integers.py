@@ -6,7 +6,6 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
 
 from rawbuf._native.error import invalid, type_name
 
@@ -32,18 +31,3 @@ def coordinates(values: Iterable[int], name: str, rank: int) -> "ctypes.Array[ct
     if len(numbers) != rank:
         raise invalid(f"{name} is {tuple(numbers)}, but the array has {rank} dimensions")
     return (ctypes.c_int64 * rank)(*numbers)
-
-
-def int64_array(values: ArrayLike, name: str) -> NDArray[np.int64]:
-    """An integer or an array of them, as int64."""
-    if isinstance(values, int):
-        return np.asarray(int64(values, name), np.int64)
-    try:
-        array = np.asarray(values)
-    except (TypeError, ValueError) as error:
-        raise invalid(f"{name} is not an array of integers: {error}") from None
-    if array.size and array.dtype.kind not in "iu":
-        raise invalid(f"{name} must hold integers that fit 64 bits, not {array.dtype}")
-    if array.size and array.dtype.kind == "u":
-        int64(array.max(), f"an entry of {name}")
-    return array.astype(np.int64, copy=False)

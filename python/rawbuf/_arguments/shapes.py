@@ -5,6 +5,7 @@ import ctypes
 import functools
 import importlib
 import math
+import re
 from collections.abc import Iterable, Sequence
 from typing import Any, Protocol, TypeAlias
 
@@ -31,7 +32,7 @@ XLA_NAMES = {
     **{f"float8_{form}": f"f8{form}" for form in ("e4m3b11fnuz", "e4m3fnuz", "e5m2fnuz")},
 }
 _NUMPY_NAMES = {xla: numpy for numpy, xla in XLA_NAMES.items()}
-_PACKED_BITS = {"s1": 1, "u1": 1, "s2": 2, "u2": 2, "s4": 4, "u4": 4, "f4e2m1fn": 4}
+PACKED_BITS = {"s1": 1, "u1": 1, "s2": 2, "u2": 2, "s4": 4, "u4": 4, "f4e2m1fn": 4}
 
 Dimensions: TypeAlias = int | Iterable[int] | str
 
@@ -62,6 +63,8 @@ class Shape(Owned):
         self.dims: tuple[int, ...] = tuple(dims[i] for i in range(info.rank))
         self.minor_to_major: list[int] = [order[i] for i in range(info.rank)]
         self.element_bits: int = info.element_bits
+        if "E(" not in self.text:  # Every call that takes a device shape then packs.
+            self.element_bits = PACKED_BITS.get(self.element_type, info.element_bits)
         self.is_dynamic, self.is_tiled = info.dynamic_mask != 0, "T(" in self.text
 
     def device_size(self) -> int:
@@ -83,7 +86,7 @@ class Shape(Owned):
 
     def has_padding(self) -> bool:
         """Whether tiles or wide elements leave bits between the values."""
-        bits = _PACKED_BITS.get(self.element_type, 8 * self.dtype().itemsize)
+        bits = PACKED_BITS.get(self.element_type, 8 * self.dtype().itemsize)
         is_padded = self.is_tiled and self.device_size() > -(-math.prod(self.dims) * bits // 8)
         return is_padded or self.element_bits > bits
 
@@ -143,8 +146,8 @@ def build(
 ) -> Shape:
     """Without `is_packed`, each element takes at least a byte."""
     details = "T" + "".join(f"({_commas(tile)})" for tile in tiles) if tiles else ""
-    if element_type in _PACKED_BITS:
-        details += f"E({_PACKED_BITS[element_type] if is_packed else 8})"
+    if element_type in PACKED_BITS:
+        details += f"E({PACKED_BITS[element_type] if is_packed else 8})"
     layout = _commas(minor_to_major) + (details and f":{details}")
     return parse(f"{element_type}[{_commas(dims)}]" + (layout and f"{{{layout}}}"))
 
@@ -173,6 +176,8 @@ def of_dimensions(shape: Dimensions, dtype: Any) -> Shape:
 
 
 def _element_type(dtype: Any) -> str:
+    if type_name(dtype) == "torch.dtype":
+        dtype = str(dtype).removeprefix("torch.")
     if isinstance(dtype, str) and dtype not in np.sctypeDict:
         with contextlib.suppress(ImportError):
             importlib.import_module("ml_dtypes")  # It teaches NumPy names such as "bfloat16".
@@ -190,6 +195,19 @@ def resolve(layout: str, known: str) -> Shape:
     if isinstance(layout, str) and clean(layout)[:1] in ("", "{"):
         layout = known.partition("{")[0] + clean(layout)
     return parse(layout)
+
+
+def in_place_of(own: Shape, layout: str) -> Shape:
+    """`layout` for the memory of an array of `own`. Unless it says "E(...)", the width stays."""
+    shape = resolve(layout, own.text)
+    is_narrow = own.element_type in PACKED_BITS and shape.element_type in PACKED_BITS
+    is_kept = is_narrow and (own.element_bits == 8 or shape.element_type == own.element_type)
+    if not is_kept or "E(" in shape.text or shape.element_bits == own.element_bits:
+        return shape
+    array, _, rest = shape.text.removesuffix("}").partition("{")
+    order, _, details = rest.partition(":")
+    tiles = re.match(r"(T(\([^)]*\))+)?", details)
+    return parse(f"{array}{{{order}:{tiles and tiles[0]}E({own.element_bits})}}")
 
 
 def dense_order(dims: Sequence[int], strides: Sequence[int], unit: int) -> list[int] | None:

@@ -1,6 +1,6 @@
 """Raw buffers over the memory of other libraries' arrays."""
 
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -42,12 +42,28 @@ def alias(obj: Any) -> RawBuffer:
     return _alias_host(obj)
 
 
-def alias_shards(array: Any) -> list[RawBuffer]:
-    """An alias of each shard of a `jax.Array`, in the order of `array.addressable_shards`.
+class Aliases(list[RawBuffer]):
+    """A list whose buffers are closed at the end of a `with` block."""
 
-    Replicas are separate memory: write to each of them.
+    def close(self) -> None:
+        """Closes each buffer."""
+        for buffer in self:
+            buffer.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def alias_shards(array: Any) -> Aliases:
+    """A list with an alias of each shard of a `jax.Array`, in the order of `addressable_shards`.
+
+    Write to each replica. On the CPU, replicas may share memory with each other or with the source
+    of a `jax.device_put`. A `with` block closes all the aliases.
     """
-    return [alias(shard) for shard in jax_arrays.shards(array)]
+    return Aliases(alias(shard) for shard in jax_arrays.shards(array))
 
 
 def _alias_host(obj: object) -> RawBuffer:

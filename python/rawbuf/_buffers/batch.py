@@ -1,23 +1,19 @@
 """Many ranges in one call, with one event."""
 
 import ctypes
-import math
 from typing import Any
 
-import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from rawbuf._arguments import host
-from rawbuf._arguments.integers import int64, int64_array
+from rawbuf._arguments.integers import int64
 from rawbuf._buffers.buffer import Buffer, Side, run
+from rawbuf._buffers.tables import Column, columns, first_outside, warn_of_repeats
 from rawbuf._buffers.views import bytes_of
 from rawbuf._events.event import Event, Events
 from rawbuf._interop.owner import Handle, wrap
 from rawbuf._native.error import invalid
 from rawbuf._native.library import api
-
-# The library's own limit, checked here before broadcasting takes any memory.
-_MAX_ENTRIES = 2**24
 
 _c_array: Any = (ctypes.c_int64 * 0).from_buffer
 
@@ -34,16 +30,22 @@ def copy(
     """Copies `sizes[i]` bytes from `src_offsets[i]` in `src` to `dst_offsets[i]` in `dst`.
 
     Each side is a `RawBuffer` or a contiguous array or buffer. The three lists are integers or
-    integer arrays, which broadcast as in NumPy; the default size is all of `src`.
+    integer arrays of any library, which broadcast as in NumPy; the default size is all of `src`. An
+    entry that is masked in any of them is left out.
 
     Every range is checked before a byte moves. Ranges run in no fixed order, so bytes that one
-    writes and another touches are unspecified; one range that overlaps itself is fine.
+    writes and another touches are unspecified; one range that overlaps itself is fine. A
+    destination that repeats with different sources gives a `RuntimeWarning`.
     """
-    src, dst = _sides(src, dst)
-    starts = int64_array(src_offsets, "src_offsets"), int64_array(dst_offsets, "dst_offsets")
-    return _copy(
-        src, dst, *starts, int64_array(src.nbytes if sizes is None else sizes, "sizes"), after
-    )
+    src, dst = bytes_of(src, "src"), bytes_of(dst, "dst", is_written=True)
+    size: Any = src.nbytes if sizes is None else sizes
+    if type(size) is int:
+        size = int64(size, "sizes")
+        starts, ends = columns(src_offsets=src_offsets, dst_offsets=dst_offsets)
+    else:
+        starts, ends, size = columns(src_offsets=src_offsets, dst_offsets=dst_offsets, sizes=size)
+    warn_of_repeats(starts, ends, size, "dst_offsets")
+    return _copy(src, dst, starts, ends, size, after)
 
 
 def copy_blocks(
@@ -59,48 +61,39 @@ def copy_blocks(
 
     Block `n` is the `block_bytes` bytes at `n * block_bytes`. The rest is as in `copy`.
     """
-    src, dst = _sides(src, dst)
+    src, dst = bytes_of(src, "src"), bytes_of(dst, "dst", is_written=True)
     size = int64(block_bytes, "block_bytes")
     if size <= 0:
         raise invalid(f"block_bytes must be positive, not {size}")
-    src_offsets = _block_offsets(src_blocks, "src", src.nbytes // size, size)
-    dst_offsets = _block_offsets(dst_blocks, "dst", dst.nbytes // size, size)
-    return _copy(src, dst, src_offsets, dst_offsets, np.asarray(size, np.int64), after)
+    sources, targets = columns(src_blocks=src_blocks, dst_blocks=dst_blocks)
+    src_offsets = _block_offsets(sources, "src", src.nbytes // size, size)
+    dst_offsets = _block_offsets(targets, "dst", dst.nbytes // size, size)
+    warn_of_repeats(sources, targets, size, "dst_blocks")
+    return _copy(src, dst, src_offsets, dst_offsets, size, after)
 
 
-def _block_offsets(blocks: ArrayLike, side: str, count: int, size: int) -> NDArray[np.int64]:
-    numbers = int64_array(blocks, f"{side}_blocks")
-    # As unsigned, negative numbers are too large as well. What passes cannot overflow.
-    if numbers.size and numbers.view(np.uint64).max() >= count:
-        bad = numbers[(numbers < 0) | (numbers >= count)][0]
+def _block_offsets(blocks: Column, side: str, count: int, size: int) -> Column:
+    if (bad := first_outside(blocks, count)) is not None:
         raise invalid(f"{side}_blocks has {bad}, but {side} has {count} blocks of {size} bytes")
-    return np.asarray(numbers * size)
-
-
-def _sides(src: object, dst: object) -> tuple[Side, Side]:
-    return bytes_of(src, "src"), bytes_of(dst, "dst", is_written=True)
+    return blocks * size  # What has passed cannot overflow.
 
 
 def _copy(
     src: Side,
     dst: Side,
-    src_offsets: NDArray[np.int64],
-    dst_offsets: NDArray[np.int64],
-    sizes: NDArray[np.int64],
+    src_offsets: Column,
+    dst_offsets: Column,
+    sizes: Column | int,
     after: Events,
 ) -> Event:
-    shape = _common_shape(src_offsets, dst_offsets, sizes)
-    src_list, dst_list = _flat(src_offsets, shape), _flat(dst_offsets, shape)
-    size_list = _flat(sizes, shape) if sizes.ndim else None
-
     def submit(*end: object) -> Any:
         return api.copy_ranges(
             src._source() if isinstance(src, Buffer) else _wrap(src),
-            src_list,
+            _in_c(src_offsets),
             dst._target() if isinstance(dst, Buffer) else _wrap(dst),
-            dst_list,
-            *((None, int(sizes)) if size_list is None else (size_list, 0)),
-            math.prod(shape),
+            _in_c(dst_offsets),
+            *((None, sizes) if isinstance(sizes, int) else (_in_c(sizes), 0)),
+            len(dst_offsets),
             *end,
         )
 
@@ -111,18 +104,6 @@ def _wrap(array: host.Array) -> Handle:
     return wrap(host.address(array), array.nbytes, array.flags.writeable)
 
 
-def _common_shape(*lists: NDArray[np.int64]) -> tuple[int, ...]:
-    try:
-        shape = np.broadcast(*lists).shape
-    except ValueError:
-        found = ", ".join(str(each.shape) for each in lists)
-        raise invalid(f"the sources, destinations and sizes do not match: {found}") from None
-    if math.prod(shape) > _MAX_ENTRIES:
-        raise invalid(f"a batch has at most {_MAX_ENTRIES} entries, not {math.prod(shape)}")
-    return shape
-
-
-def _flat(values: NDArray[np.int64], shape: tuple[int, ...]) -> object:
-    """A C array that keeps the values, broadcast to `shape`."""
-    flat = (values if values.shape == shape else np.broadcast_to(values, shape)).ravel()
-    return _c_array(flat if flat.flags.behaved else flat.copy())  # Aligned and writable.
+def _in_c(column: Column) -> object:
+    """A C array that keeps the values."""
+    return _c_array(column if column.flags.carray else column.copy())  # Aligned and writable.

@@ -29,6 +29,7 @@ class Buffer:
         shape: shapes.Shape | None = None,
         *,
         name: str = "buffer",
+        whole: shapes.Shape | None = None,
     ) -> None:
         self._handle: Handle | None = handle
         self._foreign = handle.owner
@@ -36,7 +37,11 @@ class Buffer:
         self._nbytes: int = api.raw_size(handle)
         self._writable: bool = api.raw_is_mutable(handle)
         self._kind: str = api.memory_space_kind(api.raw_memory_space(handle)).decode()
-        self._writes_directly = self._writable and not (handle.owner and handle.owner.check)
+        # The array that the bytes belong to, which a slice remembers.
+        self._whole = shape or whole
+        is_packed = self._whole is not None and self._whole.element_bits < 8
+        self._reads_directly = not (is_packed or (handle.owner and handle.owner.check))
+        self._writes_directly = self._reads_directly and self._writable
 
     @property
     def nbytes(self) -> int:
@@ -89,7 +94,7 @@ class Buffer:
 
         Copies in flight, slices and DLPack exports keep the memory until they end.
         """
-        self._writes_directly = False
+        self._reads_directly = self._writes_directly = False
         owner, self._handle, self._foreign = self._foreign, None, None
         if owner and owner.exports_end:
             owner.exports_end.done()  # If no export is left, this lets go of the owner now.
@@ -118,7 +123,8 @@ class Buffer:
 
     def _shape_for(self, layout: str | None) -> shapes.Shape:
         if layout is not None:
-            return shapes.resolve(layout, self.layout or "")
+            own = self._shape
+            return shapes.in_place_of(own, layout) if own else shapes.resolve(layout, "")
         if self._shape is None:
             raise invalid('the buffer is plain bytes: pass a layout, such as "f32[2,3]{1,0}"')
         return self._shape

@@ -6,14 +6,12 @@ import functools
 from collections.abc import Iterator
 from typing import Any, NamedTuple, TypeVar
 
-import numpy as np
-
 from rawbuf._arguments import host, shapes
 from rawbuf._arguments.devices import KINDS, Device, client_handle, devices, full_name, space_handle
 from rawbuf._arguments.integers import int64
 from rawbuf._buffers.raw import RawBuffer
 from rawbuf._buffers.views import host_bytes_of, values_of, view_of
-from rawbuf._events.flight import Flight, flights
+from rawbuf._events.by_address import copies_of
 from rawbuf._events.work import start
 from rawbuf._interop.owner import Handle
 from rawbuf._native import table
@@ -74,14 +72,14 @@ def register_host_memory(buffer: _Buffer, device: str | Device | None = None) ->
     registration = _Registration(client_handle(device), array)
     try:
         yield buffer
-        for copy in _copies_of(array):
+        for copy in copies_of(array):
             with contextlib.suppress(Error):
                 wait(api.event_retain(copy.event))
             copy.land()
         registration.end()
     finally:
         # After an exception, a copy may be waiting for a promise that nobody will set.
-        for copy in _copies_of(array):
+        for copy in copies_of(array):
             copy.hold(registration)
         del registration  # A traceback would keep it.
 
@@ -98,15 +96,6 @@ class _Registration(Finalized):
     def end(self) -> None:
         del self.__del__
         check(self._unregister())
-
-
-def _copies_of(array: host.Array) -> list[Flight]:
-    """The work in flight that was given host memory within `array`."""
-
-    def overlaps(held: object) -> bool:
-        return isinstance(held, np.ndarray) and np.may_share_memory(array, held)
-
-    return [flight for flight in flights() if any(map(overlaps, flight.held.copy()))]
 
 
 class MemoryStats(NamedTuple):

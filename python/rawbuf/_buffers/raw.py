@@ -12,16 +12,18 @@ from rawbuf._arguments import devices, host, shapes
 from rawbuf._arguments.host import DATA_FIELD, Array
 from rawbuf._arguments.integers import INT64_MAX, coordinates, int64
 from rawbuf._buffers.buffer import Buffer, read_box, run, write_box
-from rawbuf._buffers.views import View, bytes_of, host_bytes_of, to_host, view_of
+from rawbuf._buffers.patterns import pattern_of, spare_bits, warn_if_unpacked
+from rawbuf._buffers.views import View, bytes_of, to_host, view_of
 from rawbuf._events.event import READY, Event, Events
 from rawbuf._events.flight import kept, tokens
-from rawbuf._events.work import track
+from rawbuf._events.work import start, track
 from rawbuf._interop import dlpack
 from rawbuf._interop.owner import Handle
 from rawbuf._native.error import Error, invalid
 from rawbuf._native.library import api, capsule_pointer, check, create
 
 _pointer_at, _as_int64, _NO_EVENTS = c_void_p.from_address, c_int64.from_param, c_size_t(0)
+_NOW = ()  # There is only one empty tuple.
 
 
 class RawBuffer(Buffer):
@@ -43,7 +45,7 @@ class RawBuffer(Buffer):
             and self._writes_directly
             and type(offset) is int
             and 0 <= offset <= INT64_MAX
-            and after == ()
+            and after is _NOW
             and src.flags.c_contiguous
             and not src.dtype.hasobject
         ):
@@ -71,6 +73,7 @@ class RawBuffer(Buffer):
         array = bytes_of(src, "src")
         if isinstance(array, Buffer):
             return _copy_between(array, 0, self, offset, array.nbytes, after)
+        warn_if_unpacked(array, self._whole, "write_region")
         where = offset, host.address(array), array.nbytes
         return run(lambda *end: api.raw_write(self._target(), *where, *end), after, array, self)
 
@@ -85,10 +88,23 @@ class RawBuffer(Buffer):
 
     def read_into(self, out: Any, offset: int = 0, after: Events = ()) -> Event:
         """Fills all of `out`, a contiguous array or buffer, from `offset`."""
-        offset = int64(offset, "offset")
+        if not (
+            type(out) is ndarray
+            and self._reads_directly
+            and out.flags.carray
+            and not out.dtype.hasobject
+        ):
+            return self._read_into(out, int64(offset, "offset"), after)
+        where = int64(offset, "offset"), host.address(out), out.nbytes
+        return start(
+            lambda *end: api.raw_read(self._source(), *where, *end), after, [out, self._foreign]
+        )
+
+    def _read_into(self, out: Any, offset: int, after: Events) -> Event:
         array = bytes_of(out, "out", is_written=True)
         if isinstance(array, Buffer):
             return _copy_between(self, offset, array, 0, array.nbytes, after)
+        warn_if_unpacked(array, self._whole, "read_region")
         where = offset, host.address(array), array.nbytes
         return run(lambda *end: api.raw_read(self._source(), *where, *end), after, self, array)
 
@@ -97,15 +113,19 @@ class RawBuffer(Buffer):
     ) -> Event:
         """Repeats `value` over `size` bytes at `offset`; by default, over all the rest.
 
-        An int is one byte. Bytes, or a NumPy scalar such as `np.float32(1)`, are a pattern of 1, 2,
-        4, 8 or 16 bytes.
+        An int is one byte, and a float is an element of the buffer's type. Bytes, or a scalar such
+        as `np.float32(1)`, are a pattern of 1, 2, 4, 8 or 16 bytes. A scalar below 8 bits is
+        packed, unless the buffer's array takes whole bytes.
         """
-        if isinstance(value, int):
-            if not 0 <= value <= 255:
-                raise invalid(f"the value {value} is not a byte: pass a NumPy scalar of its type")
-            value = bytes([value])
-        pattern = host_bytes_of(value, "value")
-        what = *self._range(offset, size), host.address(pattern), pattern.nbytes
+        pattern, (offset, size) = pattern_of(value, self._whole), self._range(offset, size)
+        filled = self._fill(pattern, offset, size, after)
+        spare = spare_bits(value, self._shape)
+        if spare and size and offset + size == self._nbytes:
+            return self._fill(bytes([pattern[-1] & 0xFF >> spare]), self._nbytes - 1, 1, filled)
+        return filled
+
+    def _fill(self, pattern: bytes, offset: int, size: int, after: Events) -> Event:
+        what = offset, size, pattern, len(pattern)
         return run(lambda *end: api.raw_fill(self._target(), *what, *end), after, None, self)
 
     def slice(self, offset: int = 0, size: int | None = None) -> "RawBuffer":
@@ -222,7 +242,7 @@ class RawBuffer(Buffer):
     def _view(self, offset: int, size: int, shape: shapes.Shape | None) -> "RawBuffer":
         owner = self._foreign  # First, since another thread may close this buffer.
         handle = Handle(create(api.raw_slice, self._source(), offset, size), owner)
-        return RawBuffer(handle, self._device, shape, name=self._name)
+        return RawBuffer(handle, self._device, shape, name=self._name, whole=self._whole)
 
     def _copy_in(self, device: str = "cpu:0", kind: str = "device") -> "RawBuffer":
         space = devices.space_handle(device, kind)

@@ -160,8 +160,12 @@ class Promise(Finalized):
         code, message = Code.OK, ""
         if isinstance(error, Error):
             code, message = error.code or Code.UNKNOWN, error.args[1]
-        elif error is not None:
+        elif isinstance(error, BaseException | str | type):
             code, message = Code.UNKNOWN, repr(error)
+        elif error is not None:
+            raise invalid(
+                f"a promise has no value: call set() or set(exception), not set({error!r})"
+            )
         text = message.encode(errors="replace")
         try:
             handle = self._unset.pop()

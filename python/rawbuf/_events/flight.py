@@ -7,6 +7,7 @@ That is a waiter or, so that work which nobody waits for does not leak, the daem
 import contextlib
 import itertools
 import os
+from collections import deque
 from collections.abc import Callable, Sequence
 from threading import RLock
 from typing import TypeAlias
@@ -20,6 +21,8 @@ from rawbuf._native.library import api, immortal
 # work starts, so that Ctrl-C can only leak. What is here at exit stays, as a copy may be running.
 kept: dict[int, object] = immortal({})
 tokens = itertools.count(1)
+# The tokens of the newest flights, until `by_address` has seen them.
+unseen: deque[int] = deque(maxlen=4096)
 
 # Called when work has ended and has let go. It gives a warning for the waiter, or None.
 Audit: TypeAlias = Callable[[], str | None]
@@ -44,6 +47,7 @@ class Flight:
         # Releasing an object can give up the GIL, and a waiter must not return halfway through.
         self._lock = RLock()
         kept[token] = self
+        unseen.append(token)
 
     def is_over(self) -> bool:
         """Whether a wait for this work has nothing left to release or to report."""
@@ -95,14 +99,10 @@ class Flight:
         kept.pop(self._token, None)
 
 
-def flights() -> list[Flight]:
-    """The work that has not let go yet."""
-    return [flight for flight in kept.copy().values() if isinstance(flight, Flight)]
-
-
 def _renew_locks() -> None:
-    for flight in flights():
-        flight._lock = RLock()
+    for flight in kept.copy().values():
+        if isinstance(flight, Flight):
+            flight._lock = RLock()
 
 
 os.register_at_fork(after_in_child=_renew_locks)

@@ -21,7 +21,9 @@ def listed(events: Events) -> list[Event]:
     """One event or many, as a list without those that stand for nothing."""
     if type(events) is tuple and not events:
         return []
-    members: list[Any] = list(events) if isinstance(events, Iterable) else [events]
+    # An array of numbers is named as a whole, and not by its first element.
+    is_array = str(getattr(events, "dtype", "object")) != "object"
+    members: list[Any] = list(events) if isinstance(events, Iterable) and not is_array else [events]
     for member in members:
         if not isinstance(member, Event):
             raise invalid(f"expected a rawbuf.Event, not a {type_name(member)}")

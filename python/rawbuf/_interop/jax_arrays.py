@@ -24,20 +24,30 @@ def is_array(value: object) -> bool:
 
 
 def refresh(array: Any) -> Any:
-    """A new `jax.Array` over the same memory, with no cached host copy.
+    """A new `jax.Array` over the same memory, with no cached host copy; or a pytree of them.
 
-    JAX keeps the first host copy of a packed, sharded or GPU array, so `np.asarray` and `print`
-    miss later writes; `jit` sees them. No bytes move, and deleting or donating either array takes
-    the memory of both.
+    JAX keeps the first host copy of a packed, sharded or GPU array, so `np.asarray`, `print`,
+    pickling and resharding miss later writes; `jit` sees them. No bytes move, and deleting or
+    donating either array takes the memory of both. Other leaves of a tree stay as they are.
     """
-    parts = [_rebuilt(shard, [shard]) for shard in shards(array)]
-    return _rebuilt(array, parts)
+    jax = sys.modules.get("jax")
+    if jax is None or jax.tree_util.all_leaves([array]):
+        return _refreshed(array)
+    return jax.tree.map(lambda leaf: _refreshed(leaf) if is_array(leaf) else leaf, array)
+
+
+def _refreshed(array: Any) -> Any:
+    if is_array(array):
+        jax = sys.modules["jax"]
+        if jax.dtypes.issubdtype(array.dtype, jax.dtypes.prng_key):
+            data = _refreshed(jax.random.key_data(array))
+            return jax.random.wrap_key_data(data, impl=jax.random.key_impl(array))
+    return _rebuilt(array, [_rebuilt(shard, [shard]) for shard in shards(array)])
 
 
 def _rebuilt(array: Any, parts: list[Any]) -> Any:
-    import jax
-
-    return jax.make_array_from_single_device_arrays(array.shape, array.sharding, parts)
+    # The public constructor would commit the array and drop its weak type.
+    return type(array)(array.aval, array.sharding, parts, committed=array.committed)
 
 
 def shards(array: Any) -> list[Any]:

@@ -1,0 +1,76 @@
+"""The bytes that a fill repeats."""
+
+import math
+import warnings
+from typing import Any
+
+import numpy as np
+
+from rawbuf._arguments import shapes
+from rawbuf._arguments.shapes import Shape
+from rawbuf._buffers.views import host_bytes_of, values_of, view_of
+from rawbuf._native.error import invalid
+
+
+def pattern_of(value: Any, shape: Shape | None) -> bytes:
+    """The bytes of `value` in an array of `shape`, or in plain bytes."""
+    if isinstance(value, int):
+        if not 0 <= value <= 255:
+            raise invalid(f"the value {value} is not a byte: pass a NumPy scalar of its type")
+        return bytes([value])
+    if type(value) in (float, complex):
+        value = _typed(value, shape)
+    elif hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray):
+        value = values_of(view_of(value, "value"))
+    array = host_bytes_of(value, "value")
+    bits = _packed_bits(array.dtype)
+    width = shape.element_bits if shape else bits
+    if not bits or not width or width >= 8:
+        return array.tobytes()
+    if shape and bits != shapes.PACKED_BITS.get(shape.element_type):
+        raise invalid(f"the value's type is {array.dtype}, which does not fit {shape.text}")
+    return _packed([byte % (1 << bits) for byte in array.tobytes()], width)
+
+
+def spare_bits(value: Any, shape: Shape | None) -> int:
+    """How many high bits of the array's last byte a fill with `value` leaves zero, as XLA does."""
+    if shape is None or shape.is_tiled or shape.is_dynamic or shape.element_bits >= 8:
+        return 0
+    is_element = type(value) is float or _packed_bits(getattr(value, "dtype", None))
+    return -math.prod(shape.dims) * shape.element_bits % 8 if is_element else 0
+
+
+def warn_if_unpacked(array: Any, shape: Shape | None, instead: str) -> None:
+    """For a copy of bytes between a NumPy array and a buffer of `shape`."""
+    if shape and shape.element_bits < 8 and _packed_bits(array.dtype):
+        message = (
+            f"NumPy gives each {array.dtype} a whole byte, but {shape.text} is packed, "
+            f"so a copy of bytes changes the values: use {instead}"
+        )
+        warnings.warn(message, RuntimeWarning, stacklevel=4)
+
+
+def _packed_bits(dtype: Any) -> int | None:
+    return shapes.PACKED_BITS.get(shapes.xla_type(dtype) or "")
+
+
+def _packed(values: list[int], width: int) -> bytes:
+    """The values, repeated until they end with a byte. The first is in the lowest bits."""
+    values = values * (8 // math.gcd(8, len(values) * width))
+    number = sum(value << index * width for index, value in enumerate(values))
+    return number.to_bytes(len(values) * width // 8, "little")
+
+
+def _typed(value: complex, shape: Shape | None) -> Any:
+    """A Python float or complex, as an element of `shape`."""
+    if shape is None:
+        if repr(value) in ("0.0", "0j"):
+            return b"\0"
+        raise invalid(f"plain bytes have no type for the value {value}: pass a NumPy scalar")
+    kind = shape.element_type[0]
+    if kind == "c" or isinstance(value, float):
+        with np.errstate(all="ignore"):
+            element = np.asarray(value).astype(shape.dtype())
+        if kind in "cfb" or element.item() == value:  # A float is rounded, and an integer exact.
+            return element
+    raise invalid(f"the value {value} does not fit {shape.text}")
