@@ -1,7 +1,5 @@
 """Arrays of every library, in every call that takes one."""
 
-import sys
-
 import jax
 import jax.numpy as jnp
 import ml_dtypes
@@ -12,6 +10,8 @@ from arrays import assert_same
 
 import rawbuf
 from rawbuf._buffers.views import view_of
+from rawbuf._interop import dlpack
+from rawbuf._native.library import capsule_pointer
 
 VALUES = np.arange(8, dtype=np.int32).reshape(4, 2)
 
@@ -121,7 +121,7 @@ def test_a_reference_keeps_its_layout():
     [
         (np.ma.masked_equal(VALUES, 3), "masked entries"),
         ([np.ma.masked_equal([1, 2], 2)], "masked entries"),
-        (VALUES.astype(">i4" if sys.byteorder == "little" else "<i4"), "big-endian"),
+        (VALUES.astype(">i4"), "big-endian"),
         ([[1], [2, 3]], "list, not an array"),
         (None, "Python objects"),
         (2**70, "Python objects"),
@@ -147,5 +147,30 @@ def test_what_cannot_be_written_is_refused_by_name():
         zeros(32).write(np.ma.masked_equal(VALUES, 3))
     with refused("jax.Array .* is read-only"):
         zeros(32).read_into(jnp.array(VALUES))
+    with refused("big-endian numpy.ndarray is plain bytes"):
+        rawbuf.alias(VALUES.astype(">i4")).read_array()
     with refused("src is sharded"):
         zeros(32).write(spread(VALUES, "x"))
+
+
+def test_a_gpu_tensor_with_gaps_is_a_source_but_no_destination():
+    class EveryOther:
+        def __init__(self, source):
+            self.source, self.__dlpack_device__ = source, source.__dlpack_device__
+
+        def __dlpack__(self, stream=None):
+            capsule = self.source.__dlpack__()
+            tensor = dlpack._Tensor.from_address(capsule_pointer(capsule, b"dltensor"))
+            tensor.shape[0], tensor.strides[0] = 2, 4
+            return capsule
+
+    producer = EveryOther(rawbuf.upload(VALUES, device="cuda"))
+    assert_same(rawbuf.upload(producer).read_array(), VALUES[::2])
+    with refused("out is on cuda:0, and is not contiguous"):
+        zeros(16).read_into(producer)
+
+
+def test_a_pytorch_type_names_a_guarded_buffer():
+    torch = pytest.importorskip("torch")
+    assert rawbuf.guarded(2, torch.bfloat16, width=256).layout == "bf16[2]{0}"
+    assert rawbuf.KernelBuffers([torch.ones(2)], width=256).inputs[0].layout == "f32[2]{0}"

@@ -86,7 +86,7 @@ class Shape(Owned):
 
     def has_padding(self) -> bool:
         """Whether tiles or wide elements leave bits between the values."""
-        bits = PACKED_BITS.get(self.element_type, 8 * self.dtype().itemsize)
+        bits = PACKED_BITS.get(self.element_type, self.element_bits)
         is_padded = self.is_tiled and self.device_size() > -(-math.prod(self.dims) * bits // 8)
         return is_padded or self.element_bits > bits
 

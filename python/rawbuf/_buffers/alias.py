@@ -75,4 +75,5 @@ def _alias_host(obj: object) -> RawBuffer:
     if isinstance(obj, np.ndarray) and (element_type := shapes.xla_type(array.dtype)):
         shape = shapes.build(element_type, array.shape, order, is_packed=False)
     handle = wrap(host.address(array), array.nbytes, array.flags.writeable, owner=Owner(array))
-    return RawBuffer(handle, "cpu:0", shape, name=type_name(obj))
+    name = ("" if array.dtype.isnative else "big-endian ") + type_name(obj)
+    return RawBuffer(handle, "cpu:0", shape, name=name)

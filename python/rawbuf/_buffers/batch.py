@@ -15,6 +15,8 @@ from rawbuf._interop.owner import Handle, wrap
 from rawbuf._native.error import invalid
 from rawbuf._native.library import api
 
+_RANGE_TABLES = "src_offsets", "dst_offsets", "sizes"
+
 _c_array: Any = (ctypes.c_int64 * 0).from_buffer
 
 
@@ -41,9 +43,9 @@ def copy(
     size: Any = src.nbytes if sizes is None else sizes
     if type(size) is int:
         size = int64(size, "sizes")
-        starts, ends = columns(src_offsets=src_offsets, dst_offsets=dst_offsets)
+        starts, ends = columns((src_offsets, dst_offsets), _RANGE_TABLES)
     else:
-        starts, ends, size = columns(src_offsets=src_offsets, dst_offsets=dst_offsets, sizes=size)
+        starts, ends, size = columns((src_offsets, dst_offsets, size), _RANGE_TABLES)
     warn_of_repeats(starts, ends, size, "dst_offsets")
     return _copy(src, dst, starts, ends, size, after)
 
@@ -65,7 +67,7 @@ def copy_blocks(
     size = int64(block_bytes, "block_bytes")
     if size <= 0:
         raise invalid(f"block_bytes must be positive, not {size}")
-    sources, targets = columns(src_blocks=src_blocks, dst_blocks=dst_blocks)
+    sources, targets = columns((src_blocks, dst_blocks), ("src_blocks", "dst_blocks"))
     src_offsets = _block_offsets(sources, "src", src.nbytes // size, size)
     dst_offsets = _block_offsets(targets, "dst", dst.nbytes // size, size)
     warn_of_repeats(sources, targets, size, "dst_blocks")

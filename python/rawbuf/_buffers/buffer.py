@@ -126,7 +126,7 @@ class Buffer:
             own = self._shape
             return shapes.in_place_of(own, layout) if own else shapes.resolve(layout, "")
         if self._shape is None:
-            raise invalid('the buffer is plain bytes: pass a layout, such as "f32[2,3]{1,0}"')
+            raise invalid(f'the {self._name} is plain bytes: pass a layout, such as "f32[2,3]"')
         return self._shape
 
 

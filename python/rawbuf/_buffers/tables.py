@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 from rawbuf._arguments import host, shapes
 from rawbuf._arguments.integers import int64
 from rawbuf._buffers.views import values_of, view_of
-from rawbuf._native.error import invalid
+from rawbuf._native.error import Error, invalid
 
 Column: TypeAlias = NDArray[np.int64]
 
@@ -23,22 +24,19 @@ _BYTES_PER_CHECKED_ENTRY = 4096
 _ALWAYS_CHECKED = 256
 
 _INT64 = np.dtype(np.int64)
+_NEVER_MASKED = frozenset([np.ndarray, list, tuple, range])
 
 
-def columns(**tables: Any) -> list[Column]:
-    """The tables, broadcast together and flat, without the entries that any of them masks."""
-    plain = [*tables.values()]
-    for table in plain:
-        if type(table) is not np.ndarray or table.dtype is not _INT64 or table.ndim != 1:
-            break
-        if len(table) != len(plain[0]) or len(table) > _MAX_ENTRIES:
-            break
-    else:
-        return plain
-    arrays = [_integers(table, name) for name, table in tables.items()]
-    shape = _common_shape(arrays)
-    arrays = [each if each.shape == shape else np.broadcast_to(each, shape) for each in arrays]
-    masks = [mask for mask in map(host.mask_of, plain) if mask is not None]
+def columns(tables: Sequence[Any], names: Sequence[str]) -> list[Column]:
+    """Two or three tables, broadcast together and flat, without the entries that any masks."""
+    arrays = [*map(_integers, tables, names)]
+    shape = arrays[0].shape
+    if arrays[1].shape != shape or arrays[-1].shape != shape:
+        shape = _common_shape(arrays)
+        arrays = [each if each.shape == shape else np.broadcast_to(each, shape) for each in arrays]
+    elif len(shape) == 1 and _NEVER_MASKED.issuperset(map(type, tables)):
+        return arrays
+    masks = [mask for mask in map(host.mask_of, tables) if mask is not None]
     if not masks:
         return [each.ravel() for each in arrays]
     is_used = ~np.any([np.broadcast_to(mask, shape) for mask in masks], axis=0)
@@ -47,11 +45,13 @@ def columns(**tables: Any) -> list[Column]:
 
 def first_outside(column: Column, count: int) -> int | None:
     """The first entry that is not in `range(count)`."""
-    # As unsigned, negative numbers are too large as well.
-    unsigned = column.view(np.uint64)
-    if len(column) and (max(unsigned.tolist()) if len(column) <= _FEW else unsigned.max()) >= count:
-        return int(column[unsigned >= count][0])
-    return None
+    if len(column) <= _FEW:
+        for number in column.tolist():
+            if not 0 <= number < count:
+                return int(number)
+        return None
+    unsigned = column.view(np.uint64)  # Negative numbers are then too large as well.
+    return int(column[unsigned >= count][0]) if unsigned.max() >= count else None
 
 
 def warn_of_repeats(sources: Column, targets: Column, sizes: Column | int, name: str) -> None:
@@ -87,37 +87,40 @@ def _common_shape(arrays: list[Column]) -> tuple[int, ...]:
     except ValueError:
         found = ", ".join(str(each.shape) for each in arrays)
         raise invalid(f"the sources, destinations and sizes do not match: {found}") from None
-    _check_count(math.prod(shape))
+    if math.prod(shape) > _MAX_ENTRIES:
+        raise _too_many(math.prod(shape))
     return shape
 
 
-def _check_count(count: int) -> None:
-    if count > _MAX_ENTRIES:
-        raise invalid(f"a batch has at most {_MAX_ENTRIES} entries, not {count}")
+def _too_many(count: object) -> Error:
+    return invalid(f"a batch has at most {_MAX_ENTRIES} entries, not {count}")
 
 
 def _integers(table: Any, name: str) -> Column:
     """An integer or an array of them, as int64."""
-    array = _as_array(table, name)
-    if array.dtype is _INT64 or not array.size:
-        return array if array.dtype is _INT64 else np.empty(array.shape, np.int64)
-    _check_count(array.size)
-    if array.dtype.kind not in "iu" and (shapes.xla_type(array.dtype) or " ")[0] not in "su":
-        raise invalid(f"{name} must hold integers that fit 64 bits, not {array.dtype}")
-    if array.dtype.kind == "u" and array.itemsize == 8:
+    array = table if type(table) is np.ndarray else _as_array(table, name)
+    if array.size > _MAX_ENTRIES:
+        raise _too_many(array.size)
+    if (dtype := array.dtype) is _INT64:
+        return array
+    if not array.size:
+        return np.empty(array.shape, _INT64)
+    if dtype.kind not in "iu" and (shapes.xla_type(dtype) or " ")[0] not in "su":
+        raise invalid(f"{name} must hold integers that fit 64 bits, not {dtype}")
+    if dtype.itemsize == 8 and dtype.kind == "u":
         int64(array.max(), f"an entry of {name}")
-    return array.astype(np.int64)
+    return array.astype(_INT64)
 
 
 def _as_array(table: Any, name: str) -> host.Array:
+    if type(table) is int:
+        return np.asarray(int64(table, name), _INT64)
     if isinstance(table, np.ndarray):
         return np.asarray(table if host.mask_of(table) is None else np.ma.filled(table, 0))
-    if type(table) is int:
-        return np.asarray(int64(table, name), np.int64)
     if hasattr(table, "__dlpack__"):
         return values_of(view_of(table, name))
     if isinstance(table, range) and table[_MAX_ENTRIES:]:
-        raise invalid(f"a batch has at most {_MAX_ENTRIES} entries, but {name} is {table}")
+        raise _too_many(table)
     try:
         array = np.asarray(table)
     except Exception as error:
