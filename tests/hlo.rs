@@ -118,6 +118,40 @@ fn bad_text_gives_the_line_and_the_cause() {
 }
 
 #[test]
+fn an_operand_can_be_a_member_of_a_tuple() {
+    let read = |operands: &str| {
+        let pair = "(s8[2]{0}, /*index=1*/(f32[], u4[3]{0:E(4)}))";
+        read(&format!("f {{ %p = {pair} parameter(0) %c = s8[] call({operands}) }}"), Some("c"))
+    };
+    let expected = "s8[2]{0} u4[3]{0:E(4)} (f32[], u4[3]{0:E(4)}) -> s8[]";
+    assert_eq!(read("%p#0, u4[3]{0:E(4)} %p#1#1, p#1").unwrap(), expected);
+    for operand in ["p#2", "p#0#0", "p#", "p#x", "q#0"] {
+        assert_fails(read(operand), InvalidArgument, &format!("lacks the operand {operand}"));
+    }
+}
+
+#[test]
+fn the_entry_has_the_layouts_of_the_module() {
+    let on_host = SAMPLE.replacen("{0,1}", "{1,0:S(5)}", 1).replacen("{0})}", "{0:S(5)})}", 1);
+    for name in [None, Some("main.9")] {
+        let expected = "f32[2,3]{1,0:S(5)} s4[5]{0:E(4)} -> (f32[], u8[<=7]{0:S(5)})";
+        assert_eq!(read(&on_host, name).unwrap(), expected);
+    }
+    assert_eq!(read(&on_host, Some("x")).unwrap(), "-> f32[2,3]{0,1}");
+
+    let cut = SAMPLE.replace("parameter(1), sharding", "iota(), sharding");
+    for (text, message) in [
+        (&cut[cut.find("%sum").unwrap()..], "lacks parameter(1)"),
+        (&cut.replace(" (x: f32[2,3], q: s4[5]) -> (f32[], u8[<=7])", ""), "lacks parameter(1)"),
+        (&SAMPLE.replacen(", s4[5]{0:E(4)}", "", 1), "more parameters than entry_computation"),
+        (&SAMPLE.replacen("s4[5]", "s4[6]", 1), "where entry_computation_layout has s4[6]"),
+        (&SAMPLE.replacen("(f32[], ", "(", 1), "where entry_computation_layout has (u8"),
+    ] {
+        assert_fails(read(text, None), InvalidArgument, message);
+    }
+}
+
+#[test]
 fn a_bad_name_gets_names_that_work() {
     for (name, message) in [
         ("sum", "ambiguous in the HLO text; pass one of 'sum/' (line 9), 'sum/sum' (line 12)"),

@@ -4,12 +4,13 @@ mod lookup;
 mod outline;
 mod tokens;
 
+use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, HashMap};
 
 use crate::error::{Code, Error, Result, ensure};
 use crate::os::{headroom, lists};
-use crate::shape::{MAX_LEAVES, Shape};
-use outline::{Computation, Instruction};
+use crate::shape::{MAX_LEAVES, MAX_TUPLE_DEPTH, Shape};
+use outline::{Computation, Declaration, Instruction, members};
 use tokens::{Span, Tokens};
 
 /// The most bytes of HLO text.
@@ -29,18 +30,67 @@ impl Signature {
     ///
     /// It gives the parameters and result of the entry computation or of the computation called
     /// `name`, or the operands and result of the instruction called `name`. Where a name is used
-    /// twice, `computation/instruction` and `computation/` say which is meant.
+    /// twice, `computation/instruction` and `computation/` say which is meant. The entry has the
+    /// layouts that its callers see, which are those of the module's `entry_computation_layout`.
     pub fn from_hlo(text: &str, name: Option<&str>) -> Result<Signature> {
         check_hlo_size(text.len())?;
         // For the tables of names. An input takes at least two bytes of text.
         headroom::claim_each(MAX_LEAVES.min(text.len() / 2), 256)?;
         let text = Span::new(text);
         let choice = name.map_or_else(|| lookup::entry(text), |name| lookup::named(text, name))?;
-        let (inputs, result) = match choice.instruction {
-            Some(instruction) => (operands(choice.computation, instruction)?, instruction.shape),
-            None => (parameters(choice.computation)?, root(choice.computation)?),
-        };
-        Ok(Signature { inputs: parse_inputs(&inputs)?, result: parse(result)? })
+        match choice.instruction {
+            Some(user) => Signature::parse(&operands(choice.computation, user)?, user.shape),
+            None => Signature::of(choice.computation),
+        }
+    }
+
+    fn of(computation: Computation) -> Result<Signature> {
+        let found = Signature::parse(&parameters(computation)?, root(computation)?)?;
+        if let Some(Declaration { parameters, .. }) = computation.declared {
+            // The line may be stale after an edit, and XLA ignores it. But parameters that are
+            // missing from the end leave no other trace.
+            check_count(computation, parameters, members(parameters)?.len(), found.inputs.len())?;
+        }
+        let Some(Declaration { parameters, result }) = computation.layout else { return Ok(found) };
+        let stated = Signature::parse(&members(parameters)?, result)?;
+        check_count(computation, parameters, stated.inputs.len(), found.inputs.len())?;
+        if stated.inputs.len() < found.inputs.len() {
+            let cause = "has more parameters than entry_computation_layout";
+            return Err(damaged(computation, parameters, cause));
+        }
+        for (found, stated) in found.shapes().zip(stated.shapes()) {
+            if !differ_only_in_layout(found, stated) {
+                let cause = format!("has {found} where entry_computation_layout has {stated}");
+                return Err(damaged(computation, parameters, &cause));
+            }
+        }
+        Ok(stated)
+    }
+
+    fn parse(inputs: &[Span], result: Span) -> Result<Signature> {
+        Ok(Signature { inputs: parse_inputs(inputs)?, result: parse(result)? })
+    }
+
+    fn shapes(&self) -> impl Iterator<Item = &Shape> {
+        self.inputs.iter().chain([&self.result])
+    }
+}
+
+fn check_count(computation: Computation, at: Span, declared: usize, found: usize) -> Result {
+    if declared > found {
+        return Err(damaged(computation, at, &format!("lacks parameter({found})")));
+    }
+    Ok(())
+}
+
+fn differ_only_in_layout(a: &Shape, b: &Shape) -> bool {
+    match (a, b) {
+        (Shape::Array(a), Shape::Array(b)) => a.element_type == b.element_type && a.dims == b.dims,
+        (Shape::Tuple(a), Shape::Tuple(b)) => {
+            a.len() == b.len() && a.iter().zip(b).all(|(a, b)| differ_only_in_layout(a, b))
+        }
+        (Shape::Buffer(a), Shape::Buffer(b)) => differ_only_in_layout(a, b),
+        _ => a == b,
     }
 }
 
@@ -97,7 +147,7 @@ fn operands<'a>(computation: Computation<'a>, user: Instruction<'a>) -> Result<V
         names.push(name);
         check_input_leaves(names.len(), name)
     })?;
-    let mut shapes: HashMap<_, _> = names.iter().map(|name| (name.name(), None)).collect();
+    let mut shapes: HashMap<_, _> = names.iter().map(|&name| (source(name), None)).collect();
     computation.each_instruction(|instruction| {
         let name = instruction.name;
         match shapes.get_mut(name.name()).and_then(|shape| shape.replace(instruction.shape)) {
@@ -105,11 +155,40 @@ fn operands<'a>(computation: Computation<'a>, user: Instruction<'a>) -> Result<V
             None => Ok(()),
         }
     })?;
-    let shape_of = |name: Span| {
+    let mut tuples = Tuples::default();
+    let shape_of = |name: Span<'a>| {
         let missing = || damaged(computation, name, &format!("lacks the operand {}", name.name()));
-        shapes[name.name()].ok_or_else(missing)
+        let mut path = name.name().split('#').skip(1);
+        let mut shape = shapes[source(name)].ok_or_else(missing)?;
+        for index in path.by_ref().take(MAX_TUPLE_DEPTH) {
+            shape = tuples.member(shape, index)?.ok_or_else(missing)?;
+        }
+        path.next().map_or(Ok(shape), |_| Err(missing()))
     };
     names.into_iter().map(shape_of).collect()
+}
+
+/// The instruction that an operand comes from. Dumps write `%pair#1` for a `get-tuple-element`.
+fn source(operand: Span<'_>) -> &str {
+    operand.name().split('#').next().unwrap_or_default()
+}
+
+/// The members of the tuples seen so far, so that each is split once however often it is used.
+#[derive(Default)]
+struct Tuples<'a>(HashMap<usize, Vec<Span<'a>>>);
+
+impl<'a> Tuples<'a> {
+    fn member(&mut self, tuple: Span<'a>, index: &str) -> Result<Option<Span<'a>>> {
+        let (true, Ok(index)) = (tuple.is_group('('), index.parse::<usize>()) else {
+            return Ok(None);
+        };
+        self.0.try_reserve(1)?;
+        let members = match self.0.entry(tuple.position()) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(new) => new.insert(members(tuple)?),
+        };
+        Ok(members.get(index).copied())
+    }
 }
 
 /// An operand can repeat, so the limits apply to the sum as it grows.

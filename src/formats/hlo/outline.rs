@@ -3,6 +3,7 @@
 
 use super::tokens::{Span, Tokens};
 use crate::error::Result;
+use crate::os::lists;
 
 const WHAT_TO_PASS: &str = "pass lowered.as_text(dialect=\"hlo\") or lowered.compile().as_text()";
 
@@ -11,7 +12,18 @@ const WHAT_TO_PASS: &str = "pass lowered.as_text(dialect=\"hlo\") or lowered.com
 pub struct Computation<'a> {
     pub name: Span<'a>,
     pub is_entry: bool,
+    /// What the first line says, if it says more than the name. It has no layouts.
+    pub declared: Option<Declaration<'a>>,
+    /// The module's `entry_computation_layout`, if this is the entry.
+    pub layout: Option<Declaration<'a>>,
     body: Span<'a>,
+}
+
+/// `(parameters) -> shape`
+#[derive(Clone, Copy)]
+pub struct Declaration<'a> {
+    pub parameters: Span<'a>,
+    pub result: Span<'a>,
 }
 
 /// `[ROOT] name = shape opcode(operands), attribute=value, ...`
@@ -36,10 +48,16 @@ pub fn each_computation<'a>(
     if lacks_entry {
         tokens.take()?;
     }
+    let mut layout = None;
     loop {
         let token = tokens.take()?;
         if token.is("") {
             break;
+        }
+        if token.is("entry_computation_layout") && previous.is(",") {
+            tokens.expect("'='", |token| token.is("="))?;
+            let group = tokens.expect("the entry's layout", |token| token.is_group('{'))?;
+            layout = declaration(&mut Tokens::new(group.inside()))?;
         }
         if token.is("HloModule") {
             return Err(token.fault("a second module starts here; pass one module at a time"));
@@ -60,7 +78,15 @@ pub fn each_computation<'a>(
             if next.is_group('(') || next.is_group('{') {
                 let is_entry = previous.is("ENTRY");
                 lacks_entry &= !is_entry;
-                visit(Computation { name: token, is_entry, body: body(&mut tokens)? })?;
+                let (declared, layout) = (declaration(&mut tokens)?, layout.filter(|_| is_entry));
+                let body = tokens.expect("the computation's body", |token| token.is_group('{'))?;
+                visit(Computation {
+                    name: token,
+                    is_entry,
+                    declared,
+                    layout,
+                    body: body.inside(),
+                })?;
             }
         }
         previous = token;
@@ -90,14 +116,27 @@ fn check_language(mut tokens: Tokens) -> Result {
     Err(start.fault(format_args!("this is not HLO, which starts with HloModule; {WHAT_TO_PASS}")))
 }
 
-/// Skips a computation's signature, which has no layouts, and gives its body.
-fn body<'a>(tokens: &mut Tokens<'a>) -> Result<Span<'a>> {
-    if tokens.peek()?.is_group('(') {
-        tokens.take()?;
-        tokens.expect("'->' and the computation's result", |token| token.is("->"))?;
-        shape(tokens)?;
+fn declaration<'a>(tokens: &mut Tokens<'a>) -> Result<Option<Declaration<'a>>> {
+    if !tokens.peek()?.is_group('(') {
+        return Ok(None);
     }
-    Ok(tokens.expect("the computation's body", |token| token.is_group('{'))?.inside())
+    let parameters = tokens.take()?;
+    tokens.expect("'->' and the computation's result", |token| token.is("->"))?;
+    Ok(Some(Declaration { parameters, result: shape(tokens)? }))
+}
+
+/// The shapes of a tuple, or of a list of parameters, in which each may follow `name:`.
+pub fn members(list: Span<'_>) -> Result<Vec<Span<'_>>> {
+    let (mut tokens, mut shapes) = (Tokens::new(list.inside()), Vec::new());
+    while !tokens.peek()?.is("") {
+        let mut after_name = tokens.clone();
+        if after_name.take()?.is_name() && after_name.take()?.is(":") {
+            tokens = after_name;
+        }
+        lists::push(&mut shapes, shape(&mut tokens)?)?;
+        tokens.expect("',' or the end of the list", |token| token.is(",") || token.is(""))?;
+    }
+    Ok(shapes)
 }
 
 /// Finds where a shape ends, and leaves the rest to the shape parser.
@@ -141,7 +180,7 @@ impl<'a> Computation<'a> {
 }
 
 impl<'a> Instruction<'a> {
-    /// Visits the name of each operand, and skips the shape that may come before it.
+    /// Visits each operand, which is a name or `tuple#index`, and skips the shape that may come before it.
     pub fn each_operand(self, mut visit: impl FnMut(Span<'a>) -> Result) -> Result {
         let mut tokens = Tokens::new(self.operands);
         // These hold a value or a number where others hold operands.

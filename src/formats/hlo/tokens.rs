@@ -48,6 +48,11 @@ impl<'a> Span<'a> {
         Span { end: last.end, ..self }
     }
 
+    /// Where the span starts, which tells it from all others of its kind.
+    pub fn position(self) -> usize {
+        self.start
+    }
+
     /// This counts from the start of the text, so it is only for errors.
     pub fn line(self) -> usize {
         self.whole[..self.start].bytes().filter(|&byte| byte == b'\n').count() + 1
@@ -188,7 +193,7 @@ impl<'a> Tokens<'a> {
 }
 
 fn word_length(text: &str) -> usize {
-    let in_word = |byte: &u8| byte.is_ascii_alphanumeric() || b"_.-%".contains(byte);
+    let in_word = |byte: &u8| byte.is_ascii_alphanumeric() || b"_.-%#".contains(byte);
     text.bytes().take_while(in_word).count()
 }
 
