@@ -42,14 +42,20 @@ impl FreeList {
         Some(Span { address: start, size }).filter(|region| address < region.end())
     }
 
-    /// Takes `size` bytes from the start of the smallest block that has them, unless that block
-    /// is larger than `largest`.
-    pub fn take(&mut self, size: usize, largest: usize) -> Option<usize> {
-        let &(found, address) =
-            self.by_size.range((size, 0)..).next().filter(|fit| fit.0 <= largest)?;
-        self.remove(Span { address, size: found });
-        self.insert(Span { address: address + size, size: found - size });
-        Some(address)
+    /// Takes `size` bytes at a multiple of `alignment` from a smallest block that has them, unless
+    /// that block is larger than `largest`. Gives that block as it was, and the address.
+    pub fn take(&mut self, size: usize, alignment: usize, largest: usize) -> Option<(Span, usize)> {
+        let fit = |least| {
+            let &(found, start) = self.by_size.range((least, 0)..).next()?;
+            let (block, address) =
+                (Span { address: start, size: found }, start.next_multiple_of(alignment));
+            (found <= largest && address + size <= block.end()).then_some((block, address))
+        };
+        let (block, address) = fit(size).or_else(|| fit(size.saturating_add(alignment)))?;
+        self.remove(block);
+        self.insert(Span { address: block.address, size: address - block.address });
+        self.insert(Span { address: address + size, size: block.end() - address - size });
+        Some((block, address))
     }
 
     /// Takes back `block`, which lies in `region`, and tells whether the region is now wholly free.

@@ -84,14 +84,14 @@ impl AllocatorConfig {
             AllocatorKind::CudaAsync => Supply::StreamOrdered { cache_bytes: config.cache_bytes },
             _ => Supply::Device,
         };
-        let source =
-            Limited::new(Direct { backend: backend.clone(), supply }, limit.unwrap_or(usize::MAX));
+        let most = limit.unwrap_or(usize::MAX);
+        let source = Limited::new(Direct { backend: backend.clone(), supply }, most);
         Ok(match limit.filter(|&limit| self.preallocate && limit > 0) {
             _ if !self.is_pooled() => Arc::new(source),
             Some(limit) => Arc::new(Pool::preallocated(source, limit).map_err(|cause| {
                 cause.context(format_args!("cannot preallocate {limit} bytes"))
             })?),
-            None => caches::register(Pool::new(source, config)),
+            None => caches::register(Pool::new(source, PoolConfig { limit: most, ..config })),
         })
     }
 
@@ -112,6 +112,7 @@ impl AllocatorConfig {
         PoolConfig {
             threshold: backend.pooling_threshold(),
             cache_bytes: self.pool_cache_bytes.unwrap_or_else(default_cache),
+            limit: usize::MAX,
         }
     }
 }

@@ -1,19 +1,26 @@
 //! A bounded pool that reuses memory, since fresh pages cost more than the copy that fills them.
 
 use std::collections::{BTreeMap, HashMap};
+use std::ops::RangeInclusive;
 
 use super::free_list::{FreeList, Span};
 use super::{ALIGNMENT, Allocator, PoolStats};
-use crate::error::{Result, error};
+use crate::error::{Result, ensure, error};
 use crate::os::sync::Mutex;
 
-/// Block sizes are multiples of this, which is also CUDA's alignment.
+/// CUDA's alignment, which a block has unless rounding its size up to this would waste too much.
 const GRANULE: usize = 256;
-/// Region sizes are multiples of a huge page.
+/// A huge page, which is also the unit in which a GPU's driver takes memory.
 pub const REGION_GRANULE: usize = 2 << 20;
+/// Rounding a block or a region up may add this part of its size, and room for more blocks this
+/// part of all that is in use. Together they stay below a tenth.
+const WASTE_DIVISOR: usize = 32;
+/// The room that a new region may have for more blocks: at first, and at most.
+const SPARE_BYTES: RangeInclusive<usize> = 4 << 20..=32 << 20;
 /// Requests up to this size share regions of their own, so that they never pin a large one.
 const SMALL_BYTES: usize = REGION_GRANULE / 2;
-/// A large request splits no block more than this many times its size while the pool can grow.
+/// While the pool can grow, a request splits no block more than this many times its size, unless a
+/// region made for it could be as large.
 const MAX_SPLIT_RATIO: usize = 4;
 
 #[derive(Clone, Copy)]
@@ -22,6 +29,8 @@ pub struct PoolConfig {
     pub threshold: usize,
     /// The most bytes kept in regions that are wholly free.
     pub cache_bytes: usize,
+    /// The most that the source hands out. Under a tight limit, regions are not rounded up.
+    pub limit: usize,
 }
 
 /// Cuts regions from a source into blocks, and merges the blocks again as they are freed.
@@ -73,8 +82,9 @@ impl IdleRegions {
 
 impl State {
     fn take(&mut self, list: usize, size: usize, largest: usize) -> Option<usize> {
-        let address = self.lists[list].take(size, largest)?;
-        self.idle.remove(address);
+        let alignment = if size.is_multiple_of(GRANULE) { GRANULE } else { ALIGNMENT };
+        let (block, address) = self.lists[list].take(size, alignment, largest)?;
+        self.idle.remove(block.address);
         self.used += size;
         Some(address)
     }
@@ -108,10 +118,11 @@ impl Pool {
 
     /// A pool that takes `size` bytes, a multiple of [`REGION_GRANULE`], now and never any more.
     pub fn preallocated(source: impl Allocator + 'static, size: usize) -> Result<Pool> {
-        let mut pool = Pool::new(source, PoolConfig { threshold: 0, cache_bytes: usize::MAX });
+        let config = PoolConfig { threshold: 0, cache_bytes: usize::MAX, limit: size };
+        let mut pool = Pool::new(source, config);
         pool.fixed = true;
         // SAFETY: the block was just allocated, and nobody has seen it.
-        unsafe { pool.free(pool.grow(0, size)?, size) };
+        unsafe { pool.free(pool.grow(0, size, size)?, size) };
         Ok(pool)
     }
 
@@ -122,14 +133,51 @@ impl Pool {
             });
         }
         let list = usize::from(size > SMALL_BYTES);
-        let largest = size.saturating_mul(MAX_SPLIT_RATIO).max(REGION_GRANULE);
-        if let Some(address) = self.state.lock().take(list, size, largest) {
+        let largest = size.saturating_mul(MAX_SPLIT_RATIO).max(size + SPARE_BYTES.end());
+        let mut state = self.state.lock();
+        if let Some(address) = state.take(list, size, largest) {
             return Ok(address);
         }
-        self.grow(list, size).or_else(|_| match self.take_any(size) {
+        let used = state.used;
+        drop(state);
+        let region_size = self.region_size(size, used);
+        self.grow(list, size, region_size).or_else(|_| match self.take_any(size) {
             Some(address) => Ok(address),
-            None => self.after_trim(|| self.grow(list, size)),
+            None => self.after_trim(|| self.grow_by_at_most(list, size, region_size)),
         })
+    }
+
+    /// The size of a new region for blocks of `size`: as few of them as fill whole huge pages well.
+    /// If that takes too many, it is the best count that the spare room allows, and ends with the
+    /// last block.
+    fn region_size(&self, size: usize, used: usize) -> usize {
+        let spare = (SPARE_BYTES.start() + used / WASTE_DIVISOR).min(*SPARE_BYTES.end());
+        let padding = |filled: usize| filled.next_multiple_of(REGION_GRANULE) - filled;
+        let mut best = size;
+        for room in (size.next_multiple_of(REGION_GRANULE)..=size + spare).step_by(REGION_GRANULE) {
+            let filled = room - room % size;
+            if padding(filled) <= filled / WASTE_DIVISOR {
+                // Where a limit holds only a few blocks, the padding could cost one of them.
+                let may_pad = size <= self.config.limit / WASTE_DIVISOR;
+                return if may_pad { filled + padding(filled) } else { filled };
+            }
+            if padding(filled) * (best / size) < padding(best) * (filled / size) {
+                best = filled;
+            }
+        }
+        best
+    }
+
+    /// Tries ever fewer blocks, down to one.
+    fn grow_by_at_most(&self, list: usize, size: usize, mut region_size: usize) -> Result<usize> {
+        loop {
+            match self.grow(list, size, region_size) {
+                Err(_) if region_size > size => {
+                    region_size = (region_size / size / 2).max(1) * size
+                }
+                grown => return grown,
+            }
+        }
     }
 
     fn take_any(&self, size: usize) -> Option<usize> {
@@ -143,8 +191,7 @@ impl Pool {
     }
 
     /// The source may be slow, so it is called without the lock.
-    fn grow(&self, list: usize, size: usize) -> Result<usize> {
-        let region_size = round_up(size, REGION_GRANULE)?;
+    fn grow(&self, list: usize, size: usize, region_size: usize) -> Result<usize> {
         let address = self.source.allocate(region_size, ALIGNMENT)?;
         let mut state = self.state.lock();
         state.lists[list].add_region(Span { address, size: region_size }, size);
@@ -168,14 +215,19 @@ impl Pool {
     }
 }
 
-// SAFETY: blocks are disjoint parts of the source's regions, and start at multiples of the granule.
+// SAFETY: blocks are disjoint parts of the source's regions, and start at multiples of `ALIGNMENT`.
 unsafe impl Allocator for Pool {
     fn allocate(&self, size: usize, alignment: usize) -> Result<usize> {
         if size < self.config.threshold {
             let direct = || self.source.allocate(size, alignment);
             return direct().or_else(|_| self.after_trim(direct));
         }
-        self.allocate_block(round_up(size, GRANULE)?)
+        ensure!(
+            size <= isize::MAX as usize,
+            ResourceExhausted,
+            "{size} bytes exceed the address space"
+        );
+        self.allocate_block(block_size(size))
     }
 
     unsafe fn free(&self, address: usize, size: usize) {
@@ -183,7 +235,7 @@ unsafe impl Allocator for Pool {
             // SAFETY: a request of this size went straight to the source.
             return unsafe { self.source.free(address, size) };
         }
-        let block = Span { address, size: size.next_multiple_of(GRANULE) };
+        let block = Span { address, size: block_size(size) };
         let mut state = self.state.lock();
         state.used -= block.size;
         let (list, region) = state.locate(address);
@@ -216,7 +268,7 @@ impl Drop for Pool {
     }
 }
 
-fn round_up(size: usize, granule: usize) -> Result<usize> {
-    let rounded = size.checked_next_multiple_of(granule);
-    rounded.ok_or_else(|| error!(ResourceExhausted, "{size} bytes exceed the address space"))
+fn block_size(size: usize) -> usize {
+    let coarse = size.next_multiple_of(GRANULE);
+    if coarse - size <= size / WASTE_DIVISOR { coarse } else { size.next_multiple_of(ALIGNMENT) }
 }

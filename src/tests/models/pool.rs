@@ -83,7 +83,7 @@ impl System {
 }
 
 fn pool_of(source: impl Allocator + 'static, cache_bytes: usize) -> Pool {
-    Pool::new(source, PoolConfig { threshold: 0, cache_bytes })
+    Pool::new(source, PoolConfig { threshold: 0, cache_bytes, limit: usize::MAX })
 }
 
 #[test]
