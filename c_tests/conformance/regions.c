@@ -44,6 +44,19 @@ TEST(region_is_the_same_box_in_every_layout) {
   }
 }
 
+TEST(region_that_is_the_whole_array_clears_the_padding) {
+  const char* shapes[] = {"u8[3,3]{1,0:T(2,2)}", "f32[3,3]{0,1:T(4)}",  "u4[3,3]{1,0:T(2,2)}",
+                          "s2[3,3]{0,1:T(2)}",   "u1[3,3]{1,0:T(4,4)}", "u4[3,3]"};
+  uint8_t values[36];
+  memset(values, 1, sizeof values);
+  for (size_t i = 0; i < COUNT(shapes); i++) {
+    rawbuf_buffer* buffer = BUFFER_OF(shapes[i], values);
+    rawbuf_raw* raw = raw_filled(rb->buffer_size(buffer), 0xFF);
+    RUN(raw_write_region, raw, shape_of(shapes[i]), DIMS(0, 0), DIMS(3, 3), &DENSE(values));
+    CHECK_HOLDS_BYTES(raw, contents(bytes_of(buffer)), rb->raw_size(raw));
+  }
+}
+
 TEST(region_takes_a_strided_host_array) {
   rawbuf_buffer* buffer = BUFFER_OF("u8[3,3]", ".........");
   RUN(buffer_write_region, buffer, DIMS(0, 1), DIMS(3, 2), &STRIDED("abc", 2, -1, 0));

@@ -81,14 +81,10 @@ impl ArrayTransfer {
         direction: Direction,
     ) -> Result<ArrayTransfer> {
         region.check_within(array)?;
-        Self::plan(
-            raw,
-            array,
-            region.origin,
-            &ArrayShape::new(array.element_type, region.extent),
-            host,
-            direction,
-        )
+        let on_host = ArrayShape::new(array.element_type, region.extent);
+        let transfer = Self::plan(raw, array, region.origin, &on_host, host, direction)?;
+        let overwrites = direction == Direction::ToDevice && on_host.dims == array.dims;
+        Ok(ArrayTransfer { overwrites, ..transfer })
     }
 
     fn plan(

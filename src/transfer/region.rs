@@ -10,7 +10,8 @@ use crate::shape::Shape;
 
 impl RawBuffer {
     /// Writes `region` of the array of `shape` that this buffer holds. Everything else stays as it
-    /// was, even neighbours in the same byte. A host array without strides is row-major.
+    /// was, even neighbours in the same byte, but a region that is the whole array also clears the
+    /// padding. A host array without strides is row-major.
     pub fn write_region(
         &self,
         shape: &Shape,
