@@ -1,5 +1,7 @@
 //! Many copies with one event.
 
+use std::sync::Arc;
+
 use super::RawBuffer;
 use crate::backend::CopyRange;
 use crate::error::{Result, ensure};
@@ -68,10 +70,14 @@ impl Endpoint<'_> {
         self.buffer.map_or(End::Host(self.position), |raw| raw.end(self.position))
     }
 
-    /// Whether a copy from here to `dst` takes bytes out of guard mode, and so checks the guards.
+    /// Whether a copy from here to `dst` takes bytes out of an allocation in guard mode, and so
+    /// checks its guards. Even other guarded memory counts: its own guards would pass.
     #[inline]
     pub(super) fn is_read_back_to(self, dst: Endpoint<'_>) -> bool {
-        dst.buffer.is_none() && self.buffer.is_some_and(|raw| raw.space().guard_mode().is_some())
+        self.buffer.is_some_and(|src| {
+            src.space().guard_mode().is_some()
+                && dst.buffer.is_none_or(|dst| !Arc::ptr_eq(&src.memory, &dst.memory))
+        })
     }
 }
 
@@ -83,7 +89,7 @@ impl Endpoint<'_> {
 #[derive(Default)]
 pub struct Batch {
     copies: Copies,
-    /// The memory in guard mode that is read back to the host, and so is checked.
+    /// The memory in guard mode that is read, and so is checked.
     read_back: Held,
     len: usize,
 }

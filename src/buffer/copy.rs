@@ -4,6 +4,7 @@ use super::{Batch, Endpoint, RawBuffer};
 use crate::backend::{self, CopyRange, FillRange, Work};
 use crate::error::{Result, ensure};
 use crate::event::{Event, Pending, Promise};
+use crate::guards::checked_after;
 use crate::os::{headroom, lists, trace};
 use crate::schedule::{Held, Mover, schedule};
 
@@ -102,6 +103,12 @@ impl RawBuffer {
         after: &[Event],
     ) -> Result<Event> {
         copy(self.at(offset), dst.at(dst_offset), size, after)
+    }
+
+    /// For a read that is no copy. In guard mode, the event fails as that of a copy would.
+    pub(crate) fn check_guards(&self) -> Event {
+        let guarded = self.memory.guard_bands().map(|_| self.memory.clone());
+        checked_after(Event::ready(), Vec::from_iter(guarded))
     }
 
     /// Repeats `pattern`, of 1, 2, 4, 8 or 16 bytes, over `size` bytes at `offset`.

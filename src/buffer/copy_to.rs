@@ -65,6 +65,8 @@ impl RawBuffer {
     ) -> Result<Event> {
         let ready = Event::join([after, self.allocation_event()]);
         if self.space().place() == Place::Host {
+            let src = self.clone();
+            let ready = ready.chain(move |ready| ready.map(|()| src.check_guards()));
             return Ok(lend(&ready, self.clone(), |src| src.allocated_address().as_ptr(), write));
         }
         let staged = self.read_async(0, self.len(), &[ready])?;

@@ -22,6 +22,7 @@ pub struct DlpackExport {
 
 impl DlpackExport {
     /// Sees the start of `raw` as the static, untiled array `shape`. The memory must exist.
+    /// In guard mode this checks the guards, since the tensor's own reads cannot.
     pub fn new(raw: &RawBuffer, shape: &Shape) -> Result<DlpackExport> {
         let shape = shape.to_buffer_shape()?;
         let array = shape.expect_array()?;
@@ -33,6 +34,7 @@ impl DlpackExport {
         let pending =
             || error!(FailedPrecondition, "the memory is not ready: wait for its allocation event");
         raw.allocation_event().poll().ok_or_else(pending)??;
+        raw.check_guards().wait()?;
         // DLPack asks for null where there are no elements.
         let address = if raw.is_empty() { null_mut() } else { raw.allocated_address().as_ptr() };
         let dtype = data_type(array.element_type);
