@@ -1,6 +1,7 @@
 // The comparator: XLA's rules, the exact mode, and reports.
 
 #include <math.h>
+#include <stdio.h>
 
 #include "fixture.h"
 
@@ -180,4 +181,64 @@ TEST(comparator_refuses_what_it_cannot_compare) {
   Gate gate = new_gate();
   fail_gate(gate);
   REFUSED(DATA_LOSS, "the gate failed", raw_compare, raw, raw, shape, 0.1, AFTER(gate.event));
+}
+
+TEST(comparator_tells_neighbouring_integers_apart_at_every_width) {
+  const struct {
+    const char* shape;
+    size_t size;
+    uint64_t value;
+  } cases[] = {{"s16[]", 2, INT16_MAX},     {"u16[]", 2, UINT16_MAX},
+               {"s32[]", 4, (1 << 24) + 1}, {"u32[]", 4, UINT32_MAX},
+               {"s64[]", 8, INT64_MAX},     {"s64[]", 8, (uint64_t)INT64_MIN + 1},
+               {"u64[]", 8, UINT64_MAX},    {"u64[]", 8, (1ull << 53) + 1}};
+  for (size_t i = 0; i < COUNT(cases); i++) {
+    const uint64_t a = cases[i].value, b = a - 1;
+    CHECK(!match(cases[i].shape, &a, &b, cases[i].size, 0));
+    CHECK(!match(cases[i].shape, &a, &b, cases[i].size, 1e-20));
+    CHECK(match(cases[i].shape, &a, &b, cases[i].size, 1e-4));
+  }
+  CHECK(MATCH("s64[]", int64_t, INT64_MIN, INT64_MAX, 2));
+  CHECK(!MATCH("s64[]", int64_t, INT64_MIN, INT64_MAX, 1.99));
+  CHECK(S8(2, 9, 0.7) && !S8(2, 9, nextafter(0.7, 0)));
+}
+
+TEST(comparator_follows_its_formula_at_the_ends_of_the_range) {
+  // The difference overflows, but the error is 2.
+  CHECK(F32(3e38, -3e38, 2) && !F32(3e38, -3e38, 1.9));
+  CHECK(F64(1.7e308, -1.7e308, 2) && !F64(1.7e308, -1.7e308, 1.9));
+  CHECK(MATCH("bf16[]", uint16_t, 0x7f7f, 0xff7f, 2));
+  CHECK(match("c64[]", FLOATS(1, 3e38), FLOATS(1, -3e38), 8, 2));
+  // These errors and tolerances are no f32s.
+  CHECK(!F64(1e-300, 0, 0) && !F64(1e-300, 0, 1e-301) && F64(1e-300, 0, 1e-299));
+  CHECK(!match("c128[]", (double[]){1, 1e-60}, (double[]){1, 0}, 16, 0));
+  CHECK(F32(0, 1, 1e300) && !F32(0, NAN, 1e300) && !F32(1e-45, 0, 1e-300));
+}
+
+TEST(sub_byte_types_are_filled_compared_and_read_packed_or_not) {
+  enum { LENGTH = 19 };
+  const struct {
+    const char* name;
+    int bits;
+  } types[] = {{"s1", 1}, {"u1", 1}, {"s2", 2}, {"u2", 2}, {"s4", 4}, {"u4", 4}, {"f4e2m1fn", 4}};
+  for (size_t i = 0; i < COUNT(types); i++) {
+    uint8_t values[2][LENGTH];
+    for (int unpacked = 0; unpacked < 2; unpacked++) {
+      char text[32];
+      snprintf(text, sizeof text, "%s[19]{0:E(%d)}", types[i].name, unpacked ? 8 : types[i].bits);
+      rawbuf_shape* shape = shape_of(text);
+      rawbuf_raw *actual = raw_filled(LENGTH, 0xFF), *expected = raw_filled(LENGTH, 0);
+      RUN(raw_initialize, actual, shape, NULL);
+      RUN(raw_read_region, actual, shape, DIMS(0), DIMS(LENGTH), &DENSE(values[unpacked]));
+      RUN(raw_write_region, expected, shape, DIMS(0), DIMS(LENGTH), &DENSE(values[unpacked]));
+      CHECK_EQ(compare(text, actual, expected, RAWBUF_EXACT).mismatch_count, 0);
+      RUN(raw_write_region, expected, shape, DIMS(13), DIMS(1), &DENSE(BYTES(values[0][13] ^ 1)));
+      rawbuf_comparison_info info = compare(text, actual, expected, 0);
+      CHECK(info.value_count == LENGTH && info.mismatch_count == 1 && info.worst.index == 13);
+      CHECK(info.worst.actual != info.worst.expected);
+    }
+    CHECK_BYTES(values[0], values[1], LENGTH);
+  }
+  // Some producers extend the sign of an unpacked element.
+  CHECK(match("s4[2]{0:E(8)}", BYTES(0xFF, 1), BYTES(0x0F, 1), 2, RAWBUF_EXACT));
 }

@@ -58,6 +58,60 @@ TEST(guard_mode_fails_reads_through_pjrt) {
   CHECK_DOWNLOADS(handle, BYTES(1, 2, 3, 4));
 }
 
+TEST(guard_mode_fails_a_copy_to_any_other_memory) {
+  rawbuf_buffer* buffer = guarded_buffer("u8[4]");
+  rawbuf_raw* raw = bytes_of(buffer);
+  const rawbuf_memory_space* spaces[] = {rb->raw_memory_space(raw), host_memory(), device_memory()};
+  for (size_t i = 0; i < COUNT(spaces); i++) {
+    rawbuf_raw* dst = raw_in(spaces[i], "abc", 4);
+    poke(raw, 4, 0);
+    ENDS_WITH(DATA_LOSS, OVERRUN, START(raw_copy, raw, 0, dst, 0, 4, NOW));
+    poke(raw, 4, 0);
+    rawbuf_raw* foreign = beyond(dst, 0, 4);
+    ENDS_WITH(DATA_LOSS, OVERRUN,
+              START(copy_ranges, raw, DIMS(0, 2), foreign, DIMS(2, 0), NULL, 2, 2, NOW));
+    poke(raw, 4, 0);
+    ENDS_WITH(DATA_LOSS, OVERRUN,
+              ready_event(NEW(buffer, buffer_copy_to_space, buffer, spaces[i])));
+  }
+}
+
+TEST(guard_mode_fails_reads_that_are_no_copies) {
+  rawbuf_buffer* buffer = guarded_buffer("u8[4]");
+  rawbuf_raw *raw = bytes_of(buffer), *same = RAW_OF(BYTES(1, 2, 3, 4));
+  rawbuf_shape* shape = shape_of("u8[4]");
+  poke(raw, 4, 0);
+  REFUSED(DATA_LOSS, OVERRUN, raw_compare, raw, same, shape, 0, NOW);
+  poke(raw, 4, 0);
+  REFUSED(DATA_LOSS, OVERRUN, raw_compare, same, raw, shape, 0, NOW);
+  poke(raw, 4, 0);
+  REFUSED(DATA_LOSS, OVERRUN, raw_to_dlpack, raw, shape, true);
+  poke(raw, 4, 0);
+  FAILS(DATA_LOSS, OVERRUN,
+        (rawbuf_error*)GetPjrtApi()->PJRT_Buffer_IncreaseExternalReferenceCount(
+            &ARGS(Buffer_IncreaseExternalReferenceCount, .buffer = as_pjrt(buffer))));
+}
+
+static rawbuf_error* ignore_send(const void* data, int64_t size, void* user_data) {
+  (void)data, (void)size, (void)user_data;
+  return NULL;
+}
+
+TEST(guard_mode_fails_a_send_and_an_outfeed) {
+  rawbuf_buffer* buffer = guarded_buffer("u8[4]");
+  rawbuf_channels* channels;
+  OK(rb->channels_create(&channels));
+  OK(rb->channels_on_send(KEEP(channels), 1, ignore_send, NULL));
+  poke(bytes_of(buffer), 4, 0);
+  ENDS_WITH(DATA_LOSS, OVERRUN, START(channels_send, channels, 1, bytes_of(buffer), NOW));
+
+  poke(bytes_of(buffer), 4, 0);
+  START(outfeed_push, the_device(), buffer, PATIENCE_MS);
+  uint8_t back[4];
+  ENDS_WITH(DATA_LOSS, OVERRUN,
+            START(outfeed_pop, the_device(), shape_of("u8[4]"), ARRAYS(DENSE(back)), PATIENCE_MS));
+}
+
 TEST(guard_mode_checks_one_client_or_all_on_request) {
   rawbuf_client *client = guarded_client(), *other = guarded_client();
   rawbuf_raw* raw = raw_in(space_of(client, 0, "device"), "abcd", 5);

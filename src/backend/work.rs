@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 
 use crate::error::{Result, catch_panic};
 use crate::event::{Event, Promise, Scope};
-use crate::host_ops::{Axis, Block, Criterion, Damage, Direction, Mismatches};
+use crate::host_ops::{Axis, Block, Damage, Direction, Mismatches, Rule};
 use crate::os::trace::Transfer;
 
 /// Where bytes physically are.
@@ -138,7 +138,7 @@ impl ArrayCopy {
 pub struct ArrayPair {
     pub a: Address,
     pub b: Address,
-    pub criterion: Criterion,
+    pub criterion: Rule,
     pub indices: Range<usize>,
 }
 

@@ -25,6 +25,7 @@ mod workspace;
 pub use block::{Axis, Block, Direction};
 pub use bytes::{Stores, copy, copy_many, fill, scan};
 pub use compare::{Criterion, Mismatches};
+pub(crate) use compare::{Rule, as_written};
 pub use level::{SimdLevel, simd_level};
 pub use numbers::{Encoding, FloatFormat, Scalar};
 pub use relayout::Relayout;

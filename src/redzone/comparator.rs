@@ -7,7 +7,7 @@ use crate::backend::{ArrayPair, Work};
 use crate::buffer::RawBuffer;
 use crate::error::{Result, ensure};
 use crate::event::{Event, Pending};
-use crate::host_ops::{Criterion, Mismatches, Scalar};
+use crate::host_ops::{Mismatches, Rule, Scalar, as_written};
 use crate::schedule::{Held, Mover, schedule};
 use crate::shape::{ArrayShape, Shape};
 
@@ -43,7 +43,7 @@ pub struct Mismatch {
     pub actual: f64,
     /// The value in the second.
     pub expected: f64,
-    /// Their relative error, which is infinite if only one is a NaN.
+    /// Their relative error, which is infinite if only one is a NaN, and 0 only for equal values.
     pub error: f32,
     /// Their bits, which also tell apart NaNs, and integers that are too long for an `f64`.
     pub bits: [u64; 2],
@@ -72,10 +72,27 @@ pub fn compare(
     tolerance: Tolerance,
     after: &[Event],
 ) -> Result<Comparison> {
+    let tolerance = match tolerance {
+        Tolerance::Exact => None,
+        Tolerance::Relative(limit) => Some(as_written(limit)),
+    };
+    compare_within(actual, expected, shape, tolerance, after)
+}
+
+/// Like [`compare`], for a tolerance that an f32 cannot hold. `None` asks for equal bits.
+pub(crate) fn compare_within(
+    actual: &RawBuffer,
+    expected: &RawBuffer,
+    shape: &Shape,
+    tolerance: Option<f64>,
+    after: &[Event],
+) -> Result<Comparison> {
     let shape = shape.to_buffer_shape()?;
     let comparator = Comparator::new(actual, expected, shape.expect_array()?, tolerance)?;
     let value_count = comparator.value_count;
-    let Some(all) = comparator.run(0..value_count, after)? else {
+    let all = comparator.run(0..value_count, after)?;
+    Event::join(&[actual, expected].map(RawBuffer::check_guards)).wait()?;
+    let Some(all) = all else {
         return Ok(Comparison { value_count, ..Comparison::default() });
     };
     let (mut samples, mut next) = (Vec::new(), Some(all.first));
@@ -97,7 +114,7 @@ pub fn compare(
 
 struct Comparator {
     buffers: [RawBuffer; 2],
-    criterion: Criterion,
+    criterion: Rule,
     value_count: usize,
     values_per_element: usize,
 }
@@ -107,7 +124,7 @@ impl Comparator {
         actual: &RawBuffer,
         expected: &RawBuffer,
         array: &ArrayShape,
-        tolerance: Tolerance,
+        tolerance: Option<f64>,
     ) -> Result<Comparator> {
         let (here, there) = (actual.space(), expected.space());
         ensure!(
@@ -116,16 +133,10 @@ impl Comparator {
             "cannot compare a buffer in {here} with one in {there}"
         );
         ensure!(
-            !array.is_dynamic()
-                && array.element_bits() == array.element_type.bits()
-                && array.padded_element_count()? == array.element_count()?,
+            !array.is_dynamic() && array.padded_element_count()? == array.element_count()?,
             InvalidArgument,
-            "cannot compare {array}: it is dynamic, unpacked or padded, so not all of its bytes are values"
+            "cannot compare {array}: it is dynamic or padded, so not all of its bytes are values"
         );
-        let tolerance = match tolerance {
-            Tolerance::Exact => None,
-            Tolerance::Relative(limit) => Some(limit),
-        };
         let limit = tolerance.unwrap_or(0.0);
         ensure!(
             limit.is_finite() && limit >= 0.0,
@@ -137,7 +148,7 @@ impl Comparator {
             (array.data_size()?, array.element_type.bits() / scalar.bits);
         Ok(Comparator {
             buffers: [actual.holding(array, size)?, expected.holding(array, size)?],
-            criterion: Criterion { scalar, tolerance },
+            criterion: Rule::new(scalar, array.element_bits() / values_per_element, tolerance),
             value_count: array.element_count()? * values_per_element,
             values_per_element,
         })
@@ -175,8 +186,8 @@ impl Comparator {
         for (buffer, copy) in self.buffers.iter().zip(&mut pair) {
             buffer.read(bytes.start, &mut copy[..bytes.len()])?;
         }
-        let within = index - bytes.start * 8 / scalar.bits;
-        let bits = pair.map(|copy| scalar.load(&copy, within));
+        let within = index - bytes.start * 8 / criterion.stride;
+        let bits = pair.map(|copy| criterion.load(&copy, within));
         let [actual, expected] = bits.map(|code| scalar.value(code));
         let error = criterion
             .compare(&pair[0], &pair[1], within..within + 1)

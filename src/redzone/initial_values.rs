@@ -3,7 +3,7 @@
 use rand_mt::Mt;
 
 use crate::buffer::{Batch, RawBuffer};
-use crate::error::{Result, ensure};
+use crate::error::Result;
 use crate::event::Event;
 use crate::host_ops::{Encoding, Scalar};
 use crate::shape::Shape;
@@ -38,20 +38,16 @@ impl InitialValues {
     pub fn fill(&mut self, raw: &RawBuffer, shape: &Shape, after: &[Event]) -> Result<Event> {
         let shape = shape.to_buffer_shape()?;
         let array = shape.expect_array()?;
-        ensure!(
-            array.element_bits() == array.element_type.bits(),
-            InvalidArgument,
-            "{array} is not packed, so it has no initial values"
-        );
         let (scalar, size) = (Scalar::of(array.element_type), array.data_size()?);
         let raw = raw.holding(array, size)?;
-        let count = array.padded_element_count()? * (array.element_type.bits() / scalar.bits);
+        let parts = array.element_type.bits() / scalar.bits;
+        let (count, bits) = (array.padded_element_count()? * parts, array.element_bits() / parts);
 
         let table = table(scalar);
         let codes = table.iter().copied().cycle().skip(self.cursor);
-        let seed = to_bytes(codes.take(count.min(SEED_BYTES * 8 / scalar.bits)), scalar.bits);
-        let last_byte = (count * scalar.bits % 8 != 0)
-            .then(|| seed[(size - 1) % SEED_BYTES] & ((1 << (count * scalar.bits % 8)) - 1));
+        let seed = to_bytes(codes.take(count.min(SEED_BYTES * 8 / bits)), bits);
+        let last_byte = (count * bits % 8 != 0)
+            .then(|| seed[(size - 1) % SEED_BYTES] & ((1 << (count * bits % 8)) - 1));
         let repeats = repeats(&raw)?;
         let mut filled = repeats.submit(&[raw.write_async(0, seed, after)?]);
         if let Some(byte) = last_byte {

@@ -11,6 +11,7 @@ mod initial_values;
 
 pub use allocator::{RedzoneAllocator, RedzoneReport};
 pub use client_checks::check_all_clients;
+pub(crate) use comparator::compare_within;
 pub use comparator::{Comparison, Mismatch, Tolerance, compare};
 pub use initial_values::InitialValues;
 pub use kernel_buffers::{BuffersToCreate, KernelBuffer, KernelBufferOptions, KernelBuffers};

@@ -3,7 +3,7 @@
 use super::convert::*;
 use super::header::*;
 use crate::abi::fence::c_string;
-use crate::redzone::{self, Comparison, Mismatch, Tolerance};
+use crate::redzone::{self, Comparison, Mismatch};
 
 pub unsafe extern "C" fn raw_compare(
     actual: Option<&rawbuf_raw>,
@@ -17,12 +17,14 @@ pub unsafe extern "C" fn raw_compare(
     give(comparison, "comparison", || {
         // SAFETY: the list follows the header's rules.
         let after = unsafe { events(after, after_count) }?;
-        let tolerance = if tolerance == RAWBUF_EXACT as f64 {
-            Tolerance::Exact
-        } else {
-            Tolerance::Relative(tolerance as f32)
-        };
-        redzone::compare(&arg!(actual).0, &arg!(expected).0, &arg!(shape).shape, tolerance, &after)
+        let tolerance = Some(tolerance).filter(|&limit| limit != RAWBUF_EXACT as f64);
+        redzone::compare_within(
+            &arg!(actual).0,
+            &arg!(expected).0,
+            &arg!(shape).shape,
+            tolerance,
+            &after,
+        )
     })
 }
 

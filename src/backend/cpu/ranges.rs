@@ -69,8 +69,7 @@ pub unsafe fn compare(pair: ArrayPair, found: Arc<OnceLock<Option<Mismatches>>>,
         let _ = found.set(*collected.lock());
         result
     };
-    let (bytes, step) =
-        (criterion.bytes_of(&indices), PART_BYTES * 8 / criterion.scalar.bits.max(8));
+    let (bytes, step) = (criterion.bytes_of(&indices), PART_BYTES * 8 / criterion.stride.max(8));
     run(bytes.len(), indices.len().div_ceil(step), done, publish, move |part| {
         // SAFETY: both arrays are valid up to the last index, and so not empty or null.
         let [a, b] =

@@ -31,7 +31,8 @@ pub unsafe fn compare(
         len: piece.len() as u32,
         bits: criterion.scalar.bits as u32,
         reading: reading(criterion.scalar),
-        tolerance: criterion.tolerance.unwrap_or(-1.0),
+        stride: criterion.stride as u32,
+        tolerance: criterion.tolerance,
         count: 0,
         first: 0,
         worst: 0,
@@ -53,9 +54,9 @@ pub unsafe fn compare(
 
 fn reading(scalar: Scalar) -> Reading {
     match (scalar.encoding, scalar.bits) {
-        (_, ..=8) => Reading::Narrow,
         (Encoding::Signed, _) => Reading::Signed,
         (Encoding::Unsigned, _) => Reading::Unsigned,
+        (Encoding::Float(_), ..=8) => Reading::Narrow,
         (Encoding::Float(format), 16) if format.exponent_bits() == 5 => Reading::F16,
         (Encoding::Float(_), 16) => Reading::Bf16,
         (Encoding::Float(_), 32) => Reading::F32,
