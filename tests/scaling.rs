@@ -6,10 +6,13 @@ use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 
 use common::{assert_fails, client, wait};
+use rawbuf::buffer::{ForeignSource, register_factory, unregister_factory};
 use rawbuf::{Buffer, Client, ClientOptions, Code, Error, HostArray, Promise, Shape};
 
 thread_local! {
     static ALLOCATIONS: Cell<usize> = const { Cell::new(0) };
+    /// The bytes of all but the probes that look for headroom.
+    static BYTES: Cell<usize> = const { Cell::new(0) };
 }
 
 struct Counting;
@@ -18,6 +21,7 @@ struct Counting;
 unsafe impl GlobalAlloc for Counting {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         ALLOCATIONS.set(ALLOCATIONS.get() + 1);
+        BYTES.set(BYTES.get() + if layout.size() < 1 << 20 { layout.size() } else { 0 });
         // SAFETY: the contract is the same.
         unsafe { System.alloc(layout) }
     }
@@ -57,6 +61,31 @@ fn many_arrays_behind_many_events_cost_their_sum() {
     wait(&read).unwrap();
     assert_eq!(taken, given);
     assert!(allocations < 64 * COUNT, "{allocations} allocations");
+}
+
+#[test]
+fn each_registration_and_hold_costs_about_the_same_however_many_live() {
+    fn holds(count: usize, ask: fn(&Buffer)) {
+        let (_client, memory) = client();
+        let buffer = Buffer::allocate(&memory, &"u8[1]".parse().unwrap()).unwrap();
+        drop(Vec::from_iter((0..count).map(|_| (buffer.hold_usage().unwrap(), ask(&buffer)))));
+    }
+    fn factories(count: usize) {
+        let ids = Vec::from_iter((0..count).map(|_| register_factory(|_: &ForeignSource| None)));
+        ids.into_iter().for_each(|id| unregister_factory(id).unwrap());
+    }
+    for (name, run) in [
+        ("factories", factories as fn(usize)),
+        ("idle events", |count| holds(count, |buffer| drop(buffer.idle_event()))),
+        ("donation holds", |count| holds(count, |buffer| drop(buffer.hold_donation().unwrap()))),
+    ] {
+        let [few, many] = [200, 2000].map(|count| {
+            let before = BYTES.get();
+            run(count);
+            BYTES.get() - before
+        });
+        assert!(many < 20 * few, "{name}: {few} bytes, then {many}");
+    }
 }
 
 #[test]

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use arc_swap::ArcSwapOption;
+use rpds::RedBlackTreeMapSync;
 
 use super::factory_calls::{self, Call};
 use super::{ForeignSource, RawBuffer};
@@ -25,15 +26,18 @@ struct Entry {
     removed: AtomicBool,
 }
 
+/// By id. Each version shares all but a few nodes with the one before.
+type Entries = RedBlackTreeMapSync<u64, Arc<Entry>>;
+
 /// Lock-free, because a forked child must keep the factories but cannot inherit a lock.
-static ENTRIES: ArcSwapOption<Vec<Arc<Entry>>> = ArcSwapOption::const_empty();
+static ENTRIES: ArcSwapOption<Entries> = ArcSwapOption::const_empty();
 
 /// Adds a factory after those registered so far.
 pub fn register_factory(factory: impl Factory) -> FactoryId {
     static NEXT_ID: AtomicU64 = AtomicU64::new(1);
     let id = FactoryId(NEXT_ID.fetch_add(1, Ordering::Relaxed));
     let entry = Arc::new(Entry { id, factory: Box::new(factory), removed: AtomicBool::new(false) });
-    ENTRIES.rcu(|entries| Some(Arc::new(listed(entries).chain([&entry]).cloned().collect())));
+    ENTRIES.rcu(|entries| Some(Arc::new(or_empty(entries).insert(id.0, entry.clone()))));
     id
 }
 
@@ -42,10 +46,8 @@ pub fn register_factory(factory: impl Factory) -> FactoryId {
 /// If one of those is itself waiting for this thread, as when two factories remove each other, the
 /// factory is removed all the same, but the result is `ABORTED` and calls are still under way.
 pub fn unregister_factory(id: FactoryId) -> Result {
-    let before = ENTRIES.rcu(|entries| {
-        Some(Arc::new(listed(entries).filter(|entry| entry.id != id).cloned().collect()))
-    });
-    let entry = listed(&before).find(|entry| entry.id == id);
+    let before = or_empty(&ENTRIES.rcu(|entries| Some(Arc::new(or_empty(entries).remove(&id.0)))));
+    let entry = before.get(&id.0);
     entry.ok_or_else(|| error!(NotFound, "no factory has the id {}", id.0))?.retire()
 }
 
@@ -58,7 +60,7 @@ pub(crate) fn ask_factories(
     source: &ForeignSource,
     built_in: &[BuiltInFactory],
 ) -> Result<RawBuffer> {
-    let answer = listed(&ENTRIES.load_full()).find_map(|entry| entry.call(source));
+    let answer = or_empty(&ENTRIES.load_full()).values().find_map(|entry| entry.call(source));
     if let Some(answer) = answer.or_else(|| built_in.iter().find_map(|next| source.offer_to(next)))
     {
         return answer;
@@ -72,8 +74,8 @@ pub(crate) fn ask_factories(
     Err(error!(Unimplemented, "no factory of rawbuf {version} can alias an object of kind {kind}"))
 }
 
-fn listed(entries: &Option<Arc<Vec<Arc<Entry>>>>) -> impl Iterator<Item = &Arc<Entry>> {
-    entries.iter().flat_map(|entries| entries.iter())
+fn or_empty(entries: &Option<Arc<Entries>>) -> Entries {
+    entries.as_deref().cloned().unwrap_or_default()
 }
 
 impl Entry {

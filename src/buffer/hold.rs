@@ -79,9 +79,11 @@ impl Buffer {
             InvalidArgument,
             "cannot donate a buffer with {references} external references"
         );
-        let storage = self.shared.replace(&mut state, None);
+        let mut storage = self.shared.replace(&mut state, None);
         drop(state);
-        let idle = self.space().cancellable(all_settled(&events), &nodes);
+        let idle = all_settled(&events);
+        storage.iter_mut().for_each(|storage| storage.merge_uses(&events, &idle));
+        let idle = self.space().cancellable(idle, &nodes);
         Ok(DonationHold { storage, nodes, idle, shared: self.shared.clone() })
     }
 

@@ -30,9 +30,20 @@ impl Storage {
     }
 
     /// The definition, then the uses that are still pending.
-    pub fn events(&self) -> Vec<Event> {
-        let pending = self.uses.iter().filter(|event| !event.is_done());
-        std::iter::once(&self.definition).chain(pending).cloned().collect()
+    pub fn events(&mut self) -> Vec<Event> {
+        self.uses.retain(|event| !event.is_done());
+        std::iter::once(&self.definition).chain(&self.uses).cloned().collect()
+    }
+
+    /// Lets `idle`, which is [`all_settled`] of `events`, stand for their uses if those are many, so
+    /// that asking again and again does not join them all each time.
+    pub fn merge_uses(&mut self, events: &[Event], idle: &Event) {
+        const FEW: usize = 8;
+        let merged = &events[1..];
+        let known = self.uses.iter().zip(merged).take_while(|(a, b)| a.is(b)).count();
+        if known == merged.len() && known > FEW {
+            self.uses.splice(..known, [idle.clone()]);
+        }
     }
 
     /// Makes `definition` the new one. It must not settle before the events that it replaces.
@@ -53,7 +64,7 @@ impl Storage {
     }
 
     /// Lets go of the memory once all work on it has ended, without blocking.
-    pub fn retire(self) {
+    pub fn retire(mut self) {
         all_settled(&self.events()).then(move |_| drop(self));
     }
 }

@@ -156,7 +156,11 @@ impl Buffer {
     /// The event that settles, with the definition's result, once all work so far has ended.
     pub fn idle_event(&self) -> Event {
         match self.with_storage(|storage| (storage.events(), storage.nodes.clone())) {
-            Ok((events, nodes)) => self.space().cancellable(all_settled(&events), &nodes),
+            Ok((events, nodes)) => {
+                let idle = all_settled(&events);
+                let _ = self.with_storage(|storage| storage.merge_uses(&events, &idle));
+                self.space().cancellable(idle, &nodes)
+            }
             Err(error) => Event::failed(error),
         }
     }

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use super::Allocator;
 use crate::os::fork::PerProcess;
-use crate::os::headroom;
+use crate::os::{headroom, lists};
 
 static POOLS: PerProcess<Mutex<Vec<Weak<dyn Allocator>>>> = PerProcess::new();
 
@@ -13,10 +13,7 @@ static POOLS: PerProcess<Mutex<Vec<Weak<dyn Allocator>>>> = PerProcess::new();
 pub fn register(pool: impl Allocator + 'static) -> Arc<dyn Allocator> {
     let pool: Arc<dyn Allocator> = Arc::new(pool);
     let mut pools = POOLS.get().lock().unwrap_or_else(PoisonError::into_inner);
-    if pools.len() == pools.capacity() {
-        pools.retain(|pool| pool.strong_count() > 0);
-    }
-    pools.push(Arc::downgrade(&pool));
+    lists::push_pruning_unclaimed(&mut pools, Arc::downgrade(&pool), |it| it.strong_count() > 0);
     headroom::on_shortage(trim_all);
     pool
 }

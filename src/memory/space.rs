@@ -11,6 +11,7 @@ use crate::backend::{Backend, Place};
 use crate::error::{Result, error};
 use crate::event::{Event, InFlightLimit, Scope};
 use crate::os::fork::PerProcess;
+use crate::os::lists::push_pruning_unclaimed;
 use crate::os::sync::Mutex;
 
 /// The kinds of memory that every device has, as JAX names them.
@@ -98,9 +99,8 @@ impl MemorySpace {
             counters: Counters::default(),
         }));
         if space.guard_mode().is_some() {
-            let mut guarded = GUARDED.get().lock();
-            guarded.retain(|space| space.0.strong_count() > 0);
-            guarded.push(space.downgrade());
+            let is_live = |space: &WeakSpace| space.0.strong_count() > 0;
+            push_pruning_unclaimed(&mut GUARDED.get().lock(), space.downgrade(), is_live);
         }
         space
     }

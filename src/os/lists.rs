@@ -34,3 +34,12 @@ pub fn push_pruning<T>(list: &mut Vec<T>, item: T, kept: impl FnMut(&T) -> bool)
     }
     push(list, item)
 }
+
+/// Like [`push_pruning`] with no claim, for lists of the process itself, which a claim may look at.
+pub fn push_pruning_unclaimed<T>(list: &mut Vec<T>, item: T, kept: impl FnMut(&T) -> bool) {
+    if list.len() == list.capacity() {
+        list.retain(kept);
+        list.reserve(list.len());
+    }
+    list.push(item);
+}
