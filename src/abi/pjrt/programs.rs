@@ -6,9 +6,11 @@ use crate::abi::error::fenced;
 use crate::error::{Result, ensure, error};
 use crate::sys::pjrt::*;
 
-const NO_PROGRAMS: &str = "rawbuf devices hold data, but compile and run no programs. Move the \
-    array to a device that computes, as in jax.device_put(x, jax.devices(\"cpu\")[0]), or read it \
-    with numpy.asarray(x). To put data on a rawbuf device, use jax.device_put(numpy_array, device)";
+const NO_PROGRAMS: &str = "rawbuf devices hold data, but compile and run no programs. To compute, \
+    move the array, as in jax.device_put(x, jax.devices(\"cpu\")[0]). JAX also runs a program to \
+    copy or deepcopy an array, to split or reorder its shards, and for a Format. For those, go \
+    through the host and give a device or a sharding, with no Format: \
+    jax.device_put(numpy.array(x), sharding). For another layout, use rawbuf.upload(x, layout=...)";
 
 /// A slot that answers UNIMPLEMENTED, because it needs a compiled or running program.
 pub const fn needs_a_program<Args>() -> Slot<Args> {
