@@ -15,9 +15,17 @@ endif()
 cmake_path(ABSOLUTE_PATH cargo_target_dir BASE_DIRECTORY "${PROJECT_SOURCE_DIR}")
 set(library "${cargo_target_dir}/release/librawbuf.so")
 
+# A project that adds this one as a subdirectory gets the library alone.
+set(with_tests OFF)
+if(CMAKE_SOURCE_DIR STREQUAL PROJECT_SOURCE_DIR)
+  option(BUILD_TESTING "Build the C tests" ON)
+  set(with_tests ${BUILD_TESTING})
+endif()
+
 # Cargo knows what is stale, so it runs on every build.
 add_custom_target(rawbuf_cargo ALL
-  COMMAND "${CARGO}" build --release --workspace --target-dir "${cargo_target_dir}"
+  COMMAND "${CARGO}" build --release "$<IF:$<BOOL:${with_tests}>,--workspace,--lib>"
+    --target-dir "${cargo_target_dir}"
   WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}"
   BYPRODUCTS "${library}"
   USES_TERMINAL VERBATIM)
@@ -26,15 +34,14 @@ add_library(rawbuf::rawbuf SHARED IMPORTED GLOBAL)
 set_target_properties(rawbuf::rawbuf PROPERTIES
   IMPORTED_LOCATION "${library}"
   IMPORTED_SONAME librawbuf.so
+  INTERFACE_COMPILE_FEATURES cxx_std_17
   INTERFACE_INCLUDE_DIRECTORIES "${PROJECT_SOURCE_DIR}/include")
 add_dependencies(rawbuf::rawbuf rawbuf_cargo)
 
-# A project that adds this one as a subdirectory gets the library alone.
 if(CMAKE_SOURCE_DIR STREQUAL PROJECT_SOURCE_DIR)
   include(cmake/install.cmake)
-  option(BUILD_TESTING "Build the C tests" ON)
-  if(BUILD_TESTING)
-    enable_testing()
-    add_subdirectory(c_tests)
-  endif()
+endif()
+if(with_tests)
+  enable_testing()
+  add_subdirectory(c_tests)
 endif()

@@ -80,7 +80,8 @@
 // - A range is legal when offset >= 0, size >= 0 and offset + size <= length. A NULL pointer is
 //   fine for no bytes or no items.
 // - Timeouts are in milliseconds: 0 polls, and RAWBUF_FOREVER has no limit.
-// - A struct that starts with `struct_size` needs it set to the struct's sizeof.
+// - A struct that starts with `struct_size` needs it set to the struct's sizeof. Options have
+//   an initialiser, at the end of this file, that sets it and the defaults, which are not all zero.
 // - Every call is thread-safe. Callbacks and their `user_data` must be usable from any thread, and
 //   must not unwind.
 // - PJRT's types are named as in upstream's headers, which may be included before this one, after
@@ -343,10 +344,12 @@ typedef struct {
   const char *value;
 } rawbuf_option;
 
-// How to build a client. It, and all that it points to, is borrowed for the call.
+// How to build a client. It, and all that it points to, is borrowed for the call. Start from
+// `RAWBUF_CLIENT_CONFIG_INIT`.
 typedef struct {
   size_t struct_size;
-  // An option that is not here comes from `RAWBUF_<NAME>`. Unknown names are ignored.
+  // An option that is not here comes from `RAWBUF_<NAME>`. An unknown name is ignored, with a
+  // warning in the log.
   const rawbuf_option *options;
   // How many `options` there are.
   size_t option_count;
@@ -495,7 +498,7 @@ typedef rawbuf_error *(*rawbuf_send_callback)(const void *data, int64_t size, vo
 // Gets the writer of a receive, which it owns and may keep for later.
 typedef void (*rawbuf_receive_callback)(rawbuf_writer *writer, void *user_data);
 
-// The width and content of guard bands.
+// The width and content of guard bands. Start from `RAWBUF_REDZONE_OPTIONS_INIT`.
 typedef struct {
   size_t struct_size;
   // The least number of bytes on each side. It is rounded up to a multiple of 256.
@@ -563,7 +566,8 @@ typedef struct {
   const char *message;
 } rawbuf_comparison_info;
 
-// How to create the buffers of a kernel, as in XLA's `RedzoneBuffers`.
+// How to create the buffers of a kernel, as in XLA's `RedzoneBuffers`. Start from
+// `RAWBUF_KERNEL_BUFFER_OPTIONS_INIT`.
 typedef struct {
   size_t struct_size;
   // A `rawbuf_buffers_to_create`.
@@ -578,7 +582,7 @@ typedef struct {
   int64_t padding_bytes;
 } rawbuf_kernel_buffer_options;
 
-// What a checked handler looks for.
+// What a checked handler looks for. Start from `RAWBUF_CHECK_OPTIONS_INIT`.
 typedef struct {
   size_t struct_size;
   // The least number of guard bytes on each side of each buffer, or 0 for 64 KiB.
@@ -1005,7 +1009,7 @@ typedef struct {
                                        rawbuf_event **event);
   // Writes the box of size `extent` at `origin`, each with one number for each dimension, after
   // all work so far, and becomes the definition. Neighbours in the same byte stay as they were.
-  // The caller owns `event`.
+  // A box that is the whole array also clears the padding. The caller owns `event`.
   rawbuf_error *(*buffer_write_region)(const rawbuf_buffer *buffer,
                                        const int64_t *origin,
                                        const int64_t *extent,
@@ -1426,6 +1430,18 @@ extern const rawbuf_api *rawbuf_get_api(uint32_t version);
 #endif  // __cplusplus
 
 #endif  /* RAWBUF_H */
+
+#ifndef RAWBUF_CLIENT_CONFIG_INIT
+// The defaults of a rawbuf_client_config. Each such initialiser means the same as passing NULL.
+#define RAWBUF_CLIENT_CONFIG_INIT {sizeof(rawbuf_client_config), NULL, 0, NULL, NULL, NULL, NULL}
+// Those of a rawbuf_redzone_options: 8 MiB of 0xFF on each side, and no limit.
+#define RAWBUF_REDZONE_OPTIONS_INIT {sizeof(rawbuf_redzone_options), 8 << 20, 0xFF, 0}
+// Those of a rawbuf_kernel_buffer_options: inputs and outputs, with values and with such guards.
+#define RAWBUF_KERNEL_BUFFER_OPTIONS_INIT \
+  {sizeof(rawbuf_kernel_buffer_options), RAWBUF_INPUTS_AND_OUTPUTS, 1, 1, 0xFF, 8 << 20}
+// Those of a rawbuf_check_options: guards of 64 KiB, and no other check.
+#define RAWBUF_CHECK_OPTIONS_INIT {sizeof(rawbuf_check_options), 64 << 10, 0, 0}
+#endif
 
 #ifndef RAWBUF_REGISTER_FACTORY
 // Registers `factory`, a rawbuf_factory, when the program or library that holds this line is

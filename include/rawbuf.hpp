@@ -6,10 +6,15 @@
 //
 //   rawbuf::Raw raw;
 //   RAWBUF_TRY(rawbuf::api().raw_allocate(space, 4096, raw.out()));
+//
+// A program that opens the library with dlopen defines RAWBUF_DLOPEN, and calls rawbuf::use().
 
 #ifndef RAWBUF_HPP
 #define RAWBUF_HPP
 
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
 #include <type_traits>
 #include <utility>
 
@@ -22,10 +27,64 @@
 
 namespace rawbuf {
 
-// The table of the library that the program links.
+// The type of rawbuf_get_api.
+using GetApi = const rawbuf_api* (*)(uint32_t version);
+
+namespace detail {
+
+// The table that use() chose, and that of a library which is older than this header.
+inline const rawbuf_api* chosen = nullptr;
+inline rawbuf_api older;
+
+template <typename... Arguments>
+rawbuf_error* too_old(Arguments...) {
+  char message[160];
+  std::snprintf(message, sizeof message,
+                "librawbuf %.32s has version %u of the table, but the program was built for %u; "
+                "install a later library",
+                older.library_version, older.version, unsigned{RAWBUF_API_VERSION});
+  return older.error_create(RAWBUF_FAILED_PRECONDITION, message);
+}
+
+// The table for this header. On an older library it is a copy in which opening a client fails, as
+// does each slot that the library lacks.
+inline const rawbuf_api* table_of(GetApi get_api) noexcept {
+  if (const rawbuf_api* table = get_api(RAWBUF_API_VERSION)) return table;
+  const rawbuf_api* table = get_api(1);
+  if (!table) return nullptr;
+  const size_t size = table->struct_size < sizeof older ? table->struct_size : sizeof older;
+  std::memcpy(&older, table, size);
+  rawbuf_error* (*const refuse)() = too_old;
+  for (size_t at = size; at < sizeof older; at += sizeof refuse) {
+    std::memcpy(reinterpret_cast<char*>(&older) + at, &refuse, sizeof refuse);
+  }
+  older.client_create = too_old;
+  older.client_default = too_old;
+  older.client_from_pjrt = too_old;
+  return &older;
+}
+
+}  // namespace detail
+
+// Makes api() and all owners use the library that has this rawbuf_get_api, which may come from
+// dlsym. Call it before the rest of this header, and before other threads start. It is false for
+// null, and for a library that is older than this header.
+[[nodiscard]] inline bool use(GetApi get_api) noexcept {
+  detail::chosen = get_api ? detail::table_of(get_api) : nullptr;
+  return detail::chosen && detail::chosen != &detail::older;
+}
+
+// The table that use() chose, or else that of the library that the program links. If the library is
+// older than this header, opening a client gives RAWBUF_FAILED_PRECONDITION.
 inline const rawbuf_api& api() noexcept {
-  static const rawbuf_api* const table = rawbuf_get_api(RAWBUF_API_VERSION);
-  return *table;
+  if (detail::chosen) return *detail::chosen;
+#ifndef RAWBUF_DLOPEN
+  static const rawbuf_api* const linked = detail::table_of(rawbuf_get_api);
+  if (linked) return *linked;
+#endif
+  // Without a library there is nothing to make an error with.
+  std::fputs("rawbuf::api() has no library: call rawbuf::use() first\n", stderr);
+  std::abort();
 }
 
 namespace detail {

@@ -95,7 +95,7 @@ def split(code: str, separator: str) -> list[str]:
 def translate(header: str) -> str:
     header = re.sub(r"//.*", "", header)
     output = PREAMBLE + "\n"
-    for name, value in re.findall(r"^#define RAWBUF_(\w+) (.+)", header, re.MULTILINE):
+    for name, value in re.findall(r"^#define RAWBUF_(\w+)(?<!_INIT) (.+)", header, re.MULTILINE):
         output += f"{name} = {int(value, 0)}\n"
 
     translator, after_class = Translator(), False

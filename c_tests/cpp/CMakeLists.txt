@@ -5,3 +5,18 @@ foreach(mode exceptions no-exceptions)
   add_test(NAME cpp_owners_${mode} COMMAND owners_${mode})
   set_tests_properties(cpp_owners_${mode} PROPERTIES TIMEOUT 60)
 endforeach()
+
+add_executable(later_header loading.cc)
+target_compile_definitions(later_header PRIVATE LATER_HEADER)
+target_link_libraries(later_header PRIVATE rawbuf::rawbuf)
+
+add_executable(from_dlopen loading.cc)
+target_compile_definitions(from_dlopen PRIVATE
+  RAWBUF_DLOPEN LIBRARY_PATH="$<TARGET_FILE:rawbuf::rawbuf>")
+target_include_directories(from_dlopen PRIVATE "${PROJECT_SOURCE_DIR}/include")
+target_link_libraries(from_dlopen PRIVATE ${CMAKE_DL_LIBS})
+
+foreach(program later_header from_dlopen)
+  add_test(NAME cpp_${program} COMMAND ${program})
+  set_tests_properties(cpp_${program} PROPERTIES TIMEOUT 60)
+endforeach()

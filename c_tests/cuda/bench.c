@@ -224,7 +224,8 @@ static void check_finds_an_overrun(rawbuf_redzones* redzones, const rawbuf_raw* 
 
 TEST(target_redzone_scan) {
   enter_device(0);
-  rawbuf_redzone_options options = {sizeof options, scaled(GUARD), 0xFF, 0};
+  rawbuf_redzone_options options = RAWBUF_REDZONE_OPTIONS_INIT;
+  options.width = scaled(GUARD);
   size_t bytes = 2 * GUARDED * options.width;
   Scan job = {NEW(redzones, redzones_create, device_memory(), &options), new_device_memory(bytes),
               bytes, new_stream()};

@@ -23,6 +23,7 @@ sample() {
 
 sample "cmake --install" | sed "s|target/install|$work/cmake|; s|\$HOME/.local|$work/installed|" >install.sh
 (cd "$ROOT" && PATH=${cmake%/*}:$PATH bash -e "$work/install.sh")
+! grep -rqIF -e --workspace cmake || die "BUILD_TESTING=OFF builds more than the library"
 mv installed moved
 ! grep -rIF "$ROOT/" moved || die "the installed files point into the source tree"
 

@@ -7,7 +7,7 @@ use super::option_value::{Converted, OptionValue};
 use crate::backend::{BackendKind, CudaTuning};
 use crate::error::{Result, error};
 use crate::memory::{AllocatorConfig, AllocatorKind};
-use crate::os::env;
+use crate::os::{env, trace};
 use crate::topology::MAX_NODES;
 
 /// How to build a client.
@@ -20,8 +20,8 @@ pub struct ClientOptions {
     pub device_count: usize,
     /// How many values each infeed and outfeed holds.
     pub feed_capacity: usize,
-    /// If not 0, every allocation has guard bands this wide. They are checked when it is read back
-    /// to the host, when it is freed, and by [`Client::check_redzones`](super::Client::check_redzones).
+    /// If not 0, every allocation has guard bands this wide. They are checked when it is read,
+    /// when it is freed, and by [`Client::check_redzones`](super::Client::check_redzones).
     pub redzone_bytes: usize,
     /// The most operations that each device has in flight; later ones queue, and no call blocks.
     /// Small copies that end within their call do not count, unless they are being traced.
@@ -73,11 +73,25 @@ const NAMES: &[&str] = &[
     "cuda_batch_limit",
 ];
 
+fn warn_if_unknown(given: &str) {
+    if NAMES.contains(&given) {
+        return;
+    }
+    // No client may have started the log yet. The next one reports a bad filter.
+    let _ = trace::start_log();
+    let given: String = given.chars().take(64).collect();
+    let spelled = given.to_lowercase();
+    let likeness = |name: &&&str| (strsim::jaro_winkler(&spelled, name) * 1e6) as u32;
+    let nearest = NAMES.iter().max_by_key(likeness).unwrap_or(&"");
+    tracing::warn!("the unknown option {given:?} is ignored; the nearest known one is {nearest:?}");
+}
+
 impl ClientOptions {
     /// The options in `explicit`, and for the rest `RAWBUF_<NAME>` or the default.
     ///
-    /// Unknown names are ignored, because JAX gives every plugin the options of all.
+    /// An unknown name is only a warning in the log, because JAX gives every plugin the options of all.
     pub fn from_pairs(explicit: &[(&str, OptionValue<'_>)]) -> Result<ClientOptions> {
+        explicit.iter().for_each(|(given, _)| warn_if_unknown(env::clean(given)));
         let mut options = ClientOptions::default();
         for &name in NAMES {
             let variable = format!("RAWBUF_{}", name.to_uppercase());

@@ -18,9 +18,7 @@ static TIMELINE: PerProcess<Mutex<Option<Timeline>>> = PerProcess::new();
 
 /// Starts whichever of the two the environment asks for, unless it has started already.
 pub fn start() -> Result {
-    if let Some(filter) = env::var("RAWBUF_LOG") {
-        log::start(&filter)?;
-    }
+    start_log()?;
     if let Some(path) = env::var("RAWBUF_TRACE") {
         let mut timeline = TIMELINE.get().lock();
         if timeline.is_none() {
@@ -29,6 +27,11 @@ pub fn start() -> Result {
         }
     }
     Ok(())
+}
+
+/// Like [`start`], for the log alone.
+pub fn start_log() -> Result {
+    env::var("RAWBUF_LOG").map_or(Ok(()), |filter| log::start(&filter))
 }
 
 /// Whether anyone wants to hear of transfers. When nobody does, this is all that tracing costs.

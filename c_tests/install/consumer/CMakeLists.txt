@@ -2,7 +2,8 @@
 # and the lines of docs/c-api.md into sample.cmake.
 cmake_minimum_required(VERSION 3.20)
 project(consumer LANGUAGES C CXX)
-set(CMAKE_CXX_STANDARD 17)
+# The package must raise this for its header.
+set(CMAKE_CXX_STANDARD 14)
 
 find_package(rawbuf 99 QUIET)
 if(rawbuf_FOUND)

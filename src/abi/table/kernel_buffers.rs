@@ -3,7 +3,7 @@
 use super::convert::*;
 use super::header::rawbuf_buffers_to_create::*;
 use super::header::*;
-use super::redzones::guard_options;
+use super::redzones::{guard_options, warn_of_zeros};
 use crate::error::{Result, ensure, error};
 use crate::redzone::{
     BuffersToCreate, InitialValues, KernelBuffer, KernelBufferOptions, KernelBuffers, Signature,
@@ -61,6 +61,12 @@ unsafe fn kernel_options(
     }
     // SAFETY: the options follow the header's rules.
     let given = unsafe { read_sized(options, "options") }?;
+    let fields = [
+        ("should_check_correctness", given.should_check_correctness.into()),
+        ("pattern", given.pattern.into()),
+        ("padding_bytes", given.padding_bytes),
+    ];
+    warn_of_zeros("rawbuf_kernel_buffer_options", &fields);
     let create = match given.create {
         mode if mode == RAWBUF_INPUTS as i32 => BuffersToCreate::Inputs,
         mode if mode == RAWBUF_INPUTS_AND_OUTPUTS as i32 => BuffersToCreate::InputsAndOutputs,

@@ -30,10 +30,23 @@ pub unsafe extern "C" fn redzones_create(
         }
         // SAFETY: the options follow the header's rules.
         let given = unsafe { read_sized(options, "options") }?;
+        let fields = [("width", given.width), ("pattern", given.pattern.into())];
+        warn_of_zeros("rawbuf_redzone_options", &fields);
         let limit = unsigned(given.limit_bytes, "options.limit_bytes")?;
         let allocator = RedzoneAllocator::new(&space, guard_options(given.width, given.pattern)?)?;
         Ok(rawbuf_redzones(allocator.with_limit(if limit == 0 { usize::MAX } else { limit })))
     })
+}
+
+/// Zero is a valid value of these fields, but far more often they were never set, and then the
+/// guards catch little or nothing.
+pub fn warn_of_zeros(options: &str, fields: &[(&str, i64)]) {
+    for (name, _) in fields.iter().filter(|(_, value)| *value == 0) {
+        tracing::warn!(
+            "{options}.{name} is 0, so stray writes can go unseen; for the defaults, start from {}_INIT",
+            options.to_uppercase()
+        );
+    }
 }
 
 pub fn guard_options(width: i64, pattern: i32) -> Result<GuardOptions> {

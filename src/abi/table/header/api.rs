@@ -570,7 +570,7 @@ pub struct rawbuf_api {
     ) -> *mut rawbuf_error,
     /// Writes the box of size `extent` at `origin`, each with one number for each dimension, after
     /// all work so far, and becomes the definition. Neighbours in the same byte stay as they were.
-    /// The caller owns `event`.
+    /// A box that is the whole array also clears the padding. The caller owns `event`.
     pub buffer_write_region: unsafe extern "C" fn(
         buffer: Option<&rawbuf_buffer>,
         origin: *const i64,

@@ -15,12 +15,14 @@ pub struct rawbuf_option {
     pub value: *const c_char,
 }
 
-/// How to build a client. It, and all that it points to, is borrowed for the call.
+/// How to build a client. It, and all that it points to, is borrowed for the call. Start from
+/// `RAWBUF_CLIENT_CONFIG_INIT`.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct rawbuf_client_config {
     pub struct_size: usize,
-    /// An option that is not here comes from `RAWBUF_<NAME>`. Unknown names are ignored.
+    /// An option that is not here comes from `RAWBUF_<NAME>`. An unknown name is ignored, with a
+    /// warning in the log.
     pub options: *const rawbuf_option,
     /// How many `options` there are.
     pub option_count: usize,
@@ -120,7 +122,7 @@ pub struct rawbuf_source {
     pub user_data: *mut c_void,
 }
 
-/// The width and content of guard bands.
+/// The width and content of guard bands. Start from `RAWBUF_REDZONE_OPTIONS_INIT`.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct rawbuf_redzone_options {
@@ -133,7 +135,8 @@ pub struct rawbuf_redzone_options {
     pub limit_bytes: i64,
 }
 
-/// How to create the buffers of a kernel, as in XLA's `RedzoneBuffers`.
+/// How to create the buffers of a kernel, as in XLA's `RedzoneBuffers`. Start from
+/// `RAWBUF_KERNEL_BUFFER_OPTIONS_INIT`.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct rawbuf_kernel_buffer_options {
@@ -150,7 +153,7 @@ pub struct rawbuf_kernel_buffer_options {
     pub padding_bytes: i64,
 }
 
-/// What a checked handler looks for.
+/// What a checked handler looks for. Start from `RAWBUF_CHECK_OPTIONS_INIT`.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct rawbuf_check_options {
