@@ -76,6 +76,17 @@ TEST(guard_mode_fails_a_copy_to_any_other_memory) {
   }
 }
 
+TEST(guard_mode_knows_its_memory_behind_a_pointer) {
+  rawbuf_raw* raw = bytes_of(guarded_buffer("u8[4]"));
+  void* second_byte = (char*)rb->raw_device_pointer(raw) + 1;
+  const rawbuf_memory_space* space = space_of(guarded_client(), 0, "device");
+  rawbuf_raw* alias = NEW(raw, raw_wrap, space, second_byte, 2, 0, NULL, NULL);
+  poke(raw, 4, 0);
+  CHECK_HOLDS_ONLY(beyond(raw, 4, 1), 0);
+  uint8_t back[2];
+  ENDS_WITH(DATA_LOSS, OVERRUN, START(raw_read, alias, 0, back, 2, NOW));
+}
+
 TEST(guard_mode_fails_reads_that_are_no_copies) {
   rawbuf_buffer* buffer = guarded_buffer("u8[4]");
   rawbuf_raw *raw = bytes_of(buffer), *same = RAW_OF(BYTES(1, 2, 3, 4));
@@ -86,10 +97,6 @@ TEST(guard_mode_fails_reads_that_are_no_copies) {
   REFUSED(DATA_LOSS, OVERRUN, raw_compare, same, raw, shape, 0, NOW);
   poke(raw, 4, 0);
   REFUSED(DATA_LOSS, OVERRUN, raw_to_dlpack, raw, shape, true);
-  poke(raw, 4, 0);
-  FAILS(DATA_LOSS, OVERRUN,
-        (rawbuf_error*)GetPjrtApi()->PJRT_Buffer_IncreaseExternalReferenceCount(
-            &ARGS(Buffer_IncreaseExternalReferenceCount, .buffer = as_pjrt(buffer))));
 }
 
 static rawbuf_error* ignore_send(const void* data, int64_t size, void* user_data) {

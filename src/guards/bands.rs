@@ -25,7 +25,8 @@ pub struct GuardBands {
     pub memory: Arc<Allocation>,
     /// The width of the left guard, which is also the buffer's offset.
     pub width: usize,
-    size: usize,
+    /// The size of the buffer.
+    pub size: usize,
     pattern: u8,
     label: Label,
 }

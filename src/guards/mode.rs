@@ -1,13 +1,19 @@
 //! The guard mode of a client, in which every allocation lies between guard bands.
 
-use std::sync::Arc;
+use std::collections::BTreeMap;
 use std::sync::atomic::Ordering;
+use std::sync::{Arc, Weak};
 
 use super::{GuardBands, Label};
 use crate::error::{Code, Error, Result};
 use crate::event::Event;
 use crate::memory::{Access, Allocation, Allocator, GuardMode, MemorySpace, Violation};
+use crate::os::fork::PerProcess;
 use crate::os::lists::push_pruning;
+use crate::os::sync::Mutex;
+
+/// The guarded allocations of all clients, by address, for aliases that were made from a pointer.
+static BY_ADDRESS: PerProcess<Mutex<BTreeMap<usize, Weak<GuardBands>>>> = PerProcess::new();
 
 /// A guarded allocation. Dropping it checks the guards one last time, and then frees it.
 struct Guarded {
@@ -30,6 +36,7 @@ impl GuardMode {
         };
         let bands = GuardBands::allocate(space, size, allocator, self.options, label)?;
         self.live.lock().insert(number, Arc::<GuardBands>::downgrade(&bands));
+        BY_ADDRESS.get().lock().insert(bands.inside(), Arc::downgrade(&bands));
         Ok(Guarded { bands, number })
     }
 
@@ -70,10 +77,15 @@ impl Allocation {
         unsafe { self.back_with(guarded.bands.inside(), || guarded) }
     }
 
-    /// The bands round this memory, if it was allocated in guard mode.
+    /// The bands round this memory, if it lies in an allocation that was made in guard mode.
     pub fn guard_bands(self: &Arc<Self>) -> Option<Arc<GuardBands>> {
         self.space.guard_mode()?;
-        Some(self.root().owner::<Guarded>()?.bands.clone())
+        if let Some(guarded) = self.root().owner::<Guarded>() {
+            return Some(guarded.bands.clone());
+        }
+        let address = self.address()?.value;
+        let nearest = BY_ADDRESS.get().lock().range(..=address).next_back()?.1.clone();
+        nearest.upgrade().filter(|bands| address - bands.inside() < bands.size)
     }
 }
 
@@ -82,6 +94,7 @@ impl Drop for Guarded {
         let space = &self.bands.memory.space;
         let Some(mode) = space.guard_mode() else { return };
         mode.live.lock().remove(&self.number);
+        BY_ADDRESS.get().lock().remove(&self.bands.inside());
         let freed = mode.freed.clone();
         let checked =
             GuardBands::check(space, vec![self.bands.clone()], &[]).chain(move |violations| {

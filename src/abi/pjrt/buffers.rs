@@ -151,8 +151,6 @@ pub unsafe fn add_reference(
     buffer: &BufferHandle,
 ) -> Result {
     let reference = buffer.buffer.hold_external_reference()?;
-    // The last moment at which we hear of a read through the pointer.
-    reference.raw().check_guards().wait()?;
     // SAFETY: it is the pointer that `buffer` came from.
     unsafe { BufferHandle::retain(args.buffer) };
     buffer.external_references.lock().push(reference);
