@@ -1,10 +1,11 @@
 //! The pool, as its statistics and addresses show it.
 
 mod common;
-
-use std::iter::from_fn;
+#[path = "common/equal_buffers.rs"]
+mod equal_buffers;
 
 use common::{assert_fails, client};
+use rawbuf::client::OptionValue;
 use rawbuf::memory::PoolStats;
 use rawbuf::{Client, ClientOptions, Code, MemoryKind, MemorySpace, RawBuffer};
 
@@ -77,50 +78,12 @@ fn exhaustion_comes_after_the_cache_is_given_back() {
     assert_fails(RawBuffer::allocate(&memory, 1 << 60), Code::ResourceExhausted, &message);
 }
 
-/// Sizes on both sides of each granule and threshold, and others between them.
-fn awkward_sizes() -> Vec<usize> {
-    let mut rng = fastrand::Rng::with_seed(2);
-    let near =
-        |power: usize| [power, power + 1, power + 4096, power / 3 * 4, rng.usize(power..2 * power)];
-    (10..=26).map(|bits| 1 << bits).flat_map(near).chain([64, 320, 577]).collect()
-}
-
 #[test]
-fn equal_buffers_fill_a_limit() {
-    for size in awkward_sizes() {
-        // Limits for a few buffers, for dozens and for hundreds.
-        for count in [3, 7, 12, 40, 300] {
-            let limit = (count * size.next_multiple_of(256)).next_multiple_of(2 * MIB);
-            if limit > 512 * MIB || limit == 2 * MIB && count > 3 {
-                continue;
-            }
-            let mut options = ClientOptions::from_env().unwrap();
-            options.allocator.memory_limit_bytes = Some(limit);
-            let client = Client::new(&options).unwrap();
-            let memory = client.devices()[0].default_memory();
-            let held = Vec::from_iter(from_fn(|| RawBuffer::allocate(memory, size).ok()));
-            let (filled, most) = (held.len() * size, limit / size * size);
-            assert!(filled >= most.min(limit / 10 * 9), "{} of {size} in {limit}", held.len());
-        }
-    }
-}
-
-#[test]
-fn equal_buffers_take_little_more_than_their_size_and_are_reused() {
-    for size in awkward_sizes() {
-        let (_client, memory) = client();
-        let fill = |check: &dyn Fn(usize)| {
-            let count = (256 * MIB / size).min(2000);
-            let held = (1..=count).map(|count| (allocate(&memory, size), check(count * size)));
-            drop(Vec::from_iter(held));
-        };
-        fill(&|data| {
-            let reserved = pool(&memory).reserved_bytes;
-            assert!(reserved <= data + data / 10 + 4 * MIB, "{reserved} for {data} in {size}s");
-        });
-        let reserved = pool(&memory).peak_reserved_bytes;
-        fill(&|_| assert_eq!(pool(&memory).reserved_bytes, reserved, "for {size}"));
-    }
+fn equal_buffers_waste_little() {
+    equal_buffers::sweep(|options| {
+        let pairs = options.iter().map(|&(name, value)| (name, OptionValue::Text(value)));
+        Client::new(&ClientOptions::from_pairs(&Vec::from_iter(pairs)).unwrap()).unwrap()
+    });
 }
 
 #[test]

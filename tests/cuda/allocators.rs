@@ -16,6 +16,12 @@ fn allocate(client: &Client, size: usize) -> RawBuffer {
 }
 
 #[test]
+fn equal_buffers_waste_little() {
+    let fake = Fake::take();
+    crate::equal_buffers::sweep(|options| fake.client(options));
+}
+
+#[test]
 fn each_kind_keeps_to_its_limit_and_stays_usable() {
     let fake = Fake::take();
     for kind in ["default", "platform", "bfc", "cuda_async"] {

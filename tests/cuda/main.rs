@@ -3,6 +3,8 @@
 
 #[path = "../common/mod.rs"]
 mod common;
+#[path = "../common/equal_buffers.rs"]
+mod equal_buffers;
 
 mod allocators;
 mod call_counts;
