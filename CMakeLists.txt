@@ -30,11 +30,12 @@ add_custom_target(rawbuf_cargo ALL
   BYPRODUCTS "${library}"
   USES_TERMINAL VERBATIM)
 
+# rawbuf.hpp needs C++17, but a project that has only C cannot be asked for it.
 add_library(rawbuf::rawbuf SHARED IMPORTED GLOBAL)
 set_target_properties(rawbuf::rawbuf PROPERTIES
   IMPORTED_LOCATION "${library}"
   IMPORTED_SONAME librawbuf.so
-  INTERFACE_COMPILE_FEATURES cxx_std_17
+  INTERFACE_COMPILE_FEATURES "$<$<BOOL:$<CXX_COMPILER_ID>>:cxx_std_17>"
   INTERFACE_INCLUDE_DIRECTORIES "${PROJECT_SOURCE_DIR}/include")
 add_dependencies(rawbuf::rawbuf rawbuf_cargo)
 

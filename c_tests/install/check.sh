@@ -40,6 +40,17 @@ sample find_package >sample.cmake
 run_installed build/my_program
 run_installed build/custom_factory
 
+say "add_subdirectory, in a project that has only C"
+mkdir only_c
+cat >only_c/CMakeLists.txt <<EOF
+cmake_minimum_required(VERSION 3.20)
+project(only_c LANGUAGES C)
+add_subdirectory("$ROOT" rawbuf)
+add_executable(my_program ../range_copy.c)
+target_link_libraries(my_program PRIVATE rawbuf::rawbuf)
+EOF
+"$cmake" -S only_c -B only_c/build --log-level=WARNING
+
 say "pkg-config"
 export PKG_CONFIG_PATH=$work/moved/$libdir/pkgconfig
 pkg-config --exact-version="$version" rawbuf || die "pkg-config does not find rawbuf $version"
