@@ -7,9 +7,10 @@ use super::checker::{check, check_every_schedule};
 use super::primitives::switch;
 use super::{Log, race};
 use crate::error::Result;
+use crate::event::InFlightLimit;
 use crate::memory::allocator::Limited;
 use crate::memory::pool::{Pool, PoolConfig, REGION_GRANULE as REGION};
-use crate::memory::{ALIGNMENT, Allocator, InFlightLimit};
+use crate::memory::{ALIGNMENT, Allocator};
 
 /// Ranges of addresses that must not overlap, by start.
 #[derive(Default)]
