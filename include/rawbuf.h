@@ -38,6 +38,9 @@
 //     buffer_from_literal, buffer_write_literal, buffer_read_literal, buffer_write_region,
 //     buffer_read_region, raw_write_region, raw_read_region, upload_create, upload_write,
 //     upload_write_literal, upload_fail, upload_destroy
+// - Move and cast whole sharded arrays
+//     copy_views, view_copy_start, view_copy_bytes_done, view_copy_bytes_total, view_copy_destroy,
+//     results_handler
 // - Feed a running program
 //     infeed_push, infeed_pop, outfeed_push, outfeed_pop, channels_create, channels_destroy,
 //     channels_on_send, channels_on_receive, channels_send, channels_receive, writer_add_chunk,
@@ -97,7 +100,7 @@
 #include <stdint.h>
 
 // The version of the table that this header describes. A later library serves it too.
-#define RAWBUF_API_VERSION 1
+#define RAWBUF_API_VERSION 2
 
 // A timeout with no limit.
 #define RAWBUF_FOREVER -1
@@ -328,6 +331,10 @@ typedef struct rawbuf_shape rawbuf_shape;
 // The writing end of a buffer that is filled in chunks. Whoever gets one owns it, until
 // `upload_destroy`.
 typedef struct rawbuf_upload rawbuf_upload;
+
+// A copy between sharded views that has started. Whoever gets one owns it, until
+// `view_copy_destroy`.
+typedef struct rawbuf_view_copy rawbuf_view_copy;
 
 // The writing end of a receive. Whoever gets one owns it, until `writer_destroy` or a call that
 // consumes it.
@@ -616,6 +623,25 @@ typedef struct {
 
 // Work for `work_run`. The library takes over the error.
 typedef rawbuf_error *(*rawbuf_work)(void *user_data);
+
+// One shard of an array, or all of it, in a raw buffer or in host memory. The views of one array
+// stand together in their list. All is borrowed for the call, and host memory until the event
+// settles.
+typedef struct {
+  // The number of its array. In a list, the numbers never fall.
+  size_t array;
+  // The element type and the dimensions of the shard and, without strides, its device layout.
+  const rawbuf_shape *shape;
+  // The indices of its first element in the whole array. NULL means zeros.
+  const int64_t *origin;
+  // The buffer that holds it from its first byte on, or NULL.
+  const rawbuf_raw *raw;
+  // Or else the host address of its first element.
+  void *data;
+  // For host memory, one stride in bytes for each dimension, or NULL. They may be negative,
+  // unaligned or, for a source, 0. With strides, a sub-byte element takes a byte.
+  const int64_t *byte_strides;
+} rawbuf_view;
 
 // The functions of the library. The table is static, and later versions only add to its end.
 typedef struct {
@@ -1416,6 +1442,44 @@ typedef struct {
   // deadlock, even from other such work. The caller keeps `user_data` until then, and owns
   // `event`.
   rawbuf_error *(*work_run)(rawbuf_work work, void *user_data, rawbuf_event **event);
+  // ---- Sharded views, from version 2 ----
+  //
+  // Copies each array from its views in `src` to all its views in `dst`, and casts it if their
+  // element types differ. The sources must cover the destinations. Those with equal boxes are
+  // replicas, of which one is read, and others may not overlap. All is checked before a byte
+  // moves. The caller owns `event`.
+  rawbuf_error *(*copy_views)(const rawbuf_view *src,
+                              size_t src_count,
+                              const rawbuf_view *dst,
+                              size_t dst_count,
+                              rawbuf_event *const *after,
+                              size_t after_count,
+                              rawbuf_event **event);
+  // Like `copy_views`, for a copy that can be watched and cancelled. If `results` is not NULL,
+  // the destinations name no memory: they are, in order, the results in that space of the next
+  // call of `results_handler` with `ticket`. The caller owns `copy` and `event`.
+  rawbuf_error *(*view_copy_start)(const rawbuf_view *src,
+                                   size_t src_count,
+                                   const rawbuf_view *dst,
+                                   size_t dst_count,
+                                   const rawbuf_memory_space *results,
+                                   uint64_t ticket,
+                                   rawbuf_view_copy **copy,
+                                   rawbuf_event *const *after,
+                                   size_t after_count,
+                                   rawbuf_event **event);
+  // The bytes of the destinations that are written so far, which may lag behind the event.
+  int64_t (*view_copy_bytes_done)(const rawbuf_view_copy *copy);
+  // The bytes of all destinations.
+  int64_t (*view_copy_bytes_total)(const rawbuf_view_copy *copy);
+  // Frees the handle, without blocking. A copy that is not complete stops within some dozens of
+  // MiB, and its event then fails with `RAWBUF_CANCELLED`.
+  void (*view_copy_destroy)(rawbuf_view_copy *copy);
+  // Gives the static XLA FFI handler, for the platform "cpu" or "cuda", that lends its results to
+  // a copy. Its first argument holds the ticket, in 8 bytes. Others are donated to the results.
+  // It returns when the copy has ended, whose own event tells how. With a ticket that no copy
+  // waits for, it writes nothing.
+  rawbuf_error *(*results_handler)(const char *platform, void **handler);
 } rawbuf_api;
 
 #ifdef __cplusplus

@@ -106,6 +106,7 @@ inline void destroy(rawbuf_redzones* handle) { api().redzones_destroy(handle); }
 inline void destroy(rawbuf_report* handle) { api().report_destroy(handle); }
 inline void destroy(rawbuf_shape* handle) { api().shape_destroy(handle); }
 inline void destroy(rawbuf_upload* handle) { api().upload_destroy(handle); }
+inline void destroy(rawbuf_view_copy* handle) { api().view_copy_destroy(handle); }
 inline void destroy(rawbuf_writer* handle) { api().writer_destroy(handle); }
 
 }  // namespace detail
@@ -181,6 +182,7 @@ using Delayed = Owner<rawbuf_delayed>;
 using Fulfiller = Owner<rawbuf_fulfiller>;
 using Promise = Owner<rawbuf_promise>;
 using Upload = Owner<rawbuf_upload>;
+using ViewCopy = Owner<rawbuf_view_copy>;
 using Writer = Owner<rawbuf_writer>;
 
 // The result of a call, which is true if it failed: `if (rawbuf::Error error = call) ...`.

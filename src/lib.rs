@@ -63,4 +63,4 @@ pub use error::{Code, Error, Result};
 pub use event::{Event, Promise};
 pub use memory::{Access, MemoryKind, MemorySpace};
 pub use shape::{ElementType, Shape};
-pub use transfer::{HostArray, Literal};
+pub use transfer::{HostArray, Literal, View, ViewCopy};

@@ -1,113 +1,22 @@
-// Checked FFI handlers. The cases play XLA, with call frames declared by its own header.
+// Checked FFI handlers.
 
-#include <dlfcn.h>
-#include <stdio.h>
-
-#include "fixture.h"
-#include "xla/ffi/api/c_api.h"
+#include "xla_calls.h"
 
 enum { SIZE = 13, INPUT = 7, OUTPUT = 9 };
 
-// ---- XLA's side ----
-
-struct XLA_FFI_Error {
-  int code;
-  char message[1024];
-};
-
-static void* stream;
 static int runs;  // of the inner handler
-
-static bool on_cuda(void) { return strcmp(test_backend(), "cpu") != 0; }
-
-static void* driver_function(const char* name) {
-  const char* path = getenv("RAWBUF_CUDA_DRIVER");
-  void* function = dlsym(dlopen(path ? path : "libcuda.so.1", RTLD_NOW), name);
-  CHECK(function);
-  return function;
-}
-
-// Calls the driver, without its header: the list in brackets gives the parameters' types.
-#define CU(name, types, ...) CHECK_EQ(((int(*) types)driver_function(#name))(__VA_ARGS__), 0)
-
-static void start_stream(void) {
-  if (!on_cuda() || stream) return;
-  void* context;
-  CU(cuDevicePrimaryCtxRetain, (void**, int), &context, 0);
-  CU(cuCtxPushCurrent_v2, (void*), context);
-  CU(cuStreamCreate, (void**, unsigned), &stream, 1);
-}
-
-// A kernel. On CUDA it is only queued in the call's stream.
-static void store(void* data, int64_t offset, uint8_t byte, size_t size) {
-  void* address = (void*)((uintptr_t)data + offset);
-  if (on_cuda()) {
-    CU(cuMemsetD8Async, (void*, uint8_t, size_t, void*), address, byte, size, stream);
-  } else {
-    memset(address, byte, size);
-  }
-}
-
-static void copy(void* to, const void* from, size_t size) {
-  if (on_cuda()) {
-    CU(cuMemcpyDtoDAsync_v2, (void*, const void*, size_t, void*), to, from, size, stream);
-  } else {
-    memmove(to, from, size);
-  }
-}
-
-static XLA_FFI_Error* create_error(XLA_FFI_Error_Create_Args* args) {
-  XLA_FFI_Error* error = malloc(sizeof *error);
-  error->code = args->errc;
-  snprintf(error->message, sizeof error->message, "%s", args->message);
-  return error;
-}
-
-static XLA_FFI_Error* not_found(const char* message) {
-  return create_error(
-      &(XLA_FFI_Error_Create_Args){.message = message, .errc = XLA_FFI_Error_Code_NOT_FOUND});
-}
-
-static void destroy_error(XLA_FFI_Error_Destroy_Args* args) { free(args->error); }
-
-static XLA_FFI_Error* get_stream(XLA_FFI_Stream_Get_Args* args) {
-  args->stream = stream;
-  return on_cuda() ? NULL : not_found("the CPU has no stream");
-}
-
-static XLA_FFI_Error* get_ordinal(XLA_FFI_DeviceOrdinal_Get_Args* args) {
-  args->device_ordinal = 0;
-  return NULL;
-}
-
-static const XLA_FFI_Api api = {.struct_size = XLA_FFI_Api_STRUCT_SIZE,
-                                .XLA_FFI_Error_Create = create_error,
-                                .XLA_FFI_Error_Destroy = destroy_error,
-                                .XLA_FFI_Stream_Get = get_stream,
-                                .XLA_FFI_DeviceOrdinal_Get = get_ordinal};
 
 // Runs (u8[n], token) -> u8[n], after earlier work in the stream that fills the argument.
 static XLA_FFI_Error* execute(XLA_FFI_Handler* handler, rawbuf_raw* from, rawbuf_raw* to) {
-  XLA_FFI_Buffer argument = {XLA_FFI_Buffer_STRUCT_SIZE,   NULL, XLA_FFI_DataType_U8,
-                             rb->raw_device_pointer(from), 1,    DIMS(rb->raw_size(from))};
-  XLA_FFI_Buffer result = argument, token = {.dtype = XLA_FFI_DataType_TOKEN};
-  result.data = rb->raw_device_pointer(to);
-  XLA_FFI_ArgType kinds[] = {XLA_FFI_ArgType_BUFFER, XLA_FFI_ArgType_BUFFER};
-  XLA_FFI_RetType result_kind = XLA_FFI_RetType_BUFFER;
-  void *arguments[] = {&argument, &token}, *results[] = {&result};
-  XLA_FFI_CallFrame frame = {.struct_size = XLA_FFI_CallFrame_STRUCT_SIZE,
-                             .api = &api,
-                             .stage = XLA_FFI_ExecutionStage_EXECUTE,
-                             .args = {XLA_FFI_Args_STRUCT_SIZE, NULL, 2, kinds, arguments},
-                             .rets = {XLA_FFI_Rets_STRUCT_SIZE, NULL, 1, &result_kind, results}};
-  start_stream();
+  XLA_FFI_Buffer argument = as_buffer(from), result = as_buffer(to);
+  XLA_FFI_Buffer token = {.dtype = XLA_FFI_DataType_TOKEN};
+  XLA_FFI_Buffer *arguments[] = {&argument, &token}, *results[] = {&result};
   if (*argument.dims) store(argument.data, 0, INPUT, *argument.dims);
   int runs_before = runs;
-  XLA_FFI_Error* error = handler(&frame);
+  XLA_FFI_Error* error = call_handler(handler, arguments, 2, results, 1);
   // A call that was refused has not waited for that work, which must end before the buffers do.
-  if (on_cuda() && runs == runs_before) CU(cuStreamSynchronize, (void*), stream);
-  CHECK(frame.args.args == arguments && frame.rets.rets == results && !frame.future);
-  return error ? KEEP((void*)error) : NULL;
+  if (runs == runs_before) finish_stream();
+  return error;
 }
 
 // ---- The handler ----
@@ -132,7 +41,7 @@ static XLA_FFI_Error* handler(XLA_FFI_CallFrame* frame) {
   XLA_FFI_Buffer* seen_argument = frame->args.args[0];
   seen_result = frame->rets.rets[0];
   saw_alias = seen_argument->data == seen_result->data;
-  if (!saw_alias) copy(seen_result->data, seen_argument->data, plan.size);
+  if (!saw_alias) copy_bytes(seen_result->data, seen_argument->data, plan.size);
   if (plan.strays_from_result) store(seen_result->data, plan.offset, plan.byte, 1);
   if (plan.strays_from_argument) store(seen_argument->data, plan.offset, plan.byte, 1);
   if (plan.gives_future) frame->future = (XLA_FFI_Future*)&plan;
@@ -143,21 +52,13 @@ static XLA_FFI_Error* handler(XLA_FFI_CallFrame* frame) {
 
 static XLA_FFI_Handler* checked(rawbuf_check_options options) {
   void* wrapped;
-  OK(rb->handler_checked(handler, on_cuda() ? "cuda" : "cpu", &options, &wrapped));
+  OK(rb->handler_checked(handler, platform(), &options, &wrapped));
   return wrapped;
 }
 
 static XLA_FFI_Error* run(XLA_FFI_Handler* wrapped) {
   return execute(wrapped, raw_filled(SIZE, 0), raw_filled(SIZE, 0));
 }
-
-static void check_reports(const XLA_FFI_Error* error, int code, const char* part) {
-  CHECK(error);
-  CHECK_CONTAINS(error->message, part);
-  CHECK_EQ(error->code, code);
-}
-
-#define REPORTS(code, part, error) check_reports(error, XLA_FFI_Error_Code_##code, part)
 
 // ---- Cases ----
 
@@ -249,7 +150,7 @@ TEST(checked_handler_refuses_the_wrong_platform) {
 }
 
 TEST(checked_handler_refuses_a_future_and_keeps_its_memory) {
-  rawbuf_client* client = NEW(client, client_default, on_cuda() ? "cuda" : "cpu");
+  rawbuf_client* client = NEW(client, client_default, platform());
   plan.gives_future = true;
   REPORTS(UNIMPLEMENTED, "returned a future", run(CHECKED(.width = 256)));
   REPORTS(UNIMPLEMENTED, "returned a future", run(CHECKED(.width = 256)));

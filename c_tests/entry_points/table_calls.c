@@ -553,3 +553,36 @@ ENTRY(buffer_allocate_destination, SPACE, SHAPE, AMOUNT(SIZE), DEPENDENCIES, OUT
 ENTRY(buffers_check_sizes, LIST(const rawbuf_buffer*, BUFFER), LENGTH(1),
       LIST(int64_t, WITHIN(SIZE)), LENGTH(1))
 ENTRY(work_run, NEED(do_work), USER_DATA, OUT_DONE)
+
+// ---- Sharded views ----
+
+static const rawbuf_view* source_view(void) {
+  static int64_t strides[2] = {4};
+  static rawbuf_view view;
+  strides[1] = NUMBER(1, REFUSE(INT64_MIN), REFUSE(INT64_MAX));
+  view = (rawbuf_view){.shape = shape_of(ARRAY), .data = HOST, .byte_strides = MAYBE(strides)};
+  return &view;
+}
+
+static const rawbuf_view* destination_view(void) {
+  static int64_t origin[2];
+  static rawbuf_view view;
+  origin[1] = NUMBER(0, REFUSE(-1), REFUSE(1), REFUSE(INT64_MIN), REFUSE(INT64_MAX));
+  view = (rawbuf_view){.shape = SHAPE, .origin = MAYBE(origin), .raw = RAW};
+  return &view;
+}
+
+#define VIEWS NEED(source_view()), LENGTH(1), NEED(destination_view()), LENGTH(1)
+
+static rawbuf_view_copy* new_view_copy(void) {
+  rawbuf_view_copy* copy;
+  SUCCEEDS(START(view_copy_start, NULL, 0, NULL, 0, NULL, 0, &copy, NOW));
+  return KEEP(copy);
+}
+
+ENTRY(copy_views, VIEWS, DEPENDENCIES, OUT_DONE)
+ENTRY(view_copy_start, VIEWS, NULL, ANY(0), OUT(view_copy), DEPENDENCIES, OUT_DONE)
+GETTER(view_copy_bytes_done, new_view_copy())
+GETTER(view_copy_bytes_total, new_view_copy())
+DESTROYS(view_copy_destroy, new_view_copy())
+ENTRY(results_handler, NEED(WORD("cpu")), OUT_VALUE)

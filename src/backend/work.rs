@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 
 use crate::error::{Result, catch_panic};
 use crate::event::{Event, Promise, Scope};
-use crate::host_ops::{Axis, Block, Damage, Direction, Mismatches, Rule};
+use crate::host_ops::{Axis, Block, Cast, Damage, Direction, Mismatches, Rule};
 use crate::os::trace::Transfer;
 
 /// Where bytes physically are.
@@ -109,7 +109,9 @@ pub struct Guard {
 #[derive(Clone, Debug)]
 pub struct ArrayCopy {
     pub direction: Direction,
+    /// The bits of an element on the device.
     pub element_bits: usize,
+    pub cast: Option<Cast>,
     /// Disjoint boxes of elements, with offsets from `host` and `device`.
     pub blocks: Vec<Block>,
     pub host: Address,
@@ -122,6 +124,18 @@ pub struct ArrayCopy {
 impl ArrayCopy {
     pub fn element_count(&self) -> usize {
         self.blocks.iter().map(Block::volume).sum()
+    }
+
+    pub fn host_element_size(&self) -> usize {
+        match (self.cast, self.direction) {
+            (None, _) => self.element_bits.div_ceil(8),
+            (Some(cast), Direction::ToDevice) => cast.src_size(),
+            (Some(cast), Direction::ToHost) => cast.dst_size(),
+        }
+    }
+
+    pub fn host_bytes(&self) -> usize {
+        self.element_count() * self.host_element_size()
     }
 
     /// Whether the blocks leave out any element before their last one. Sizes in bytes cannot tell:
@@ -147,7 +161,8 @@ pub struct ArrayPair {
 pub enum Work {
     Copy(CopyList),
     Fill(Vec<FillRange>),
-    Array(ArrayCopy),
+    /// Copies that all have one direction.
+    Arrays(Vec<ArrayCopy>),
     /// Puts into `found` the scalars that fail.
     Compare {
         pair: ArrayPair,
@@ -166,8 +181,10 @@ impl Work {
         match self {
             Work::Copy(ranges) => ("copy", ranges.iter().map(|range| range.len).sum()),
             Work::Fill(ranges) => ("fill", ranges.iter().map(|range| range.len).sum()),
-            Work::Array(array) => {
-                ("relayout", array.element_count() * array.element_bits.div_ceil(8))
+            Work::Arrays(arrays) => {
+                let casts = arrays.iter().any(|array| array.cast.is_some());
+                let bytes = arrays.iter().map(ArrayCopy::host_bytes).sum();
+                (if casts { "cast" } else { "relayout" }, bytes)
             }
             Work::Compare { pair, .. } => ("compare", pair.criterion.bytes_of(&pair.indices).len()),
             Work::Scan { guards, .. } => ("scan", guards.iter().map(|guard| guard.len).sum()),

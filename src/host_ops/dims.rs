@@ -64,6 +64,13 @@ impl Region {
         merged
     }
 
+    /// The region with a destination whose elements take `size` bytes instead of `old_size`.
+    pub fn with_dst_scaled(mut self, size: usize, old_size: usize) -> Region {
+        let offsets = self.dims.iter_mut().map(|dim| &mut dim.dst).chain([&mut self.dst]);
+        offsets.for_each(|offset| *offset = *offset / old_size as isize * size as isize);
+        self
+    }
+
     /// Adds an outer dimension, or lengthens the last one if the new one continues it on both sides.
     #[inline]
     pub fn push(&mut self, dim: Dim) {

@@ -1,4 +1,4 @@
-//! Vectorised copy, fill, scan, pack and relayout over plain memory.
+//! Vectorised copy, fill, scan, pack, cast and relayout over plain memory.
 //!
 //! Nothing here starts a thread or takes a lock. Large work is cut into parts for the caller to spread.
 //!
@@ -7,6 +7,7 @@
 
 mod block;
 mod bytes;
+mod cast;
 mod compare;
 mod dims;
 mod fold;
@@ -15,6 +16,7 @@ mod level;
 mod numbers;
 mod plan;
 mod relayout;
+mod rounding;
 mod scalar;
 #[cfg(test)]
 mod tests;
@@ -24,6 +26,7 @@ mod workspace;
 
 pub use block::{Axis, Block, Direction};
 pub use bytes::{Stores, copy, copy_many, fill, scan};
+pub(crate) use cast::Cast;
 pub use compare::{Criterion, Mismatches};
 pub(crate) use compare::{Rule, as_written};
 pub use level::{SimdLevel, simd_level};

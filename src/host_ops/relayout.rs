@@ -2,13 +2,16 @@
 
 use super::block::{Block, Direction};
 use super::bytes::Stores;
-use super::dims::{PerDim, Region};
+use super::cast::Cast;
+use super::dims::{PerDim, Region, for_each_offset};
 use super::fold::Fold;
 use super::kernels::ahead::Ahead;
+use super::kernels::casting::CAST_SCRATCH;
 use super::kernels::rows::{PACK_SCRATCH, RowOp, RowState};
 use super::plan::staged::{Element, Staged};
 use super::plan::tiling::{Runs, choose_extents, count_boxes, nth_box};
 use super::plan::walk::Walk;
+use super::rounding::DefaultRounding;
 use super::scalar;
 use super::tiles::{Tiles, finish_rows, run_rows};
 use super::vector::{Isa, LINE, fence};
@@ -59,8 +62,20 @@ impl Relayout {
         block: &Block,
         stores: Stores,
     ) -> Relayout {
+        Relayout::casting(direction, element_bits, block, stores, None)
+    }
+
+    /// Like [`new`](Self::new), with a cast in the same pass. `element_bits` are the device's, and
+    /// the strides of a host destination are multiples of its elements.
+    pub(crate) fn casting(
+        direction: Direction,
+        element_bits: usize,
+        block: &Block,
+        stores: Stores,
+        cast: Option<Cast>,
+    ) -> Relayout {
         let part_bytes = if stores == Stores::Streaming { STREAMED_PART } else { CACHED_PART };
-        Relayout::with_isa(Isa::active(), direction, element_bits, block, stores, part_bytes)
+        Relayout::with_isa(Isa::active(), direction, element_bits, block, stores, cast, part_bytes)
     }
 
     pub(super) fn with_isa(
@@ -69,24 +84,34 @@ impl Relayout {
         element_bits: usize,
         block: &Block,
         stores: Stores,
+        cast: Option<Cast>,
         part_bytes: usize,
     ) -> Relayout {
         assert!(
             element_bits.is_power_of_two() && element_bits <= 128,
             "no element has {element_bits} bits"
         );
-        let size = element_bits.div_ceil(8);
+        let size = cast.map_or(element_bits.div_ceil(8), Cast::src_size);
+        let dst_size = cast.map_or(size, Cast::dst_size);
         let (src_bits, dst_bits) = match direction {
+            Direction::ToDevice if cast.is_some() => (size * 8, size * 8),
             Direction::ToDevice => (size * 8, element_bits),
             Direction::ToHost => (element_bits, size * 8),
         };
         let empty = block.axes.iter().any(|axis| axis.len == 0);
         let mut region =
             if empty { Region::default() } else { Region::of_block(direction, size, block) };
+        if cast.is_some() && direction == Direction::ToHost {
+            region = region.with_dst_scaled(size, dst_size);
+        }
         let fold = isa.filter(|_| dst_bits < 8).and_then(|_| Fold::apply(&mut region, dst_bits));
-        let element = Element { size, src_bits, dst_bits: fold.map_or(dst_bits, |_| 8), fold };
+        let dst_bits = fold.map_or(dst_bits, |_| 8);
+        let element = Element { size, src_bits, dst_bits, fold, cast };
+        // Only stages can unpack before a cast, and a single element has none.
+        let isa = isa.filter(|_| cast.is_none() || !region.dims.is_empty());
         let streaming = stores == Stores::Streaming
-            && dense_destination_bits(&region, element) >= MIN_STREAMED_RUN * 8;
+            && (dense_destination_bits(&region, element) >= MIN_STREAMED_RUN * 8
+                || has_whole_lines(&region, element));
         let staged = isa.and_then(|isa| stages(isa, &region, element, streaming));
         let unit = staged
             .as_ref()
@@ -96,7 +121,7 @@ impl Relayout {
             &region,
             &unit,
             Runs { src: 1, dst: 4 },
-            part_bytes / size / fold.map_or(1, |fold| fold.dim().len),
+            part_bytes / size.max(dst_size) / fold.map_or(1, |fold| fold.dim().len),
         );
         let route = match (isa, staged) {
             (None, _) => Route::Scalar,
@@ -140,6 +165,7 @@ impl Relayout {
             if self.direction == Direction::ToDevice { (host, device) } else { (device, host) };
         let part =
             if self.parts == 1 { &self.region } else { &nth_box(&self.region, &self.part, part) };
+        let _rounding = self.element.cast.map(|_| DefaultRounding::enter());
         // SAFETY: the part lies in the block, which the caller vouches for.
         unsafe {
             // The scalar code needs no scratch, so it also serves when memory has run out.
@@ -152,7 +178,11 @@ impl Relayout {
     /// # Safety
     /// As for [`run_part`](Self::run_part).
     unsafe fn run_scalar(&self, part: &Region, src: *const u8, dst: *mut u8) {
-        let Element { src_bits, dst_bits, fold, .. } = self.element;
+        let Element { src_bits, dst_bits, fold, cast, .. } = self.element;
+        if let Some(cast) = cast {
+            // SAFETY: the caller vouches for the block.
+            return unsafe { cast_each(cast, src_bits, part, src, dst) };
+        }
         let bits = fold.map_or(src_bits.min(dst_bits), |fold| fold.bits);
         let part = fold.map_or_else(|| part.clone(), |fold| fold.undo(part));
         // SAFETY: the caller vouches for the block.
@@ -168,7 +198,7 @@ impl Relayout {
     unsafe fn run_vectorised(&self, part: &Region, src: *const u8, dst: *mut u8) -> Option<()> {
         let mut workspace = None;
         let mut state =
-            RowState { ahead: Ahead::default(), writer: None, packed: std::ptr::null_mut() };
+            RowState { ahead: Ahead::default(), writer: None, scratch: std::ptr::null_mut() };
         let (isa, last_op, open_rows, tile_bytes) = match &self.route {
             Route::Scalar => return None,
             Route::Direct(isa, op) => (*isa, *op, 1, 0),
@@ -176,9 +206,10 @@ impl Relayout {
                 (*isa, stages.scatter, walk.open_rows, Tiles::scratch_bytes(stages))
             }
         };
-        if tile_bytes > 0 || matches!(last_op, RowOp::Pack(_)) {
+        let row_bytes = if self.element.cast.is_some() { CAST_SCRATCH } else { PACK_SCRATCH };
+        if tile_bytes > 0 || matches!(last_op, RowOp::Pack(_) | RowOp::Cast(_)) {
             let workspace = workspace.insert(Workspace::take());
-            state.packed = workspace.scratch(PACK_SCRATCH + tile_bytes)?;
+            state.scratch = workspace.scratch(row_bytes + tile_bytes)?;
             if self.streaming {
                 state.writer = Some(workspace.writer.open(open_rows)?);
             }
@@ -186,7 +217,7 @@ impl Relayout {
         // SAFETY: the caller vouches for the block, and the state and the scratch are what the route needs.
         unsafe {
             if let Route::Staged(_, stages, walk) = &self.route {
-                let scratch = state.packed.add(PACK_SCRATCH);
+                let scratch = state.scratch.add(row_bytes);
                 Tiles { isa, element: self.element, stages, walk, part, src, dst, scratch }
                     .run(&mut state);
             } else {
@@ -204,6 +235,19 @@ impl Relayout {
     }
 }
 
+/// Casts a region one element at a time.
+///
+/// # Safety
+/// Every element of the region is valid on both sides.
+unsafe fn cast_each(cast: Cast, src_bits: usize, region: &Region, src: *const u8, dst: *mut u8) {
+    // SAFETY: as the caller promised.
+    for_each_offset(&region.dims, region.src, region.dst, &mut |from, to| unsafe {
+        let unpacked = (src_bits < 8).then(|| scalar::read_packed(src, from as usize, src_bits));
+        let src = unpacked.as_ref().map_or(src.wrapping_offset(from), std::ptr::from_ref);
+        cast.convert(src, dst.offset(cast.dst_bytes(to)), [0; 4].as_mut_ptr(), 1)
+    });
+}
+
 /// The length of the destination's runs that have no gap.
 fn dense_destination_bits(region: &Region, element: Element) -> usize {
     let mut span = element.size;
@@ -216,12 +260,22 @@ fn dense_destination_bits(region: &Region, element: Element) -> usize {
     (span / element.size).saturating_mul(element.dst_bits)
 }
 
+/// Whether dense rows go to whole lines, as between shards, if the destination starts on one.
+fn has_whole_lines(region: &Region, element: Element) -> bool {
+    let Some((row, others)) = region.dims.split_first() else { return false };
+    let row_bytes = row.len * element.size;
+    let mut edges = others.iter().map(|dim| dim.dst).chain([region.dst, row_bytes as isize]);
+    let is_plain = element.cast.is_none() && element.src_bits.min(element.dst_bits) >= 8;
+    (is_plain && element.fold.is_none() && row.is_dense(element.size) && row_bytes >= 4 * LINE)
+        && edges.all(|edge| edge % LINE as isize == 0)
+}
+
 /// What moves the rows of a region that needs no scratch.
-fn direct_op(
-    region: &Region,
-    Element { size, src_bits, dst_bits, .. }: Element,
-    streaming: bool,
-) -> RowOp {
+fn direct_op(region: &Region, element: Element, streaming: bool) -> RowOp {
+    let Element { size, src_bits, dst_bits, cast, .. } = element;
+    if let Some(cast) = cast {
+        return RowOp::Cast(cast);
+    }
     let streams_rows_of = |bytes: usize| {
         streaming
             && region.dims.first().is_some_and(|row| row.is_dense(size) && row.len * size >= bytes)
@@ -231,6 +285,7 @@ fn direct_op(
         (..8, _) => RowOp::Unpack(src_bits),
         (_, ..8) => RowOp::Pack(dst_bits),
         _ if streams_rows_of(LONG_ROW) => RowOp::Stream(size),
+        _ if streaming && has_whole_lines(region, element) => RowOp::Stream(size),
         _ => RowOp::Move(size),
     }
 }
@@ -241,7 +296,8 @@ fn stages(isa: Isa, region: &Region, element: Element, streaming: bool) -> Optio
     let (row, direct) = (*region.dims.first()?, direct_op(region, element, streaming));
     // Only a gather can fold, so a folded region is staged however small it is.
     let is_tiny = region.volume() <= TINY_VOLUME && element.fold.is_none();
-    if is_tiny && (direct == RowOp::Move(size) || row.is_dense(size)) {
+    let unpacks_to_cast = element.cast.is_some() && src_bits < 8;
+    if is_tiny && !unpacks_to_cast && (direct == RowOp::Move(size) || row.is_dense(size)) {
         return None;
     }
     let row_bytes = row.len * size;
@@ -255,6 +311,7 @@ fn stages(isa: Isa, region: &Region, element: Element, streaming: bool) -> Optio
         RowOp::Pack(_) => {
             (row.src == 1 && (row_bytes >= LONG_PACKED_ROW || region.dims.len() == 1), direct)
         }
+        RowOp::Cast(_) => (!unpacks_to_cast && row.src == size as isize, direct),
         RowOp::Stream(_) | RowOp::StreamUnpacked(_) => (true, RowOp::WriteLines(size)),
         _ if streaming => (false, RowOp::WriteLines(size)),
         RowOp::Unpack(_) => (row.dst == 1, RowOp::Move(size)),

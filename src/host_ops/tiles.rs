@@ -2,6 +2,7 @@
 
 use super::dims::{Dim, PerDim, Region, for_each_offset};
 use super::kernels::ahead::Ahead;
+use super::kernels::casting::CastRows;
 use super::kernels::rows::{FinishLines, RowOp, RowState, Rows};
 use super::kernels::shuffle::Shuffle;
 use super::plan::staged::{Element, Staged};
@@ -27,6 +28,7 @@ pub unsafe fn run_rows(
         RowOp::Fold(_) | RowOp::StreamUnpacked(_) => (1, Dim::is_dense),
         RowOp::Pack(_) => (1, |row, _| row.src == 1),
         RowOp::Unpack(_) => (1, |row, _| row.dst == 1),
+        RowOp::Cast(cast) => (cast.src_size(), |row, size| row.src == size as isize),
     };
     let (row, outer) = match region.dims.split_first() {
         Some((row, outer)) if fits(row, size) => (*row, outer),
@@ -34,8 +36,14 @@ pub unsafe fn run_rows(
     };
     let (&rows, outer) = outer.split_first().unwrap_or((&Dim::UNIT, &[]));
     for_each_offset(outer, region.src, region.dst, &mut |src_offset, dst_offset| {
+        let rows = Rows { op, src, dst, src_offset, dst_offset, row, rows, state };
         // SAFETY: the caller's promise.
-        unsafe { isa.run(Rows { op, src, dst, src_offset, dst_offset, row, rows, state }) }
+        unsafe {
+            match op {
+                RowOp::Cast(cast) => isa.run(CastRows(cast, rows)),
+                _ => isa.run(rows),
+            }
+        }
     });
 }
 
@@ -153,7 +161,7 @@ impl<'a> Tiles<'a> {
         let fetches_destination = !self.walk.destination_lines.is_empty();
         state.ahead = if fetches_destination {
             Ahead::new(
-                byte_at(self.dst, fresh.dst, self.element.dst_bits),
+                byte_at(self.dst, self.element.real_dst(fresh.dst), self.element.dst_bits),
                 &self.walk.destination_lines,
                 early_bytes,
             )

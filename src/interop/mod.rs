@@ -6,6 +6,7 @@ mod factories;
 mod dlpack_export;
 mod dlpack_import;
 pub(crate) mod pjrt;
+pub(crate) mod xla_results;
 
 mod adopt;
 

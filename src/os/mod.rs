@@ -6,6 +6,7 @@ pub(crate) mod headroom;
 pub(crate) mod leak;
 pub(crate) mod lists;
 mod log;
+pub(crate) mod pages;
 mod primitives;
 pub(crate) mod sync;
 pub(crate) mod thread;

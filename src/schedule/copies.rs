@@ -53,6 +53,10 @@ impl Copies {
         self.groups[0].make_room().map(|()| self.groups[0].add(range, true))
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.groups.is_empty()
+    }
+
     /// Starts the copies once `after` has succeeded and all their memory exists.
     ///
     /// # Safety

@@ -1,4 +1,4 @@
-//! Moves shaped data: literals, regions, chunked uploads, channels, infeed and outfeed.
+//! Moves shaped data: views, literals, regions, chunked uploads, channels, infeed and outfeed.
 
 mod array;
 mod channel;
@@ -11,6 +11,8 @@ mod literal_transfer;
 mod region;
 mod tiling;
 mod upload;
+mod view;
+mod view_copy;
 
 pub use array::Region;
 pub use channel::{Channels, ChunkWriter};
@@ -19,3 +21,5 @@ pub use host_array::HostArray;
 pub use import::HostSemantics;
 pub use literal::Literal;
 pub use upload::Upload;
+pub use view::View;
+pub use view_copy::{CopyProgress, ViewCopy};

@@ -11,7 +11,7 @@ fn, ptr, text = ctypes.CFUNCTYPE, ctypes.c_void_p, ctypes.c_char_p
 flag, size, f64 = ctypes.c_bool, ctypes.c_size_t, ctypes.c_double
 i32, i64, u32, u64 = ctypes.c_int32, ctypes.c_int64, ctypes.c_uint32, ctypes.c_uint64
 
-API_VERSION = 1
+API_VERSION = 2
 FOREVER = -1
 EXACT = -1
 READ_ONLY = 1
@@ -298,6 +298,17 @@ class DeviceInfo(ctypes.Structure):
 Work = fn(ptr, ptr)
 
 
+class View(ctypes.Structure):
+    _fields_ = (
+        ("array", size),
+        ("shape", ptr),
+        ("origin", ptr),
+        ("raw", ptr),
+        ("data", ptr),
+        ("byte_strides", ptr),
+    )
+
+
 class Api(ctypes.Structure):
     _fields_ = (
         ("struct_size", size),
@@ -479,4 +490,10 @@ class Api(ctypes.Structure):
         ("buffer_allocate_destination", fn(ptr, ptr, ptr, i64, ptr, size, ptr)),
         ("buffers_check_sizes", fn(ptr, ptr, size, ptr, size)),
         ("work_run", fn(ptr, ptr, ptr, ptr)),
+        ("copy_views", fn(ptr, ptr, size, ptr, size, ptr, size, ptr)),
+        ("view_copy_start", fn(ptr, ptr, size, ptr, size, ptr, u64, ptr, ptr, size, ptr)),
+        ("view_copy_bytes_done", fn(i64, ptr)),
+        ("view_copy_bytes_total", fn(i64, ptr)),
+        ("view_copy_destroy", fn(None, ptr)),
+        ("results_handler", fn(ptr, text, ptr)),
     )

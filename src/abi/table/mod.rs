@@ -27,6 +27,7 @@ mod shapes;
 mod spaces;
 mod streams;
 mod uploads;
+mod views;
 
 mod allocators;
 mod host_arrays;
@@ -229,4 +230,10 @@ static API: Shared<rawbuf_api> = Shared(rawbuf_api {
     buffer_allocate_destination: destinations::buffer_allocate_destination,
     buffers_check_sizes: destinations::buffers_check_sizes,
     work_run: events::work_run,
+    copy_views: views::copy_views,
+    view_copy_start: views::view_copy_start,
+    view_copy_bytes_done: views::view_copy_bytes_done,
+    view_copy_bytes_total: views::view_copy_bytes_total,
+    view_copy_destroy: convert::destroy,
+    results_handler: views::results_handler,
 });

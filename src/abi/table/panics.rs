@@ -326,6 +326,7 @@ fn planning_fails_the_event() {
         let impossible = ArrayCopy {
             direction: Direction::ToDevice,
             element_bits: 24,
+            cast: None,
             blocks: vec![Block { axes: Default::default(), host_offset: 0, device_offset: 0 }],
             host: Address::host(byte),
             device: raw.allocated_address(),
@@ -333,7 +334,7 @@ fn planning_fails_the_event() {
         };
         let (mover, held) = (Mover::of(&space), Held::of([&raw.memory]));
         // SAFETY: the work panics before it touches memory.
-        let event = unsafe { schedule(mover, held, &[], || Ok(Work::Array(impossible))) };
+        let event = unsafe { schedule(mover, held, &[], || Ok(Work::Arrays(vec![impossible]))) };
         assert_internal(outcome(&event));
         assert_broken(&space, raw);
         assert_usable(&client(backend).1);

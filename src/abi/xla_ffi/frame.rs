@@ -38,13 +38,15 @@ pub unsafe fn handle(wrapped: &Wrapped, frame: *mut XLA_FFI_CallFrame) -> *mut X
         }
         let mut failure = ptr::null_mut();
         match catch_panic(|| execute(wrapped, &mut *frame, &mut failure)) {
-            Err(error) if failure.is_null() => to_xla(&*(*frame).api, &error),
+            Err(error) if failure.is_null() => {
+                to_xla(&*(*frame).api, &error.context("rawbuf.checked"))
+            }
             _ => failure,
         }
     }
 }
 
-unsafe fn metadata_query(frame: &XLA_FFI_CallFrame) -> Option<*mut XLA_FFI_Metadata> {
+pub unsafe fn metadata_query(frame: &XLA_FFI_CallFrame) -> Option<*mut XLA_FFI_Metadata> {
     let extension = frame.extension_start;
     // SAFETY: an extension of this type is the start of the larger struct.
     unsafe {
@@ -133,7 +135,7 @@ impl Redirected {
     }
 }
 
-unsafe fn buffers_in(list: &XLA_FFI_Args) -> Result<Vec<XLA_FFI_Buffer>> {
+pub unsafe fn buffers_in(list: &XLA_FFI_Args) -> Result<Vec<XLA_FFI_Buffer>> {
     let count = unsigned(list.size, "size")?;
     // SAFETY: both lists have that many entries.
     let (kinds, pointers) = unsafe {
@@ -152,7 +154,7 @@ unsafe fn buffers_in(list: &XLA_FFI_Args) -> Result<Vec<XLA_FFI_Buffer>> {
     pointers.iter().map(read).collect()
 }
 
-unsafe fn shape_of(buffer: &XLA_FFI_Buffer) -> Result<ArrayShape> {
+pub unsafe fn shape_of(buffer: &XLA_FFI_Buffer) -> Result<ArrayShape> {
     let number = buffer.dtype;
     let element_type = *(ElementType::ALL.iter().find(|known| known.xla_number() == number))
         .ok_or_else(|| error!(Unimplemented, "the size of XLA's type {number} is unknown"))?;
@@ -164,7 +166,7 @@ unsafe fn shape_of(buffer: &XLA_FFI_Buffer) -> Result<ArrayShape> {
 
 /// The call's stream, or 0 on the CPU. Only a GPU has one, which shows a wrong platform before any
 /// of its pointers is followed.
-unsafe fn stream_of(frame: &XLA_FFI_CallFrame, backend: BackendKind) -> Result<usize> {
+pub unsafe fn stream_of(frame: &XLA_FFI_CallFrame, backend: BackendKind) -> Result<usize> {
     let (ctx, extension_start) = (frame.ctx, ptr::null_mut());
     let struct_size = size_of::<XLA_FFI_Stream_Get_Args>();
     let mut args =
@@ -209,8 +211,8 @@ unsafe fn succeeded(frame: &XLA_FFI_CallFrame, error: *mut XLA_FFI_Error) -> boo
     error.is_null()
 }
 
-unsafe fn to_xla(api: &XLA_FFI_Api, error: &Error) -> *mut XLA_FFI_Error {
-    let message = c_string(&format!("rawbuf.checked: {}", error.message()));
+pub unsafe fn to_xla(api: &XLA_FFI_Api, error: &Error) -> *mut XLA_FFI_Error {
+    let message = c_string(error.message());
     let mut args = XLA_FFI_Error_Create_Args {
         struct_size: size_of::<XLA_FFI_Error_Create_Args>(),
         extension_start: ptr::null_mut(),

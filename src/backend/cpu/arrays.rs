@@ -1,4 +1,4 @@
-//! Moves an array between its host and device forms, and clears its padding.
+//! Moves arrays between their host and device forms, and clears their padding.
 
 use std::convert::identity;
 use std::ops::Range;
@@ -6,7 +6,7 @@ use std::ops::Range;
 use super::parts::{self, INLINE_BYTES};
 use super::ranges;
 use crate::backend::window::{self, Window};
-use crate::backend::{ArrayCopy, Completion, FillRange};
+use crate::backend::{Address, ArrayCopy, Completion, FillRange};
 use crate::error::Result;
 use crate::host_ops::{self, Block, Relayout, Stores};
 use crate::os::lists;
@@ -17,10 +17,10 @@ const MIN_SPARED_RUN: usize = 1 << 10;
 const MAX_SPARED_RUNS: usize = 1 << 15;
 
 /// # Safety
-/// Both addresses are host pointers, and both arrays are valid until `done` is finished or dropped.
-pub unsafe fn copy(array: ArrayCopy, done: Completion) {
-    let padding = match padding(&array) {
-        Ok(padding) => padding,
+/// The addresses are host pointers, and all arrays are valid until `done` is finished or dropped.
+pub unsafe fn copy(arrays: Vec<ArrayCopy>, done: Completion) {
+    let padding = match lists::collect(arrays.iter().map(padding)) {
+        Ok(padding) => padding.concat(),
         Err(error) => return done.finish(Err(error)),
     };
     // SAFETY: the padding lies in the overwritten bytes, and the caller vouches for the rest.
@@ -29,12 +29,12 @@ pub unsafe fn copy(array: ArrayCopy, done: Completion) {
             for FillRange { dst, len, pattern } in padding {
                 host_ops::fill(dst.as_ptr(), len, &pattern, Stores::Cached);
             }
-            return relayout(array, done);
+            return relayout(arrays, done);
         }
         let (cleared, event) = Completion::step();
         ranges::fill(padding, cleared);
         event.then(move |result| match result {
-            Ok(()) => relayout(array, done),
+            Ok(()) => relayout(arrays, done),
             failed => done.finish(failed),
         });
     }
@@ -77,36 +77,49 @@ fn data_bytes(array: &ArrayCopy) -> usize {
 
 /// # Safety
 /// As for [`copy`].
-unsafe fn relayout(array: ArrayCopy, done: Completion) {
-    let (host, device) = (array.host, array.device);
-    let host_bytes = array.element_count() * array.element_bits.div_ceil(8);
-    let plans = match plan(array, host_bytes) {
+unsafe fn relayout(arrays: Vec<ArrayCopy>, done: Completion) {
+    let host_bytes: usize = arrays.iter().map(ArrayCopy::host_bytes).sum();
+    let device_bytes: usize = arrays.iter().map(data_bytes).sum();
+    // Both sides compete for the cache, and those of a packed or cast array differ in size.
+    let plans = match plan(arrays, Stores::for_size(host_bytes.midpoint(device_bytes))) {
         Ok(plans) => plans,
         Err(error) => return done.finish(Err(error)),
     };
-    let count = plans.last().map_or(0, |(first, plan)| first + plan.parts());
+    let count = plans.last().map_or(0, |plan| plan.first_part + plan.relayout.parts());
     let run_part = move |part| {
-        let (first, plan) = &plans[plans.partition_point(|&(first, _)| first <= part) - 1];
+        let Plan { first_part, relayout, host, device } =
+            &plans[plans.partition_point(|plan| plan.first_part <= part) - 1];
         // SAFETY: the core checked that the blocks lie within both arrays.
-        unsafe { plan.run_part(part - first, host.as_ptr(), device.as_ptr()) }
+        unsafe { relayout.run_part(part - first_part, host.as_ptr(), device.as_ptr()) }
     };
-    parts::run(host_bytes, count, done, identity, run_part);
+    parts::run(host_bytes.max(device_bytes), count, done, identity, run_part);
 }
 
-/// A plan for each block, after the number of parts in the plans before it.
-fn plan(array: ArrayCopy, host_bytes: usize) -> Result<Vec<(usize, Relayout)>> {
-    // Both sides compete for the cache, and those of a packed array differ in size.
-    let stores = Stores::for_size(host_bytes.midpoint(data_bytes(&array)));
-    let ArrayCopy { direction, element_bits, host, blocks, .. } = array;
-    let aligned = |mut block: Block| {
-        let size = element_bits.div_ceil(8);
-        let start = (stores == Stores::Streaming).then(|| block.align_host_rows(host.value, size));
-        start.flatten().into_iter().chain([block])
-    };
-    let mut count = 0;
-    lists::collect(blocks.into_iter().flat_map(aligned).map(|block| {
-        let plan = Relayout::new(direction, element_bits, &block, stores);
-        count += plan.parts();
-        Ok((count - plan.parts(), plan))
-    }))
+/// The move of one block.
+struct Plan {
+    /// The number of parts in the plans before it.
+    first_part: usize,
+    relayout: Relayout,
+    host: Address,
+    device: Address,
+}
+
+fn plan(arrays: Vec<ArrayCopy>, stores: Stores) -> Result<Vec<Plan>> {
+    let (mut plans, mut first_part) = (Vec::new(), 0);
+    for array in arrays {
+        let size = array.host_element_size();
+        let ArrayCopy { direction, element_bits, cast, host, device, blocks, .. } = array;
+        let aligned = |mut block: Block| {
+            let start =
+                (stores == Stores::Streaming).then(|| block.align_host_rows(host.value, size));
+            start.flatten().into_iter().chain([block])
+        };
+        for block in blocks.into_iter().flat_map(aligned) {
+            let relayout = Relayout::casting(direction, element_bits, &block, stores, cast);
+            let parts = relayout.parts();
+            lists::push(&mut plans, Plan { first_part, relayout, host, device })?;
+            first_part += parts;
+        }
+    }
+    Ok(plans)
 }

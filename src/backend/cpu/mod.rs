@@ -65,7 +65,7 @@ impl Backend for Cpu {
             match work {
                 Work::Copy(list) => ranges::copy(list, done),
                 Work::Fill(list) => ranges::fill(list, done),
-                Work::Array(array) => arrays::copy(array, done),
+                Work::Arrays(list) => arrays::copy(list, done),
                 Work::Compare { pair, found } => ranges::compare(pair, found, done),
                 Work::Scan { guards, found } => ranges::scan(guards, found, done),
             }

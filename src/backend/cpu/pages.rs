@@ -4,11 +4,11 @@ use std::alloc::{self, Layout};
 use std::{io, ptr};
 
 use crate::error::{Error, Result, error};
+use crate::os::pages::{HUGE_PAGE, prefer_huge};
 
 /// Blocks below this size come from the heap, which reuses them well by itself.
 pub const HEAP_BYTES: usize = 64 << 10;
 const ALIGNMENT: usize = 64;
-const HUGE_PAGE: usize = 2 << 20;
 
 pub fn physical_memory() -> usize {
     setting(libc::_SC_PHYS_PAGES).saturating_mul(setting(libc::_SC_PAGESIZE))
@@ -59,12 +59,12 @@ fn map_huge_pages(size: usize) -> *mut u8 {
     }
     let base = mapped as usize;
     let start = base.next_multiple_of(HUGE_PAGE);
-    // SAFETY: all three ranges lie in the mapping just made. The advice may fail harmlessly.
+    // SAFETY: both ranges lie in the mapping just made.
     unsafe {
         unmap(base, start - base);
         unmap(start + size, base + padded - (start + size));
-        libc::madvise(start as *mut _, size, libc::MADV_HUGEPAGE);
     }
+    prefer_huge(start, size);
     start as *mut u8
 }
 

@@ -72,15 +72,16 @@ unsafe fn feed_window(
             })
             .collect()
     };
-    let &ArrayCopy { direction, element_bits, host, .. } = array;
-    let rearrange = Work::Array(ArrayCopy {
+    let &ArrayCopy { direction, element_bits, cast, host, .. } = array;
+    let rearrange = Work::Arrays(vec![ArrayCopy {
         direction,
         element_bits,
+        cast,
         blocks: window.blocks,
         host,
         device: slot,
         overwritten_bytes,
-    });
+    }]);
 
     // SAFETY: the window lies in the device array and fits the slot, which is acquired.
     unsafe {

@@ -33,14 +33,11 @@ pub unsafe fn submit(engine: Arc<Engine>, work: Work, after: &[Event], done: Com
                     fill_and_scan::fill(engine, pipeline, &fills)
                 }),
             },
-            Work::Array(array) => {
-                let route = if array.direction == Direction::ToDevice {
-                    Route::Upload
-                } else {
-                    Route::Download
-                };
+            Work::Arrays(list) => {
+                let is_upload = list.iter().any(|array| array.direction == Direction::ToDevice);
+                let route = if is_upload { Route::Upload } else { Route::Download };
                 feed(engine, route, after, done, |engine, pipeline| {
-                    arrays::feed(engine, pipeline, array)
+                    list.into_iter().try_for_each(|array| arrays::feed(engine, pipeline, array))
                 });
             }
             Work::Compare { pair, found } => {

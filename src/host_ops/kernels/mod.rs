@@ -4,6 +4,7 @@
 //! function's comment says it reads or writes. A caller that streams must fence.
 
 pub mod ahead;
+pub mod casting;
 pub mod lines;
 pub mod packing;
 pub mod ranges;

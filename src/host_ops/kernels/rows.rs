@@ -4,6 +4,7 @@ use super::ahead::Ahead;
 use super::lines::{LineWriter, copy_bits};
 use super::packing::{fold, pack, pack_line, unpack, unpack_lines};
 use super::ranges::{Reader, StreamCopy, copy_inline, steps};
+use crate::host_ops::cast::Cast;
 use crate::host_ops::dims::Dim;
 use crate::host_ops::fold::Fold;
 use crate::host_ops::scalar::{read_packed, write_packed};
@@ -31,14 +32,16 @@ pub enum RowOp {
     Unpack(usize),
     /// Likewise for long rows that are dense on both sides, which are streamed.
     StreamUnpacked(usize),
+    /// Casts rows whose source is dense. It has a kernel of its own.
+    Cast(Cast),
 }
 
 /// What the row kernels of one part share.
 pub struct RowState<'a> {
     pub ahead: Ahead<'a>,
     pub writer: Option<&'a mut LineWriter>,
-    /// [`PACK_SCRATCH`] bytes, where the plan packs.
-    pub packed: *mut u8,
+    /// Scratch for one chunk of a row, where the plan packs or casts.
+    pub scratch: *mut u8,
 }
 
 /// `rows.len` rows of `row.len` elements. Offsets and strides count bytes, or elements on a packed side.
@@ -81,6 +84,7 @@ impl Kernel for Rows<'_, '_> {
                 RowOp::StreamUnpacked(1) => self.stream_unpacked::<V, 1>(),
                 RowOp::StreamUnpacked(2) => self.stream_unpacked::<V, 2>(),
                 RowOp::StreamUnpacked(_) => self.stream_unpacked::<V, 4>(),
+                RowOp::Cast(_) => unreachable!("casts have their own kernel"),
             }
         }
     }
@@ -173,8 +177,8 @@ impl Rows<'_, '_> {
     #[inline(always)]
     unsafe fn pack_row<V: Vector, const BITS: usize>(&mut self, src: *const u8, to: usize) {
         let (per_byte, len) = (8 / BITS, self.row.len);
-        let RowState { ahead, writer, packed } = self.state;
-        let (packed, per_line) = (packed.wrapping_add(LINE), LINE * per_byte);
+        let RowState { ahead, writer, scratch } = self.state;
+        let (packed, per_line) = (scratch.wrapping_add(LINE), LINE * per_byte);
         let mut at = 0;
         while at < len {
             let (dst, skip) = (self.dst.wrapping_add((to + at) / per_byte), (to + at) % per_byte);

@@ -5,6 +5,7 @@
 
 use super::matrices::{self, Pass};
 use super::tiling::{Runs, choose_extents};
+use crate::host_ops::cast::Cast;
 use crate::host_ops::dims::{Dim, PerDim, Region};
 use crate::host_ops::fold::Fold;
 use crate::host_ops::kernels::rows::RowOp;
@@ -30,6 +31,15 @@ pub struct Element {
     pub dst_bits: usize,
     /// Set if an element is a byte that is packed from several of the source as it is gathered.
     pub fold: Option<Fold>,
+    /// Set if the last stage changes the type. The rest is planned as if it kept the size.
+    pub cast: Option<Cast>,
+}
+
+impl Element {
+    /// A destination offset or stride of the plan, as it is in memory.
+    pub fn real_dst(self, planned: isize) -> isize {
+        self.cast.map_or(planned, |cast| cast.dst_bytes(planned))
+    }
 }
 
 /// Where a tile lies in scratch.

@@ -58,8 +58,10 @@ impl Walk {
             source_lines = line_offsets(dims.map(|dim| (dim.len, dim.src)), element.src_bits);
         }
         if large && !streaming {
-            destination_lines =
-                line_offsets(tile_dims().map(|dim| (dim.len, dim.dst)), element.dst_bits);
+            destination_lines = line_offsets(
+                tile_dims().map(|dim| (dim.len, element.real_dst(dim.dst))),
+                element.dst_bits,
+            );
         }
         Walk {
             order,

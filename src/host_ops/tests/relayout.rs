@@ -114,8 +114,15 @@ impl Case {
             let (host, device) =
                 if to_device { (src, dst.as_mut_ptr()) } else { (dst.as_mut_ptr(), src) };
             // Small parts put part boundaries inside blocks that are quick to check.
-            let plan =
-                Relayout::with_isa(isa, direction, bits, block, stores, 1 << rng.usize(12..21));
+            let plan = Relayout::with_isa(
+                isa,
+                direction,
+                bits,
+                block,
+                stores,
+                None,
+                1 << rng.usize(12..21),
+            );
             let plan = if has_scratch { plan } else { plan.without_scratch() };
             let mut parts: Vec<usize> = (0..plan.parts()).collect();
             rng.shuffle(&mut parts);
@@ -223,6 +230,7 @@ fn transpositions_that_pack_first_match_naive_code() {
             bits,
             &case.block,
             Stores::Cached,
+            None,
             1 << 20,
         );
         folded += usize::from(plan.is_folded());

@@ -1132,6 +1132,52 @@ pub struct rawbuf_api {
         user_data: *mut c_void,
         event: Option<&mut *mut rawbuf_event>,
     ) -> *mut rawbuf_error,
+
+    /// ---- Sharded views, from version 2 ----
+    ///
+    /// Copies each array from its views in `src` to all its views in `dst`, and casts it if their
+    /// element types differ. The sources must cover the destinations. Those with equal boxes are
+    /// replicas, of which one is read, and others may not overlap. All is checked before a byte
+    /// moves. The caller owns `event`.
+    pub copy_views: unsafe extern "C" fn(
+        src: *const rawbuf_view,
+        src_count: usize,
+        dst: *const rawbuf_view,
+        dst_count: usize,
+        after: *const *mut rawbuf_event,
+        after_count: usize,
+        event: *mut *mut rawbuf_event,
+    ) -> *mut rawbuf_error,
+    /// Like `copy_views`, for a copy that can be watched and cancelled. If `results` is not NULL,
+    /// the destinations name no memory: they are, in order, the results in that space of the next
+    /// call of `results_handler` with `ticket`. The caller owns `copy` and `event`.
+    pub view_copy_start: unsafe extern "C" fn(
+        src: *const rawbuf_view,
+        src_count: usize,
+        dst: *const rawbuf_view,
+        dst_count: usize,
+        results: Option<&rawbuf_memory_space>,
+        ticket: u64,
+        copy: Option<&mut *mut rawbuf_view_copy>,
+        after: *const *mut rawbuf_event,
+        after_count: usize,
+        event: *mut *mut rawbuf_event,
+    ) -> *mut rawbuf_error,
+    /// The bytes of the destinations that are written so far, which may lag behind the event.
+    pub view_copy_bytes_done: extern "C" fn(copy: Option<&rawbuf_view_copy>) -> i64,
+    /// The bytes of all destinations.
+    pub view_copy_bytes_total: extern "C" fn(copy: Option<&rawbuf_view_copy>) -> i64,
+    /// Frees the handle, without blocking. A copy that is not complete stops within some dozens of
+    /// MiB, and its event then fails with `RAWBUF_CANCELLED`.
+    pub view_copy_destroy: extern "C" fn(copy: Option<Box<rawbuf_view_copy>>),
+    /// Gives the static XLA FFI handler, for the platform "cpu" or "cuda", that lends its results to
+    /// a copy. Its first argument holds the ticket, in 8 bytes. Others are donated to the results.
+    /// It returns when the copy has ended, whose own event tells how. With a ticket that no copy
+    /// waits for, it writes nothing.
+    pub results_handler: unsafe extern "C" fn(
+        platform: *const c_char,
+        handler: Option<&mut *mut c_void>,
+    ) -> *mut rawbuf_error,
 }
 
 unsafe extern "C" {

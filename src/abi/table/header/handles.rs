@@ -10,10 +10,10 @@ use crate::buffer::{
     Buffer, DelayedMemory, DonationHold, ExternalReference, Fulfiller, RawBuffer, UsageHold,
 };
 use crate::client::{Client, Device};
-use crate::event::{Inbox, Promise};
+use crate::event::{Event, Inbox, Promise};
 use crate::redzone::{Comparison, KernelBuffers, RedzoneAllocator, RedzoneReport};
 use crate::shape::Shape;
-use crate::transfer::{Channels, ChunkWriter, Upload};
+use crate::transfer::{Channels, ChunkWriter, CopyProgress, Upload};
 
 /// A status code and a message. It is also a `PJRT_Error` of this library. Whoever gets one owns
 /// it, until `error_destroy` or a call that consumes it.
@@ -66,6 +66,14 @@ pub struct rawbuf_delayed(pub DelayedMemory);
 /// A tracked buffer: memory with a shape. Operations wait for its definition and record a use.
 /// Whoever gets one owns it, until `buffer_destroy`.
 pub struct rawbuf_buffer(pub Arc<Buffer>);
+
+/// A copy between sharded views that has started. Whoever gets one owns it, until
+/// `view_copy_destroy`.
+pub struct rawbuf_view_copy {
+    pub copied: Event,
+    pub progress: Arc<CopyProgress>,
+    pub ticket: u64,
+}
 
 /// A hold on a buffer, of one `rawbuf_hold_kind`. Whoever gets one owns it, until `hold_destroy` or
 /// a call that consumes it.

@@ -4,7 +4,7 @@
 use std::ffi::{c_char, c_void};
 
 use super::{PJRT_Error, PJRT_KeyValueGetCallback_Args, PJRT_KeyValuePutCallback_Args};
-use super::{rawbuf_error, rawbuf_memory_space, rawbuf_raw, rawbuf_writer};
+use super::{rawbuf_error, rawbuf_memory_space, rawbuf_raw, rawbuf_shape, rawbuf_writer};
 
 /// One client option. Numbers and flags are given as text. Both strings are borrowed for the call.
 #[repr(C)]
@@ -71,6 +71,26 @@ pub struct rawbuf_host_array {
     /// One stride in bytes for each dimension, which may be negative, unaligned or, for a source,
     /// 0. NULL means dense, in the order of the host shape's `minor_to_major`. They are borrowed
     /// for the call.
+    pub byte_strides: *const i64,
+}
+
+/// One shard of an array, or all of it, in a raw buffer or in host memory. The views of one array
+/// stand together in their list. All is borrowed for the call, and host memory until the event
+/// settles.
+#[repr(C)]
+pub struct rawbuf_view {
+    /// The number of its array. In a list, the numbers never fall.
+    pub array: usize,
+    /// The element type and the dimensions of the shard and, without strides, its device layout.
+    pub shape: *const rawbuf_shape,
+    /// The indices of its first element in the whole array. NULL means zeros.
+    pub origin: *const i64,
+    /// The buffer that holds it from its first byte on, or NULL.
+    pub raw: *const rawbuf_raw,
+    /// Or else the host address of its first element.
+    pub data: *mut c_void,
+    /// For host memory, one stride in bytes for each dimension, or NULL. They may be negative,
+    /// unaligned or, for a source, 0. With strides, a sub-byte element takes a byte.
     pub byte_strides: *const i64,
 }
 
