@@ -39,6 +39,7 @@ from rawbuf._kernels.kernel_buffers import KernelBuffers
 from rawbuf._native.error import Error
 from rawbuf._native.paths import include_dir, library_path
 from rawbuf._native.table import Code
+from rawbuf._trees.calls import assign, get, put
 
 __all__ = [
     "Code",
@@ -60,12 +61,14 @@ __all__ = [
     "alias",
     "alias_shards",
     "allocate",
+    "assign",
     "check_redzones",
     "checked",
     "compare",
     "copy",
     "copy_blocks",
     "devices",
+    "get",
     "guarded",
     "hlo_signature",
     "include_dir",
@@ -73,6 +76,7 @@ __all__ = [
     "join",
     "library_path",
     "memory_stats",
+    "put",
     "refresh",
     "register_host_memory",
     "stream_wait",

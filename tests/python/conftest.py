@@ -17,8 +17,9 @@ sys.path.insert(0, PACKAGES)
 # Child processes inherit these.
 os.environ.update(PYTHONPATH=PACKAGES, RAWBUF_DEVICE_COUNT="4", JAX_ENABLE_X64="1")
 os.environ.update(RAWBUF_CUDA_DRIVER=str(FAKE_CUDA), FAKE_CUDA_DEVICES="4")
+os.environ.update(JAX_NUM_CPU_DEVICES="4")
 os.environ.pop("JAX_PLATFORMS", None)
-pytest.register_assert_rewrite("arrays", "processes")
+pytest.register_assert_rewrite("arrays", "processes", "trees")
 
 
 def pytest_configure():

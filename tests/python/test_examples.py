@@ -27,10 +27,18 @@ def test_the_demo_shows_the_main_job():
     # The script takes the newest JAX, so any other has to run the demo directly.
     is_newest = sys.version_info >= (3, 12)
     child = run("scripts/demo.sh") if is_newest else run(sys.executable, "examples/demo.py")
+    assert re.search(
+        r"device_put: .* ms\n.*put: .* ms\n.*assign: .* ms.*\n.*never moved", child.stdout
+    )
     assert "[[0.0, 3.0], [1.0, 4.0], [2.0, 5.0]]" in child.stdout
     assert "[-8, -1, 1, 2, 3, 4, -2, 5]" in child.stdout
     assert re.search(r"out.*right|right.*out", child.stdout)
     assert len(re.findall(r"\d\.\d +\d+\.\d +\d+\.\dx\n", child.stdout)) == 3
+
+
+def test_a_sampler_follows_a_pytorch_trainer():
+    pytest.importorskip("torch", reason="PyTorch is in the other JAX's environment")
+    assert "followed the trainer at every step" in run_example("sync_weights")
 
 
 def test_a_kv_cache_is_offloaded_and_restored():

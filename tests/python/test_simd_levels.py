@@ -1,4 +1,4 @@
-"""Runs the tests of device bytes again at each SIMD level, which a process chooses only once."""
+"""Runs the tests of bytes and casts again at each SIMD level, which a process chooses only once."""
 
 import sys
 
@@ -14,7 +14,7 @@ LEVELS = {"scalar": [], "portable": [], "avx2": ["AVX2"], "avx512": ["AVX512F", 
 def test_device_bytes_and_layouts(level):
     if missing := [feature for feature in LEVELS[level] if not __cpu_features__.get(feature)]:
         pytest.skip(f"the level {level} needs {' and '.join(missing)}, which this CPU lacks")
-    files = "tests/python/test_device_bytes.py", "tests/python/test_layouts.py"
+    files = [f"tests/python/test_{name}.py" for name in ("device_bytes", "layouts", "casts")]
     # The CUDA platform stages through the same host kernels, so once is enough for it.
     options = "-q", "-p", "no:cacheprovider", "-k", "not cuda"
     run(sys.executable, "-m", "pytest", *options, *files, RAWBUF_SIMD=level)

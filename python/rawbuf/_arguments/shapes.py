@@ -172,10 +172,10 @@ def of_dimensions(shape: Dimensions, dtype: Any) -> Shape:
     dims = [int64(size, "a dimension") for size in sizes]
     if any(size < 0 for size in dims):
         raise invalid(f"the shape {tuple(dims)} has a negative dimension")
-    return build(_element_type(dtype), dims, range(len(dims))[::-1])
+    return build(element_type_of(dtype), dims, range(len(dims))[::-1])
 
 
-def _element_type(dtype: Any) -> str:
+def element_type_of(dtype: Any) -> str:
     if type_name(dtype) == "torch.dtype":
         dtype = str(dtype).removeprefix("torch.")
     if isinstance(dtype, str) and dtype not in np.sctypeDict:

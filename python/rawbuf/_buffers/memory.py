@@ -10,7 +10,7 @@ from rawbuf._arguments import host, shapes
 from rawbuf._arguments.devices import KINDS, Device, client_handle, devices, full_name, space_handle
 from rawbuf._arguments.integers import int64
 from rawbuf._buffers.raw import RawBuffer
-from rawbuf._buffers.views import host_bytes_of, values_of, view_of
+from rawbuf._buffers.views import View, host_bytes_of, values_of, view_of
 from rawbuf._events.by_address import copies_of
 from rawbuf._events.work import start
 from rawbuf._interop.owner import Handle
@@ -33,14 +33,30 @@ def allocate(nbytes: int, device: str | Device = "cpu", kind: str = "device") ->
 
 
 def upload(
-    array: Any, layout: str | None = None, device: str | Device = "cpu", kind: str = "device"
+    array: Any,
+    layout: str | None = None,
+    device: str | Device = "cpu",
+    kind: str = "device",
+    *,
+    dtype: Any = None,
 ) -> RawBuffer:
     """Blocks, and gives a new buffer that holds `array` in the bytes that XLA would use.
 
     `layout` is shape text such as "bf16[8,128]{0,1}", or just "{0,1}"; the default is row-major.
-    Types below 8 bits are packed. `device` and `kind` are as in `allocate`.
+    Types below 8 bits are packed. `device` and `kind` are as in `allocate`. With `dtype`, the
+    values are cast to it in the same pass.
     """
     view, space = view_of(array, "the array"), space_handle(device, kind)
+    if (
+        dtype is not None
+        and (wanted := shapes.numpy_type(shapes.element_type_of(dtype))) != view.dtype
+    ):
+        shape = shapes.of_array(View(wanted, view.shape), layout)
+        cast = RawBuffer(
+            Handle(create(api.raw_allocate, space, shape.device_size())), full_name(device), shape
+        )
+        cast.write_array(array, cast=True).wait()
+        return cast
     shape, source = shapes.of_array(view, layout), values_of(view)
     described = ctypes.byref(host.describe(source))
     buffer = ctypes.c_void_p()

@@ -13,6 +13,7 @@ from rawbuf._arguments.host import DATA_FIELD, Array
 from rawbuf._arguments.integers import INT64_MAX, coordinates, int64
 from rawbuf._buffers.buffer import Buffer, read_box, run, write_box
 from rawbuf._buffers.patterns import pattern_of, spare_bits, warn_if_unpacked
+from rawbuf._buffers.view_tables import write_cast
 from rawbuf._buffers.views import View, bytes_of, to_host, view_of
 from rawbuf._events.event import READY, Event, Events
 from rawbuf._events.flight import kept, tokens
@@ -160,14 +161,22 @@ class RawBuffer(Buffer):
         read_box(self, shape, origin, out, after).wait()
         return out
 
-    def write_array(self, src: Any, layout: str | None = None, after: Events = ()) -> Event:
+    def write_array(
+        self, src: Any, layout: str | None = None, after: Events = (), *, cast: bool = False
+    ) -> Event:
         """Writes the whole array `src`, with any strides, in the bytes that XLA would use.
 
         `layout` is shape text such as "s4[8,128]{0,1}", or just "{0,1}". The default is the
-        buffer's own or, for plain bytes, row-major.
+        buffer's own or, for plain bytes, row-major. With `cast`, a source of another type is
+        converted in the same pass.
         """
         view = view_of(src, "src")
-        shape = self._shape_for(layout) if self._shape else shapes.of_array(view, layout)
+        if self._shape or (cast and "[" in str(layout)):
+            shape = self._shape_for(layout)
+        else:
+            shape = shapes.of_array(view, layout)
+        if cast and view.shape == shape.dims and view.dtype != shape.dtype():
+            return write_cast(self, shape, *to_host(view, after))
         shape.check_whole(view)
         return self._write_view(shape, [0] * len(view.shape), view, after)
 

@@ -52,13 +52,13 @@ def _rebuilt(array: Any, parts: list[Any]) -> Any:
 
 def shards(array: Any) -> list[Any]:
     """The one-device arrays that this process holds of `array`."""
-    _check_usable(array)
+    check_usable(array)
     return [shard.data for shard in array.addressable_shards]
 
 
 def placed_shards(array: Any) -> list[tuple[tuple[int, ...], Any]]:
     """The same, each after the index of its first element in `array`."""
-    _check_usable(array)
+    check_usable(array)
     if len(array.sharding.device_set) == 1:
         return [((0,) * array.ndim, array)]
     return [
@@ -69,18 +69,23 @@ def placed_shards(array: Any) -> list[tuple[tuple[int, ...], Any]]:
 
 def borrow(array: Any, is_written: bool = True) -> tuple[Handle, str, shapes.Shape]:
     """A handle over the memory, its device and its shape. Without `is_written` it is read-only."""
-    _check_usable(array)
+    check_usable(array)
     if (count := len(array.sharding.device_set)) != 1:
         raise invalid(f"the jax.Array is sharded over {count} devices: use rawbuf.alias_shards")
     device, kind = _device_of(array), array.sharding.memory_kind or "device"
-    try:
-        address = array.block_until_ready().unsafe_buffer_pointer()
-    except RuntimeError as error:
-        raise Error(Code.FAILED_PRECONDITION, f"the jax.Array has no contents: {error}") from error
+    address = computed(array).unsafe_buffer_pointer()
     shape, size = _stored_form(array.dtype, array.shape, array.format.layout)
     is_on_gpu = device.startswith("cuda") and kind == "device"
     is_writable = is_written and (is_on_gpu or pages.is_writable(address, size))
     return wrap(address, size, is_writable, device, kind, _owner_of(array)), device, shape
+
+
+def computed(array: Any) -> Any:
+    """Blocks until the array has its contents, and gives it back."""
+    try:
+        return array.block_until_ready()
+    except RuntimeError as error:
+        raise Error(Code.FAILED_PRECONDITION, f"the jax.Array has no contents: {error}") from error
 
 
 def _owner_of(array: Any) -> Owner:
@@ -116,23 +121,34 @@ def _check_not_deleted(array: Any) -> None:
         raise Error(Code.FAILED_PRECONDITION, "the jax.Array has been deleted or donated")
 
 
-def _check_usable(array: Any) -> None:
+def check_usable(array: Any) -> None:
     if not is_array(array):
         raise invalid(f"expected a jax.Array, not a {type_name(array)}")
-    if isinstance(array, sys.modules["jax"].core.Tracer):
-        raise invalid("the jax.Array is a tracer, which has no memory: call rawbuf outside jit")
+    check_live(array)
     if shapes.xla_type(array.dtype) is None:
         raise invalid(f"a jax.Array of {array.dtype} has no plain bytes")
+
+
+def check_live(array: Any) -> None:
+    if isinstance(array, sys.modules["jax"].core.Tracer):
+        raise invalid("the jax.Array is a tracer, which has no memory: call rawbuf outside jit")
     _check_not_deleted(array)
 
 
 def _device_of(array: Any) -> str:
     (device,) = array.sharding.device_set
+    if name := device_name(device):
+        return name
+    raise Error(Code.UNIMPLEMENTED, f"the jax.Array is on {device}, which is neither CPU nor CUDA")
+
+
+def device_name(device: Any) -> str | None:
+    """Our name for a JAX device, if we serve its platform."""
     if device.platform in ("cpu", "rawbuf"):
         return "cpu:0"
     if device.platform == "rawbuf_cuda" or "cuda" in device.client.platform_version.lower():
         return f"cuda:{device.local_hardware_id}"
-    raise Error(Code.UNIMPLEMENTED, f"the jax.Array is on {device}, which is neither CPU nor CUDA")
+    return None
 
 
 @functools.lru_cache(maxsize=256)  # Each step of a donating loop asks for the same answer.

@@ -1,0 +1,138 @@
+"""Describes arrays to the library as tables of `rawbuf_view`.
+
+All but the addresses is worked out once for each form of array, and once for each list of forms.
+"""
+
+import ctypes
+import functools
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rawbuf._arguments import host, shapes
+from rawbuf._arguments.host import Array
+from rawbuf._buffers.buffer import Buffer, run
+from rawbuf._buffers.views import View
+from rawbuf._events.event import Event, Events
+from rawbuf._native import table
+from rawbuf._native.error import invalid
+from rawbuf._native.library import api
+
+_FIELDS = [name for name, *_ in table.View._fields_]
+_ARRAY, _RAW, _DATA = (_FIELDS.index(name) for name in ("array", "raw", "data"))
+
+
+class Part(NamedTuple):
+    """One shard of an array, or all of it."""
+
+    shape: shapes.Shape
+    origin: Sequence[int] | None = None
+    strides: Sequence[int] | None = None
+
+
+class Form:
+    """How an array lies in memory: its parts, without their addresses."""
+
+    def __init__(
+        self,
+        dtype: np.dtype[Any],
+        shape: tuple[int, ...],
+        parts: Iterable[Part],
+        column: int = _DATA,
+    ) -> None:
+        self.dtype, self.shape, self.parts, self.column = dtype, shape, list(parts), column
+        self._lists: list[object] = []
+        self.rows = [
+            (0, part.shape._as_parameter_, self._keep(part.origin), 0, 0, self._keep(part.strides))
+            for part in self.parts
+        ]
+
+    def _keep(self, numbers: Sequence[int] | None) -> int:
+        if numbers is None:
+            return 0
+        self._lists.append(listed := (ctypes.c_int64 * max(len(numbers), 1))(*numbers))
+        return ctypes.addressof(listed)
+
+
+class Located(NamedTuple):
+    """An array's form, the address or handle of each part, and what keeps those valid."""
+
+    form: Form
+    places: Sequence[int]
+    owner: Any
+
+
+def locate_host(array: Array) -> Located:
+    return Located(
+        _host_form(array.dtype, array.shape, array.strides), (host.address(array),), array
+    )
+
+
+@functools.lru_cache(maxsize=4096)
+def _host_form(dtype: np.dtype[Any], dims: tuple[int, ...], strides: tuple[int, ...]) -> Form:
+    if (element_type := shapes.xla_type(dtype)) is None:
+        raise invalid(f"XLA has no type for an array of {dtype}")
+    shape = shapes.build(element_type, dims, range(len(dims))[::-1])
+    return Form(dtype, dims, [Part(shape, None, strides)])
+
+
+def locate(view: View) -> Located:
+    if view.host is not None:
+        return locate_host(view.host)
+    shards = view.shards or []
+    parts = [Part(buffer._shape_for(None), origin) for origin, buffer in shards]
+    handles = [buffer._source() for _, buffer in shards]
+    return _locate_handles(Form(view.dtype, view.shape, parts, _RAW), handles)
+
+
+def _locate_handles(form: Form, handles: list[Any]) -> Located:
+    return Located(form, [ctypes.cast(it, ctypes.c_void_p).value or 0 for it in handles], handles)
+
+
+def write_cast(dst: Buffer, shape: shapes.Shape, src: Array, after: Events) -> Event:
+    """Casts `src` as it writes it to the array of `shape` in `dst`."""
+    form = Form(shape.dtype(), shape.dims, [Part(shape)], _RAW)
+
+    def copy(*end: object) -> Any:
+        target = _locate_handles(form, [dst._target()])
+        return api.copy_views(*arguments([locate_host(src)]), *arguments([target]), *end)
+
+    return run(copy, after, src, dst)
+
+
+class Table:
+    """The views of a list of arrays, which are numbered in order."""
+
+    def __init__(self, forms: Sequence[Form]) -> None:
+        self._forms = forms  # The rows point into them.
+        rows = [row for form in forms for row in form.rows]
+        self._rows = np.array(rows, np.uint64).reshape(len(rows), len(_FIELDS))
+        counts = [len(form.rows) for form in forms]
+        self._rows[:, _ARRAY] = np.repeat(np.arange(len(forms)), counts)
+        columns = np.repeat(np.array([form.column for form in forms], int), counts)
+        self._places = np.arange(len(rows)) * len(_FIELDS) + columns
+
+    def arguments(self, places: Sequence[int] = ()) -> tuple[object, int]:
+        """A pointer and a count for a slot. Without `places`, the views name no memory."""
+        rows = self._rows
+        if places:
+            rows = rows.copy()
+            rows.put(self._places, places)
+        return _Pointer(rows, self._forms), len(rows)
+
+
+class _Pointer:
+    """Passes the rows to a slot, and keeps them and their forms until then."""
+
+    def __init__(self, rows: Array, forms: Sequence[Form]) -> None:
+        self._as_parameter_, self._kept = host.address(rows), (rows, forms)
+
+
+_table_of = functools.lru_cache(maxsize=64)(Table)
+
+
+def arguments(arrays: Sequence[Located]) -> tuple[object, int]:
+    """The two arguments that give a slot the views of `arrays`."""
+    places = [place for array in arrays for place in array.places]
+    return _table_of(tuple([array.form for array in arrays])).arguments(places)

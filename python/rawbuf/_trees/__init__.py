@@ -1,0 +1,1 @@
+"""Whole trees of sharded arrays: `put`, `assign` and `get`. Only `calls` loads without JAX."""

@@ -1,0 +1,46 @@
+"""The public calls on trees. JAX is imported with the first of them."""
+
+from typing import Any
+
+from rawbuf._trees.copies import Progress
+
+
+def put(tree: Any, device: Any = None, *, dtype: Any = None, progress: Progress = None) -> Any:
+    """Copies a tree of arrays to devices, as `jax.device_put` does, and returns when that is done.
+
+    The leaves are arrays of any library, with any strides, or scalars. `device` is a device, a
+    sharding or a `Format`, and `dtype` is a type to cast to; either may be a prefix of the tree,
+    in which None keeps what a leaf has. The results are ordinary arrays that share memory with
+    nothing, so a `jit` can donate them in place.
+
+    `progress` is called now and then, on this thread, with the bytes done and the bytes in all.
+    """
+    from rawbuf._trees.putting import put_tree
+
+    return put_tree(tree, device, dtype, progress)
+
+
+def assign(dst: Any, src: Any, *, cast: bool = False, progress: Progress = None) -> Any:
+    """Gives the tree `dst` with the values of `src`, in the same memory. Use only the result.
+
+    It consumes `dst` as a donation does, after the computations that still read it. `src` has the
+    same structure and shapes, and its leaves are as in `put`, with any sharding. Types must be
+    equal too, unless `cast` is set. All is checked before anything is consumed.
+
+    If the copy then fails or is interrupted, the exception's `destination` is the tree in the same
+    memory, partly written. `progress` is as in `put`.
+    """
+    from rawbuf._trees.assigning import assign_tree
+
+    return assign_tree(dst, src, cast, progress)
+
+
+def get(tree: Any, *, dtype: Any = None, out: Any = None, progress: Progress = None) -> Any:
+    """Copies a tree of arrays to the host, as `jax.device_get` does.
+
+    `dtype` and `progress` are as in `put`. `out` is a tree of the same structure, whose arrays, of
+    any library and with any strides, are filled and returned; None there asks for a new array.
+    """
+    from rawbuf._trees.getting import get_tree
+
+    return get_tree(tree, dtype, out, progress)

@@ -1,0 +1,146 @@
+"""Fills new or donated arrays from their sources, with one program for each set of devices."""
+
+import threading
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax
+
+from rawbuf._buffers import view_tables
+from rawbuf._buffers.view_tables import Located
+from rawbuf._events.work import join
+from rawbuf._native.error import Error
+from rawbuf._native.table import Code
+from rawbuf._trees.copies import Copies
+from rawbuf._trees.paths import Tree
+from rawbuf._trees.programs import program_for
+from rawbuf._trees.targets import Target
+
+# XLA may run our programs on the calling thread. One that moves more than this gets a thread of its
+# own, so that the caller can tell of progress and take Ctrl-C.
+_MOST_INLINE_BYTES = 256 << 20
+_DISPATCH_SECONDS = 0.02
+# Marks our results. No two share memory, which is slow to find out from a sharded array.
+OWN_MEMORY = "_rawbuf_has_own_memory"
+
+
+class Fill(NamedTuple):
+    """The making of one leaf."""
+
+    leaf: int
+    source: Located
+    target: Target
+    donor: Any = None
+
+
+def by_devices(fills: Sequence[Fill]) -> list[list[Fill]]:
+    groups: dict[tuple[Any, ...], list[Fill]] = {}
+    for fill in fills:
+        groups.setdefault(fill.target.devices, []).append(fill)
+    return list(groups.values())
+
+
+def run(tree: Tree, groups: list[list[Fill]], copies: Copies, results: list[Any]) -> None:
+    """Puts each array that a program gives into `results`, even if its copy then fails."""
+    # The library checks each copy as it starts, which is before any program consumes an array.
+    launches = [_Launch(tree, fills, copies) for fills in groups]
+    for launch in launches:
+        try:
+            launch.run(results)
+        except BaseException:
+            copies.stop()
+            raise
+        finally:
+            launch.collect(results)
+
+
+class _Launch:
+    """One run of a program, and the copies that wait for it."""
+
+    def __init__(self, tree: Tree, fills: list[Fill], copies: Copies) -> None:
+        self._leaves, sources, targets, donors = zip(*fills, strict=True)
+        self._copies = copies
+        self._program = program = program_for(targets, tuple([it is not None for it in donors]))
+        self._tickets = program.take_tickets()
+        self._donors = [donor for donor in donors if donor is not None]
+        # Each holds at most one item, which `extend` adds with no moment for Ctrl-C to lose it.
+        self._executed: list[Any] = []
+        self._outputs: list[list[Any]] = []
+        self._is_collected = False
+        self._failure: Exception | None = None
+        self._thread: threading.Thread | None = None
+        src = view_tables.arguments(sources)
+        each_device = zip(program.tables, program.spaces, self._tickets.numbers, strict=True)
+        try:
+            self._copied = join(
+                copies.start((*src, *table.arguments()), sources, space, ticket)
+                for table, space, ticket in each_device
+            )
+        except Error as error:
+            raise tree.blame_array(error, list(self._leaves)) from None
+
+    def run(self, results: list[Any]) -> None:
+        self._copies.report()
+        if self._program.nbytes > _MOST_INLINE_BYTES or self._copies.progress:
+            self._thread = threading.Thread(target=self._execute, name="rawbuf")
+            self._thread.start()
+            self._thread.join(_DISPATCH_SECONDS)
+        else:
+            self._execute()
+        if not (self._thread and self._thread.is_alive()):
+            self.collect(results)  # On several devices, this overlaps the copy.
+        try:
+            self._copies.wait(self._copied, self._has_ended)
+        except Error:
+            self._raise_failure()
+            raise
+        self._program.give_back(self._tickets)
+
+    def _execute(self) -> None:
+        arguments = [self._tickets.array, *self._donors]
+        try:
+            self._executed.extend(map(self._program.executable.execute_sharded, [arguments]))
+        except Exception as error:
+            self._failure = error
+
+    def _has_ended(self) -> bool:
+        """Whether the program is over, so that no call will come for a copy that still waits."""
+        if self._thread and self._thread.is_alive():
+            return False
+        return not self._arrays() or all(array.is_ready() for array in self._arrays())
+
+    def _raise_failure(self) -> None:
+        """A copy whose program failed is only cancelled, so this gives the cause."""
+        try:
+            if self._failure:
+                raise self._failure
+            jax.block_until_ready(self._arrays())
+        except (RuntimeError, ValueError) as error:
+            name = str(error).partition(":")[0]
+            code = Code.__members__.get(name, Code.FAILED_PRECONDITION)
+            raise Error(code, f"XLA could not give the arrays' memory: {error}") from error
+
+    def _arrays(self) -> list[Any]:
+        if self._thread and self._thread.ident:
+            self._thread.join()
+        if self._executed and not self._outputs:
+            consume = self._executed[0].consume_with_handlers
+            self._outputs.extend(map(consume, [self._program.handlers]))
+        return self._outputs[0] if self._outputs else []
+
+    def collect(self, results: list[Any]) -> None:
+        if self._is_collected:
+            return
+        for leaf, array, target in zip(
+            self._leaves, self._arrays(), self._program.targets, strict=False
+        ):
+            # To the runtime, the result on several devices still has the shape of one shard.
+            is_whole = len(target.sharding.device_set) == 1
+            rewrap = array._rewrap_with_aval_and_sharding
+            results[leaf] = array if is_whole else rewrap(target.aval, target.sharding)
+            setattr(results[leaf], OWN_MEMORY, True)
+        if self._outputs:
+            for donor in self._donors:
+                # Older JAX spares an array that it had to copy, because a view of it is alive.
+                donor.delete()
+            self._is_collected = True

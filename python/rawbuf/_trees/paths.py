@@ -1,0 +1,66 @@
+"""Lines trees up leaf by leaf, and names the leaf that an error is about."""
+
+import re
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
+
+import jax
+
+from rawbuf._native.error import Error, invalid
+
+_T = TypeVar("_T")
+
+
+class Tree:
+    """The leaves of a tree."""
+
+    def __init__(self, tree: Any) -> None:
+        self._tree = tree
+        self.leaves, self.structure = jax.tree.flatten(tree)
+
+    def spread(self, prefix: Any, name: str) -> list[Any]:
+        """A value for each leaf, from a prefix of the tree in which None is a value too."""
+        values, structure = jax.tree.flatten(prefix, is_leaf=lambda value: value is None)
+        if len(values) == 1 and values[0] is prefix:
+            return [prefix] * len(self.leaves)
+        if structure == self.structure:
+            return list(values)
+        try:
+            branches = structure.flatten_up_to(self._tree)
+        except (ValueError, TypeError) as error:
+            raise invalid(f"{name} is not a prefix of the tree: {error}") from None
+        pairs = zip(values, branches, strict=True)
+        return [value for value, branch in pairs for _ in jax.tree.leaves(branch)]
+
+    def match(self, other: Any, name: str) -> list[Any]:
+        """What `other`, which has this structure, holds at each leaf."""
+        try:
+            return list(self.structure.flatten_up_to(other))
+        except (ValueError, TypeError) as error:
+            ours, theirs = _paths(self._tree), _paths(other)
+            odd = [f"lacks {path}" for path in ours if path not in theirs]
+            odd += [f"also has {path}" for path in theirs if path not in ours]
+            cause = f"it {odd[0]}" if odd else str(error)
+            raise invalid(f"{name} has another structure: {cause}") from None
+
+    def each(self, work: Callable[..., _T], *others: Iterable[Any]) -> list[_T]:
+        """Calls `work` with each leaf and its entries in `others`."""
+        results: list[_T] = []
+        try:
+            results.extend(map(work, self.leaves, *others))
+        except Error as error:
+            raise self.blame(error, len(results)) from error.__cause__
+        return results
+
+    def blame(self, error: Error, leaf: int) -> Error:
+        path = jax.tree_util.keystr(jax.tree.leaves_with_path(self._tree)[leaf][0])
+        return Error(error.code, f"at {path}: {error.args[1]}") if path else error
+
+    def blame_array(self, error: Error, leaves: list[int]) -> Error:
+        """The same, for an error of the library, which knows `leaves` as arrays 0, 1 and so on."""
+        found = re.fullmatch(r"array (\d+): (.*)", error.args[1], re.S)
+        return self.blame(Error(error.code, found[2]), leaves[int(found[1])]) if found else error
+
+
+def _paths(tree: Any) -> dict[str, None]:
+    return dict.fromkeys(jax.tree_util.keystr(path) for path, _ in jax.tree.leaves_with_path(tree))

@@ -1,0 +1,167 @@
+"""`put`: decides for each leaf whether our handler or `jax.device_put` makes it."""
+
+import collections
+import functools
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from jax._src import config, core
+from jax._src.lib import xla_client
+from jax.experimental.layout import Format, Layout
+from jax.sharding import Sharding
+
+from rawbuf._arguments import host
+from rawbuf._interop import jax_arrays
+from rawbuf._native.error import Error, invalid
+from rawbuf._trees import filling, sources
+from rawbuf._trees.copies import Copies, Progress
+from rawbuf._trees.filling import Fill
+from rawbuf._trees.paths import Tree
+from rawbuf._trees.targets import Target, target, target_of
+
+# Costs, in the bytes that JAX copies in the same time: of one shard there, of running
+# a program of ours, and of compiling one.
+_SHARD_COST, _RUN_COST, _COMPILE_COST = 16 << 10, 1 << 20, 32 << 20
+_MOST_REMEMBERED = 1024
+_SHARED_ALIGNMENT = 64
+
+# What JAX has spent on each list of targets.
+_spent: collections.Counter[tuple[Target, ...]] = collections.Counter()
+
+
+class Move(NamedTuple):
+    """A leaf that JAX moves by itself."""
+
+    value: Any
+    device: Any
+    dtype: Any
+
+    def run(self) -> Any:
+        try:
+            value = self.value if self.dtype is None else self.value.astype(self.dtype)
+            return jax.device_put(value, self.device, may_alias=False)
+        except (ValueError, TypeError) as error:
+            raise invalid(str(error)) from None
+
+
+def put_tree(values: Any, device: Any, dtype: Any, progress: Progress) -> Any:
+    tree = Tree(values)
+    numbers = range(len(tree.leaves))
+    plans = tree.each(plan, numbers, tree.spread(device, "device"), tree.spread(dtype, "dtype"))
+    results: list[Any] = [None] * len(plans)
+    with Copies(progress) as copies:
+        make(tree, plans, copies, results)
+    return tree.structure.unflatten(results)
+
+
+def make(tree: Tree, plans: list[Any], copies: Copies, results: list[Any]) -> None:
+    """Carries out a `Fill` or a `Move` for each leaf, and leaves those with None alone."""
+    ours, theirs = [], []
+    for group in filling.by_devices([it for it in plans if type(it) is Fill]):
+        if any(fill.donor is not None for fill in group) or _repays_a_program(group):
+            ours.append(group)
+        else:
+            theirs += group
+    moved = {}
+    for leaf, each in enumerate(plans):
+        if each is not None and type(each) is not Fill:
+            try:
+                moved[leaf] = results[leaf] = each.run()
+            except Error as error:
+                raise tree.blame(error, leaf) from None
+    for fill in theirs:
+        moved[fill.leaf] = results[fill.leaf] = _put_through_jax(fill)
+    if moved and core.trace_state_clean():
+        jax.block_until_ready(list(moved.values()))
+        copies.other_bytes = sum(it.nbytes for it in moved.values()) if copies.progress else 0
+    filling.run(tree, ours, copies, results)
+
+
+def plan(value: Any, leaf: int, device: Any, dtype: Any) -> Fill | Move:
+    is_weak = False
+    if sources.is_jax(value):
+        if sources.is_opaque(value):
+            return Move(value, device, dtype and sources.canonical(dtype))
+        jax_arrays.check_usable(value)
+        old, is_weak = target_of(value), value.weak_type and dtype is None
+        wanted = value.dtype if dtype is None else sources.canonical(dtype)
+        place = (old.sharding, old.is_committed, old.layout) if device is None else _place(device)
+        new = place and target(value.shape, wanted, is_weak, *place)
+        if not (new and new.can_be_filled and (old.is_on_host or new.is_on_host)):
+            return Move(value, device, None if dtype is None else wanted)
+    elif type(value) in sources.SCALARS:
+        is_weak = dtype is None
+        value = sources.scalar_array(value, sources.canonical(type(value) if is_weak else dtype))
+    source = sources.source_of(value)
+    wanted = sources.canonical(source.form.dtype if dtype is None else dtype)
+    if not sources.is_jax(value):
+        place = _default_place() if device is None else _place(device)
+        new = place and target(source.form.shape, wanted, is_weak, *place)
+    if new and new.can_be_filled and core.trace_state_clean():
+        return Fill(leaf, sources.castable(source, wanted), new)
+    values = sources.on_host(source, wanted)
+    return Move(values.item() if is_weak and not values.ndim else values, device, None)
+
+
+def _place(device: Any) -> tuple[Any, bool, str | None] | None:
+    """The sharding, the commitment and the layout that `device` asks for, if it says all that."""
+    if isinstance(device, Sharding):
+        return device, True, None
+    if isinstance(device, jax.Device):
+        return _single(device), True, None
+    if isinstance(device, Format) and isinstance(device.sharding, Sharding):
+        if device.layout is None:
+            return device.sharding, True, None
+        if isinstance(device.layout, Layout) and not device.layout.tiling:
+            order = ",".join(map(str, device.layout.major_to_minor[::-1]))
+            return device.sharding, True, f"{{{order}}}"
+    return None
+
+
+def _default_place() -> tuple[Any, bool, None] | None:
+    if not jax.sharding.get_abstract_mesh().empty:
+        return None
+    chosen = jax.config.jax_default_device
+    device = chosen if isinstance(chosen, jax.Device) else jax.local_devices(backend=chosen)[0]
+    return _single(device), False, None
+
+
+@functools.cache
+def _single(device: Any) -> Any:
+    return jax.sharding.make_single_device_sharding(device)
+
+
+def _repays_a_program(fills: list[Fill]) -> bool:
+    """Compiling pays once JAX has spent, or would spend, as long on these very targets."""
+    targets = tuple([fill.target for fill in fills])
+    if not all(it.is_row_major for it in targets):
+        return True
+    cost = sum([it.nbytes + _SHARD_COST * len(it.devices) for it in targets])
+    if cost < _RUN_COST:
+        return False
+    if len(_spent) > _MOST_REMEMBERED:
+        _spent.clear()
+    _spent[targets] += cost
+    return _spent[targets] >= _COMPILE_COST
+
+
+def _put_through_jax(fill: Fill) -> Any:
+    """The step under `jax.device_put`, which has half its cost."""
+    wanted = fill.target
+    values = sources.on_host(fill.source, wanted.dtype)
+    shards = [_unshareable(values[box]) for box in wanted.boxes]
+    with config.explicit_device_put_scope():
+        return xla_client.batched_device_put(
+            wanted.aval, wanted.sharding, shards, list(wanted.devices), wanted.is_committed
+        )
+
+
+def _unshareable(shard: host.Array) -> host.Array:
+    """The shard or, if JAX would share its memory, a copy at an odd address."""
+    if host.address(shard) % _SHARED_ALIGNMENT or not shard.flags.c_contiguous:
+        return shard
+    room = np.empty(shard.nbytes + 1, np.uint8)
+    copy = room[1:].view(shard.dtype).reshape(shard.shape)
+    copy[...] = shard
+    return copy

@@ -1,0 +1,116 @@
+"""Finds the memory of a leaf, and the type that it will be copied as."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import numpy as np
+from numpy import ndarray
+
+from rawbuf._arguments import host, shapes
+from rawbuf._arguments.host import Array
+from rawbuf._buffers import view_tables
+from rawbuf._buffers.view_tables import Located, locate, locate_host
+from rawbuf._buffers.views import view_of
+from rawbuf._events.work import start
+from rawbuf._interop import jax_arrays
+from rawbuf._native.error import Error, invalid
+from rawbuf._native.library import api
+from rawbuf._native.table import Code
+from rawbuf._trees.targets import target_of
+
+SCALARS = (int, float, complex)
+_FLOATS = ("f64", "f32", "f16", "bf16", "f8e4m3fn", "f8e5m2")
+
+
+def is_jax(value: object) -> bool:
+    return type(value) is not ndarray and isinstance(value, jax.Array)
+
+
+def is_opaque(array: Any) -> bool:
+    """Whether only JAX can move this `jax.Array`: it is traced, or has keys or remote shards."""
+    return (
+        isinstance(array, jax.core.Tracer)
+        or shapes.xla_type(array.dtype) is None
+        or not (array.is_fully_addressable or array.is_fully_replicated)
+    )
+
+
+def source_of(value: Any) -> Located:
+    """The memory of an array, once it has been computed."""
+    if type(value) is ndarray and shapes.xla_type(value.dtype):
+        return locate_host(value)
+    if is_jax(value):
+        jax_arrays.check_usable(value)
+        if (found := target_of(value)).is_on_host:
+            return Located(found.form, addresses(jax_arrays.computed(value)), value)
+    return locate(view_of(value, "the leaf"))
+
+
+def addresses(array: Any) -> list[int]:
+    """Where the local shards of a `jax.Array` are."""
+    return [shard.unsafe_buffer_pointer() for shard in array._arrays]
+
+
+def places_of(source: Located) -> Sequence[int]:
+    """The address of each part, also where it is named by a handle."""
+    if isinstance(source.owner, list):
+        return [api.raw_device_pointer(handle) for handle in source.owner]
+    return source.places
+
+
+def canonical(dtype: Any) -> np.dtype[Any]:
+    """The type that JAX stores `dtype` as: without `jax_enable_x64`, 64 bits become 32."""
+    return _canonical(dtype, jax.config.jax_enable_x64)
+
+
+@functools.lru_cache(maxsize=256)
+def _canonical(dtype: Any, _has_x64: bool) -> np.dtype[Any]:
+    stored: np.dtype[Any] = np.dtype(jax.dtypes.canonicalize_dtype(named(dtype)))
+    return stored
+
+
+def named(dtype: Any) -> np.dtype[Any]:
+    """The NumPy type that the caller means."""
+    return shapes.numpy_type(shapes.element_type_of(dtype))
+
+
+def scalar_array(value: complex, dtype: np.dtype[Any]) -> Array:
+    """A Python scalar, which unlike an array's elements must fit its type."""
+    try:
+        return np.asarray(value, dtype)
+    except (OverflowError, TypeError, ValueError) as error:
+        raise invalid(f"{value!r} does not fit {dtype}: {error}") from None
+
+
+def castable(source: Located, dtype: np.dtype[Any]) -> Located:
+    """The source, or where the library has no cast to `dtype`, a copy that NumPy has cast."""
+    if source.form.dtype == dtype or _can_cast(source.form.dtype, dtype):
+        return source
+    return locate_host(on_host(source, dtype))
+
+
+@functools.cache
+def _can_cast(src: np.dtype[Any], dst: np.dtype[Any]) -> bool:
+    old, new = shapes.xla_type(src) or "", shapes.xla_type(dst)
+    is_number = old in _FLOATS or old[0] in "sup"
+    return (is_number and new in _FLOATS) or (old, new) in (("s64", "s32"), ("u64", "u32"))
+
+
+def on_host(source: Located, dtype: np.dtype[Any]) -> Array:
+    """The values as a NumPy array of `dtype`. It is the source itself, if that is one."""
+    values = source.owner if isinstance(source.owner, ndarray) else snapshot(source).owner
+    try:
+        with np.errstate(all="ignore"):
+            return np.asarray(values, dtype)
+    except (TypeError, ValueError) as error:
+        raise Error(Code.UNIMPLEMENTED, f"cannot cast {values.dtype} to {dtype}: {error}") from None
+
+
+def snapshot(source: Located) -> Located:
+    """Blocks, and gives a copy in new host memory."""
+    copy = locate_host(host.new_array(source.form.shape, source.form.dtype))
+    views = *view_tables.arguments([source]), *view_tables.arguments([copy])
+    start(lambda *end: api.copy_views(*views, *end), (), [source, copy]).wait()
+    return copy

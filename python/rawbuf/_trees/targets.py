@@ -1,0 +1,107 @@
+"""What a `jax.Array` is or will be: its type, its sharding, and the form of its shards."""
+
+import functools
+import math
+from typing import Any
+
+import jax
+import numpy as np
+from jax._src.interpreters import pxla  # No public call gives an array a commitment.
+
+from rawbuf._arguments import shapes
+from rawbuf._buffers.view_tables import Form, Part
+from rawbuf._interop.jax_arrays import device_name
+from rawbuf._native.error import invalid
+
+
+class Target:
+    """Everything about an array but its memory. Equal arrays share one of these."""
+
+    def __init__(
+        self,
+        shape: tuple[int, ...],
+        dtype: np.dtype[Any],
+        is_weak: bool,
+        sharding: Any,
+        is_committed: bool,
+        layout: str | None,
+    ) -> None:
+        """`layout` is XLA's text, such as "{0,1}". None is row-major."""
+        self.shape, self.dtype, self.sharding, self.layout = shape, dtype, sharding, layout
+        self.is_weak, self.is_committed = is_weak, is_committed
+        try:
+            self._shard_dims = sharding.shard_shape(shape)
+        except (ValueError, IndexError, AssertionError) as error:
+            raise invalid(f"the shape {shape} does not fit {sharding}: {error}") from None
+        self.devices: tuple[Any, ...] = tuple(sharding._addressable_device_assignment)
+        self.nbytes = len(self.devices) * math.prod(self._shard_dims) * dtype.itemsize
+
+    @functools.cached_property
+    def aval(self) -> Any:
+        described = jax.ShapeDtypeStruct(
+            self.shape, self.dtype, sharding=self.sharding, weak_type=self.is_weak
+        )
+        return jax.typeof(described)
+
+    @functools.cached_property
+    def is_row_major(self) -> bool:
+        return self.shard.minor_to_major == sorted(self.shard.minor_to_major, reverse=True)
+
+    @functools.cached_property
+    def result_handler(self) -> Any:
+        return pxla.global_aval_to_result_handler(self.aval, self.sharding, self.is_committed)
+
+    @functools.cached_property
+    def shard(self) -> shapes.Shape:
+        """The shape of each shard on its device."""
+        element_type, rank = shapes.xla_type(self.dtype), len(self.shape)
+        assert element_type is not None
+        plain = shapes.build(element_type, self._shard_dims, range(rank)[::-1])
+        if not (self.layout and rank):
+            return plain
+        laid_out = shapes.parse(plain.text.partition("{")[0] + self.layout)
+        return shapes.build(element_type, plain.dims, laid_out.minor_to_major)
+
+    @functools.cached_property
+    def boxes(self) -> list[tuple[Any, ...]]:
+        """The index of each of `devices`. It ends in `...`, so that a scalar stays an array."""
+        boxes = self.sharding.addressable_devices_indices_map(self.shape)
+        return [(*boxes[device], ...) for device in self.devices]
+
+    @functools.cached_property
+    def form(self) -> Form:
+        origins = [[edge.start or 0 for edge in box[:-1]] for box in self.boxes]
+        return Form(self.dtype, self.shape, [Part(self.shard, origin) for origin in origins])
+
+    @functools.cached_property
+    def is_on_host(self) -> bool:
+        """Whether the shards are in host memory, at the addresses that JAX gives."""
+        return self._is_plain and all(device.platform == "cpu" for device in self.devices)
+
+    @functools.cached_property
+    def can_be_filled(self) -> bool:
+        """Whether our handler can write the array."""
+        platform = self.devices[0].platform if self.devices else ""
+        is_on_gpu = platform == "gpu" and self.sharding.memory_kind in (None, "device")
+        is_served = self.is_on_host or (is_on_gpu and device_name(self.devices[0]) is not None)
+        return bool(self.devices) and self._is_plain and is_served
+
+    @property
+    def _is_plain(self) -> bool:
+        is_known = shapes.xla_type(self.dtype) not in (None, "s1", "u1")
+        return is_known and "T(" not in (self.layout or "")
+
+
+target = functools.lru_cache(maxsize=4096)(Target)
+
+
+def target_of(array: Any) -> Target:
+    """That of a live array with a plain type."""
+    return _target_of(array.aval, array.sharding, array.committed, array._pjrt_layout)
+
+
+@functools.lru_cache(maxsize=4096)
+def _target_of(aval: Any, sharding: Any, is_committed: bool, layout: Any) -> Target:
+    found = Target(aval.shape, aval.dtype, aval.weak_type, sharding, is_committed, str(layout))
+    found.aval = aval  # Another, even if equivalent, would make the caller's `jit` compile again.
+    return found
