@@ -5,12 +5,16 @@ import importlib.metadata
 import os
 import platform
 
-from benches import device_put, live_arrays, native, random_shapes
+import jax
+from benches import device_put, live_arrays, native, random_shapes, trees
 from benches.measure import is_wanted, run_table
 
 import rawbuf
 
 TABLES = [
+    trees.PUT,
+    trees.ASSIGN,
+    trees.GET,
     device_put.TABLE,
     live_arrays.TABLE,
     random_shapes.TO_DEVICE,
@@ -41,6 +45,9 @@ def main() -> None:
         names += "".join(f"\n  native: {name}" for name in native.TABLES)
         parser.error(f"no row matches {' or '.join(args.words)}. The rows are:{names}")
 
+    # The variable reaches child processes too.
+    os.environ["JAX_NUM_CPU_DEVICES"] = str(trees.DEVICES)
+    jax.config.update("jax_num_cpu_devices", trees.DEVICES)
     rawbuf.initialize()
     print(describe_machine())
     for table, rows in chosen:

@@ -1,5 +1,6 @@
 """Times contenders in turn, checks their results, and prints tables in Markdown."""
 
+import math
 import random
 import statistics
 import sys
@@ -27,8 +28,8 @@ class Row:
     contenders: Callable[[], AbstractContextManager[dict[str, Timer]]]
     # How many times as fast as each reference we aim to be.
     targets: dict[str, float]
-    # Short work needs more rounds for a steady median.
-    rounds_factor: int = 1
+    # Short work needs more rounds for a steady median, and a new process can afford fewer.
+    rounds_factor: float = 1
 
 
 @dataclass(frozen=True)
@@ -114,7 +115,7 @@ def run_table(table: Table, rows: Sequence[Row], rounds: int) -> None:
     all_ratios = []
     for row in rows:
         with row.contenders() as timers:
-            seconds = interleave(timers, rounds * row.rounds_factor)
+            seconds = interleave(timers, math.ceil(rounds * row.rounds_factor))
         speeds = [speed_cell(row, seconds[name]) if name in seconds else "" for name in names]
         ours = statistics.median(seconds[OURS])
         ratios = {name: statistics.median(times) / ours for name, times in seconds.items()}

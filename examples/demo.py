@@ -1,4 +1,4 @@
-"""rawbuf in stock JAX: transfers, a write in place, a caught overrun, and speed.
+"""rawbuf in stock JAX: a model put and updated in place, raw bytes, a caught overrun, and speed.
 
 Run it with scripts/demo.sh. It stops with an error if anything that it shows is wrong.
 """
@@ -7,6 +7,8 @@ import ctypes
 import statistics
 import sys
 import time
+from collections.abc import Callable
+from typing import Any
 
 import jax
 import ml_dtypes
@@ -20,8 +22,53 @@ def expect(is_right: object, what: str) -> None:
         sys.exit(f"error: expected {what}")
 
 
+def milliseconds(work: Callable[[], object]) -> float:
+    seconds = []
+    for _ in range(7):
+        start = time.perf_counter()
+        result = jax.block_until_ready(work())
+        seconds.append(time.perf_counter() - start)
+        del result
+    return 1000 * statistics.median(seconds)
+
+
+def addresses(tree: Any) -> list[int]:
+    shards = [shard for leaf in jax.tree.leaves(tree) for shard in leaf.addressable_shards]
+    return [shard.data.unsafe_buffer_pointer() for shard in shards]
+
+
+def update_a_model() -> None:
+    print("1. Put a checkpoint of 128 MiB on four CPU devices: transposed, as bf16, and sharded")
+    sharding = jax.NamedSharding(jax.sharding.Mesh(jax.devices("cpu"), "x"), jax.P("x"))
+    stored = np.random.default_rng(0).standard_normal((32, 1024, 1024), np.float32)
+    checkpoint = {f"layer{index}": matrix.T for index, matrix in enumerate(stored)}
+    bf16 = ml_dtypes.bfloat16
+
+    def stock_put() -> Any:
+        return jax.device_put(jax.tree.map(lambda leaf: leaf.astype(bf16), checkpoint), sharding)
+
+    def put() -> Any:
+        return rawbuf.put(checkpoint, sharding, dtype=bf16)
+
+    model = put()
+
+    def assign() -> None:
+        nonlocal model
+        model = rawbuf.assign(model, checkpoint, cast=True)
+
+    first = addresses(model)
+    print(f"   jax.device_put: {milliseconds(stock_put):6.1f} ms")
+    print(f"   rawbuf.put:     {milliseconds(put):6.1f} ms")
+    model = jax.jit(lambda tree: jax.tree.map(lambda leaf: leaf / 2, tree), donate_argnums=0)(model)
+    expect(addresses(model) == first, "a donating jit to work in place")
+    print(f"   rawbuf.assign:  {milliseconds(assign):6.1f} ms, after a donating jit changed them")
+    expect(addresses(model) == first, "the weights to stay where they were")
+    expect(jax.tree.all(jax.tree.map(np.array_equal, model, stock_put())), "stock JAX's values")
+    print("   The weights never moved")
+
+
 def put_arrays(device: jax.Device) -> jax.Array:
-    print("1. Put arrays on a rawbuf device")
+    print("2. Put arrays on a rawbuf device")
     matrix = np.arange(6).reshape(2, 3).astype(ml_dtypes.bfloat16).T
     on_device = jax.device_put(matrix, device)
     print(f"   transposed bf16 matrix: {on_device.tolist()}")
@@ -36,7 +83,7 @@ def put_arrays(device: jax.Device) -> jax.Array:
 
 
 def write_in_place(weights: jax.Array) -> None:
-    print("2. Overwrite bytes 1 and 2 of the weights in place, through a raw alias")
+    print("3. Overwrite bytes 1 and 2 of the weights in place, through a raw alias")
     address = weights.unsafe_buffer_pointer()
     with rawbuf.alias(weights) as raw:
         raw.write(b"\x21\x43", offset=1).wait()
@@ -49,7 +96,7 @@ def write_in_place(weights: jax.Array) -> None:
 
 
 def catch_overrun() -> None:
-    print("3. Catch a kernel that writes 14 bytes into a guarded buffer of 13")
+    print("4. Catch a kernel that writes 14 bytes into a guarded buffer of 13")
     out = rawbuf.guarded(13, "uint8", name="out")
     ctypes.memset(out.ptr, 0x2A, 14)
     found = []
@@ -62,18 +109,13 @@ def catch_overrun() -> None:
 
 
 def gigabytes_per_second(source: np.ndarray, device: jax.Device) -> float:
-    seconds = []
-    for _ in range(7):
-        start = time.perf_counter()
-        array = jax.device_put(source, device).block_until_ready()
-        seconds.append(time.perf_counter() - start)
-    bits = f"u{source.itemsize}"
+    array, bits = jax.device_put(source, device), f"u{source.itemsize}"
     expect(np.array_equal(np.asarray(array).view(bits), source.view(bits)), "an exact transfer")
-    return source.nbytes / statistics.median(seconds) / 1e9
+    return source.nbytes / milliseconds(lambda: jax.device_put(source, device)) / 1e6
 
 
 def compare_speed(device: jax.Device) -> None:
-    print(f"{'4. jax.device_put of 64 MiB, in GB/s':38}rawbuf  stock JAX")
+    print(f"{'5. jax.device_put of 64 MiB, in GB/s':38}rawbuf  stock JAX")
     # Stock JAX would share, not copy, a source that starts on a 64-byte boundary.
     data = np.random.default_rng(0).integers(16, size=(64 << 20) + 64, dtype=np.uint8)
     data = data[(16 - data.ctypes.data) % 64 :][: 64 << 20]
@@ -89,10 +131,12 @@ def compare_speed(device: jax.Device) -> None:
 
 
 def main() -> None:
+    jax.config.update("jax_num_cpu_devices", 4)
     rawbuf.initialize()
     device = jax.devices("rawbuf")[0]
     print(f"JAX {jax.__version__} has {device!r}; its default is still {jax.default_backend()}")
 
+    update_a_model()
     weights = put_arrays(device)
     write_in_place(weights)
     catch_overrun()
