@@ -4,6 +4,7 @@ import collections
 import os
 import signal
 import threading
+import time
 
 import jax
 import jax.numpy as jnp
@@ -29,6 +30,7 @@ from trees import (
 )
 
 import rawbuf
+from rawbuf._trees import filling
 from rawbuf._trees.targets import Target
 
 Pair = collections.namedtuple("Pair", "first second")
@@ -129,6 +131,34 @@ def test_put_follows_jax_s_contexts(context):
     assert_like_stock(ours, expected)
 
 
+@pytest.mark.usefixtures("route")
+@pytest.mark.parametrize("place", [None, P(), P("a"), Format(None, None)])
+@pytest.mark.parametrize("axis_type", [AxisType.Auto, AxisType.Explicit])
+def test_put_under_a_mesh_shares_no_memory(place, axis_type):
+    source = aligned(SQUARE)
+    with jax.set_mesh(mesh(axis_type=axis_type)):
+        ours, expected = rawbuf.put(source, place), jax.device_put(SQUARE.copy(), place)
+    source[...] = -1
+    assert_like_stock(ours, expected)
+    assert len(set(addresses(ours))) == len(addresses(ours))
+
+
+def test_a_replicated_key_shares_no_memory():
+    key = jax.random.key(1)
+    placed = rawbuf.put(key, NamedSharding(mesh(), P()))
+    assert set(addresses(jax.random.key_data(key))).isdisjoint(
+        addresses(jax.random.key_data(placed))
+    )
+
+
+@pytest.mark.usefixtures("route")
+def test_a_64_bit_array_keeps_its_type_outside_x64():
+    with jax.enable_x64(True):
+        array = jnp.full((8, 8), 0.1, np.float64)
+    with jax.enable_x64(False):
+        assert_equal(rawbuf.put(array), np.full((8, 8), 0.1))
+
+
 def test_put_under_a_trace_is_device_put():
     traced = jax.jit(lambda x: rawbuf.put((x, SQUARE), dtype=jnp.bfloat16))(SQUARE)
     jax.tree.map(assert_equal, traced, (SQUARE.astype(jnp.bfloat16),) * 2)
@@ -170,6 +200,25 @@ def test_shared_destinations_with_two_sources_are_untied(twin):
     first, second = rawbuf.assign([weight, twin(weight)], [SQUARE + 1, SQUARE + 2])
     assert_equal(first, SQUARE + 1)
     assert_equal(second, SQUARE + 2)
+
+
+@pytest.mark.parametrize("device", [0, 1])
+@pytest.mark.parametrize("second", [SQUARE, -SQUARE])
+def test_destinations_that_share_one_shard_keep_their_shardings(device, second):
+    places = [jax.devices("cpu")[device], NamedSharding(mesh(), P())]
+    single = rawbuf.put(0 * SQUARE, places[0])
+    result = rawbuf.assign([single, jax.device_put(single, places[1])], [SQUARE, second])
+    assert_like_stock(result, jax.device_put([SQUARE, second], places))
+
+
+def test_keys_are_assigned_as_their_bits_are():
+    key, new = jax.random.key(1), jax.random.key(2)
+    elsewhere = jax.device_put(new, jax.devices("cpu")[2])
+    dst, src = [key, jax.device_put(key), 0], [elsewhere, jax.random.key(3), key]
+    with jax.set_mesh(mesh(axis_type=AxisType.Explicit)):
+        result = rawbuf.assign(dst, src)
+    assert [jax.random.key_data(it).tolist() for it in result] == [[0, 2], [0, 3], [0, 1]]
+    assert (result[0].sharding, result[0].committed) == (new.sharding, False)
 
 
 def test_sources_may_be_the_destinations():
@@ -269,6 +318,10 @@ def test_a_bad_leaf_is_named_and_nothing_is_consumed(last, message):
         (lambda: rawbuf.put({"w": SQUARE}, dtype="float33"), r"\['w'\].*float33"),
         (lambda: rawbuf.put({"w": SQUARE}, "cpu"), r"\['w'\].*cpu"),
         (lambda: rawbuf.put([2**70]), r"\[0\].*does not fit"),
+        (lambda: rawbuf.put([jax.random.key(0)], dtype="float16"), r"\[0\].*key.*cannot be cast"),
+        (lambda: rawbuf.put([SQUARE], P("a")), r"\[0\].*mesh"),
+        (lambda: rawbuf.assign([jax.random.key(0)], [1]), r"\[0\].*int.*key"),
+        (lambda: rawbuf.assign([jax.new_ref(SQUARE)], [SQUARE]), r"\[0\].*Ref, not a jax.Array"),
         (lambda: rawbuf.put(SQUARE, progress=1), "cannot be called"),
         (lambda: rawbuf.get([jnp.ones(2)], out=[np.ones(3)]), r"\[0\].*\(2,\).*\(3,\)"),
         (lambda: rawbuf.get([jnp.ones(2)], out=[np.ones(2, "f2")]), "float64.*float16.*dtype"),
@@ -325,6 +378,25 @@ def test_a_stopped_assign_gives_the_memory_back(failure):
     tree = rawbuf.assign(caught.value.destination, [large(3)])
     assert addresses(tree) == before
     assert tree[0].min() == tree[0].max() == 3
+
+
+@pytest.mark.parametrize("delay", [0, 0.05])
+def test_ctrl_c_as_the_thread_starts_loses_no_array(monkeypatch, delay):
+    threads = []
+
+    def interrupted(target, _arguments):
+        threads.append(threading.Timer(delay, target))
+        threads[0].start()
+        time.sleep(0.01)
+        raise KeyboardInterrupt
+
+    array = rawbuf.put(SQUARE, rows())
+    with monkeypatch.context() as patch:
+        patch.setattr(filling, "start_new_thread", interrupted)
+        with pytest.raises(KeyboardInterrupt) as caught:
+            rawbuf.assign(array, -SQUARE, progress=lambda *_: None)
+    threads[0].join()
+    assert_equal(rawbuf.assign(caught.value.destination, SQUARE.T), SQUARE.T)
 
 
 def test_each_process_fills_its_own_shards():

@@ -1,14 +1,14 @@
 """`assign`: checks each pair of leaves, and keeps sources from being overwritten too early."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
 from rawbuf._interop import jax_arrays
-from rawbuf._native.error import invalid
+from rawbuf._native.error import invalid, type_name
 from rawbuf._trees import putting, sources
 from rawbuf._trees.copies import Copies, Progress
 from rawbuf._trees.filling import OWN_MEMORY, Fill
@@ -17,7 +17,7 @@ from rawbuf._trees.targets import Target, target_of
 
 
 class Overwrite(NamedTuple):
-    """A leaf that JAX overwrites by itself: keys, a move between accelerators, another platform."""
+    """A leaf that JAX overwrites by itself: a move between accelerators, or another platform."""
 
     dst: Any
     src: Any
@@ -27,8 +27,7 @@ class Overwrite(NamedTuple):
         if any(device.platform.startswith("rawbuf") for device in dst.devices()):
             dst.delete()  # These devices run no programs.
             return src
-        form = dst.sharding if _has_keys(dst) else dst.format
-        return _overwriter(form if dst.committed else None)(dst, src)
+        return _overwriter(dst.format if dst.committed else None)(dst, src)
 
 
 @functools.lru_cache(maxsize=256)
@@ -38,52 +37,76 @@ def _overwriter(form: Any) -> Any:
 
 def assign_tree(dst: Any, src: Any, cast: bool, progress: Progress) -> Any:
     tree = Tree(dst)
-    are_apart = all(hasattr(it, OWN_MEMORY) or not sources.is_jax(it) for it in tree.leaves)
-    pairs = _Pairs(cast, id if are_apart else _memory_of)
+    pairs = _Pairs(cast, all(map(_has_own_memory, tree.leaves)))
     plans = tree.each(pairs.plan, range(len(tree.leaves)), tree.match(src, "src"))
     results = list(tree.leaves)
     try:
         with Copies(progress) as copies:
             putting.make(tree, _without_overlap(plans), copies, results)
+        return tree.structure.unflatten(pairs.finish(results))
     except BaseException as error:
-        error.destination = tree.structure.unflatten(pairs.tied(results))  # type: ignore[attr-defined]
+        error.destination = tree.structure.unflatten(pairs.finish(results))  # type: ignore[attr-defined]
         raise
-    return tree.structure.unflatten(pairs.tied(results))
 
 
 class _Pairs:
     """Plans the leaves in order. Memory that several of them share is donated by the first."""
 
-    def __init__(self, cast: bool, memory_of: Callable[[Any], object]) -> None:
-        self._cast, self._memory_of = cast, memory_of
-        # The first leaf in each piece of memory, and its source.
-        self._first: dict[object, tuple[int, Any]] = {}
+    def __init__(self, cast: bool, are_apart: bool) -> None:
+        self._cast, self._are_apart = cast, are_apart
+        # For each piece of memory, the leaf that donates it, with its destination and source.
+        self._first: dict[object, tuple[int, Any, Any]] = {}
         self._ties: dict[int, int] = {}
+        self._keys: dict[int, Any] = {}
 
-    def tied(self, results: list[Any]) -> list[Any]:
+    def finish(self, results: list[Any]) -> list[Any]:
+        """Ties the tied leaves again, and makes keys of their bits."""
         for leaf, first in self._ties.items():
             results[leaf] = results[first]
+        for leaf, old in self._keys.items():
+            results[leaf] = sources.with_bits(old, sources.bits(results[leaf]))
         return results
 
     def plan(self, dst: Any, leaf: int, src: Any) -> Any:
         if not sources.is_jax(dst):
+            if not isinstance(dst, (*sources.SCALARS, np.ndarray, np.generic)):
+                raise invalid(f"the destination is a {type_name(dst)}, not a jax.Array")
             _check_shape(np.shape(dst), np.shape(src))
             return putting.plan(src, leaf, None, None)
         jax_arrays.check_live(dst)
-        first, first_src = self._first.setdefault(self._memory_of(dst), (leaf, src))
-        if first != leaf and src is first_src:
+        if sources.has_keys(dst):
+            self._check_keys(dst, src)
+            self._keys[leaf] = dst
+            dst, src = sources.bits(dst), sources.bits(src)
+        first, first_dst, first_src = self._claim(dst, leaf, src)
+        if first != leaf and src is first_src and target_of(dst) is target_of(first_dst):
             self._ties[leaf] = first
             return None
         donor = dst if first == leaf else None
-        if type(src) in sources.SCALARS and not _has_keys(dst):
+        if type(src) in sources.SCALARS:
             self._check_type(dst, np.result_type(dst.dtype, src))
             src = sources.scalar_array(src, dst.dtype)
-        if _has_keys(dst) or _needs_jax(wanted := target_of(dst), src):
+        if _needs_jax(wanted := target_of(dst), src):
             return self._plan_for_jax(dst, src, donor)
         source = sources.source_of(src)
         _check_shape(dst.shape, source.form.shape)
         self._check_type(dst, source.form.dtype)
         return Fill(leaf, sources.castable(source, dst.dtype), wanted, donor)
+
+    def _claim(self, dst: Any, leaf: int, src: Any) -> tuple[int, Any, Any]:
+        """The earlier leaf that donates any shard of `dst`, or else this one."""
+        pieces = [id(dst)] if self._are_apart else _memory_of(dst)
+        for piece in pieces:
+            if piece in self._first:
+                return self._first[piece]
+        self._first.update(dict.fromkeys(pieces, (leaf, dst, src)))
+        return leaf, dst, src
+
+    def _check_keys(self, dst: Any, src: Any) -> None:
+        if sources.is_jax(src):
+            jax_arrays.check_live(src)
+        self._check_type(dst, getattr(src, "dtype", type_name(src)))
+        _check_shape(dst.shape, src.shape)
 
     def _plan_for_jax(self, dst: Any, src: Any, donor: Any) -> Any:
         if sources.is_jax(src):
@@ -102,7 +125,7 @@ class _Pairs:
     def _check_type(self, dst: Any, given: Any) -> None:
         if given == dst.dtype:
             return
-        can_cast = isinstance(given, np.dtype) and not _has_keys(dst)
+        can_cast = isinstance(given, np.dtype) and not sources.has_keys(dst)
         if not (can_cast and (self._cast or sources.canonical(given) == dst.dtype)):
             advice = ": pass cast=True" if can_cast else ""
             raise invalid(f"the source is {given}, but the destination is {dst.dtype}{advice}")
@@ -113,8 +136,8 @@ def _check_shape(wanted: tuple[int, ...], given: tuple[int, ...]) -> None:
         raise invalid(f"the source's shape is {tuple(given)}, but the destination's is {wanted}")
 
 
-def _has_keys(array: Any) -> bool:
-    return not isinstance(array.dtype, np.dtype)
+def _has_own_memory(dst: Any) -> bool:
+    return hasattr(sources.bits(dst), OWN_MEMORY) or not sources.is_jax(dst)
 
 
 def _needs_jax(wanted: Target, src: Any) -> bool:
@@ -126,11 +149,9 @@ def _needs_jax(wanted: Target, src: Any) -> bool:
     return not (wanted.is_on_host or target_of(src).is_on_host)
 
 
-def _memory_of(array: Any) -> object:
-    """Equal for arrays that share their memory, as `jax.device_put` of a placed array does."""
-    if _has_keys(array) or not (array.size and target_of(array).can_be_filled):
-        return id(array), "object"
-    return array._arrays[0].unsafe_buffer_pointer()
+def _memory_of(array: Any) -> Sequence[object]:
+    """Names each shard. `jax.device_put` shares those that are already where it wants them."""
+    return sources.addresses(array) if target_of(array).can_be_filled else [(id(array), "object")]
 
 
 def _without_overlap(plans: list[Any]) -> list[Any]:
@@ -143,7 +164,7 @@ def _without_overlap(plans: list[Any]) -> list[Any]:
     if not at_risk:
         return plans
     donors = [it.donor for it in fills if it.donor is not None]
-    donors += [it.dst for it in plans if type(it) is Overwrite and not _has_keys(it.dst)]
+    donors += [it.dst for it in plans if type(it) is Overwrite]
     donated = {place for donor in donors for place in sources.addresses(donor)}
     for fill in at_risk:
         if not donated.isdisjoint(sources.places_of(fill.source)):

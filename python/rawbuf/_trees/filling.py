@@ -1,6 +1,7 @@
 """Fills new or donated arrays from their sources, with one program for each set of devices."""
 
 import threading
+from _thread import start_new_thread
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -47,11 +48,11 @@ def run(tree: Tree, groups: list[list[Fill]], copies: Copies, results: list[Any]
     for launch in launches:
         try:
             launch.run(results)
+            launch.collect(results)
         except BaseException:
             copies.stop()
-            raise
-        finally:
             launch.collect(results)
+            raise
 
 
 class _Launch:
@@ -68,7 +69,8 @@ class _Launch:
         self._outputs: list[list[Any]] = []
         self._is_collected = False
         self._failure: Exception | None = None
-        self._thread: threading.Thread | None = None
+        self._dispatching = threading.Lock()
+        self._may_dispatch = True
         src = view_tables.arguments(sources)
         each_device = zip(program.tables, program.spaces, self._tickets.numbers, strict=True)
         try:
@@ -82,12 +84,10 @@ class _Launch:
     def run(self, results: list[Any]) -> None:
         self._copies.report()
         if self._program.nbytes > _MOST_INLINE_BYTES or self._copies.progress:
-            self._thread = threading.Thread(target=self._execute, name="rawbuf")
-            self._thread.start()
-            self._thread.join(_DISPATCH_SECONDS)
+            self._execute_aside()
         else:
             self._execute()
-        if not (self._thread and self._thread.is_alive()):
+        if not self._may_dispatch:
             self.collect(results)  # On several devices, this overlaps the copy.
         try:
             self._copies.wait(self._copied, self._has_ended)
@@ -96,16 +96,32 @@ class _Launch:
             raise
         self._program.give_back(self._tickets)
 
+    def _execute_aside(self) -> None:
+        """Not on a `Thread`, which Ctrl-C in `start` or `join` can leave hung or seemingly over."""
+        busy = threading.Lock()
+        busy.acquire()
+
+        def execute() -> None:
+            self._execute()
+            busy.release()
+
+        start_new_thread(execute, ())
+        busy.acquire(timeout=_DISPATCH_SECONDS)
+
     def _execute(self) -> None:
         arguments = [self._tickets.array, *self._donors]
-        try:
-            self._executed.extend(map(self._program.executable.execute_sharded, [arguments]))
-        except Exception as error:
-            self._failure = error
+        execute = self._program.executable.execute_sharded
+        with self._dispatching:
+            try:
+                if self._may_dispatch:
+                    self._executed.extend(map(execute, [arguments]))
+            except Exception as error:
+                self._failure = error
+            self._may_dispatch = False
 
     def _has_ended(self) -> bool:
         """Whether the program is over, so that no call will come for a copy that still waits."""
-        if self._thread and self._thread.is_alive():
+        if self._may_dispatch:
             return False
         return not self._arrays() or all(array.is_ready() for array in self._arrays())
 
@@ -121,8 +137,9 @@ class _Launch:
             raise Error(code, f"XLA could not give the arrays' memory: {error}") from error
 
     def _arrays(self) -> list[Any]:
-        if self._thread and self._thread.ident:
-            self._thread.join()
+        """Waits for a dispatch that has begun, and forbids one that has not."""
+        with self._dispatching:
+            self._may_dispatch = False
         if self._executed and not self._outputs:
             consume = self._executed[0].consume_with_handlers
             self._outputs.extend(map(consume, [self._program.handlers]))

@@ -1,6 +1,7 @@
 """`put`: decides for each leaf whether our handler or `jax.device_put` makes it."""
 
 import collections
+import contextlib
 import functools
 from typing import Any, NamedTuple
 
@@ -40,9 +41,25 @@ class Move(NamedTuple):
     def run(self) -> Any:
         try:
             value = self.value if self.dtype is None else self.value.astype(self.dtype)
-            return jax.device_put(value, self.device, may_alias=False)
+            result = jax.device_put(value, self.device, may_alias=False)
         except (ValueError, TypeError) as error:
             raise invalid(str(error)) from None
+        # Even so, JAX adopts aligned host memory, and a shard that is already on the right device.
+        data = sources.bits(result)
+        if core.trace_state_clean() and _shares_memory(data, sources.bits(value)):
+            return sources.with_bits(result, jax.device_put(data, may_alias=False))
+        return result
+
+
+def _shares_memory(result: Any, source: Any) -> bool:
+    if sources.is_opaque(result) or not target_of(result).can_be_filled:
+        return False
+    places = sources.addresses(result)
+    if isinstance(source, np.ndarray):
+        low, high = np.lib.array_utils.byte_bounds(source)
+        return any(low <= place < high for place in places)
+    is_comparable = sources.is_jax(source) and target_of(source).can_be_filled
+    return is_comparable and not set(places).isdisjoint(sources.addresses(source))
 
 
 def put_tree(values: Any, device: Any, dtype: Any, progress: Progress) -> Any:
@@ -81,11 +98,15 @@ def make(tree: Tree, plans: list[Any], copies: Copies, results: list[Any]) -> No
 def plan(value: Any, leaf: int, device: Any, dtype: Any) -> Fill | Move:
     is_weak = False
     if sources.is_jax(value):
+        if dtype is not None and sources.has_keys(value):
+            raise invalid(f"{value.dtype} cannot be cast: give None as the dtype of this leaf")
         if sources.is_opaque(value):
             return Move(value, device, dtype and sources.canonical(dtype))
         jax_arrays.check_usable(value)
         old, is_weak = target_of(value), value.weak_type and dtype is None
         wanted = value.dtype if dtype is None else sources.canonical(dtype)
+        if wanted != sources.canonical(wanted):  # Made under `jax.enable_x64`, and used outside it.
+            return Move(value, device, None)
         place = (old.sharding, old.is_committed, old.layout) if device is None else _place(device)
         new = place and target(value.shape, wanted, is_weak, *place)
         if not (new and new.can_be_filled and (old.is_on_host or new.is_on_host)):
@@ -110,6 +131,10 @@ def _place(device: Any) -> tuple[Any, bool, str | None] | None:
         return device, True, None
     if isinstance(device, jax.Device):
         return _single(device), True, None
+    if isinstance(device, jax.P) and core.trace_state_clean():
+        with contextlib.suppress(ValueError):  # JAX says what is wrong, when it gets the leaf.
+            if not (mesh := jax.sharding.get_mesh()).empty:
+                return jax.NamedSharding(mesh, device), True, None
     if isinstance(device, Format) and isinstance(device.sharding, Sharding):
         if device.layout is None:
             return device.sharding, True, None

@@ -28,6 +28,22 @@ def is_jax(value: object) -> bool:
     return type(value) is not ndarray and isinstance(value, jax.Array)
 
 
+def has_keys(array: Any) -> bool:
+    return not isinstance(array.dtype, np.dtype)
+
+
+def bits(value: Any) -> Any:
+    """The array under PRNG keys. Any other value stands for itself."""
+    return getattr(value, "_base_array", value)
+
+
+def with_bits(value: Any, data: Any) -> Any:
+    """Undoes `bits`: it gives `data` as keys, if `value` has keys."""
+    if not has_keys(value):
+        return data
+    return jax.random.wrap_key_data(data, impl=jax.random.key_impl(value))
+
+
 def is_opaque(array: Any) -> bool:
     """Whether only JAX can move this `jax.Array`: it is traced, or has keys or remote shards."""
     return (
