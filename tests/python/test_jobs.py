@@ -35,6 +35,7 @@ def run_job(programs, **environment):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         coordinator = f"127.0.0.1:{probe.getsockname()[1]}"
     environment |= {"COORDINATOR": coordinator, "NODES": str(len(programs))}
+    environment["JAX_NUM_CPU_DEVICES"] = "1"
 
     def run_node(node):
         child = run_python(START + programs[node], NODE=str(node), **environment)
