@@ -41,6 +41,10 @@
 // - Move and cast whole sharded arrays
 //     copy_views, view_copy_start, view_copy_bytes_done, view_copy_bytes_total, view_copy_destroy,
 //     results_handler
+// - Offload and restore the blocks of a paged cache
+//     block_pool_create, block_pool_destroy, block_pool_buffer, block_pool_slot_bytes,
+//     block_pool_landed, block_pool_prefetch, block_table_create, block_table_destroy,
+//     block_table_offload, block_table_restore, blocks_handler
 // - Feed a running program
 //     infeed_push, infeed_pop, outfeed_push, outfeed_pop, channels_create, channels_destroy,
 //     channels_on_send, channels_on_receive, channels_send, channels_receive, writer_add_chunk,
@@ -258,6 +262,14 @@ typedef struct PJRT_KeyValuePutCallback_Args PJRT_KeyValuePutCallback_Args;
 
 // PJRT's raw buffer. Whoever gets one owns it, until `PJRT_RawBuffer_Destroy`.
 typedef struct PJRT_RawBuffer PJRT_RawBuffer;
+
+// Host memory for the blocks of a paged cache. Whoever gets one owns it, until
+// `block_pool_destroy`.
+typedef struct rawbuf_block_pool rawbuf_block_pool;
+
+// The shards of a cache, prepared for one pool. Whoever gets one owns it, until
+// `block_table_destroy`.
+typedef struct rawbuf_block_table rawbuf_block_table;
 
 // A tracked buffer: memory with a shape. Operations wait for its definition and record a use.
 // Whoever gets one owns it, until `buffer_destroy`.
@@ -1480,6 +1492,78 @@ typedef struct {
   // It returns when the copy has ended, whose own event tells how. With a ticket that no copy
   // waits for, it writes nothing.
   rawbuf_error *(*results_handler)(const char *platform, void **handler);
+  // ---- Paged caches, from version 2 ----
+  //
+  // Makes `slots` slots in host memory that `device` can reach. Each holds one block of `count`
+  // whole arrays: one index along `axes[i]` of `shapes[i]`. With a `path`, the memory is that
+  // file, which is created if it is missing or empty, and must otherwise have been made for the
+  // same blocks and slots. A `key` other than 0 names the pool to `blocks_handler`. The caller
+  // owns `pool`.
+  rawbuf_error *(*block_pool_create)(const rawbuf_device *device,
+                                     const rawbuf_shape *const *shapes,
+                                     const size_t *axes,
+                                     size_t count,
+                                     int64_t slots,
+                                     const char *path,
+                                     uint64_t key,
+                                     rawbuf_block_pool **pool);
+  // Frees the handle and its key, without blocking. Tables, buffers and work keep the memory.
+  void (*block_pool_destroy)(rawbuf_block_pool *pool);
+  // Gives all the slots, end to end. Copies through it are outside the pool's order. The caller
+  // owns `raw`.
+  rawbuf_error *(*block_pool_buffer)(const rawbuf_block_pool *pool, rawbuf_raw **raw);
+  // The size of a slot.
+  int64_t (*block_pool_slot_bytes)(const rawbuf_block_pool *pool);
+  // Gives the event of the offloads so far reaching their slots. It fails if one of them does,
+  // or has since the last call. The caller owns `event`.
+  rawbuf_error *(*block_pool_landed)(const rawbuf_block_pool *pool, rawbuf_event **event);
+  // Copies the shares of `views`, whose memory is ignored, in `slots` to an accelerator's `space`,
+  // where the next restore of each finds it. It replaces the last prefetch there, and takes the
+  // first slots that fit 256 MiB. For host memory it does nothing. The caller owns `event`.
+  rawbuf_error *(*block_pool_prefetch)(const rawbuf_block_pool *pool,
+                                       const rawbuf_memory_space *space,
+                                       const rawbuf_view *views,
+                                       size_t view_count,
+                                       const int64_t *slots,
+                                       size_t count,
+                                       rawbuf_event *const *after,
+                                       size_t after_count,
+                                       rawbuf_event **event);
+  // Describes the shards of some of the pool's arrays, without tiles. Host memory is borrowed
+  // until the table and its work have ended. The caller owns `table`.
+  rawbuf_error *(*block_table_create)(const rawbuf_block_pool *pool,
+                                      const rawbuf_view *views,
+                                      size_t view_count,
+                                      rawbuf_block_table **table);
+  // Frees the handle, without blocking.
+  void (*block_table_destroy)(rawbuf_block_table *table);
+  // Copies `blocks[i]` to `slots[i]`, after earlier work on those slots, and skips a negative
+  // block. A number out of range, or a destination given twice, is refused. The event settles
+  // when the cache may change again: see `block_pool_landed` for the slots. The caller owns it.
+  rawbuf_error *(*block_table_offload)(const rawbuf_block_table *table,
+                                       const int64_t *blocks,
+                                       const int64_t *slots,
+                                       size_t count,
+                                       rawbuf_event *const *after,
+                                       size_t after_count,
+                                       rawbuf_event **event);
+  // Likewise copies `slots[i]` to `blocks[i]`, in every replica. The caller owns `event`.
+  rawbuf_error *(*block_table_restore)(const rawbuf_block_table *table,
+                                       const int64_t *blocks,
+                                       const int64_t *slots,
+                                       size_t count,
+                                       rawbuf_event *const *after,
+                                       size_t after_count,
+                                       rawbuf_event **event);
+  // Gives the static XLA FFI handler, for the platform "cpu" or "cuda", that moves blocks. Its
+  // arguments are a plan and the shards; its results are a status and the same shards, in place.
+  //
+  // The plan is 32-bit words: flags, a count of failures, the pool's key (low word first), a
+  // count, that many blocks, and that many slots. Then each shard has its array's number, whether
+  // an offload reads it, and its origin. Flag 1 restores. With flag 2, a failure only sets the
+  // 32-bit status to 1, which is otherwise 0, so that all devices reach a sum of it. With flag 4
+  // nothing moves, and the call fails if the count of failures is not 0.
+  rawbuf_error *(*blocks_handler)(const char *platform, void **handler);
 } rawbuf_api;
 
 #ifdef __cplusplus

@@ -89,6 +89,8 @@ inline const rawbuf_api& api() noexcept {
 
 namespace detail {
 
+inline void destroy(rawbuf_block_pool* handle) { api().block_pool_destroy(handle); }
+inline void destroy(rawbuf_block_table* handle) { api().block_table_destroy(handle); }
 inline void destroy(rawbuf_buffer* handle) { api().buffer_destroy(handle); }
 inline void destroy(rawbuf_channels* handle) { api().channels_destroy(handle); }
 inline void destroy(rawbuf_client* handle) { api().client_destroy(handle); }
@@ -164,6 +166,8 @@ class Owner {
   Handle* handle_ = nullptr;
 };
 
+using BlockPool = Owner<rawbuf_block_pool>;
+using BlockTable = Owner<rawbuf_block_table>;
 using Buffer = Owner<rawbuf_buffer>;
 using Channels = Owner<rawbuf_channels>;
 using Client = Owner<rawbuf_client>;

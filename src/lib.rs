@@ -28,6 +28,8 @@ mod abi;
 pub mod interop;
 pub mod redzone;
 
+pub mod blocks;
+
 pub mod formats;
 
 pub mod client;

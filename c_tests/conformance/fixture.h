@@ -40,6 +40,10 @@ enum {
   ((rawbuf_host_array){(void*)(array), sizeof(array), offset, DIMS(__VA_ARGS__)})
 #define ARRAYS(...) (rawbuf_host_array[]){__VA_ARGS__}, COUNT(((rawbuf_host_array[]){__VA_ARGS__}))
 
+// A view, and the two arguments of a list of them.
+#define VIEW(text, ...) ((rawbuf_view){.shape = shape_of(text), __VA_ARGS__})
+#define VIEWS(...) (rawbuf_view[]){__VA_ARGS__}, COUNT(((rawbuf_view[]){__VA_ARGS__}))
+
 // ---- Calls ----
 
 // The call succeeds; or it fails with RAWBUF_<code> and a message that contains `part`.
@@ -205,6 +209,8 @@ typedef void (*Destructor)(void*);
 
 #define DESTRUCTOR(handle)                                            \
   _Generic((handle),                                                  \
+      rawbuf_block_pool*: (Destructor)rb->block_pool_destroy,         \
+      rawbuf_block_table*: (Destructor)rb->block_table_destroy,       \
       rawbuf_buffer*: (Destructor)rb->buffer_destroy,                 \
       rawbuf_channels*: (Destructor)rb->channels_destroy,             \
       rawbuf_client*: (Destructor)rb->client_destroy,                 \

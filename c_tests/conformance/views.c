@@ -2,9 +2,6 @@
 
 #include "xla_calls.h"
 
-#define VIEWS(...) (rawbuf_view[]){__VA_ARGS__}, COUNT(((rawbuf_view[]){__VA_ARGS__}))
-#define VIEW(text, ...) ((rawbuf_view){.shape = shape_of(text), __VA_ARGS__})
-
 // The rows of f32[2,4].
 static float rows[] = {0, 1, 2, 3, 4, 5, 6, 7};
 
@@ -157,5 +154,5 @@ TEST(results_need_a_ticket_of_their_own) {
   STAYS_PENDING(first.copied);
   void* handler;
   OK(rb->results_handler(platform(), &handler));
-  REPORTS(INVALID_ARGUMENT, "ticket of 8 bytes", call_handler(handler, NULL, 0, NULL, 0));
+  REPORTS(INVALID_ARGUMENT, "has no argument", call_handler(handler, NULL, 0, NULL, 0));
 }

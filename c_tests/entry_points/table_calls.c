@@ -572,7 +572,7 @@ static const rawbuf_view* destination_view(void) {
   return &view;
 }
 
-#define VIEWS NEED(source_view()), LENGTH(1), NEED(destination_view()), LENGTH(1)
+#define BOTH_VIEWS NEED(source_view()), LENGTH(1), NEED(destination_view()), LENGTH(1)
 
 static rawbuf_view_copy* new_view_copy(void) {
   rawbuf_view_copy* copy;
@@ -580,9 +580,40 @@ static rawbuf_view_copy* new_view_copy(void) {
   return KEEP(copy);
 }
 
-ENTRY(copy_views, VIEWS, DEPENDENCIES, OUT_DONE)
-ENTRY(view_copy_start, VIEWS, NULL, ANY(0), OUT(view_copy), DEPENDENCIES, OUT_DONE)
+ENTRY(copy_views, BOTH_VIEWS, DEPENDENCIES, OUT_DONE)
+ENTRY(view_copy_start, BOTH_VIEWS, NULL, ANY(0), OUT(view_copy), DEPENDENCIES, OUT_DONE)
 GETTER(view_copy_bytes_done, new_view_copy())
 GETTER(view_copy_bytes_total, new_view_copy())
 DESTROYS(view_copy_destroy, new_view_copy())
 ENTRY(results_handler, NEED(WORD("cpu")), OUT_VALUE)
+
+// ---- Paged caches ----
+
+static rawbuf_block_pool* new_pool(void) {
+  const rawbuf_shape* whole = shape_of(ARRAY);
+  return NEW(block_pool, block_pool_create, the_device(), &whole, &(size_t){0}, 1, 1, NULL, 0);
+}
+
+static rawbuf_block_table* new_table(void) {
+  return NEW(block_table, block_table_create, new_pool(), VIEWS(VIEW(ARRAY, .raw = the_raw())));
+}
+
+#define POOL NEED(new_pool())
+#define BLOCK LIST(int64_t, NUMBER(1, SERVE(-1), SERVE(INT64_MIN), REFUSE(2), REFUSE(INT64_MAX)))
+#define SLOT LIST(int64_t, NUMBER(0, NEGATIVES, REFUSE(1), REFUSE(INT64_MAX)))
+
+ENTRY(block_pool_create, DEVICE, LIST(const rawbuf_shape*, NEED(HOST_SHAPE)),
+      LIST(size_t, NUMBER(0, NEGATIVES, REFUSE(2))), LENGTH(1),
+      NUMBER(1, NEGATIVES, REFUSE(0), {INT64_MAX, RAWBUF_RESOURCE_EXHAUSTED, NULL}), NULL, ANY(0),
+      OUT(block_pool))
+DESTROYS(block_pool_destroy, new_pool())
+ENTRY(block_pool_buffer, POOL, OUT(raw))
+GETTER(block_pool_slot_bytes, new_pool())
+ENTRY(block_pool_landed, POOL, OUT_DONE)
+ENTRY(block_pool_prefetch, POOL, SPACE, LIST(rawbuf_view, {.shape = SHAPE}), LENGTH(1), SLOT,
+      LENGTH(1), DEPENDENCIES, OUT_DONE)
+ENTRY(block_table_create, POOL, NEED(destination_view()), LENGTH(1), OUT(block_table))
+DESTROYS(block_table_destroy, new_table())
+ENTRY(block_table_offload, NEED(new_table()), BLOCK, SLOT, LENGTH(1), DEPENDENCIES, OUT_DONE)
+ENTRY(block_table_restore, NEED(new_table()), BLOCK, SLOT, LENGTH(1), DEPENDENCIES, OUT_DONE)
+ENTRY(blocks_handler, NEED(WORD("cpu")), OUT_VALUE)

@@ -7,7 +7,7 @@ use crate::backend::CopyRange;
 use crate::error::{Result, ensure};
 use crate::event::Event;
 use crate::guards::checked_after;
-use crate::schedule::{Copies, End, Held};
+use crate::schedule::{Copies, End, Held, Mover};
 
 /// The most entries that a batch may have.
 pub const MAX_BATCH_ENTRIES: usize = 1 << 24;
@@ -118,6 +118,10 @@ impl Batch {
         Ok(())
     }
 
+    pub(crate) fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
     /// Adds a copy of `len` bytes. If it is refused, the batch stays as it was.
     #[inline]
     pub fn push(&mut self, src: Endpoint<'_>, dst: Endpoint<'_>, len: usize) -> Result {
@@ -134,6 +138,30 @@ impl Batch {
         self.copies.push(src.end(), dst.end(), len)?;
         self.len += 1;
         Ok(())
+    }
+
+    /// Adds `count` copies, at least one, each `strides` further on in the two buffers than the last.
+    pub(crate) fn push_row(
+        &mut self,
+        [src, dst]: [&RawBuffer; 2],
+        first: [i64; 2],
+        (count, strides): (i64, [i64; 2]),
+        len: usize,
+    ) -> Result {
+        let nth = |index| [0, 1].map(|end| (first[end] + index * strides[end]) as usize);
+        let ([from, to], last) = (nth(0), nth(count - 1));
+        self.push(src.at(from), dst.at(to), len)?;
+        // The first entry has done the bookkeeping, and the others lie between it and the last.
+        let fits = src.has_range(last[0], len) && dst.has_range(last[1], len);
+        let Some(starts) = src.address().zip(dst.address()).filter(|_| fits) else {
+            let mut rest = (1..count).map(nth);
+            return rest.try_for_each(|[from, to]| self.push(src.at(from), dst.at(to), len));
+        };
+        self.len += count as usize - 1;
+        Self::check_len(self.len)?;
+        let range = CopyRange { src: starts.0.plus(from), dst: starts.1.plus(to), len };
+        let mover = Mover::between(src.end(from), dst.end(to));
+        self.copies.repeat(mover, range, count as usize - 1, strides.map(|it| it as isize))
     }
 
     /// A batch of copies between two buffers, each a source offset, a destination offset and a size.

@@ -1,6 +1,7 @@
 //! Other projects' text and files: bytes in, descriptions out.
 
 mod hlo;
+pub(crate) mod pool_file;
 
 pub(crate) use hlo::check_hlo_size;
 pub use hlo::{MAX_HLO_TEXT, Signature};

@@ -4,6 +4,10 @@ use super::kernels::ranges::{Fill, MIN_STREAMED, Reader, Scan, StreamCopy};
 use super::scalar::{self, Damage};
 use super::vector::{Isa, fence, prefetch};
 
+/// The hardware does not fetch ahead within a range of up to this many bytes.
+pub(crate) const SHORT_RANGE: usize = 1 << 10;
+const RANGES_AHEAD: usize = 8;
+
 /// How a kernel writes its output.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stores {
@@ -54,11 +58,20 @@ pub(super) unsafe fn copy_many_with(
     stores: Stores,
 ) {
     let streamer = isa.filter(|_| stores == Stores::Streaming);
-    let mut ranges = ranges.peekable();
-    while let Some((src, dst, len)) = ranges.next() {
-        let next = ranges.peek().map_or(src.wrapping_add(len), |&(src, dst, _)| {
+    let mut ranges = ranges.fuse();
+    let mut coming: [_; RANGES_AHEAD] = std::array::from_fn(|_| ranges.next());
+    for turn in (0..RANGES_AHEAD).cycle() {
+        let Some((src, dst, len)) = std::mem::replace(&mut coming[turn], ranges.next()) else {
+            break;
+        };
+        // A short range ends before the next could arrive, so it fetches one from further on.
+        let is_short = len <= SHORT_RANGE;
+        let soon = coming[if is_short { turn } else { (turn + 1) % RANGES_AHEAD }];
+        let next = soon.map_or(src.wrapping_add(len), |(src, dst, _)| {
             // Looks up the page, which in a shuffled list is a new one.
-            prefetch(dst);
+            if !is_short || streamer.is_none() {
+                prefetch(dst);
+            }
             src
         });
         // SAFETY: the caller's promise; only ranges that do not overlap are streamed.

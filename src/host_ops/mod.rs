@@ -25,6 +25,7 @@ mod vector;
 mod workspace;
 
 pub use block::{Axis, Block, Direction};
+pub(crate) use bytes::SHORT_RANGE;
 pub use bytes::{Stores, copy, copy_many, fill, scan};
 pub(crate) use cast::Cast;
 pub use compare::{Criterion, Mismatches};

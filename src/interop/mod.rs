@@ -6,9 +6,11 @@ mod factories;
 mod dlpack_export;
 mod dlpack_import;
 pub(crate) mod pjrt;
+pub(crate) mod xla_blocks;
 pub(crate) mod xla_results;
 
 mod adopt;
+pub(crate) mod xla_call;
 
 mod default_clients;
 mod owner;

@@ -7,12 +7,12 @@ use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
-use super::default_client;
-use crate::backend::{BackendKind, DeviceSync, Place, device_of};
+use super::xla_call::XlaCall;
+use crate::backend::BackendKind;
 use crate::buffer::{DelayedMemory, RawBuffer};
 use crate::error::{Result, ensure, error};
 use crate::event::{Event, Promise};
-use crate::memory::{Access, MemorySpace};
+use crate::memory::MemorySpace;
 use crate::os::fork::PerProcess;
 use crate::os::sync::Mutex;
 use crate::os::{lists, pages};
@@ -29,18 +29,6 @@ pub struct Waiting {
 }
 
 static WAITING: PerProcess<Mutex<HashMap<u64, Waiting>>> = PerProcess::new();
-
-/// One call, as its frame describes it.
-pub struct ResultsCall {
-    pub backend: BackendKind,
-    pub stream: usize,
-    /// The address of the ticket's 8 bytes.
-    pub ticket: usize,
-    /// The address and size of each result.
-    pub results: Vec<(usize, usize)>,
-    /// Whether the results are new memory, and not donated arguments.
-    pub is_fresh: bool,
-}
 
 impl Waiting {
     /// For a call whose results will be in `space`.
@@ -94,53 +82,28 @@ pub fn withdraw(ticket: u64, copied: &Event) {
 /// Lends the results to the copy that waits for them, if one does, and blocks until it has ended.
 ///
 /// A copy's failure goes to its own event and not to XLA, which would discard donated memory.
-///
-/// # Safety
-/// The memory and the stream are XLA's, and stay valid until this returns.
-pub unsafe fn serve(call: &ResultsCall) -> Result {
-    // SAFETY: as the caller promised.
-    let ticket = unsafe { read_ticket(call) }?;
+pub fn serve(call: &XlaCall) -> Result {
+    let is_ticket = call.arguments[0].size == 8;
+    ensure!(is_ticket, InvalidArgument, "the first argument must be a ticket of 8 bytes");
+    let ticket = u64::from_ne_bytes(call.read_first()?.try_into().expect("it has 8 bytes"));
     let Some(waiting) = WAITING.get().lock().remove(&ticket) else { return Ok(()) };
     let checked = check_results(call, &waiting);
-    for (index, (memory, _)) in waiting.results.into_iter().enumerate() {
-        let found = checked.clone().map(|()| call.results[index]);
-        if let Ok((address, size)) = found
-            && call.is_fresh
-            && call.backend == BackendKind::Cpu
-        {
-            pages::prefer_huge(address, size);
+    let is_fresh = call.backend == BackendKind::Cpu && call.arguments.len() == 1;
+    for (index, (memory, size)) in waiting.results.into_iter().enumerate() {
+        let found = checked.clone().map(|()| call.results[index].address);
+        if let (Ok(address), true) = (&found, is_fresh) {
+            pages::prefer_huge(*address, size);
         }
         // SAFETY: the sizes and the place were checked, and only the copy below has this memory.
-        unsafe { memory.wrap(found.map(|(address, _)| address), ()) };
+        unsafe { memory.wrap(found, ()) };
     }
     waiting.supplied.into_iter().for_each(|supplied| supplied.set(checked.clone()));
     let _ = waiting.copied.wait();
     Ok(())
 }
 
-/// On a GPU this also waits for the stream, and so for every computation that reads the results.
-///
-/// # Safety
-/// As for [`serve`].
-unsafe fn read_ticket(call: &ResultsCall) -> Result<u64> {
-    if call.backend == BackendKind::Cpu {
-        // SAFETY: as the caller promised.
-        return Ok(unsafe { (call.ticket as *const u64).read_unaligned() });
-    }
-    let (client, mut ticket) = (default_client(call.backend)?, [0; 8]);
-    let device = client.device(device_of(call.ticket)? as i32)?;
-    // SAFETY: as the caller promised, and the bytes outlive the wait.
-    unsafe {
-        let raw =
-            RawBuffer::constant(device.default_memory(), call.ticket as _, 8, Access::ReadOnly)?;
-        let after = device.event_after(DeviceSync::Stream(call.stream))?;
-        raw.read_to(0, ticket.as_mut_ptr(), 8, &[after])?.wait()?;
-    }
-    Ok(u64::from_ne_bytes(ticket))
-}
-
-fn check_results(call: &ResultsCall, waiting: &Waiting) -> Result {
-    let given = call.results.iter().map(|&(_, size)| size);
+fn check_results(call: &XlaCall, waiting: &Waiting) -> Result {
+    let given = call.results.iter().map(|result| result.size);
     ensure!(
         given.eq(waiting.results.iter().map(|&(_, size)| size)),
         InvalidArgument,
@@ -148,11 +111,7 @@ fn check_results(call: &ResultsCall, waiting: &Waiting) -> Result {
         call.results.len(),
         waiting.results.len()
     );
-    let place = match call.backend {
-        BackendKind::Cpu => Place::Host,
-        _ => Place::Device(device_of(call.ticket)?),
-    };
-    let space = &waiting.space;
+    let (place, space) = (call.space()?.place(), &waiting.space);
     ensure!(place == space.place(), InvalidArgument, "the results are in {place}, not in {space}");
     Ok(())
 }

@@ -53,6 +53,24 @@ impl Copies {
         self.groups[0].make_room().map(|()| self.groups[0].add(range, true))
     }
 
+    /// Adds `count` more copies after the one just pushed, each `strides` further on at its two ends.
+    pub fn repeat(
+        &mut self,
+        mover: Mover<'_>,
+        mut range: CopyRange,
+        count: usize,
+        strides: [isize; 2],
+    ) -> Result {
+        let group = self.group_for(mover);
+        for _ in 0..count {
+            range.src.value = range.src.value.wrapping_add_signed(strides[0]);
+            range.dst.value = range.dst.value.wrapping_add_signed(strides[1]);
+            group.make_room()?;
+            group.add(range, true);
+        }
+        Ok(())
+    }
+
     pub fn is_empty(&self) -> bool {
         self.groups.is_empty()
     }

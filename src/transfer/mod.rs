@@ -21,5 +21,6 @@ pub use host_array::HostArray;
 pub use import::HostSemantics;
 pub use literal::Literal;
 pub use upload::Upload;
+pub(crate) use view::Bounds;
 pub use view::View;
 pub use view_copy::{CopyProgress, ViewCopy};

@@ -20,7 +20,7 @@ pub struct View {
 
 /// A box, by the indices of the whole array.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Bounds {
+pub(crate) struct Bounds {
     pub origin: Dims,
     pub extent: Dims,
 }
@@ -69,8 +69,27 @@ impl View {
         Ok(View { origin: Dims::from_slice(origin), ..self })
     }
 
-    pub(super) fn bounds(&self) -> Bounds {
+    pub(crate) fn bounds(&self) -> Bounds {
         Bounds { origin: self.origin.clone(), extent: self.shape.dims.clone() }
+    }
+
+    /// Its shape, with the width that its elements have here.
+    pub(crate) fn shape_in_memory(&self) -> ArrayShape {
+        let mut shape = self.shape.clone();
+        shape.layout.element_bits = shape.element_bits() as i64;
+        shape
+    }
+
+    /// Its memory, the bit of its first element there, and its strides in bits.
+    pub(crate) fn in_bits(&self) -> Result<(RawBuffer, i64, Dims)> {
+        ensure!(self.shape.layout.tiles.is_empty(), Unimplemented, "{} has tiles", self.shape);
+        let (offset, strides, bits) = match &self.strided {
+            Some((offset, strides)) => (*offset, strides.clone(), 8),
+            None if self.shape.element_bits() >= 8 => (0, self.shape.host_strides(), 8),
+            None => (0, self.shape.host_strides(), self.shape.element_bits() as i64),
+        };
+        let strides = strides.iter().map(|stride| stride.saturating_mul(bits)).collect();
+        Ok((self.raw.clone(), 8 * offset as i64, strides))
     }
 
     pub(super) fn bytes_of(&self, bounds: &Bounds) -> usize {

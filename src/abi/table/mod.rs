@@ -2,6 +2,7 @@
 //!
 //! The header's rules are every slot's safety contract, and SAFETY comments here rely on them.
 
+mod blocks;
 mod buffers;
 mod channels;
 mod checked;
@@ -236,4 +237,16 @@ static API: Shared<rawbuf_api> = Shared(rawbuf_api {
     view_copy_bytes_total: views::view_copy_bytes_total,
     view_copy_destroy: convert::destroy,
     results_handler: views::results_handler,
+
+    block_pool_create: blocks::block_pool_create,
+    block_pool_destroy: convert::destroy,
+    block_pool_buffer: blocks::block_pool_buffer,
+    block_pool_slot_bytes: blocks::block_pool_slot_bytes,
+    block_pool_landed: blocks::block_pool_landed,
+    block_pool_prefetch: blocks::block_pool_prefetch,
+    block_table_create: blocks::block_table_create,
+    block_table_destroy: convert::destroy,
+    block_table_offload: blocks::block_table_move::<true>,
+    block_table_restore: blocks::block_table_move::<false>,
+    blocks_handler: blocks::blocks_handler,
 });

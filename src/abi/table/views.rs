@@ -83,11 +83,15 @@ pub unsafe extern "C" fn results_handler(
     platform: *const c_char,
     handler: Option<&mut *mut c_void>,
 ) -> *mut rawbuf_error {
-    answer(handler, "handler", || {
-        // SAFETY: it is null or a C string.
-        let platform = need(unsafe { fence::text(platform) }?, "platform")?;
-        Ok(xla_ffi::results_handler(BackendKind::from_name(&platform)?) as *mut c_void)
-    })
+    // SAFETY: it is null or a C string.
+    answer(handler, "handler", || Ok(xla_ffi::results_handler(unsafe { backend(platform) }?) as _))
+}
+
+/// # Safety
+/// It is null or a C string.
+pub unsafe fn backend(platform: *const c_char) -> Result<BackendKind> {
+    // SAFETY: as the caller promised.
+    BackendKind::from_name(&need(unsafe { fence::text(platform) }?, "platform")?)
 }
 
 /// # Safety
@@ -103,8 +107,7 @@ unsafe fn plan(
         InvalidArgument,
         "the views are not in order of array"
     );
-    let client = default_client(BackendKind::Cpu)?;
-    let host = client.devices()[0].memory_space(MemoryKind::UnpinnedHost);
+    let host = &host_space()?;
     let mut copy = ViewCopy::new(host);
     for targets in dst.chunk_by(|a, b| a.array == b.array) {
         let array = targets[0].array;
@@ -121,9 +124,16 @@ unsafe fn plan(
     Ok(copy)
 }
 
+/// Where views at host addresses are.
+pub fn host_space() -> Result<MemorySpace> {
+    Ok(default_client(BackendKind::Cpu)?.devices()[0]
+        .memory_space(MemoryKind::UnpinnedHost)
+        .clone())
+}
+
 /// # Safety
 /// The view follows the header's rules.
-unsafe fn view(
+pub unsafe fn view(
     given: &rawbuf_view,
     host: &MemorySpace,
     result: Option<&mut Waiting>,

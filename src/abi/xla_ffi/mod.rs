@@ -1,9 +1,9 @@
-//! XLA FFI handlers: those that check others, and the one that fills its results.
+//! XLA FFI handlers: those that check others, and those that do our own work.
 
 mod entry_points;
-mod results;
+mod own_handlers;
 
 mod frame;
 
 pub use entry_points::checked;
-pub use results::results_handler;
+pub use own_handlers::{blocks_handler, results_handler};

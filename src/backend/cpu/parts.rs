@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crate::backend::Completion;
 use crate::error::Result;
 use crate::event::{Progress, runner};
-use crate::host_ops::Stores;
+use crate::host_ops::{SHORT_RANGE, Stores};
 use crate::os::lists;
 
 /// Up to this many bytes, handing work to another thread costs more than it gains.
@@ -48,9 +48,12 @@ pub fn run_ranges<T, L: Deref<Target = [T]> + Send + Sync + 'static>(
         Err(error) => return done.finish(Err(error)),
     };
     let cost = bytes.saturating_add(lens.len().saturating_sub(1) * RANGE_COST);
+    // Each cached store to a short range waits for its line, so streaming wins sooner.
+    let is_scattered = bytes >= 2 * INLINE_BYTES && bytes / lens.len() <= SHORT_RANGE;
+    let stores = if is_scattered { Stores::Streaming } else { Stores::for_size(bytes) };
     run(cost, starts.len() - 1, done, wrap_up, move |part| {
         let pieces = Pieces { lens: &lens, at: starts[part], end: starts[part + 1] };
-        run_part(&ranges, pieces, Stores::for_size(bytes));
+        run_part(&ranges, pieces, stores);
     });
 }
 

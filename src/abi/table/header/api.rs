@@ -1178,6 +1178,98 @@ pub struct rawbuf_api {
         platform: *const c_char,
         handler: Option<&mut *mut c_void>,
     ) -> *mut rawbuf_error,
+
+    /// ---- Paged caches, from version 2 ----
+    ///
+    /// Makes `slots` slots in host memory that `device` can reach. Each holds one block of `count`
+    /// whole arrays: one index along `axes[i]` of `shapes[i]`. With a `path`, the memory is that
+    /// file, which is created if it is missing or empty, and must otherwise have been made for the
+    /// same blocks and slots. A `key` other than 0 names the pool to `blocks_handler`. The caller
+    /// owns `pool`.
+    pub block_pool_create: unsafe extern "C" fn(
+        device: Option<&rawbuf_device>,
+        shapes: *const *const rawbuf_shape,
+        axes: *const usize,
+        count: usize,
+        slots: i64,
+        path: *const c_char,
+        key: u64,
+        pool: Option<&mut *mut rawbuf_block_pool>,
+    ) -> *mut rawbuf_error,
+    /// Frees the handle and its key, without blocking. Tables, buffers and work keep the memory.
+    pub block_pool_destroy: extern "C" fn(pool: Option<Box<rawbuf_block_pool>>),
+    /// Gives all the slots, end to end. Copies through it are outside the pool's order. The caller
+    /// owns `raw`.
+    pub block_pool_buffer: extern "C" fn(
+        pool: Option<&rawbuf_block_pool>,
+        raw: Option<&mut *mut rawbuf_raw>,
+    ) -> *mut rawbuf_error,
+    /// The size of a slot.
+    pub block_pool_slot_bytes: extern "C" fn(pool: Option<&rawbuf_block_pool>) -> i64,
+    /// Gives the event of the offloads so far reaching their slots. It fails if one of them does,
+    /// or has since the last call. The caller owns `event`.
+    pub block_pool_landed: extern "C" fn(
+        pool: Option<&rawbuf_block_pool>,
+        event: Option<&mut *mut rawbuf_event>,
+    ) -> *mut rawbuf_error,
+    /// Copies the shares of `views`, whose memory is ignored, in `slots` to an accelerator's `space`,
+    /// where the next restore of each finds it. It replaces the last prefetch there, and takes the
+    /// first slots that fit 256 MiB. For host memory it does nothing. The caller owns `event`.
+    pub block_pool_prefetch: unsafe extern "C" fn(
+        pool: Option<&rawbuf_block_pool>,
+        space: Option<&rawbuf_memory_space>,
+        views: *const rawbuf_view,
+        view_count: usize,
+        slots: *const i64,
+        count: usize,
+        after: *const *mut rawbuf_event,
+        after_count: usize,
+        event: *mut *mut rawbuf_event,
+    ) -> *mut rawbuf_error,
+    /// Describes the shards of some of the pool's arrays, without tiles. Host memory is borrowed
+    /// until the table and its work have ended. The caller owns `table`.
+    pub block_table_create: unsafe extern "C" fn(
+        pool: Option<&rawbuf_block_pool>,
+        views: *const rawbuf_view,
+        view_count: usize,
+        table: Option<&mut *mut rawbuf_block_table>,
+    ) -> *mut rawbuf_error,
+    /// Frees the handle, without blocking.
+    pub block_table_destroy: extern "C" fn(table: Option<Box<rawbuf_block_table>>),
+    /// Copies `blocks[i]` to `slots[i]`, after earlier work on those slots, and skips a negative
+    /// block. A number out of range, or a destination given twice, is refused. The event settles
+    /// when the cache may change again: see `block_pool_landed` for the slots. The caller owns it.
+    pub block_table_offload: unsafe extern "C" fn(
+        table: Option<&rawbuf_block_table>,
+        blocks: *const i64,
+        slots: *const i64,
+        count: usize,
+        after: *const *mut rawbuf_event,
+        after_count: usize,
+        event: *mut *mut rawbuf_event,
+    ) -> *mut rawbuf_error,
+    /// Likewise copies `slots[i]` to `blocks[i]`, in every replica. The caller owns `event`.
+    pub block_table_restore: unsafe extern "C" fn(
+        table: Option<&rawbuf_block_table>,
+        blocks: *const i64,
+        slots: *const i64,
+        count: usize,
+        after: *const *mut rawbuf_event,
+        after_count: usize,
+        event: *mut *mut rawbuf_event,
+    ) -> *mut rawbuf_error,
+    /// Gives the static XLA FFI handler, for the platform "cpu" or "cuda", that moves blocks. Its
+    /// arguments are a plan and the shards; its results are a status and the same shards, in place.
+    ///
+    /// The plan is 32-bit words: flags, a count of failures, the pool's key (low word first), a
+    /// count, that many blocks, and that many slots. Then each shard has its array's number, whether
+    /// an offload reads it, and its origin. Flag 1 restores. With flag 2, a failure only sets the
+    /// 32-bit status to 1, which is otherwise 0, so that all devices reach a sum of it. With flag 4
+    /// nothing moves, and the call fails if the count of failures is not 0.
+    pub blocks_handler: unsafe extern "C" fn(
+        platform: *const c_char,
+        handler: Option<&mut *mut c_void>,
+    ) -> *mut rawbuf_error,
 }
 
 unsafe extern "C" {

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use once_cell::race::OnceBox;
 
 use super::rawbuf_mismatch;
+use crate::blocks::{BlockPool, BlockTable};
 use crate::buffer::{
     Buffer, DelayedMemory, DonationHold, ExternalReference, Fulfiller, RawBuffer, UsageHold,
 };
@@ -74,6 +75,17 @@ pub struct rawbuf_view_copy {
     pub progress: Arc<CopyProgress>,
     pub ticket: u64,
 }
+
+/// Host memory for the blocks of a paged cache. Whoever gets one owns it, until
+/// `block_pool_destroy`.
+pub struct rawbuf_block_pool {
+    pub pool: BlockPool,
+    pub key: u64,
+}
+
+/// The shards of a cache, prepared for one pool. Whoever gets one owns it, until
+/// `block_table_destroy`.
+pub struct rawbuf_block_table(pub BlockTable);
 
 /// A hold on a buffer, of one `rawbuf_hold_kind`. Whoever gets one owns it, until `hold_destroy` or
 /// a call that consumes it.

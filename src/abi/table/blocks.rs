@@ -1,0 +1,134 @@
+//! Slots for block pools and their tables.
+
+use std::ffi::{CStr, OsStr, c_char, c_void};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use super::convert::*;
+use super::header::*;
+use super::views::{backend, host_space, view};
+use crate::abi::{fence, xla_ffi};
+use crate::blocks::{BlockPool, BlockTable};
+use crate::interop::xla_blocks;
+use crate::os::lists;
+use crate::shape::MAX_RANK;
+
+static ZEROS: [i64; MAX_RANK] = [0; MAX_RANK];
+
+pub unsafe extern "C" fn block_pool_create(
+    device: Option<&rawbuf_device>,
+    shapes: *const *const rawbuf_shape,
+    axes: *const usize,
+    count: usize,
+    slots: i64,
+    path: *const c_char,
+    key: u64,
+    pool: Option<&mut *mut rawbuf_block_pool>,
+) -> *mut rawbuf_error {
+    // SAFETY: the arguments follow the header's rules.
+    give(pool, "pool", || unsafe {
+        let (shapes, axes) =
+            (fence::slice(shapes, count, "shapes")?, fence::slice(axes, count, "axes")?);
+        let arrays = lists::collect(shapes.iter().zip(axes).map(|(shape, &axis)| {
+            Ok((need(shape.as_ref(), "shapes[i]")?.shape.expect_array()?.clone(), axis))
+        }))?;
+        let path = (!path.is_null()).then(|| OsStr::from_bytes(CStr::from_ptr(path).to_bytes()));
+        let slots = fence::unsigned(slots, "slots")?;
+        let pool = BlockPool::new(&arg!(device).device, &arrays, slots, path.map(Path::new))?;
+        if key != 0 {
+            xla_blocks::publish(key, &pool)?;
+        }
+        Ok(rawbuf_block_pool { pool, key })
+    })
+}
+
+impl Drop for rawbuf_block_pool {
+    fn drop(&mut self) {
+        xla_blocks::withdraw(self.key);
+    }
+}
+
+pub extern "C" fn block_pool_buffer(
+    pool: Option<&rawbuf_block_pool>,
+    raw: Option<&mut *mut rawbuf_raw>,
+) -> *mut rawbuf_error {
+    give(raw, "raw", || Ok(arg!(pool).pool.buffer().clone()))
+}
+
+pub extern "C" fn block_pool_slot_bytes(pool: Option<&rawbuf_block_pool>) -> i64 {
+    pool.map_or(0, |it| it.pool.slot_bytes() as i64)
+}
+
+pub extern "C" fn block_pool_landed(
+    pool: Option<&rawbuf_block_pool>,
+    event: Option<&mut *mut rawbuf_event>,
+) -> *mut rawbuf_error {
+    give_event(event, || arg!(pool).pool.landed())
+}
+
+pub unsafe extern "C" fn block_pool_prefetch(
+    pool: Option<&rawbuf_block_pool>,
+    space: Option<&rawbuf_memory_space>,
+    views: *const rawbuf_view,
+    view_count: usize,
+    slots: *const i64,
+    count: usize,
+    after: *const *mut rawbuf_event,
+    after_count: usize,
+    event: *mut *mut rawbuf_event,
+) -> *mut rawbuf_error {
+    // SAFETY: the arguments follow the header's rules.
+    unsafe {
+        start(after, after_count, event, |after| {
+            let shards =
+                lists::collect(fence::slice(views, view_count, "views")?.iter().map(|it| {
+                    let shape = need(it.shape.as_ref(), "views[i].shape")?.shape.expect_array()?;
+                    let origin = if it.origin.is_null() { ZEROS.as_ptr() } else { it.origin };
+                    Ok((it.array, shape, fence::dims(origin, shape.rank(), "origin")?))
+                }))?;
+            let slots = fence::slice(slots, count, "slots")?;
+            arg!(pool).pool.prefetch(&arg!(space).get(), &shards, slots, after)
+        })
+    }
+}
+
+pub unsafe extern "C" fn block_table_create(
+    pool: Option<&rawbuf_block_pool>,
+    views: *const rawbuf_view,
+    view_count: usize,
+    table: Option<&mut *mut rawbuf_block_table>,
+) -> *mut rawbuf_error {
+    // SAFETY: the arguments follow the header's rules.
+    give(table, "table", || unsafe {
+        let (views, host) = (fence::slice(views, view_count, "views")?, &host_space()?);
+        let views = lists::collect(views.iter().map(|it| Ok((it.array, view(it, host, None)?))))?;
+        BlockTable::new(&arg!(pool).pool, &views).map(rawbuf_block_table)
+    })
+}
+
+pub unsafe extern "C" fn block_table_move<const IS_OFFLOAD: bool>(
+    table: Option<&rawbuf_block_table>,
+    blocks: *const i64,
+    slots: *const i64,
+    count: usize,
+    after: *const *mut rawbuf_event,
+    after_count: usize,
+    event: *mut *mut rawbuf_event,
+) -> *mut rawbuf_error {
+    let work = if IS_OFFLOAD { BlockTable::offload } else { BlockTable::restore };
+    // SAFETY: the arguments follow the header's rules.
+    unsafe {
+        start(after, after_count, event, |after| {
+            let blocks = fence::slice(blocks, count, "blocks")?;
+            work(&arg!(table).0, blocks, fence::slice(slots, count, "slots")?, after)
+        })
+    }
+}
+
+pub unsafe extern "C" fn blocks_handler(
+    platform: *const c_char,
+    handler: Option<&mut *mut c_void>,
+) -> *mut rawbuf_error {
+    // SAFETY: it is null or a C string.
+    answer(handler, "handler", || Ok(xla_ffi::blocks_handler(unsafe { backend(platform) }?) as _))
+}

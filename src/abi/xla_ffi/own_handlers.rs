@@ -1,0 +1,57 @@
+//! The handlers that do our own work: filling results, and moving blocks.
+
+use std::ptr;
+
+use super::frame::{buffers_in, metadata_query, shape_of, stream_of, to_xla};
+use crate::backend::BackendKind;
+use crate::error::{Result, catch_panic, ensure};
+use crate::interop::xla_call::{XlaBuffer, XlaCall};
+use crate::interop::{xla_blocks, xla_results};
+use crate::os::lists;
+use crate::sys::xla_ffi::*;
+
+/// The oldest version of XLA's FFI whose layouts we use.
+const FFI_VERSION: (i32, i32) = (0, 3);
+
+pub fn results_handler(backend: BackendKind) -> XLA_FFI_Handler {
+    if backend == BackendKind::Cpu { handle::<false, false> } else { handle::<false, true> }
+}
+
+pub fn blocks_handler(backend: BackendKind) -> XLA_FFI_Handler {
+    if backend == BackendKind::Cpu { handle::<true, false> } else { handle::<true, true> }
+}
+
+unsafe extern "C" fn handle<const MOVES_BLOCKS: bool, const IS_CUDA: bool>(
+    frame: *mut XLA_FFI_CallFrame,
+) -> *mut XLA_FFI_Error {
+    let backend = if IS_CUDA { BackendKind::Cuda } else { BackendKind::Cpu };
+    let serve = if MOVES_BLOCKS { xla_blocks::serve } else { xla_results::serve };
+    // SAFETY: XLA passes a valid frame, and keeps all that it points to until we return.
+    unsafe {
+        if let Some(metadata) = metadata_query(&*frame) {
+            let version = &mut (*metadata).api_version;
+            ((version.major_version, version.minor_version), (*metadata).traits) = (FFI_VERSION, 0);
+            return ptr::null_mut();
+        }
+        match catch_panic(|| serve(&read_call(&*frame, backend)?)) {
+            Ok(()) => ptr::null_mut(),
+            Err(error) => to_xla(&*(*frame).api, &error.context("rawbuf")),
+        }
+    }
+}
+
+/// # Safety
+/// The frame is valid for as long as the call exists.
+unsafe fn read_call(frame: &XLA_FFI_CallFrame, backend: BackendKind) -> Result<XlaCall> {
+    // SAFETY: as the caller promised.
+    unsafe {
+        let describe = |it: &XLA_FFI_Buffer| {
+            let shape = shape_of(it)?;
+            Ok(XlaBuffer { address: it.data as usize, size: shape.data_size()?, shape })
+        };
+        let arguments = lists::collect(buffers_in(&frame.args)?.iter().map(describe))?;
+        let results = lists::collect(buffers_in(&frame.rets)?.iter().map(describe))?;
+        ensure!(!arguments.is_empty(), InvalidArgument, "the call has no argument");
+        Ok(XlaCall { backend, stream: stream_of(frame, backend)?, arguments, results })
+    }
+}

@@ -1,0 +1,34 @@
+//! Paged caches: a pool of host memory for their blocks, and tables that move blocks in and out.
+//!
+//! A cache is a list of arrays, each with a *block axis*. Block `n` is index `n` along that axis in
+//! all of them, and a *slot* of the pool holds one block, whatever the arrays' sharding.
+//!
+//! ```
+//! use rawbuf::blocks::{BlockPool, BlockTable};
+//! use rawbuf::shape::ArrayShape;
+//! use rawbuf::{Client, ClientOptions, ElementType, RawBuffer, View};
+//!
+//! let client = Client::new(&ClientOptions::default())?;
+//! let (device, shape) = (&client.devices()[0], ArrayShape::new(ElementType::U8, &[3, 2]));
+//! let cache = RawBuffer::allocate(device.default_memory(), 6)?;
+//! cache.write(0, b"aabbcc")?;
+//!
+//! let pool = BlockPool::new(device, &[(shape.clone(), 0)], 8, None)?;
+//! let table = BlockTable::new(&pool, &[(0, View::new(&cache, &shape)?)])?;
+//! table.offload(&[2], &[5], &[])?.wait()?;
+//! table.restore(&[0], &[5], &[])?.wait()?;
+//!
+//! let mut bytes = [0; 6];
+//! cache.read(0, &mut bytes)?;
+//! assert_eq!(&bytes, b"ccbbcc");
+//! # Ok::<(), rawbuf::Error>(())
+//! ```
+
+mod file;
+mod order;
+mod pool;
+mod shard;
+mod table;
+
+pub use pool::BlockPool;
+pub use table::BlockTable;

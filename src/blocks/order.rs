@@ -1,0 +1,116 @@
+//! Orders the work on a pool's slots, and remembers what has been prefetched from them.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::shard::Shard;
+use crate::backend::Place;
+use crate::buffer::RawBuffer;
+use crate::error::Error;
+use crate::event::{Event, Promise};
+use crate::os::sync::{Mutex, rank};
+
+/// The bytes of staging that a pool may have on each accelerator, for offloads and for prefetches.
+const STAGING_BYTES: usize = 256 << 20;
+
+/// Work on some slots.
+pub struct Use {
+    pub slots: Vec<usize>,
+    pub shards: Arc<[Shard]>,
+    pub is_write: bool,
+    pub place: Place,
+}
+
+/// A shard's share of a slot on an accelerator, and the event of its arrival.
+pub type Prefetched = (RawBuffer, Event);
+
+#[derive(Default)]
+pub struct Order(Mutex<State, { rank::OBJECT }>);
+
+#[derive(Default)]
+struct State {
+    /// Each with the bytes that it has staged.
+    pending: Vec<(Use, Event, usize)>,
+    /// The first failed offload that nobody has been told of.
+    failure: Option<Error>,
+    prefetched: BTreeMap<usize, Vec<(Shard, Prefetched)>>,
+}
+
+/// The place of some work in the order.
+pub struct Turn {
+    pub after: Vec<Event>,
+    pub ended: Promise,
+    pub may_stage: bool,
+}
+
+impl Use {
+    fn conflicts_with(&self, other: &Use) -> bool {
+        (self.is_write || other.is_write)
+            && self.slots.iter().any(|slot| other.slots.binary_search(slot).is_ok())
+            && self.shards.iter().any(|ours| other.shards.iter().any(|it| it.overlaps(ours)))
+    }
+}
+
+impl Order {
+    /// Enters work that would like to stage `staged_bytes`.
+    pub fn enter(&self, mut work: Use, staged_bytes: usize) -> Turn {
+        work.slots.sort_unstable();
+        let (ended, mut state) = (Promise::internal(), self.0.lock());
+        state.forget_ended();
+        let earlier = state.pending.iter().filter(|(other, ..)| other.conflicts_with(&work));
+        let earlier: Vec<Event> = earlier.map(|(_, event, _)| event.clone()).collect();
+        let near = state.pending.iter().filter(|(other, ..)| other.place == work.place);
+        let may_stage = near.map(|it| it.2).sum::<usize>() + staged_bytes <= STAGING_BYTES;
+        let written = work.slots.iter().filter(|_| work.is_write);
+        let stale: Vec<_> = written.map(|slot| state.prefetched.remove(slot)).collect();
+        let is_write = work.is_write;
+        state.pending.push((work, ended.event(), if may_stage { staged_bytes } else { 0 }));
+        drop((state, stale));
+        // A read fails with the write before it, but a write mends a slot.
+        let ignoring_errors = |event: &Event| event.chain(|_| Ok(Event::ready()));
+        let after = if is_write { earlier.iter().map(ignoring_errors).collect() } else { earlier };
+        Turn { after, ended, may_stage }
+    }
+
+    /// Settles when the writes entered so far have, with any failure that has not been reported.
+    pub fn writes(&self) -> Event {
+        let mut state = self.0.lock();
+        state.forget_ended();
+        let failure = state.failure.take();
+        let writes = state.pending.iter().filter(|(work, ..)| work.is_write);
+        let writes: Vec<Event> = writes.map(|(_, event, _)| event.clone()).collect();
+        drop(state);
+        Event::join(&[writes, Vec::from_iter(failure.map(Event::failed))].concat())
+    }
+
+    /// Forgets what was prefetched to `place`, and gives the bytes that the next prefetch may take.
+    pub fn make_room(&self, place: Place) -> usize {
+        let mut dropped = Vec::new();
+        for shares in self.0.lock().prefetched.values_mut() {
+            dropped.extend(shares.extract_if(.., |(_, (raw, _))| raw.space().place() == place));
+        }
+        STAGING_BYTES
+    }
+
+    /// Call it before the prefetch enters the order, so that any later write finds it.
+    pub fn remember(&self, slot: usize, shard: &Shard, share: Prefetched) {
+        self.0.lock().prefetched.entry(slot).or_default().push((shard.clone(), share));
+    }
+
+    pub fn take_prefetched(&self, slot: usize, shard: &Shard, place: Place) -> Option<Prefetched> {
+        let mut state = self.0.lock();
+        let shares = state.prefetched.get_mut(&slot)?;
+        let is_it =
+            |(it, (raw, _)): &(Shard, Prefetched)| it == shard && raw.space().place() == place;
+        Some(shares.remove(shares.iter().position(is_it)?).1)
+    }
+}
+
+impl State {
+    fn forget_ended(&mut self) {
+        for (work, event, _) in self.pending.extract_if(.., |(_, event, _)| event.is_done()) {
+            let failure = event.error().filter(|_| work.is_write).cloned();
+            self.failure = self.failure.take().or(failure);
+        }
+    }
+}
