@@ -6,20 +6,22 @@ import os
 import platform
 
 import jax
-from benches import device_put, live_arrays, native, random_shapes, trees
+from benches import blocks, device_put, live_arrays, native, random_shapes, trees
 from benches.measure import is_wanted, run_table
 
 import rawbuf
 
 TABLES = [
-    trees.PUT,
-    trees.ASSIGN,
-    trees.GET,
     device_put.TABLE,
     live_arrays.TABLE,
     random_shapes.TO_DEVICE,
     random_shapes.TO_HOST,
     random_shapes.LEVELS,
+    # These come last, because their many arrays leave a warm heap, on which stock JAX is faster.
+    trees.PUT,
+    trees.ASSIGN,
+    trees.GET,
+    blocks.TABLE,
 ]
 
 

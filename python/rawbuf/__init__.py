@@ -8,6 +8,7 @@ raise `Error`.
 """
 
 from rawbuf._arguments.devices import Device, devices
+from rawbuf._blocks.pool import BlockPool
 from rawbuf._buffers.alias import alias, alias_shards
 from rawbuf._buffers.batch import copy, copy_blocks
 from rawbuf._buffers.memory import (
@@ -42,6 +43,7 @@ from rawbuf._native.table import Code
 from rawbuf._trees.calls import assign, get, put
 
 __all__ = [
+    "BlockPool",
     "Code",
     "Comparison",
     "Device",

@@ -102,14 +102,14 @@ def write_cast(dst: Buffer, shape: shapes.Shape, src: Array, after: Events) -> E
 
 
 class Table:
-    """The views of a list of arrays, which are numbered in order."""
+    """The views of a list of arrays, which have `numbers` or else are numbered in order."""
 
-    def __init__(self, forms: Sequence[Form]) -> None:
+    def __init__(self, forms: Sequence[Form], numbers: tuple[int, ...] = ()) -> None:
         self._forms = forms  # The rows point into them.
         rows = [row for form in forms for row in form.rows]
         self._rows = np.array(rows, np.uint64).reshape(len(rows), len(_FIELDS))
         counts = [len(form.rows) for form in forms]
-        self._rows[:, _ARRAY] = np.repeat(np.arange(len(forms)), counts)
+        self._rows[:, _ARRAY] = np.repeat(numbers or np.arange(len(forms)), counts)
         columns = np.repeat(np.array([form.column for form in forms], int), counts)
         self._places = np.arange(len(rows)) * len(_FIELDS) + columns
 
@@ -132,7 +132,7 @@ class _Pointer:
 _table_of = functools.lru_cache(maxsize=64)(Table)
 
 
-def arguments(arrays: Sequence[Located]) -> tuple[object, int]:
+def arguments(arrays: Sequence[Located], numbers: tuple[int, ...] = ()) -> tuple[object, int]:
     """The two arguments that give a slot the views of `arrays`."""
     places = [place for array in arrays for place in array.places]
-    return _table_of(tuple([array.form for array in arrays])).arguments(places)
+    return _table_of(tuple([array.form for array in arrays]), numbers).arguments(places)

@@ -1,0 +1,1 @@
+"""`BlockPool`, for paged caches. Only `pool` loads without JAX."""

@@ -1,0 +1,210 @@
+"""An offload or a restore as a step of a JAX program: one custom call on each device's shards.
+
+`blocks_handler` in rawbuf.h describes the call's plan.
+"""
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.extend.core import Primitive
+from jax.interpreters import mlir
+
+from rawbuf._blocks.memory import Leaf
+from rawbuf._native.error import invalid
+from rawbuf._native.library import api, create, new_capsule
+
+_TARGET_NAME = "rawbuf_move_blocks"
+_RESTORES, _DEFERS_ERRORS, _ONLY_CHECKS = 1, 2, 4
+_INT32_MAX = (1 << 31) - 1
+
+# `jax.ffi.ffi_call` would type a replicated cache as varying over every axis of a `shard_map`.
+_move_blocks = Primitive(_TARGET_NAME)
+_move_blocks.multiple_results = True
+_move_blocks.def_abstract_eval(lambda plan, *shards: [plan.update(shape=(1,)), *shards])
+_move_blocks.def_impl(jax.jit(_move_blocks.bind))
+
+
+def _lower(platform: str, context: Any, *operands: Any) -> Any:
+    _register(platform)
+    in_place = {index: index for index in range(1, len(operands))}
+    results = jax.ffi.ffi_lowering(_TARGET_NAME, operand_output_aliases=in_place)(
+        context, *operands
+    )
+    if platform == "cpu":
+        # Row-major is the rule there. If we say so, XLA adds a copy and fuses it with an update.
+        attributes = results[0].owner.attributes
+        del attributes["operand_layouts"], attributes["result_layouts"]
+    return results
+
+
+@functools.cache
+def _register(platform: str) -> None:
+    capsule = new_capsule(create(api.blocks_handler, platform.encode()), None, None)
+    jax.ffi.register_ffi_target(_TARGET_NAME, capsule, platform=platform.replace("cuda", "CUDA"))
+
+
+for _platform in "cpu", "cuda":
+    mlir.register_lowering(_move_blocks, functools.partial(_lower, _platform), _platform)
+
+
+def traced_numbers(blocks: Any, slots: Any) -> Any:
+    """The blocks above the slots. One that does not fit 32 bits stays out of range."""
+    rows = [jnp.asarray(blocks), jnp.asarray(slots)]
+    if not all(jnp.issubdtype(row.dtype, jnp.integer) for row in rows):
+        raise invalid(f"blocks and slots must be integers, not {rows[0].dtype} and {rows[1].dtype}")
+    rows = [jnp.clip(row, *_limits(row.dtype)).astype(np.int32) for row in rows]
+    try:
+        return jnp.stack([row.ravel() for row in jnp.broadcast_arrays(*rows)])
+    except (TypeError, ValueError):
+        raise invalid(f"blocks is {rows[0].shape}, but slots is {rows[1].shape}") from None
+
+
+def _limits(dtype: Any) -> tuple[int, int]:
+    return max(jnp.iinfo(dtype).min, -_INT32_MAX), min(jnp.iinfo(dtype).max, _INT32_MAX)
+
+
+def in_trace(key: int, restores: bool, leaves: list[Leaf], caches: list[Any], numbers: Any) -> Any:
+    shardings = list(map(_traced_sharding, caches, leaves))
+    return on_shards(key, restores, leaves, shardings, caches, numbers, orders_replicas=True)
+
+
+def _traced_sharding(cache: Any, leaf: Leaf) -> Any:
+    """Only an explicit mesh tells how a tracer is sharded. Otherwise it is as it was described."""
+    typed = jax.typeof(cache).sharding
+    if not typed.mesh.are_all_axes_explicit:
+        return leaf.sharding
+    mesh = getattr(leaf.sharding, "mesh", None)
+    is_same = mesh is not None and mesh.abstract_mesh == typed.mesh
+    return jax.NamedSharding(mesh, typed.spec) if is_same else typed
+
+
+def on_shards(
+    key: int,
+    restores: bool,
+    leaves: Sequence[Leaf],
+    shardings: Sequence[Any],
+    caches: list[Any],
+    numbers: Any,
+    orders_replicas: bool = False,
+) -> list[Any]:
+    """Makes one call for each mesh."""
+    groups: dict[Any, list[int]] = {}
+    for index, sharding in enumerate(shardings):
+        groups.setdefault(getattr(sharding, "mesh", None), []).append(index)
+    results = list(caches)
+    for mesh, members in groups.items():
+        specs = [shardings[i].spec if mesh is not None else jax.P() for i in members]
+        call = _Call(key, restores, [leaves[i] for i in members], mesh, specs, orders_replicas)
+        moved = call.on_mesh([caches[i] for i in members], jnp.asarray(numbers, np.int32))
+        for index, cache in zip(members, moved, strict=True):
+            results[index] = cache
+    return results
+
+
+class _Call:
+    """The custom call for the leaves on one mesh."""
+
+    def __init__(
+        self,
+        key: int,
+        restores: bool,
+        leaves: list[Leaf],
+        mesh: Any,
+        specs: list[Any],
+        orders_replicas: bool,
+    ) -> None:
+        self._key, self._flags = key, _RESTORES * restores
+        self._leaves, self._mesh = leaves, mesh
+        self._sizes: dict[Any, int] = {} if mesh is None else dict(mesh.shape)
+        # For each dimension of each leaf, the mesh's axes that split it.
+        self._splits = [
+            [_axes_of(entry) for entry in (*spec, *[None] * (len(leaf.shape) - len(spec)))]
+            for leaf, spec in zip(leaves, specs, strict=True)
+        ]
+        devices = math.prod(self._sizes.values())
+        has_replicas = any(self._count(sum(split, ())) < devices for split in self._splits)
+        self._has_barrier = orders_replicas and has_replicas
+
+    def on_mesh(self, caches: list[Any], numbers: Any) -> Any:
+        """Goes down to the shards, along the axes that the caller's `shard_map` has not."""
+        manual = jax.sharding.get_abstract_mesh().manual_axes
+        rows = self._own_rows(jnp.asarray(self._rows()), manual)
+        others = [name for name in self._sizes if name not in manual]
+        if self._count(others) == 1:
+            return self._on_device(caches, numbers, rows)
+        specs = [
+            jax.P(*[tuple(it for it in axes if it in others) or None for axes in split])
+            for split in self._splits
+        ]
+        return jax.shard_map(
+            lambda shards, both, rows: self._on_device(shards, both, self._own_rows(rows, others)),
+            mesh=None if manual else self._mesh,
+            axis_names=set(others),
+            in_specs=(specs, jax.P(), jax.P()),
+            out_specs=specs,
+            check_vma=False,
+        )(caches, numbers, rows)
+
+    def _on_device(self, shards: list[Any], numbers: Any, row: Any) -> list[Any]:
+        for shard, leaf, split in zip(shards, self._leaves, self._splits, strict=True):
+            wanted = tuple(
+                n // self._count(axes) for n, axes in zip(leaf.shape, split, strict=True)
+            )
+            if shard.shape != wanted:
+                raise invalid(
+                    f"a shard is {shard.shape}, but those of the pool's cache are {wanted}"
+                )
+
+        def plan(flags: int, failures: Any) -> Any:
+            words = np.array([self._key & 0xFFFFFFFF, self._key >> 32, numbers.shape[1]], np.uint32)
+            head = np.full(1, self._flags | flags, np.int32), failures, words.view(np.int32)
+            return jnp.concatenate([*head, numbers.ravel(), row.ravel()])
+
+        flags = _DEFERS_ERRORS if self._has_barrier else 0
+        failed, *shards = _move_blocks.bind(plan(flags, np.zeros(1, np.int32)), *shards)
+        if self._has_barrier:
+            # No replica may go on before the one that is read has been, or before all are written.
+            failures = jax.lax.psum(failed, tuple(it for it, n in self._sizes.items() if n > 1))
+            _, *shards = _move_blocks.bind(plan(_ONLY_CHECKS, failures), *shards)
+        return shards
+
+    def _count(self, axes: Sequence[Any]) -> int:
+        return math.prod(self._sizes[name] for name in axes)
+
+    def _own_rows(self, rows: Any, axes: Sequence[Any]) -> Any:
+        for dim, (name, size) in enumerate(self._sizes.items()):
+            if name in axes and size > 1:
+                rows = jax.lax.dynamic_index_in_dim(rows, jax.lax.axis_index(name), dim)
+        return rows
+
+    def _rows(self) -> Any:
+        """What the plan says of the shards, for each position in the mesh."""
+        rows, seen, sizes = [], set(), tuple(self._sizes.values())
+        for position in np.ndindex(sizes):
+            is_real = isinstance(self._mesh, jax.sharding.Mesh)
+            process = self._mesh.devices[position].process_index if is_real else 0
+            indices = dict(zip(self._sizes, position, strict=True))
+            for leaf, split in zip(self._leaves, self._splits, strict=True):
+                origin = [self._start(*dim, indices) for dim in zip(leaf.shape, split, strict=True)]
+                # Each process has a pool of its own, and reads its first replica.
+                shard = process, leaf.number, *origin
+                rows += [leaf.number, shard not in seen, *origin]
+                seen.add(shard)
+        return np.array(rows, np.int32).reshape(*sizes, -1)
+
+    def _start(self, size: int, axes: Sequence[Any], indices: dict[Any, int]) -> int:
+        start = 0
+        for name in axes:
+            size //= self._sizes[name]
+            start += size * indices[name]
+        return start
+
+
+def _axes_of(entry: Any) -> tuple[Any, ...]:
+    """The axes in one entry of a `PartitionSpec`."""
+    return () if entry is None else entry if isinstance(entry, tuple) else (entry,)
