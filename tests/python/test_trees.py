@@ -429,3 +429,21 @@ def test_each_process_fills_its_own_shards():
         """,
         JAX_NUM_CPU_DEVICES="2",
     )
+
+
+def test_get_reads_sources_before_it_overwrites_them():
+    first, second = np.zeros(1 << 22, np.int32), np.arange(1 << 22, dtype=np.int32)
+    rawbuf.get([first, second], out=[second, first[::-1]])
+    assert not second.any()
+    assert_equal(first[::-1], np.arange(1 << 22, dtype=np.int32))
+    array = rawbuf.put(first)
+    with rawbuf.alias(array) as own:
+        rawbuf.get(array, out=np.from_dlpack(own)[::-1])
+    assert_equal(array, first[::-1])
+
+
+def test_what_does_not_fit_is_named():
+    with pytest.raises(rawbuf.Error, match="300 does not fit int4"):
+        rawbuf.assign(rawbuf.put(3, dtype="int4"), 300)
+    with pytest.raises(rawbuf.Error, match=r"\(4,\) has too few dimensions"):
+        rawbuf.put(np.zeros(4), columns())

@@ -1,5 +1,7 @@
 """`get`: copies all leaves to the host as one batch."""
 
+import itertools
+from bisect import bisect_left
 from typing import Any, NamedTuple
 
 import jax
@@ -32,6 +34,8 @@ def get_tree(values: Any, dtype: Any, out: Any, progress: Progress) -> Any:
     leaves = [leaf for leaf, read in enumerate(reads) if read.source]
     src = [read.source for read in reads if read.source]
     dst = [read.destination for read in reads if read.destination]
+    if out is not None:
+        src = _apart_from(dst, src)
     with Copies(progress) as copies:
         views = *view_tables.arguments(src), *view_tables.arguments(dst)
         try:
@@ -40,6 +44,26 @@ def get_tree(values: Any, dtype: Any, out: Any, progress: Progress) -> Any:
             raise tree.blame_array(error, leaves) from None
         copies.wait(copied)
     return tree.structure.unflatten([read.result for read in reads])
+
+
+def _apart_from(dst: list[Located], src: list[Located]) -> list[Located]:
+    """Copies aside each source that the destinations may overwrite."""
+    written = sorted([span for it in dst for span in _spans(it)])
+    starts = [start for start, _ in written]
+    furthest = [0, *itertools.accumulate([end for _, end in written], max)]
+
+    def is_at_risk(source: Located) -> bool:
+        return any(furthest[bisect_left(starts, end)] > start for start, end in _spans(source))
+
+    return [sources.snapshot(it) if is_at_risk(it) else it for it in src]
+
+
+def _spans(array: Located) -> list[tuple[int, int]]:
+    """Where each part starts and ends."""
+    if isinstance(array.owner, np.ndarray):
+        return [np.lib.array_utils.byte_bounds(array.owner)]
+    parts = zip(sources.places_of(array), array.form.parts, strict=True)
+    return [(start or 0, (start or 0) + part.shape.device_size()) for start, part in parts]
 
 
 def _plan(value: Any, dtype: Any, out: Any) -> _Read:

@@ -95,9 +95,13 @@ def named(dtype: Any) -> np.dtype[Any]:
 def scalar_array(value: complex, dtype: np.dtype[Any]) -> Array:
     """A Python scalar, which unlike an array's elements must fit its type."""
     try:
-        return np.asarray(value, dtype)
+        array = np.asarray(value, dtype)
     except (OverflowError, TypeError, ValueError) as error:
         raise invalid(f"{value!r} does not fit {dtype}: {error}") from None
+    # Integers below 8 bits wrap in silence.
+    if type(value) is int and "int" in dtype.name and array.item() != value:
+        raise invalid(f"{value!r} does not fit {dtype}")
+    return array
 
 
 def castable(source: Located, dtype: np.dtype[Any]) -> Located:

@@ -29,6 +29,8 @@ class Target:
         """`layout` is XLA's text, such as "{0,1}". None is row-major."""
         self.shape, self.dtype, self.sharding, self.layout = shape, dtype, sharding, layout
         self.is_weak, self.is_committed = is_weak, is_committed
+        if len(getattr(sharding, "spec", ())) > len(shape) and any(sharding.spec[len(shape) :]):
+            raise invalid(f"the shape {shape} has too few dimensions for {sharding}")
         try:
             self._shard_dims = sharding.shard_shape(shape)
         except (ValueError, IndexError, AssertionError) as error:
