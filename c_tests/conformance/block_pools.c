@@ -57,6 +57,7 @@ TEST(blocks_wait_for_earlier_work_on_their_slots_only) {
   ENDS_AS_GATE_DID(first);
   ENDS_AS_GATE_DID(back);
   ENDS_AS_GATE_DID(landed);
+  SUCCEEDS(START(block_pool_landed, cache.pool));  // A failure is told once.
   CHECK_HOLDS_BYTES(cache.left, LEFT, 12);
 }
 

@@ -29,11 +29,18 @@ pub struct Order(Mutex<State, { rank::OBJECT }>);
 
 #[derive(Default)]
 struct State {
-    /// Each with the bytes that it has staged.
-    pending: Vec<(Use, Event, usize)>,
+    pending: Vec<Pending>,
     /// The first failed offload that nobody has been told of.
     failure: Option<Error>,
     prefetched: BTreeMap<usize, Vec<(Shard, Prefetched)>>,
+}
+
+struct Pending {
+    work: Use,
+    ended: Event,
+    staged_bytes: usize,
+    /// Whether a caller has its event, and so hears of a failure.
+    is_watched: bool,
 }
 
 /// The place of some work in the order.
@@ -57,14 +64,16 @@ impl Order {
         work.slots.sort_unstable();
         let (ended, mut state) = (Promise::internal(), self.0.lock());
         state.forget_ended();
-        let earlier = state.pending.iter().filter(|(other, ..)| other.conflicts_with(&work));
-        let earlier: Vec<Event> = earlier.map(|(_, event, _)| event.clone()).collect();
-        let near = state.pending.iter().filter(|(other, ..)| other.place == work.place);
-        let may_stage = near.map(|it| it.2).sum::<usize>() + staged_bytes <= STAGING_BYTES;
+        let earlier = state.pending.iter().filter(|it| it.work.conflicts_with(&work));
+        let earlier: Vec<Event> = earlier.map(|it| it.ended.clone()).collect();
+        let near = state.pending.iter().filter(|it| it.work.place == work.place);
+        let may_stage =
+            near.map(|it| it.staged_bytes).sum::<usize>() + staged_bytes <= STAGING_BYTES;
         let written = work.slots.iter().filter(|_| work.is_write);
         let stale: Vec<_> = written.map(|slot| state.prefetched.remove(slot)).collect();
         let is_write = work.is_write;
-        state.pending.push((work, ended.event(), if may_stage { staged_bytes } else { 0 }));
+        let staged_bytes = if may_stage { staged_bytes } else { 0 };
+        state.pending.push(Pending { work, ended: ended.event(), staged_bytes, is_watched: false });
         drop((state, stale));
         // A read fails with the write before it, but a write mends a slot.
         let ignoring_errors = |event: &Event| event.chain(|_| Ok(Event::ready()));
@@ -76,9 +85,11 @@ impl Order {
     pub fn writes(&self) -> Event {
         let mut state = self.0.lock();
         state.forget_ended();
-        let failure = state.failure.take();
-        let writes = state.pending.iter().filter(|(work, ..)| work.is_write);
-        let writes: Vec<Event> = writes.map(|(_, event, _)| event.clone()).collect();
+        let (failure, mut writes) = (state.failure.take(), Vec::new());
+        for write in state.pending.iter_mut().filter(|it| it.work.is_write) {
+            write.is_watched = true;
+            writes.push(write.ended.clone());
+        }
         drop(state);
         Event::join(&[writes, Vec::from_iter(failure.map(Event::failed))].concat())
     }
@@ -108,8 +119,8 @@ impl Order {
 
 impl State {
     fn forget_ended(&mut self) {
-        for (work, event, _) in self.pending.extract_if(.., |(_, event, _)| event.is_done()) {
-            let failure = event.error().filter(|_| work.is_write).cloned();
+        for it in self.pending.extract_if(.., |it| it.ended.is_done()) {
+            let failure = it.ended.error().filter(|_| it.work.is_write && !it.is_watched).cloned();
             self.failure = self.failure.take().or(failure);
         }
     }
