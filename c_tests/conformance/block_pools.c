@@ -48,7 +48,8 @@ TEST(blocks_go_to_slots_whole_and_come_back) {
 TEST(blocks_wait_for_earlier_work_on_their_slots_only) {
   Cache cache = new_cache();
   Gate gate = new_gate();
-  rawbuf_event* first = START(block_table_offload, cache.table, DIMS(0), DIMS(1), 1, AFTER(gate.event));
+  rawbuf_event* first =
+      START(block_table_offload, cache.table, DIMS(0), DIMS(1), 1, AFTER(gate.event));
   rawbuf_event* back = START(block_table_restore, cache.table, DIMS(2), DIMS(1), 1, NOW);
   RUN(block_table_offload, cache.table, DIMS(1), DIMS(2), 1);
   STAYS_PENDING(back);
@@ -88,9 +89,10 @@ TEST(blocks_that_were_prefetched_come_from_the_gpu_unless_their_slot_changed) {
 TEST(blocks_and_shards_that_do_not_fit_are_refused) {
   Cache cache = new_cache();
   rawbuf_block_table* table = cache.table;
-  REFUSED(INVALID_ARGUMENT, "block 3 is", block_table_offload, table, DIMS(0, 3), DIMS(0, 1), 2, NOW);
-  REFUSED(INVALID_ARGUMENT, "slot 4 is", block_table_restore, table, DIMS(0, 1), DIMS(0, 4), 2, NOW);
-  REFUSED(INVALID_ARGUMENT, "slot 0 would", block_table_offload, table, DIMS(0, 1), DIMS(0, 0), 2, NOW);
+  int64_t* two = DIMS(0, 1);
+  REFUSED(INVALID_ARGUMENT, "block 3 is", block_table_offload, table, DIMS(0, 3), two, 2, NOW);
+  REFUSED(INVALID_ARGUMENT, "slot 4 is", block_table_restore, table, two, DIMS(0, 4), 2, NOW);
+  REFUSED(INVALID_ARGUMENT, "slot 0 would", block_table_offload, table, two, DIMS(0, 0), 2, NOW);
   REFUSED(INVALID_ARGUMENT, "not a shard", block_table_create, cache.pool,
           VIEWS(VIEW("u8[2,3,2]", .origin = DIMS(0, 0, 3), .raw = cache.left)));
   REFUSED(INVALID_ARGUMENT, "only 1 arrays", block_table_create, cache.pool,

@@ -11,7 +11,8 @@ TEST(views_are_resharded_transposed_and_cast) {
     rawbuf_raw *left = raw_filled(8, UNTOUCHED), *replica = raw_filled(8, UNTOUCHED);
     double right[4];
     RUN(copy_views,
-        VIEWS(VIEW("f32[1,4]", .raw = top), VIEW("f32[1,4]", .origin = DIMS(1, 0), .data = rows + 4)),
+        VIEWS(VIEW("f32[1,4]", .raw = top),
+              VIEW("f32[1,4]", .origin = DIMS(1, 0), .data = rows + 4)),
         VIEWS(VIEW("bf16[2,2]{0,1}", .raw = left), VIEW("bf16[2,2]{0,1}", .raw = replica),
               VIEW("f64[2,2]", .origin = DIMS(0, 2), .data = right + 3,
                    .byte_strides = DIMS(-16, -8))));
@@ -72,13 +73,15 @@ TEST(views_are_all_checked_before_a_byte_moves) {
     rawbuf_error* error = rb->copy_views(
         VIEWS(VIEW("f32[]", .data = rows), VIEW(cases[i].src, .array = 1, .data = rows),
               VIEW(cases[i].also, .array = 1, .data = rows)),
-        VIEWS(VIEW("f32[]", .raw = first), VIEW(cases[i].dst, .array = 1, .raw = dst)), NOW, &event);
+        VIEWS(VIEW("f32[]", .raw = first), VIEW(cases[i].dst, .array = 1, .raw = dst)), NOW,
+        &event);
     CHECK(error && !event);
     CHECK_CONTAINS(rb->error_message(error), "array 1: ");
     check_status(TEST_HERE, cases[i].dst, error, cases[i].code, cases[i].part);
   }
   REFUSED(INVALID_ARGUMENT, "not in order", copy_views,
-          VIEWS(VIEW("f32[]", .array = 1, .data = rows), VIEW("f32[]", .data = rows)), NULL, 0, NOW);
+          VIEWS(VIEW("f32[]", .array = 1, .data = rows), VIEW("f32[]", .data = rows)), NULL, 0,
+          NOW);
   CHECK_HOLDS_ONLY(first, UNTOUCHED);
   CHECK_HOLDS_ONLY(dst, UNTOUCHED);
 }
