@@ -180,6 +180,70 @@ def test_direct_calls_compile_once_for_many_counts_and_fault_no_pages():
     assert resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before < 8192
 
 
+@pytest.mark.parametrize(
+    "setting",
+    [lambda: jax.set_mesh(mesh()), jax.disable_jit, lambda: jax.transfer_guard("disallow")],
+    ids=["set_mesh", "disable_jit", "transfer_guard"],
+)
+def test_direct_calls_stay_in_place_under_jaxs_settings(setting):
+    other = NamedSharding(mesh(order=(3, 1, 0, 2)), P(None, "a"))
+    caches = [jnp.array(np.array(numbered())), numbered(jax.devices("cpu")[1]), numbered(other)]
+    pool, first = BlockPool(caches, SLOTS), addresses(caches)
+    with setting():
+        caches = pool.restore(pool.offload(caches, 1, 0), 2, 0)
+    assert addresses(caches) == first
+    assert [np.array(cache)[2, 0, 0] for cache in caches] == [16] * 3
+
+
+def test_replicas_keep_in_step_when_the_description_has_no_mesh():
+    cache = numbered(NamedSharding(mesh(), P()))
+    pool = BlockPool(jax.ShapeDtypeStruct(cache.shape, cache.dtype), SLOTS)
+
+    def step(_, cache):
+        return pool.restore(pool.offload(cache, 1, 0), 1, 0) + 1
+
+    cache = jax.jit(lambda it: jax.lax.fori_loop(0, 1000, step, it))(cache)
+    assert [shard.data[1, 0, 0] for shard in cache.addressable_shards] == [1016] * 4
+
+
+def test_each_process_fills_its_pool_when_the_description_has_no_mesh():
+    run_python(
+        """
+        import socket, subprocess, sys
+        NODE = '''
+        import sys, jax, numpy as np, rawbuf
+        address, index = sys.argv[1], int(sys.argv[2])
+        jax.distributed.initialize(address, 2, index, coordinator_bind_address=address)
+        mesh = jax.make_mesh((4,), ("x",), (jax.sharding.AxisType.Explicit,))
+        cache = rawbuf.put(np.int32([[1, 2], [3, 4]]), jax.NamedSharding(mesh, jax.P()))
+        pool = rawbuf.BlockPool(jax.ShapeDtypeStruct(cache.shape, cache.dtype), 1)
+        jax.jit(lambda it: pool.offload(it, 1, 0))(cache).block_until_ready()
+        assert pool.buffer.read(0, 8).view(np.int32).tolist() == [3, 4]
+        '''
+        with socket.socket() as probe:
+            probe.bind(("127.0.0.1", 0))
+            address = f"127.0.0.1:{probe.getsockname()[1]}"
+        nodes = [subprocess.Popen([sys.executable, "-c", NODE, address, it]) for it in "01"]
+        sys.exit(any([node.wait() for node in nodes]))
+        """,
+        JAX_NUM_CPU_DEVICES="2",
+    )
+
+
+def test_shards_from_another_mesh_axis_are_refused():
+    cache, spec = numbered(NamedSharding(mesh(), P(None, "a"))), P(None, "b")
+    offload = partial(BlockPool(cache, SLOTS).offload, blocks=1, slots=0)
+    with refused(Code.INVALID_ARGUMENT, "split over 'a'"):
+        jax.jit(jax.shard_map(offload, mesh=mesh(), in_specs=spec, out_specs=spec))(cache)
+
+
+@pytest.mark.parametrize("slots", [[1 << 32], np.array([1 << 32])], ids=["list", "array"])
+def test_a_wide_constant_beside_a_traced_number_stays_out_of_range(slots):
+    offload = partial(BlockPool(numbered(), SLOTS).offload, slots=slots)
+    with jax.enable_x64(False), pytest.raises((RuntimeError, ValueError), match="the 6 slots"):
+        jax.jit(offload)(numbered(), 1).block_until_ready()
+
+
 def test_layers_move_one_at_a_time():
     caches = [{"k": numbered(), "v": numbered() * 2} for _ in range(3)]
     pool = BlockPool(caches, SLOTS)

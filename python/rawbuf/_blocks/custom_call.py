@@ -26,7 +26,7 @@ _INT32_MAX = (1 << 31) - 1
 _move_blocks = Primitive(_TARGET_NAME)
 _move_blocks.multiple_results = True
 _move_blocks.def_abstract_eval(lambda plan, *shards: [plan.update(shape=(1,)), *shards])
-_move_blocks.def_impl(jax.jit(_move_blocks.bind))
+_move_blocks.def_impl(jax.disable_jit(False)(jax.jit(_move_blocks.bind)))
 
 
 def _lower(platform: str, context: Any, *operands: Any) -> Any:
@@ -54,7 +54,7 @@ for _platform in "cpu", "cuda":
 
 def traced_numbers(blocks: Any, slots: Any) -> Any:
     """The blocks above the slots. One that does not fit 32 bits stays out of range."""
-    rows = [jnp.asarray(blocks), jnp.asarray(slots)]
+    rows = [_as_array(blocks), _as_array(slots)]
     if not all(jnp.issubdtype(row.dtype, jnp.integer) for row in rows):
         raise invalid(f"blocks and slots must be integers, not {rows[0].dtype} and {rows[1].dtype}")
     rows = [jnp.clip(row, *_limits(row.dtype)).astype(np.int32) for row in rows]
@@ -62,6 +62,15 @@ def traced_numbers(blocks: Any, slots: Any) -> Any:
         return jnp.stack([row.ravel() for row in jnp.broadcast_arrays(*rows)])
     except (TypeError, ValueError):
         raise invalid(f"blocks is {rows[0].shape}, but slots is {rows[1].shape}") from None
+
+
+def _as_array(numbers: Any) -> Any:
+    """JAX would wrap a constant around to 32 bits, and so into range."""
+    if not any(isinstance(it, jax.core.Tracer) for it in jax.tree.leaves(numbers)):
+        numbers = np.asarray(numbers)
+        if numbers.dtype.kind in "iu":
+            numbers = numbers.clip(*_limits(numbers.dtype))
+    return jnp.asarray(numbers)
 
 
 def _limits(dtype: Any) -> tuple[int, int]:
@@ -76,9 +85,11 @@ def in_trace(key: int, restores: bool, leaves: list[Leaf], caches: list[Any], nu
 def _traced_sharding(cache: Any, leaf: Leaf) -> Any:
     """Only an explicit mesh tells how a tracer is sharded. Otherwise it is as it was described."""
     typed = jax.typeof(cache).sharding
-    if not typed.mesh.are_all_axes_explicit:
-        return leaf.sharding
     mesh = getattr(leaf.sharding, "mesh", None)
+    if not typed.mesh.are_all_axes_explicit:
+        # With no mesh in the description, XLA makes replicas, which must keep in step.
+        is_spread = mesh is None and typed.mesh.size > 1 and not typed.mesh.manual_axes
+        return typed if is_spread else leaf.sharding
     is_same = mesh is not None and mesh.abstract_mesh == typed.mesh
     return jax.NamedSharding(mesh, typed.spec) if is_same else typed
 
@@ -133,6 +144,12 @@ class _Call:
     def on_mesh(self, caches: list[Any], numbers: Any) -> Any:
         """Goes down to the shards, along the axes that the caller's `shard_map` has not."""
         manual = jax.sharding.get_abstract_mesh().manual_axes
+        for cache, split in zip(caches, self._splits, strict=True):
+            # This is empty if the `shard_map` does not keep track.
+            varying = jax.typeof(cache).manual_axis_type.varying
+            for name in sum(split, ()) if varying else ():
+                if name in manual and name not in varying and self._sizes[name] > 1:
+                    raise invalid(f"the pool's cache is split over {name!r}, but this one is not")
         rows = self._own_rows(jnp.asarray(self._rows()), manual)
         others = [name for name in self._sizes if name not in manual]
         if self._count(others) == 1:
@@ -186,16 +203,20 @@ class _Call:
         """What the plan says of the shards, for each position in the mesh."""
         rows, seen, sizes = [], set(), tuple(self._sizes.values())
         for position in np.ndindex(sizes):
-            is_real = isinstance(self._mesh, jax.sharding.Mesh)
-            process = self._mesh.devices[position].process_index if is_real else 0
             indices = dict(zip(self._sizes, position, strict=True))
             for leaf, split in zip(self._leaves, self._splits, strict=True):
                 origin = [self._start(*dim, indices) for dim in zip(leaf.shape, split, strict=True)]
                 # Each process has a pool of its own, and reads its first replica.
-                shard = process, leaf.number, *origin
+                shard = self._process(position), leaf.number, *origin
                 rows += [leaf.number, shard not in seen, *origin]
                 seen.add(shard)
         return np.array(rows, np.int32).reshape(*sizes, -1)
+
+    def _process(self, position: tuple[int, ...]) -> object:
+        if isinstance(self._mesh, jax.sharding.Mesh):
+            return self._mesh.devices[position].process_index
+        # In an abstract mesh, any device may be the only one of its process.
+        return position if jax.process_count() > 1 else 0
 
     def _start(self, size: int, axes: Sequence[Any], indices: dict[Any, int]) -> int:
         start = 0

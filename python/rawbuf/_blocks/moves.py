@@ -160,7 +160,9 @@ def _run_program(program: Any, caches: list[Any], numbers: Column) -> Any:
         count *= 4
     padded = np.full((2, count), -1, np.int32)
     padded[:, : numbers.shape[1]] = numbers
-    moved = program(caches, padded)
+    # The caller's mesh would spread an uncommitted cache over it, and refuse one on other devices.
+    with jax.set_mesh(None), jax.disable_jit(False), jax.transfer_guard_host_to_device("allow"):
+        moved = program(caches, padded)
     # The wait orders this call before the next, on every device and for any other caches.
     moved[0].block_until_ready()
     return moved
