@@ -270,7 +270,7 @@ def test_other_libraries_caches_change_in_place(library):
         cache = rawbuf.upload(cache, device="cuda:1")
     with BlockPool([cache], SLOTS, axis=1) as pool:
         assert pool.offload([cache], [6, -1], [1, 99])[0] is cache
-        pool.prefetch([1]).wait()
+        pool.prefetch([1, -1]).wait()
         assert pool.restore([cache], [0], [1])[0] is cache
         pool.wait()
         assert pool.buffer.read(pool.slot_bytes, 48).tobytes() == expected[:, 6].tobytes()

@@ -43,6 +43,9 @@ class Leaf:
     sharding: Any
     device: str
 
+    def __repr__(self) -> str:
+        return f"{self.dtype}{list(self.shape)}"  # JAX prints it when two trees differ.
+
 
 def _describe(value: Any, number: int, axis: Any) -> Leaf:
     sharding, device, is_packed = None, "cpu", True
@@ -102,6 +105,7 @@ class Memory:
 
     def prefetch(self, leaves: Any, slots: Any) -> Event:
         handle, (listed, _) = self.open_handle(), columns((slots, 0), ("slots", "slots"))
+        listed = listed[listed >= 0]
         numbers = (ctypes.c_int64 * len(listed))(*listed.tolist())
 
         def fetch(device: str, shards: list[tuple[int, Form]]) -> Event:

@@ -58,7 +58,8 @@ class BlockPool:
     def prefetch(self, slots: ArrayLike) -> Event:
         """Starts copying slots to the caches' GPUs, where their next `restore` finds them.
 
-        It replaces the last prefetch, and takes the first slots that fit 256 MiB on each GPU.
+        It replaces the last prefetch, and takes the first slots that fit 256 MiB on each GPU. A
+        negative slot is padding.
         """
         return self._memory.prefetch(self._leaves, slots)
 
