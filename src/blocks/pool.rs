@@ -54,7 +54,7 @@ impl BlockPool {
             slot_bytes = slot_bytes.saturating_add(bytes.next_multiple_of(BLOCK_UNIT));
             Ok(array)
         }))?;
-        ensure!(slots > 0, InvalidArgument, "a pool needs at least one slot");
+        ensure!(slots > 0, InvalidArgument, "a pool cannot have 0 slots");
         let size = slot_bytes.saturating_mul(slots);
         ensure!(
             size < MAX_POOL_BYTES,
@@ -140,6 +140,7 @@ fn check(array: &Array) -> Result {
 
 impl Pool {
     pub fn shard(&self, array: usize, shape: &ArrayShape, origin: &[i64]) -> Result<Shard> {
+        shape.validate()?;
         let count = self.arrays.len();
         let whole = self.arrays.get(array);
         let whole =
