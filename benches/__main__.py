@@ -6,7 +6,7 @@ import os
 import platform
 
 import jax
-from benches import blocks, device_put, live_arrays, native, random_shapes, trees
+from benches import blocks, device_put, files, live_arrays, native, random_shapes, trees
 from benches.measure import is_wanted, run_table
 
 import rawbuf
@@ -22,6 +22,7 @@ TABLES = [
     trees.ASSIGN,
     trees.GET,
     blocks.TABLE,
+    files.TABLE,
 ]
 
 

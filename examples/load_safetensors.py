@@ -1,71 +1,91 @@
-"""Loads a safetensors file from a memory map into arrays that already exist.
+"""Loads a published model into sharded bf16 arrays, and computes with it.
 
-Each tensor's bytes go from the page cache to where its array lives, so the weights are never held
-twice and compiled functions carry on with the same arrays. It needs the `safetensors` package.
+    pip install huggingface_hub "tokenizers>=1" tqdm
+    python examples/load_safetensors.py [NAME_ON_THE_HUB | FOLDER]
+
+Any safetensors model loads. One of the GPT-2 family, such as the default, also continues a prompt.
 """
 
 import json
-import tempfile
+import sys
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
-import safetensors.numpy
+from huggingface_hub import snapshot_download
+from tokenizers import Tokenizer
+from tqdm import tqdm
 
 import rawbuf
 
-DTYPE_NAMES = {"float32": "F32", "float16": "F16", "bfloat16": "BF16", "int8": "I8"}
+FILES = ["model*.safetensors", "model.safetensors.index.json", "config.json", "tokenizer.json"]
+PROMPT, LENGTH = "The capital of France is", 16
+
+Weights = dict[str, jax.Array]
 
 
-def load_into(weights: dict[str, jax.Array], path: Path) -> None:
-    # The file holds the length of a JSON header, the header, and then the tensors' bytes.
-    file = np.memmap(path, np.uint8, mode="r")
-    data_start = 8 + int.from_bytes(file[:8].tobytes(), "little")
-    header = json.loads(file[8:data_start].tobytes())
+def load(folder: Path) -> Weights:
+    mesh = jax.sharding.Mesh(jax.devices(), "model")
 
-    # Raw copies know only bytes, so check every tensor before any array changes.
-    sources = {}
-    for name, array in weights.items():
-        begin, end = header[name]["data_offsets"]
-        sources[name] = file[data_start + begin : data_start + end]
-        found = header[name]["dtype"], tuple(header[name]["shape"]), sources[name].nbytes
-        wanted = DTYPE_NAMES[array.dtype.name], array.shape, array.nbytes
-        if found != wanted:
-            raise ValueError(f"{path} has {name} as {found}, but the array is {wanted}")
+    def sharding(array: rawbuf.LazyArray) -> Any:
+        by_columns = array.ndim == 2 and array.shape[1] % mesh.size == 0
+        return jax.NamedSharding(mesh, jax.P(None, "model") if by_columns else jax.P())
 
-    for name, array in weights.items():
-        with rawbuf.alias(array) as device:
-            device.write(sources[name]).wait()
+    with rawbuf.open_safetensors(folder) as stored, tqdm(unit="B", unit_scale=True) as bar:
+
+        def show(done: int, total: int) -> None:
+            bar.total = total
+            bar.update(done - bar.n)
+
+        shardings = {name: sharding(array) for name, array in stored.items()}
+        return dict(rawbuf.put(stored, shardings, dtype="bfloat16", progress=show))
 
 
-def model(weights: dict[str, jax.Array], tokens: np.ndarray) -> jax.Array:
-    return weights["embedding"][tokens] @ weights["head"] * weights["scale"]
+@partial(jax.jit, static_argnames=("layers", "heads"))
+def gpt2(weights: Weights, tokens: jax.Array, layers: int, heads: int) -> jax.Array:
+    """The most likely token after each position."""
+    w = {name.removeprefix("transformer."): array for name, array in weights.items()}
+
+    def dense(x: jax.Array, name: str) -> jax.Array:
+        return x @ w[f"{name}.weight"] + w[f"{name}.bias"]
+
+    def norm(x: jax.Array, name: str) -> jax.Array:
+        return jax.nn.standardize(x, epsilon=1e-5) * w[f"{name}.weight"] + w[f"{name}.bias"]
+
+    x = w["wte.weight"][tokens].astype(jnp.float32) + w["wpe.weight"][: len(tokens)]
+    for h in (f"h.{index}" for index in range(layers)):
+        qkv = dense(norm(x, f"{h}.ln_1"), f"{h}.attn.c_attn").reshape(len(x), 3, heads, -1)
+        seen = jax.nn.dot_product_attention(*qkv.swapaxes(0, 1), is_causal=True)
+        x += dense(seen.reshape(x.shape), f"{h}.attn.c_proj")
+        x += dense(jax.nn.gelu(dense(norm(x, f"{h}.ln_2"), f"{h}.mlp.c_fc")), f"{h}.mlp.c_proj")
+    return (norm(x, "ln_f") @ w["wte.weight"].T).argmax(axis=1)
 
 
-def main() -> None:
-    random = np.random.default_rng(0)
-    trained = {
-        "embedding": random.normal(size=(1000, 64)).astype(jnp.bfloat16),
-        "head": random.integers(-128, 128, size=(64, 10), dtype=np.int8),
-        "scale": random.random(10, dtype=np.float32),
-    }
-    weights = {name: jnp.zeros(each.shape, each.dtype) for name, each in trained.items()}
-    predict, tokens = jax.jit(model), np.array([7, 512, 999])
-    # The check also waits for the result: nothing may still be reading when we write.
-    assert not predict(weights, tokens).any()
+def continue_prompt(weights: Weights, folder: Path, config: dict[str, Any]) -> str:
+    tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json")).compile()
+    tokens = list(tokenizer.encode(PROMPT).ids)
+    while len(tokens) < LENGTH:
+        padded = jnp.array(tokens + [0] * (LENGTH - len(tokens)))
+        following = gpt2(weights, padded, config["n_layer"], config["n_head"])
+        tokens.append(following.tolist()[len(tokens) - 1])
+    return str(tokenizer.decode(tokens))
 
-    with tempfile.TemporaryDirectory() as directory:
-        path = Path(directory, "model.safetensors")
-        safetensors.numpy.save_file(trained, path)
-        load_into(weights, path)
 
-    for name, array in weights.items():
-        assert np.array_equal(rawbuf.refresh(array), trained[name]), f"{name} differs"
-        print(f"Loaded {name}: {array.dtype}{list(array.shape)}")
-    assert jnp.array_equal(predict(weights, tokens), predict(trained, tokens)), "jit saw old bytes"
-    print("The compiled model now predicts with the file's weights")
+def main(model: str = "openai-community/gpt2") -> None:
+    jax.config.update("jax_num_cpu_devices", 4)
+    folder = Path(model if Path(model).exists() else snapshot_download(model, allow_patterns=FILES))
+    weights = load(folder)
+    name, largest = max(weights.items(), key=lambda item: item[1].size)
+    print(f"Loaded {len(weights)} tensors onto {jax.device_count()} devices")
+    print(f"{name} is {jax.typeof(largest)}, of norm {jnp.linalg.vector_norm(largest):.4g}")
+
+    described = folder / "config.json"
+    config = json.loads(described.read_bytes()) if described.exists() else {}
+    if config.get("model_type") == "gpt2":
+        print(continue_prompt(weights, folder, config))
 
 
 if __name__ == "__main__":
-    main()
+    main(*sys.argv[1:])

@@ -45,6 +45,10 @@
 //     block_pool_create, block_pool_destroy, block_pool_buffer, block_pool_slot_bytes,
 //     block_pool_landed, block_pool_prefetch, block_table_create, block_table_destroy,
 //     block_table_offload, block_table_restore, blocks_handler
+// - Read and write files, and load safetensors
+//     file_open, medium_destroy, medium_size, medium_read, medium_write, medium_copy, medium_sync,
+//     checkpoint_open, checkpoint_destroy, checkpoint_count, checkpoint_metadata, checkpoint_name,
+//     checkpoint_view
 // - Feed a running program
 //     infeed_push, infeed_pop, outfeed_push, outfeed_pop, channels_create, channels_destroy,
 //     channels_on_send, channels_on_receive, channels_send, channels_receive, writer_add_chunk,
@@ -120,6 +124,9 @@
 
 // A flag of a source: a DLPack tensor stays the caller's, and its deleter is never called.
 #define RAWBUF_BORROW 4
+
+// A flag of `file_open` and `checkpoint_open`: I/O goes round the page cache, with `O_DIRECT`.
+#define RAWBUF_DIRECT 8
 
 // Status codes, numbered as in PJRT, Abseil and gRPC.
 typedef enum {
@@ -279,6 +286,9 @@ typedef struct rawbuf_buffer rawbuf_buffer;
 // until `channels_destroy`.
 typedef struct rawbuf_channels rawbuf_channels;
 
+// The headers of a model's safetensors files. Whoever gets one owns it, until `checkpoint_destroy`.
+typedef struct rawbuf_checkpoint rawbuf_checkpoint;
+
 // A set of devices on one back end. Whoever gets one owns it, until `client_destroy`.
 typedef struct rawbuf_client rawbuf_client;
 
@@ -315,6 +325,9 @@ typedef struct rawbuf_inbox rawbuf_inbox;
 // The guarded inputs and outputs of one kernel. Whoever gets one owns it, until
 // `kernel_buffers_destroy`.
 typedef struct rawbuf_kernel_buffers rawbuf_kernel_buffers;
+
+// A file, as an end of copies. Whoever gets one owns it, until `medium_destroy`.
+typedef struct rawbuf_medium rawbuf_medium;
 
 // One kind of memory of one device. It is borrowed, and valid while its client or any buffer in it
 // is. One space always has the same pointer.
@@ -650,9 +663,14 @@ typedef struct {
   const rawbuf_raw *raw;
   // Or else the host address of its first element.
   void *data;
-  // For host memory, one stride in bytes for each dimension, or NULL. They may be negative,
-  // unaligned or, for a source, 0. With strides, a sub-byte element takes a byte.
+  // For host memory or a medium, one stride in bytes for each dimension, or NULL. They may be
+  // negative, unaligned or, for a source, 0. With strides or in a medium, a sub-byte element takes
+  // a byte.
   const int64_t *byte_strides;
+  // Or else the medium that holds it.
+  const rawbuf_medium *medium;
+  // The offset of its first element in that medium.
+  int64_t medium_offset;
 } rawbuf_view;
 
 // The functions of the library. The table is static, and later versions only add to its end.
@@ -1564,6 +1582,80 @@ typedef struct {
   // 32-bit status to 1, which is otherwise 0, so that all devices reach a sum of it. With flag 4
   // nothing moves, and the call fails if the count of failures is not 0.
   rawbuf_error *(*blocks_handler)(const char *platform, void **handler);
+  // ---- Files, from version 2 ----
+  //
+  // Opens a regular file. The mode is "r", "r+", "w" (create or empty) or "x" (create). If `size`
+  // is not -1, the file gets at least that many bytes. Otherwise one that is created grows as it
+  // is written. The flags are 0 or `RAWBUF_DIRECT`. The caller owns `medium`.
+  rawbuf_error *(*file_open)(const char *path,
+                             const char *mode,
+                             int64_t size,
+                             uint32_t flags,
+                             rawbuf_medium **medium);
+  // Frees the handle, without blocking. Work in flight keeps the file open.
+  void (*medium_destroy)(rawbuf_medium *medium);
+  // The size in bytes. That of a file that grows includes the writes that are still to come.
+  int64_t (*medium_size)(const rawbuf_medium *medium);
+  // Like `copy_ranges`, from a medium to any memory. The caller owns `event`.
+  rawbuf_error *(*medium_read)(const rawbuf_medium *src,
+                               const int64_t *src_offsets,
+                               const rawbuf_raw *dst,
+                               const int64_t *dst_offsets,
+                               const int64_t *sizes,
+                               int64_t size,
+                               size_t count,
+                               rawbuf_event *const *after,
+                               size_t after_count,
+                               rawbuf_event **event);
+  // Likewise from any memory to a medium. The caller owns `event`.
+  rawbuf_error *(*medium_write)(const rawbuf_raw *src,
+                                const int64_t *src_offsets,
+                                const rawbuf_medium *dst,
+                                const int64_t *dst_offsets,
+                                const int64_t *sizes,
+                                int64_t size,
+                                size_t count,
+                                rawbuf_event *const *after,
+                                size_t after_count,
+                                rawbuf_event **event);
+  // Likewise between two. A range may not overlap itself. The caller owns `event`.
+  rawbuf_error *(*medium_copy)(const rawbuf_medium *src,
+                               const int64_t *src_offsets,
+                               const rawbuf_medium *dst,
+                               const int64_t *dst_offsets,
+                               const int64_t *sizes,
+                               int64_t size,
+                               size_t count,
+                               rawbuf_event *const *after,
+                               size_t after_count,
+                               rawbuf_event **event);
+  // Once `after` has succeeded, makes all that has been written outlast a crash of the machine.
+  // The caller owns `event`.
+  rawbuf_error *(*medium_sync)(const rawbuf_medium *medium,
+                               rawbuf_event *const *after,
+                               size_t after_count,
+                               rawbuf_event **event);
+  // Reads and checks the headers of a safetensors file, of the files of an index whose name ends
+  // in ".json", or of a folder that has either. The flags are 0 or `RAWBUF_DIRECT`. The caller
+  // owns `checkpoint`.
+  rawbuf_error *(*checkpoint_open)(const char *path, uint32_t flags, rawbuf_checkpoint **checkpoint);
+  // Frees the handle, without blocking. Work in flight keeps its files open.
+  void (*checkpoint_destroy)(rawbuf_checkpoint *checkpoint);
+  // The number of tensors, which are listed file by file, in the order of their bytes.
+  size_t (*checkpoint_count)(const rawbuf_checkpoint *checkpoint);
+  // The metadata as a JSON object of strings, borrowed from the checkpoint.
+  const char *(*checkpoint_metadata)(const rawbuf_checkpoint *checkpoint);
+  // Gives a tensor's name, in UTF-8 and borrowed from the checkpoint. A name may hold NUL, so
+  // `size`, unless it is NULL, gets its length.
+  rawbuf_error *(*checkpoint_name)(const rawbuf_checkpoint *checkpoint,
+                                   size_t index,
+                                   const char **name,
+                                   size_t *size);
+  // Fills `view` with all of a tensor, as the array `index`, for `copy_views`. Its shape and medium
+  // are borrowed from the checkpoint. A type that cannot be read gives `RAWBUF_UNIMPLEMENTED`.
+  rawbuf_error *(*checkpoint_view)(const rawbuf_checkpoint *checkpoint,
+                                   size_t index,
+                                   rawbuf_view *view);
 } rawbuf_api;
 
 #ifdef __cplusplus

@@ -93,6 +93,7 @@ inline void destroy(rawbuf_block_pool* handle) { api().block_pool_destroy(handle
 inline void destroy(rawbuf_block_table* handle) { api().block_table_destroy(handle); }
 inline void destroy(rawbuf_buffer* handle) { api().buffer_destroy(handle); }
 inline void destroy(rawbuf_channels* handle) { api().channels_destroy(handle); }
+inline void destroy(rawbuf_checkpoint* handle) { api().checkpoint_destroy(handle); }
 inline void destroy(rawbuf_client* handle) { api().client_destroy(handle); }
 inline void destroy(rawbuf_delayed* handle) { api().delayed_fail(handle, nullptr); }
 inline void destroy(rawbuf_error* handle) { api().error_destroy(handle); }
@@ -102,6 +103,7 @@ inline void destroy(rawbuf_hold* handle) { api().hold_destroy(handle); }
 inline void destroy(rawbuf_comparison* handle) { api().comparison_destroy(handle); }
 inline void destroy(rawbuf_inbox* handle) { api().inbox_destroy(handle); }
 inline void destroy(rawbuf_kernel_buffers* handle) { api().kernel_buffers_destroy(handle); }
+inline void destroy(rawbuf_medium* handle) { api().medium_destroy(handle); }
 inline void destroy(rawbuf_promise* handle) { api().promise_destroy(handle); }
 inline void destroy(rawbuf_raw* handle) { api().raw_destroy(handle); }
 inline void destroy(rawbuf_redzones* handle) { api().redzones_destroy(handle); }
@@ -170,12 +172,14 @@ using BlockPool = Owner<rawbuf_block_pool>;
 using BlockTable = Owner<rawbuf_block_table>;
 using Buffer = Owner<rawbuf_buffer>;
 using Channels = Owner<rawbuf_channels>;
+using Checkpoint = Owner<rawbuf_checkpoint>;
 using Client = Owner<rawbuf_client>;
 using Event = Owner<rawbuf_event>;
 using Hold = Owner<rawbuf_hold>;
 using Comparison = Owner<rawbuf_comparison>;
 using Inbox = Owner<rawbuf_inbox>;
 using KernelBuffers = Owner<rawbuf_kernel_buffers>;
+using Medium = Owner<rawbuf_medium>;
 using Raw = Owner<rawbuf_raw>;
 using Redzones = Owner<rawbuf_redzones>;
 using Report = Owner<rawbuf_report>;

@@ -5,4 +5,8 @@ source "$(dirname "$0")/env.sh"
 cd "$ROOT"
 
 ensure_valgrind
-run_with_jax -m benches "$@"
+ensure_jax
+pip_install "${JAX_PYTHONS[-1]%/bin/*}" "$REQUIREMENTS/peers.txt"
+build_release
+# The newest JAX comes with PyTorch. A list of platforms would hide ours.
+env -u JAX_PLATFORMS PYTHONPATH="$ROOT/python" "${JAX_PYTHONS[-1]}" -m benches "$@"

@@ -122,6 +122,17 @@ ensure_jax() {
     ((${#JAX_PYTHONS[@]})) || die "JAX needs Python 3.11 or later, on PATH or in pyenv"
 }
 
+# Puts a small published model in target/models, laid out as in Hugging Face's cache.
+ensure_model() {
+    local home=$TARGET/models pins=$REQUIREMENTS/model.txt
+    stamp_matches "$home" "$pins" && return
+    ensure_jax
+    say "Fetching $(cut -d ' ' -f 1 "$pins") from huggingface.co into target/models"
+    xargs -a "$pins" "${JAX_PYTHONS[0]%/*}/hf" download --quiet --cache-dir "$home" >&2 ||
+        die "could not fetch the model that the tests read"
+    write_stamp "$home" "$pins"
+}
+
 # describe_jax PYTHON: prints, say, "JAX 0.12.1 on Python 3.12.1".
 describe_jax() {
     "$1" -c 'import importlib.metadata as m, platform

@@ -29,6 +29,7 @@ pub mod interop;
 pub mod redzone;
 
 pub mod blocks;
+pub mod checkpoint;
 
 pub mod formats;
 
@@ -60,9 +61,10 @@ pub mod error;
 
 pub use backend::{BackendKind, CudaTuning, DeviceSync, Hardware, Place};
 pub use buffer::{Batch, Buffer, RawBuffer};
+pub use checkpoint::Checkpoint;
 pub use client::{Client, ClientOptions, Device};
 pub use error::{Code, Error, Result};
 pub use event::{Event, Promise};
-pub use memory::{Access, MemoryKind, MemorySpace};
+pub use memory::{Access, FileMode, FileOptions, Medium, MemoryKind, MemorySpace};
 pub use shape::{ElementType, Shape};
 pub use transfer::{HostArray, Literal, View, ViewCopy};

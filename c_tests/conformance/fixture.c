@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 #include <time.h>
+#include <unistd.h>
 
 const rawbuf_api* rb;
 
@@ -201,6 +202,27 @@ uint8_t* contents(const rawbuf_raw* raw) {
   uint8_t* bytes = host_filled(rb->raw_size(raw), ~UNTOUCHED & 0xFF);
   RUN(raw_read, raw, 0, bytes, rb->raw_size(raw));
   return bytes;
+}
+
+static void remove_file(void* path) {
+  unlink(path);
+  free(path);
+}
+
+const char* file_with(const void* data, size_t size) {
+  char* path = keep(strdup("/tmp/rawbuf-test-XXXXXX"), remove_file);
+  int file = mkstemp(path);
+  CHECK(file >= 0 && write(file, data, size) == (ssize_t)size && close(file) == 0);
+  return path;
+}
+
+const char* safetensors_with(const char* header, const void* data, size_t size) {
+  uint64_t length = strlen(header);
+  uint8_t* bytes = host_filled(8 + length + size, 0);
+  memcpy(bytes, &length, 8);
+  memcpy(bytes + 8, header, length);
+  memcpy(bytes + 8 + length, data, size);
+  return file_with(bytes, 8 + length + size);
 }
 
 rawbuf_shape* shape_of(const char* text) { return NEW(shape, shape_parse, text); }

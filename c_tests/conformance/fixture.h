@@ -152,6 +152,12 @@ rawbuf_raw* raw_filled(int64_t size, uint8_t byte);
 // A copy of a raw buffer's bytes.
 uint8_t* contents(const rawbuf_raw* raw);
 
+// The path of a new file with these bytes, which is removed when the case ends.
+const char* file_with(const void* data, size_t size);
+
+// Likewise of a safetensors file with this header, and then these bytes.
+const char* safetensors_with(const char* header, const void* data, size_t size);
+
 rawbuf_shape* shape_of(const char* text);
 
 // A ready array in device_memory(), from dense row-major data.
@@ -213,12 +219,14 @@ typedef void (*Destructor)(void*);
       rawbuf_block_table*: (Destructor)rb->block_table_destroy,       \
       rawbuf_buffer*: (Destructor)rb->buffer_destroy,                 \
       rawbuf_channels*: (Destructor)rb->channels_destroy,             \
+      rawbuf_checkpoint*: (Destructor)rb->checkpoint_destroy,         \
       rawbuf_client*: (Destructor)rb->client_destroy,                 \
       rawbuf_comparison*: (Destructor)rb->comparison_destroy,         \
       rawbuf_event*: (Destructor)rb->event_destroy,                   \
       rawbuf_hold*: (Destructor)rb->hold_destroy,                     \
       rawbuf_inbox*: (Destructor)rb->inbox_destroy,                   \
       rawbuf_kernel_buffers*: (Destructor)rb->kernel_buffers_destroy, \
+      rawbuf_medium*: (Destructor)rb->medium_destroy,                 \
       rawbuf_promise*: (Destructor)rb->promise_destroy,               \
       rawbuf_raw*: (Destructor)rb->raw_destroy,                       \
       rawbuf_redzones*: (Destructor)rb->redzones_destroy,             \

@@ -274,8 +274,11 @@ ENTRY(copy_batch,
            {RAW, NULL, WITHIN(0), NULL, HOST, TRUSTED(0), WITHIN(4)},
            {NULL, HOST, TRUSTED(4), OTHER_RAW, NULL, WITHIN(4), WITHIN(4)}),
       LENGTH(3), DEPENDENCIES, OUT_DONE)
-ENTRY(copy_ranges, RAW, LIST(int64_t, 0, WITHIN(4)), OTHER_RAW, LIST(int64_t, 0, WITHIN(4)),
-      MAYBE((int64_t[]){4, WITHIN(4)}), ANY(4), LENGTH(2), DEPENDENCIES, OUT_DONE)
+#define RANGES(src, dst)                                              \
+  src, LIST(int64_t, 0, WITHIN(4)), dst, LIST(int64_t, 0, WITHIN(4)), \
+      MAYBE((int64_t[]){4, WITHIN(4)}), ANY(4), LENGTH(2), DEPENDENCIES, OUT_DONE
+
+ENTRY(copy_ranges, RANGES(RAW, OTHER_RAW))
 ENTRY(copy_ranges, the_raw(), DIMS(0), the_other_raw(), DIMS(0), NULL, WITHIN(4), 1, NOW, OUT_DONE)
 
 #define OPTIONAL_PROMISE MAYBE(CONSUMED(new_gate().promise))
@@ -617,3 +620,37 @@ DESTROYS(block_table_destroy, new_table())
 ENTRY(block_table_offload, NEED(new_table()), BLOCK, SLOT, LENGTH(1), DEPENDENCIES, OUT_DONE)
 ENTRY(block_table_restore, NEED(new_table()), BLOCK, SLOT, LENGTH(1), DEPENDENCIES, OUT_DONE)
 ENTRY(blocks_handler, NEED(WORD("cpu")), OUT_VALUE)
+
+// ---- Files ----
+
+static rawbuf_medium* new_file(void) {
+  return NEW(medium, file_open, file_with("8 bytes", 8), "r+", -1, 0);
+}
+
+static const char* one_tensor(void) {
+  return safetensors_with("{\"a\":{\"dtype\":\"U8\",\"shape\":[],\"data_offsets\":[0,1]}}", "", 1);
+}
+
+static rawbuf_checkpoint* new_checkpoint(void) {
+  return NEW(checkpoint, checkpoint_open, one_tensor(), 0);
+}
+
+#define MEDIUM NEED(new_file())
+#define CHECKPOINT NEED(new_checkpoint())
+#define FILE_FLAGS NUMBER(0, {1, INVALID, "0x1"}, {-1, INVALID, "0xffffffff"})
+
+ENTRY(file_open, NEED(file_with("", 0)), NEED(WORD("r+")),
+      NUMBER(8, SERVE(-1), REFUSE(-2), REFUSE(INT64_MIN), TOO_MUCH(INT64_MAX)), FILE_FLAGS,
+      OUT(medium))
+DESTROYS(medium_destroy, new_file())
+GETTER(medium_size, new_file())
+ENTRY(medium_read, RANGES(MEDIUM, RAW))
+ENTRY(medium_write, RANGES(RAW, MEDIUM))
+ENTRY(medium_copy, RANGES(MEDIUM, MEDIUM))
+ENTRY(medium_sync, MEDIUM, DEPENDENCIES, OUT_DONE)
+ENTRY(checkpoint_open, NEED(one_tensor()), FILE_FLAGS, OUT(checkpoint))
+DESTROYS(checkpoint_destroy, new_checkpoint())
+GETTER(checkpoint_count, new_checkpoint())
+GETTER(checkpoint_metadata, new_checkpoint())
+ENTRY(checkpoint_name, CHECKPOINT, WITHIN(0), OUT_VALUE, MAYBE(&(size_t){0}))
+ENTRY(checkpoint_view, CHECKPOINT, WITHIN(0), NEED(&(rawbuf_view){0}))

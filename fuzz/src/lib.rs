@@ -6,6 +6,7 @@
 pub mod client_options;
 pub mod hlo_text;
 pub mod relayout;
+pub mod safetensors;
 pub mod shape_text;
 pub mod topology;
 

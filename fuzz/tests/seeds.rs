@@ -28,6 +28,11 @@ fn relayout() {
 }
 
 #[test]
+fn safetensors() {
+    replay("safetensors", rawbuf_fuzz::safetensors::check);
+}
+
+#[test]
 fn shape_text() {
     replay("shape_text", rawbuf_fuzz::shape_text::check);
 }

@@ -11,6 +11,7 @@ from rawbuf._arguments.devices import Device, devices
 from rawbuf._blocks.pool import BlockPool
 from rawbuf._buffers.alias import alias, alias_shards
 from rawbuf._buffers.batch import copy, copy_blocks
+from rawbuf._buffers.lazy import LazyArray
 from rawbuf._buffers.memory import (
     MemoryStats,
     allocate,
@@ -23,6 +24,9 @@ from rawbuf._buffers.raw import RawBuffer
 from rawbuf._events.event import Event, Promise
 from rawbuf._events.streams import after_stream, stream_wait
 from rawbuf._events.work import join
+from rawbuf._files.calls import save_safetensors
+from rawbuf._files.checkpoint import Checkpoint, open_safetensors
+from rawbuf._files.file import File, open_file
 from rawbuf._interop.jax_arrays import refresh
 from rawbuf._interop.jax_plugin import initialize
 from rawbuf._kernels.checked import checked
@@ -44,14 +48,17 @@ from rawbuf._trees.calls import assign, get, put
 
 __all__ = [
     "BlockPool",
+    "Checkpoint",
     "Code",
     "Comparison",
     "Device",
     "Error",
     "Event",
+    "File",
     "GuardedBuffer",
     "HloSignature",
     "KernelBuffers",
+    "LazyArray",
     "MemoryStats",
     "Mismatch",
     "Promise",
@@ -78,9 +85,12 @@ __all__ = [
     "join",
     "library_path",
     "memory_stats",
+    "open_file",
+    "open_safetensors",
     "put",
     "refresh",
     "register_host_memory",
+    "save_safetensors",
     "stream_wait",
     "trim",
     "upload",

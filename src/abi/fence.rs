@@ -1,7 +1,9 @@
 //! What every entry point does first: keeps panics in, and checks the caller's pointers and numbers.
 
 use std::borrow::Cow;
-use std::ffi::{CStr, CString, c_char};
+use std::ffi::{CStr, CString, OsStr, c_char};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
@@ -61,6 +63,16 @@ pub unsafe fn dims<'a>(items: *const i64, rank: usize, name: &str) -> Result<&'a
 pub unsafe fn text<'a>(text: *const c_char) -> Result<Option<Cow<'a, str>>> {
     // SAFETY: as the caller promised.
     (!text.is_null()).then(|| lossy(unsafe { CStr::from_ptr(text) }.to_bytes())).transpose()
+}
+
+/// The path in a C string, whose bytes need not be UTF-8.
+///
+/// # Safety
+/// As for [`text`].
+pub unsafe fn path<'a>(path: *const c_char) -> Option<&'a Path> {
+    // SAFETY: as the caller promised.
+    (!path.is_null())
+        .then(|| OsStr::from_bytes(unsafe { CStr::from_ptr(path) }.to_bytes()).as_ref())
 }
 
 /// Claims the room to wait for so many events. A short list needs no more than its operation does.

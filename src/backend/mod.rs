@@ -6,7 +6,9 @@
 mod cuda;
 
 mod cpu;
+mod file;
 
+mod carrier;
 mod interface;
 mod settings;
 mod window;
@@ -14,8 +16,10 @@ mod work;
 
 use std::sync::Arc;
 
+pub(crate) use carrier::{Carrier, Flow, Span};
 pub(crate) use cpu::{copy_now, fill_now};
 pub(crate) use cuda::device_of;
+pub(crate) use file::FileCarrier;
 pub(crate) use interface::{Backend, Supply};
 pub use interface::{DeviceSync, Hardware};
 pub use settings::{BackendKind, CudaTuning};

@@ -1,7 +1,7 @@
 //! Creates or opens a pool's file, and maps its slots.
 
 use std::fs::{self, File, OpenOptions};
-use std::io::{self, ErrorKind, Read, Write};
+use std::io::{self, Read, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::Path;
@@ -11,10 +11,11 @@ use std::sync::Arc;
 use crate::backend::Backend;
 use crate::buffer::RawBuffer;
 use crate::client::Device;
-use crate::error::{Code, Error, Result, ensure};
+use crate::error::{Result, ensure};
 use crate::event::callbacks;
 use crate::formats::pool_file::{MORE_TO_READ, check_header};
 use crate::memory::MemoryKind;
+use crate::os::files::{self, from_io};
 
 /// The `size` bytes that follow `header` in the file. A missing or empty file gets both.
 pub fn map(device: &Device, path: &Path, header: &[u8], size: usize) -> Result<RawBuffer> {
@@ -42,18 +43,18 @@ fn open(path: &Path, header: &[u8], total: usize) -> Result<File> {
     let existed = path.symlink_metadata().is_ok();
     let mut options = OpenOptions::new();
     options.read(true).write(true).create(true).truncate(false).mode(0o600);
-    let file = options.open(path).map_err(from_io)?;
-    ensure!(file.metadata().map_err(from_io)?.is_file(), InvalidArgument, "it is not a file");
+    let file = files::open(path, &mut options, 0)?;
     // Whoever has the lock first fills an empty file, and the others then find it whole.
     file.lock().map_err(from_io)?;
     let found = file.metadata().map_err(from_io)?;
     ensure!(found.nlink() > 0, Aborted, "it was removed as it was being opened");
+    // A write to a page that the disk has no room for would raise SIGBUS.
+    let reserve = |()| files::reserve(&file, total);
     if found.len() > 0 {
-        check(&file, header, found.len(), total)?;
-        reserve(&file, total).map_err(from_io)?;
-    } else if let Err(cause) = (&file).write_all(header).and_then(|()| reserve(&file, total)) {
+        check(&file, header, found.len(), total).and_then(reserve)?;
+    } else if let Err(cause) = (&file).write_all(header).map_err(from_io).and_then(reserve) {
         let _ = if existed { file.set_len(0) } else { fs::remove_file(path) };
-        return Err(from_io(cause).context(format_args!("cannot reserve {total} bytes")));
+        return Err(cause);
     }
     // The mapping would otherwise keep the lock.
     file.unlock().map_err(from_io).map(|()| file)
@@ -65,29 +66,6 @@ fn check(file: &File, header: &[u8], size: u64, total: usize) -> Result {
     check_header(&start, header)?;
     ensure!(size >= total as u64, DataLoss, "it is cut short: it has {size} of {total} bytes");
     Ok(())
-}
-
-/// A write to a page that the disk has no room for would raise SIGBUS.
-fn reserve(file: &File, size: usize) -> io::Result<()> {
-    loop {
-        // SAFETY: the descriptor is open.
-        match unsafe { libc::posix_fallocate(file.as_raw_fd(), 0, size as libc::off_t) } {
-            0 => return Ok(()),
-            libc::EINTR => {}
-            code => return Err(io::Error::from_raw_os_error(code)),
-        }
-    }
-}
-
-fn from_io(cause: io::Error) -> Error {
-    use ErrorKind::*;
-    let code = match cause.kind() {
-        NotFound => Code::NotFound,
-        PermissionDenied | ReadOnlyFilesystem => Code::PermissionDenied,
-        StorageFull | QuotaExceeded | FileTooLarge | OutOfMemory => Code::ResourceExhausted,
-        _ => Code::FailedPrecondition,
-    };
-    Error::new(code, cause.to_string())
 }
 
 struct Mapping {

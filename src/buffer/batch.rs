@@ -3,32 +3,58 @@
 use std::sync::Arc;
 
 use super::RawBuffer;
-use crate::backend::CopyRange;
+use crate::backend::{Completion, CopyRange, Flow};
 use crate::error::{Result, ensure};
 use crate::event::Event;
 use crate::guards::checked_after;
+use crate::memory::Medium;
 use crate::schedule::{Copies, End, Held, Mover};
 
 /// The most entries that a batch may have.
 pub const MAX_BATCH_ENTRIES: usize = 1 << 24;
 
-/// One end of a copy: a position in a raw buffer, or a host pointer.
+/// One end of a copy: a position in a raw buffer or in a medium, or a host pointer.
 #[derive(Clone, Copy, Debug)]
 pub struct Endpoint<'a> {
-    buffer: Option<&'a RawBuffer>,
-    /// The offset in the buffer, or else the host address.
+    within: Within<'a>,
+    /// The offset, or else the host address.
     position: usize,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Within<'a> {
+    Host,
+    Buffer(&'a RawBuffer),
+    Medium(&'a Medium),
 }
 
 impl RawBuffer {
     /// The end of a copy that starts `offset` bytes into this buffer.
     #[inline]
     pub fn at(&self, offset: usize) -> Endpoint<'_> {
-        Endpoint { buffer: Some(self), position: offset }
+        Endpoint { within: Within::Buffer(self), position: offset }
     }
 }
 
-impl Endpoint<'_> {
+impl Medium {
+    /// The end of a copy that starts `offset` bytes into this medium.
+    pub fn at(&self, offset: usize) -> Endpoint<'_> {
+        Endpoint { within: Within::Medium(self), position: offset }
+    }
+
+    /// Once `after` has succeeded, makes all that has been written outlast a crash of the machine.
+    pub fn sync(&self, after: &[Event]) -> Result<Event> {
+        self.check_range(Flow::Read, 0, 0)?;
+        let carrier = self.carrier().clone();
+        Ok(Event::join(after).chain(|ready| {
+            let (done, synced) = ready.map(|()| Completion::step())?;
+            carrier.sync(done);
+            Ok(synced)
+        }))
+    }
+}
+
+impl<'a> Endpoint<'a> {
     /// The end of a copy that starts at `pointer`, which may be null for no bytes.
     ///
     /// # Safety
@@ -36,17 +62,25 @@ impl Endpoint<'_> {
     /// its event settles.
     #[inline]
     pub unsafe fn host(pointer: *mut u8) -> Endpoint<'static> {
-        Endpoint { buffer: None, position: pointer as usize }
+        Endpoint { within: Within::Host, position: pointer as usize }
     }
 
     #[inline]
     pub(crate) fn check_read(self, len: usize) -> Result {
-        self.buffer.map_or_else(|| self.check_host(len), |raw| raw.check_read(self.position, len))
+        match self.within {
+            Within::Host => self.check_host(len),
+            Within::Buffer(raw) => raw.check_read(self.position, len),
+            Within::Medium(medium) => medium.check_range(Flow::Read, self.position, len),
+        }
     }
 
     #[inline]
     pub(super) fn check_write(self, len: usize) -> Result {
-        self.buffer.map_or_else(|| self.check_host(len), |raw| raw.check_write(self.position, len))
+        match self.within {
+            Within::Host => self.check_host(len),
+            Within::Buffer(raw) => raw.check_write(self.position, len),
+            Within::Medium(medium) => medium.check_range(Flow::Write, self.position, len),
+        }
     }
 
     #[inline]
@@ -67,21 +101,30 @@ impl Endpoint<'_> {
 
     #[inline]
     pub(super) fn end(&self) -> End<'_> {
-        self.buffer.map_or(End::Host(self.position), |raw| raw.end(self.position))
+        match self.within {
+            Within::Host => End::Host(self.position),
+            Within::Buffer(raw) => raw.end(self.position),
+            Within::Medium(medium) => End::Medium(medium, self.position),
+        }
+    }
+
+    #[inline]
+    fn buffer(self) -> Option<&'a RawBuffer> {
+        if let Within::Buffer(raw) = self.within { Some(raw) } else { None }
     }
 
     /// Whether a copy from here to `dst` takes bytes out of an allocation in guard mode, and so
     /// checks its guards. Even other guarded memory counts: its own guards would pass.
     #[inline]
     pub(super) fn is_read_back_to(self, dst: Endpoint<'_>) -> bool {
-        self.buffer.is_some_and(|src| {
+        self.buffer().is_some_and(|src| {
             src.space().guard_mode().is_some()
-                && dst.buffer.is_none_or(|dst| !Arc::ptr_eq(&src.memory, &dst.memory))
+                && dst.buffer().is_none_or(|dst| !Arc::ptr_eq(&src.memory, &dst.memory))
         })
     }
 }
 
-/// A list of copies, host or device on either side, that gives one event.
+/// A list of copies, with host memory, device memory or a medium on either side, that gives one event.
 ///
 /// Each entry is checked as it is added, and no byte moves before [`submit`](Self::submit). The
 /// entries run in no fixed order: where one writes bytes that another touches, those bytes alone
@@ -132,7 +175,7 @@ impl Batch {
         dst.check_write(len)
             .map_err(|cause| cause.context(format_args!("the destination of entry {entry}")))?;
 
-        if let Some(raw) = src.buffer.filter(|_| src.is_read_back_to(dst)) {
+        if let Some(raw) = src.buffer().filter(|_| src.is_read_back_to(dst)) {
             self.read_back.insert(&raw.memory)?;
         }
         self.copies.push(src.end(), dst.end(), len)?;
@@ -164,25 +207,31 @@ impl Batch {
         self.copies.repeat(mover, range, count as usize - 1, strides.map(|it| it as isize))
     }
 
-    /// A batch of copies between two buffers, each a source offset, a destination offset and a size.
+    /// A batch of copies between two buffers or media, which `src` and `dst` are the starts of. Each
+    /// entry is a source offset, a destination offset and a size.
     pub(crate) fn between(
-        src: &RawBuffer,
-        dst: &RawBuffer,
+        src: Endpoint<'_>,
+        dst: Endpoint<'_>,
         entries: impl ExactSizeIterator<Item = [usize; 3]>,
     ) -> Result<Batch> {
         let mut batch = Batch::with_capacity(entries.len())?;
-        let starts = src.address().zip(dst.address());
+        let buffers = src.buffer().zip(dst.buffer());
+        let starts = buffers.zip(src.end().address().zip(dst.end().address()));
         for [from, to, len] in entries {
             // The first entry has done the checks and the bookkeeping that all of them share.
             match starts {
-                Some(starts)
+                Some(((src, dst), starts))
                     if batch.len > 0 && src.has_range(from, len) && dst.has_range(to, len) =>
                 {
                     let (src, dst) = (starts.0.plus(from), starts.1.plus(to));
                     batch.copies.push_alike(CopyRange { src, dst, len })?;
                     batch.len += 1;
                 }
-                _ => batch.push(src.at(from), dst.at(to), len)?,
+                _ => batch.push(
+                    Endpoint { position: from, ..src },
+                    Endpoint { position: to, ..dst },
+                    len,
+                )?,
             }
         }
         Ok(batch)

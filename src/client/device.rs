@@ -43,7 +43,7 @@ pub(super) fn build_all(
         let (device_id, in_flight) = (description.id, limit.map(InFlightLimit::new));
         let shares_host_pool = is_host(backend) && config.is_plain_pool(&**backend);
         let own = if shares_host_pool { host_pool.clone() } else { config.build(backend)? };
-        let spaces = MemoryKind::ALL.map(|kind| {
+        let space = |kind, pinned| {
             let (backend, allocator, limit) = match kind {
                 MemoryKind::Device => (backend.clone(), own.clone(), config.limit(&**backend)),
                 MemoryKind::PinnedHost => (host.clone(), pinned_pool.clone(), None),
@@ -61,8 +61,12 @@ pub(super) fn build_all(
                 in_flight: in_flight.clone(),
                 guard_mode: guards.map(GuardMode::new),
                 scope: scope.clone(),
+                pinned,
             })
-        });
+        };
+        let pinned = space(MemoryKind::PinnedHost, None);
+        let own = space(MemoryKind::Device, (!is_host(backend)).then(|| pinned.clone()));
+        let spaces = [own, pinned, space(MemoryKind::UnpinnedHost, None)];
         Ok(Arc::new(Device::new(backend, spaces, options)))
     };
     backends.iter().zip(topology.devices_of(job.process_index())).map(build).collect()

@@ -18,11 +18,18 @@ use crate::os::{env, thread};
 /// Copies are bound by memory, which a few cores saturate.
 const DEFAULT_MAX_THREADS: usize = 8;
 const MAX_THREADS: usize = 1024;
+/// A thread that waits for a disk leaves its core to another.
+const MIN_FILE_THREADS: usize = 4;
 
 /// The most threads that work at once: `RAWBUF_THREADS`, or else the cores up to a cap.
 pub fn thread_count() -> Result<usize> {
     static COUNT: OnceBox<Result<usize>> = OnceBox::new();
     COUNT.get_or_init(|| Box::new(read_thread_count())).clone()
+}
+
+/// The most reads and writes of files that run at once.
+pub fn file_thread_count() -> usize {
+    thread_count().unwrap_or(1).max(MIN_FILE_THREADS)
 }
 
 fn read_thread_count() -> Result<usize> {
@@ -119,10 +126,20 @@ struct State {
 }
 
 static POOL: PerProcess<Pool> = PerProcess::new();
+static FILE_POOL: PerProcess<Pool> = PerProcess::new();
 
 /// Starts `job` on the workers, or runs it here if no thread can be started.
 pub fn start(job: &Arc<Job>) {
-    POOL.get().post(job, job.parts);
+    post_copy(job, job.parts);
+}
+
+/// Like [`start`], on threads of their own, so that a slow disk holds up no copy in memory.
+pub fn start_file_work(job: &Arc<Job>) {
+    FILE_POOL.get().post(job, job.parts, "rawbuf-file", file_thread_count());
+}
+
+fn post_copy(job: &Arc<Job>, wanted: usize) {
+    POOL.get().post(job, wanted, "rawbuf-copy", thread_count().unwrap_or(1));
 }
 
 /// Works on `job` in a worker's place, if one has yet to start. That hides the time that a worker
@@ -132,9 +149,8 @@ pub fn start(job: &Arc<Job>) {
 pub fn assist(job: &Weak<Job>, deadline: Deadline) -> bool {
     /// Further back than this, the workers are busy anyway and the search would be slow.
     const SEARCH: usize = 64;
-    let pool = POOL.get();
     let ticket = {
-        let tickets = &mut pool.state.lock().tickets;
+        let tickets = &mut POOL.get().state.lock().tickets;
         let found =
             tickets.iter().take(SEARCH).position(|other| Arc::as_ptr(other) == job.as_ptr());
         found.and_then(|index| tickets.remove(index))
@@ -142,19 +158,16 @@ pub fn assist(job: &Weak<Job>, deadline: Deadline) -> bool {
     let Some(job) = ticket else { return false };
     let is_ending = callbacks::forbid_during(|| job.work(End::Back, deadline));
     if !is_ending {
-        pool.post(&job, 1);
+        post_copy(&job, 1);
     }
     is_ending
 }
 
 impl Pool {
-    fn post(&'static self, job: &Arc<Job>, wanted: usize) {
-        let limit = thread_count().unwrap_or(1);
+    fn post(&'static self, job: &Arc<Job>, wanted: usize, name: &str, limit: usize) {
         let mut state = self.state.lock();
         while state.threads < limit && state.idle < state.tickets.len() + wanted {
-            if thread::spawn("rawbuf-copy", move || callbacks::forbid_during(|| self.serve()))
-                .is_err()
-            {
+            if thread::spawn(name, move || callbacks::forbid_during(|| self.serve())).is_err() {
                 break;
             }
             state.threads += 1;

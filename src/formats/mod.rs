@@ -2,6 +2,7 @@
 
 mod hlo;
 pub(crate) mod pool_file;
+pub mod safetensors;
 
 pub(crate) use hlo::check_hlo_size;
 pub use hlo::{MAX_HLO_TEXT, Signature};

@@ -86,14 +86,14 @@ pub fn serve(call: &XlaCall) -> Result {
     let is_ticket = call.arguments[0].size == 8;
     ensure!(is_ticket, InvalidArgument, "the first argument must be a ticket of 8 bytes");
     let ticket = u64::from_ne_bytes(call.read_first()?.try_into().expect("it has 8 bytes"));
+    if call.backend == BackendKind::Cpu && call.arguments.len() == 1 {
+        // Nothing is donated, so the memory is fresh.
+        call.results.iter().for_each(|result| pages::prefer_huge(result.address, result.size));
+    }
     let Some(waiting) = WAITING.get().lock().remove(&ticket) else { return Ok(()) };
     let checked = check_results(call, &waiting);
-    let is_fresh = call.backend == BackendKind::Cpu && call.arguments.len() == 1;
-    for (index, (memory, size)) in waiting.results.into_iter().enumerate() {
+    for (index, (memory, _)) in waiting.results.into_iter().enumerate() {
         let found = checked.clone().map(|()| call.results[index].address);
-        if let (Ok(address), true) = (&found, is_fresh) {
-            pages::prefer_huge(*address, size);
-        }
         // SAFETY: the sizes and the place were checked, and only the copy below has this memory.
         unsafe { memory.wrap(found, ()) };
     }

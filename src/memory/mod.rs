@@ -1,10 +1,11 @@
-//! Memory spaces, the memory in them, allocators, and what a space keeps about its guards.
+//! Memory spaces, the memory in them, allocators, what a space keeps about its guards, and files.
 
 mod allocation;
 pub(crate) mod allocator;
 mod caches;
 mod free_list;
 mod guard_state;
+mod medium;
 mod policy;
 pub(crate) mod pool;
 mod space;
@@ -17,6 +18,7 @@ pub(crate) use allocator::Supplied;
 pub use allocator::{ALIGNMENT, Allocator};
 pub(crate) use guard_state::GuardMode;
 pub use guard_state::GuardOptions;
+pub use medium::{FileMode, FileOptions, Medium};
 pub use policy::{AllocatorConfig, AllocatorKind};
 pub use space::{MemoryKind, MemorySpace};
 pub(crate) use space::{SpaceConfig, WeakSpace};

@@ -74,6 +74,8 @@ pub(crate) struct SpaceConfig {
     pub in_flight: Option<Arc<InFlightLimit>>,
     pub guard_mode: Option<GuardMode>,
     pub scope: Arc<Scope>,
+    /// For an accelerator's own memory, the host memory that it reaches by DMA.
+    pub pinned: Option<MemorySpace>,
 }
 
 /// One kind of memory of one device. Clones are the same space.
@@ -172,6 +174,11 @@ impl MemorySpace {
 
     pub(crate) fn scope(&self) -> &Arc<Scope> {
         &self.0.config.scope
+    }
+
+    /// Where to stage copies, if the host cannot reach this memory.
+    pub(crate) fn staging(&self) -> Option<&MemorySpace> {
+        self.0.config.pinned.as_ref()
     }
 
     pub(crate) fn in_flight(&self) -> Option<&Arc<InFlightLimit>> {

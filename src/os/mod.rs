@@ -1,6 +1,7 @@
 //! What it takes to be a guest in another program's process: locks, threads, forks and settings.
 
 pub(crate) mod env;
+pub(crate) mod files;
 pub(crate) mod fork;
 pub(crate) mod headroom;
 pub(crate) mod leak;

@@ -56,6 +56,22 @@ pub struct Transfer {
 }
 
 impl Transfer {
+    /// The record of an operation and its bytes, which starts now.
+    pub fn start(
+        (operation, bytes): (&'static str, usize),
+        place: String,
+        called: Instant,
+    ) -> Box<Self> {
+        Box::new(Transfer {
+            operation,
+            bytes,
+            place,
+            path: "none",
+            called,
+            started: Instant::now(),
+        })
+    }
+
     pub fn end(self, result: &Result) {
         let Transfer { operation, bytes, ref place, path, called, started } = self;
         let (queue_us, run_us) =

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
+use super::routes::Routes;
 use super::{End, Held, Mover, schedule};
 use crate::backend::{Address, CopyList, CopyRange, Place, Work};
 use crate::error::{Result, error};
@@ -14,6 +15,7 @@ use crate::os::lists;
 #[derive(Default)]
 pub struct Copies {
     groups: SmallVec<[Group; 1]>,
+    routes: Routes,
     held: Held,
     /// How many entries the first group makes room for.
     pub expected: usize,
@@ -42,6 +44,9 @@ impl Copies {
     pub fn push(&mut self, src: End<'_>, dst: End<'_>, len: usize) -> Result {
         for allocation in [dst, src].into_iter().filter_map(End::allocation) {
             self.held.insert(allocation)?;
+        }
+        if src.is_medium() || dst.is_medium() {
+            return self.routes.push(src, dst, len);
         }
         self.group_for(Mover::between(src, dst)).push(src, dst, len)
     }
@@ -72,7 +77,7 @@ impl Copies {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.groups.is_empty()
+        self.groups.is_empty() && self.routes.is_empty()
     }
 
     /// Starts the copies once `after` has succeeded and all their memory exists.
@@ -86,7 +91,11 @@ impl Copies {
             // SAFETY: as the caller promised.
             unsafe { schedule(mover, held.clone(), after, || Ok(resolve(ranges, unresolved))) }
         };
-        let events: SmallVec<[Event; 1]> = self.groups.into_iter().map(submit).collect();
+        let mut events: SmallVec<[Event; 1]> = self.groups.into_iter().map(submit).collect();
+        if !self.routes.is_empty() {
+            // SAFETY: as the caller promised.
+            events.push(unsafe { self.routes.submit(held, after) });
+        }
         Event::join(if events.is_empty() { after } else { &events })
     }
 

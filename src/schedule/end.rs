@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::backend::{Address, Place};
-use crate::memory::{Allocation, MemorySpace};
+use crate::memory::{Allocation, Medium, MemorySpace};
 
 /// Where a copy starts to read or to write.
 #[derive(Clone, Copy)]
@@ -12,13 +12,15 @@ pub enum End<'a> {
     Host(usize),
     /// An offset in an allocation, which may not exist yet.
     Memory(&'a Arc<Allocation>, usize),
+    /// An offset in a file or a peer's memory.
+    Medium(&'a Medium, usize),
 }
 
 impl<'a> End<'a> {
     #[inline]
     pub fn allocation(self) -> Option<&'a Arc<Allocation>> {
         match self {
-            End::Host(_) => None,
+            End::Host(_) | End::Medium(..) => None,
             End::Memory(allocation, _) => Some(allocation),
         }
     }
@@ -29,11 +31,17 @@ impl<'a> End<'a> {
         match self {
             End::Host(value) => Some(Address { place: Place::Host, value }),
             End::Memory(allocation, offset) => Some(allocation.address()?.plus(offset)),
+            End::Medium(..) => None,
         }
+    }
+
+    #[inline]
+    pub fn is_medium(self) -> bool {
+        matches!(self, End::Medium(..))
     }
 }
 
-/// Who carries out some work.
+/// Who carries out work on memory. A medium has a carrier of its own: see `routes`.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Mover<'a> {
     /// The calling thread or the copy threads.

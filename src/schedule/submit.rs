@@ -66,6 +66,12 @@ pub unsafe fn schedule(
     event
 }
 
+/// For work that no device can wait for: the event of `after` succeeding and all of `held` existing.
+pub fn when_ready(held: &Arc<Held>, after: &[Event]) -> Event {
+    let ready = Event::join(after.iter().chain(held.iter().map(|it| &it.allocated)));
+    Scope::cancellable(held.iter().map(|it| it.space.scope()), ready, held)
+}
+
 /// # Safety
 /// As for `Backend::submit`.
 unsafe fn start(
@@ -75,17 +81,7 @@ unsafe fn start(
     mut done: Completion,
     called: Option<Instant>,
 ) {
-    done.trace = called.map(|called| {
-        let ((operation, bytes), place) = (work.summary(), backend.place().to_string());
-        Box::new(Transfer {
-            operation,
-            bytes,
-            place,
-            path: "none",
-            called,
-            started: Instant::now(),
-        })
-    });
+    done.trace = called.map(|at| Transfer::start(work.summary(), backend.place().to_string(), at));
     let scope = done.scope.clone();
     let submit = || {
         // SAFETY: as the caller promised.

@@ -1,21 +1,34 @@
-//! A view: where one box of an array lies in memory, and in what form.
+//! A view: where one box of an array lies, in memory or in a medium, and in what form.
+
+use std::ops::Range;
 
 use super::array::ArrayTransfer;
 use super::{HostArray, tiling};
-use crate::backend::Place;
+use crate::backend::{Flow, Place};
 use crate::buffer::RawBuffer;
-use crate::error::{Result, ensure};
+use crate::error::{Result, ensure, error};
 use crate::host_ops::Direction;
+use crate::memory::Medium;
 use crate::shape::{ArrayShape, Dims};
+
+/// A dimension that can be halved at a multiple of 64, and still fills whole cache lines.
+pub(super) const LONG: i64 = 256;
 
 /// One shard of an array, or all of it. A list of views is a *sharded view*.
 #[derive(Clone, Debug)]
 pub struct View {
-    pub(super) raw: RawBuffer,
+    home: Home,
     pub(super) shape: ArrayShape,
     origin: Dims,
     /// The offset of the first element, and the strides in bytes. Without them, the layout counts.
     strided: Option<(usize, Dims)>,
+}
+
+#[derive(Clone, Debug)]
+enum Home {
+    Memory(RawBuffer),
+    /// A view here always has strides.
+    Medium(Medium),
 }
 
 /// A box, by the indices of the whole array.
@@ -32,7 +45,7 @@ impl View {
         tiling::check_transferable(shape)?;
         let shape = shape.clone().packed();
         let (raw, origin) = (raw.holding(&shape, shape.data_size()?)?, zeros(&shape));
-        Ok(View { raw, shape, origin, strided: None })
+        Ok(View { home: Home::Memory(raw), shape, origin, strided: None })
     }
 
     /// An array in host memory whose first element is `offset` bytes into `raw`. The strides may be
@@ -50,11 +63,33 @@ impl View {
             InvalidArgument,
             "a view with strides needs host memory that exists, not {space}"
         );
-        let shape = ArrayShape::new(shape.element_type, &shape.dims);
-        let (origin, strided) = (zeros(&shape), Some((offset, Dims::from_slice(byte_strides))));
-        let view = View { raw: raw.clone(), shape, origin, strided };
+        let view = View::with_strides(Home::Memory(raw.clone()), shape, offset, byte_strides);
         let whole = view.host_array(&view.origin).expect("it has strides");
         whole.locate(&view.shape, Direction::ToDevice).map(|_| view)
+    }
+
+    /// Like [`strided`](Self::strided), in a medium. Without strides, the array is dense, in the
+    /// order of its layout.
+    pub fn in_medium(
+        medium: &Medium,
+        shape: &ArrayShape,
+        offset: usize,
+        byte_strides: Option<&[i64]>,
+    ) -> Result<View> {
+        check_static(shape)?;
+        ensure!(
+            shape.layout.tiles.is_empty(),
+            Unimplemented,
+            "{shape} has tiles, and is in {medium}"
+        );
+        let strides = byte_strides.map_or_else(|| shape.host_strides(), Dims::from_slice);
+        Ok(View::with_strides(Home::Medium(medium.clone()), shape, offset, &strides))
+    }
+
+    fn with_strides(home: Home, shape: &ArrayShape, offset: usize, strides: &[i64]) -> View {
+        let shape = ArrayShape::new(shape.element_type, &shape.dims);
+        let (origin, strided) = (zeros(&shape), Some((offset, Dims::from_slice(strides))));
+        View { home, shape, origin, strided }
     }
 
     /// Puts the view's first element at these indices of the whole array, instead of at zero.
@@ -73,6 +108,44 @@ impl View {
         Bounds { origin: self.origin.clone(), extent: self.shape.dims.clone() }
     }
 
+    pub(super) fn raw(&self) -> Option<&RawBuffer> {
+        if let Home::Memory(raw) = &self.home { Some(raw) } else { None }
+    }
+
+    pub(super) fn medium(&self) -> Option<&Medium> {
+        if let Home::Medium(medium) = &self.home { Some(medium) } else { None }
+    }
+
+    pub(super) fn place(&self) -> Option<Place> {
+        self.raw().map(|raw| raw.space().place())
+    }
+
+    /// Refuses a view that cannot be read, or written. Gives the bytes that it spans in a medium.
+    pub(super) fn check(&self, flow: Flow) -> Result<Range<usize>> {
+        let medium = match &self.home {
+            Home::Memory(_) if flow == Flow::Read => return Ok(0..0),
+            Home::Memory(raw) => return raw.check_write(0, 0).map(|()| 0..0),
+            Home::Medium(medium) => medium,
+        };
+        let (offset, strides) = self.strided.as_ref().expect("it is in a medium");
+        let (below, size) = HostArray::reach(&self.shape, strides)?;
+        let start = offset.wrapping_sub(below);
+        medium.check_range(flow, start, size)?;
+        let repeats = strides.iter().zip(&self.shape.dims).any(|(&by, &size)| by == 0 && size > 1);
+        let is_ambiguous = flow == Flow::Write && repeats && size > 0;
+        ensure!(!is_ambiguous, InvalidArgument, "a destination cannot have a stride of 0");
+        Ok(start..start + size)
+    }
+
+    /// The offset of the element at `origin` and the strides, if bytes can describe the elements.
+    pub(super) fn strides_from(&self, origin: &[i64]) -> Option<(usize, Dims)> {
+        let is_plain = self.shape.layout.tiles.is_empty() && self.shape.element_bits() >= 8;
+        let dense = || is_plain.then(|| (0, self.shape.host_strides()));
+        let (offset, strides) = self.strided.clone().or_else(dense)?;
+        let skipped: i64 = self.within(origin).iter().zip(&strides).map(|(at, by)| at * by).sum();
+        Some((offset.wrapping_add_signed(skipped as isize), strides))
+    }
+
     /// Its shape, with the width that its elements have here.
     pub(crate) fn shape_in_memory(&self) -> ArrayShape {
         let mut shape = self.shape.clone();
@@ -83,13 +156,15 @@ impl View {
     /// Its memory, the bit of its first element there, and its strides in bits.
     pub(crate) fn in_bits(&self) -> Result<(RawBuffer, i64, Dims)> {
         ensure!(self.shape.layout.tiles.is_empty(), Unimplemented, "{} has tiles", self.shape);
+        let raw =
+            self.raw().ok_or_else(|| error!(InvalidArgument, "{} is not in memory", self.shape))?;
         let (offset, strides, bits) = match &self.strided {
             Some((offset, strides)) => (*offset, strides.clone(), 8),
             None if self.shape.element_bits() >= 8 => (0, self.shape.host_strides(), 8),
             None => (0, self.shape.host_strides(), self.shape.element_bits() as i64),
         };
         let strides = strides.iter().map(|stride| stride.saturating_mul(bits)).collect();
-        Ok((self.raw.clone(), 8 * offset as i64, strides))
+        Ok((raw.clone(), 8 * offset as i64, strides))
     }
 
     pub(super) fn bytes_of(&self, bounds: &Bounds) -> usize {
@@ -100,8 +175,9 @@ impl View {
     pub(super) fn padding(&self) -> Result<Option<RawBuffer>> {
         let bits = self.bounds().volume() as u128 * self.shape.element_bits() as u128;
         let start = if self.shape.layout.tiles.is_empty() { (bits / 8) as usize } else { 0 };
-        let has_padding = self.strided.is_none() && bits < 8 * self.raw.len() as u128;
-        has_padding.then(|| self.raw.slice(start, self.raw.len() - start)).transpose()
+        let padded =
+            self.raw().filter(|raw| self.strided.is_none() && bits < 8 * raw.len() as u128);
+        padded.map(|raw| raw.slice(start, raw.len() - start)).transpose()
     }
 
     /// Whether the two hold the same box in the same bytes.
@@ -122,14 +198,14 @@ impl View {
             let on_host = ArrayShape::new(host.shape.element_type, &bounds.extent);
             let origin = device.within(&bounds.origin);
             let planned = ArrayTransfer::plan(
-                &device.raw,
+                device.raw()?,
                 &device.shape,
                 &origin,
                 &on_host,
                 &array,
                 direction,
             );
-            Some(planned.map(|transfer| transfer.holding(&host.raw)))
+            host.raw().map(|owner| planned.map(|transfer| transfer.holding(owner)))
         };
         let size = dst.shape.element_type.host_bytes() as i64;
         let strides = dst.strided.iter().flat_map(|(_, strides)| strides);
@@ -141,14 +217,10 @@ impl View {
 
     /// The elements from `origin` on, if strides in host memory can describe them.
     fn host_array(&self, origin: &[i64]) -> Option<HostArray> {
-        let is_plain = self.shape.layout.tiles.is_empty() && self.shape.element_bits() >= 8;
-        let start = self.raw.host_pointer().filter(|_| is_plain)?;
-        let (offset, strides) =
-            self.strided.clone().unwrap_or_else(|| (0, self.shape.host_strides()));
-        let skipped: i64 = self.within(origin).iter().zip(&strides).map(|(at, by)| at * by).sum();
+        let (raw, (offset, strides)) = (self.raw()?, self.strides_from(origin)?);
         // SAFETY: the transfer holds the raw buffer, and stays within it.
-        let array = unsafe { HostArray::new(start, self.raw.len()) };
-        Some(array.with_offset(offset.wrapping_add_signed(skipped as isize)).with_strides(&strides))
+        let array = unsafe { HostArray::new(raw.host_pointer()?, raw.len()) };
+        Some(array.with_offset(offset).with_strides(&strides))
     }
 
     fn within(&self, indices: &[i64]) -> Dims {
@@ -186,10 +258,13 @@ impl Bounds {
     /// Cuts the box in two. It prefers a major dimension of `minor_to_major`, which keeps long runs,
     /// but not a short one, whose halves would each read every line of a transposed source.
     pub fn halve(self, minor_to_major: &[i64]) -> [Bounds; 2] {
-        const LONG: i64 = 256;
         let dims = minor_to_major.iter().map(|&dim| dim as usize);
         let dim =
             dims.max_by_key(|&dim| self.extent[dim].min(LONG)).expect("a scalar is never cut");
+        self.halve_at(dim)
+    }
+
+    pub fn halve_at(self, dim: usize) -> [Bounds; 2] {
         let size = self.extent[dim];
         let half = if size >= LONG { size / 2 / 64 * 64 } else { size / 2 };
         let [mut first, mut second] = [self.clone(), self];

@@ -1,10 +1,12 @@
 //! Copies between sharded views: intersects their boxes, plans each piece, and runs the pieces.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 use super::array::ArrayTransfer;
+use super::progress::CopyProgress;
+use super::relay::{Piece, Relay};
 use super::view::{Bounds, View};
+use crate::backend::{Flow, Place};
 use crate::buffer::{Batch, RawBuffer};
 use crate::error::{Result, ensure, error};
 use crate::event::Event;
@@ -31,6 +33,8 @@ pub struct ViewCopy {
     direct: Round,
     /// The round that fills the staging memory, the one that empties it, and the bytes in use.
     staged: (Round, Round, usize),
+    /// The pieces that have a medium at an end.
+    relay: Relay,
 }
 
 /// Pieces that run side by side.
@@ -40,14 +44,6 @@ struct Round {
     copies: Batch,
     /// The bytes of the destinations that are complete after it.
     bytes: usize,
-}
-
-/// How far a [`ViewCopy`] has come.
-#[derive(Debug)]
-pub struct CopyProgress {
-    done: AtomicUsize,
-    total: usize,
-    is_cancelled: AtomicBool,
 }
 
 impl ViewCopy {
@@ -61,6 +57,7 @@ impl ViewCopy {
             rounds: Vec::new(),
             direct: Round::default(),
             staged: Default::default(),
+            relay: Relay::default(),
         }
     }
 
@@ -76,22 +73,36 @@ impl ViewCopy {
         let mut sources = lists::collect(src.iter().map(|view| Ok((view.bounds(), view))))?;
         sources.sort_by(|a, b| a.0.cmp(&b.0));
         let replicas = lists::collect(sources.chunk_by(|a, b| a.0 == b.0).map(Ok))?;
-        dst.iter().try_for_each(|dst| self.add_destination(&replicas, dst))
+        src.iter().try_for_each(|src| src.check(Flow::Read).map(drop))?;
+        let mut pieces = Vec::new();
+        for dst in dst {
+            dst.check(Flow::Write)?;
+            let found = Self::sources_of(&replicas, dst)?;
+            let whole = dst.bounds();
+            if found.iter().any(|(bounds, src)| *bounds != whole || src.medium().is_some()) {
+                self.padding.extend(dst.padding()?);
+            }
+            lists::reserve(&mut pieces, found.len())?;
+            pieces.extend(found.into_iter().map(|(bounds, src)| Piece { src, dst, bounds }));
+        }
+        self.add_pieces(pieces)
     }
 
-    fn add_destination(&mut self, sources: &[&[(Bounds, &View)]], dst: &View) -> Result {
-        dst.raw.check_write(0, 0)?;
+    /// Which box of `dst` each source gives.
+    fn sources_of<'a>(
+        sources: &[&[(Bounds, &'a View)]],
+        dst: &View,
+    ) -> Result<Vec<(Bounds, &'a View)>> {
         let whole = dst.bounds();
         let mut pieces: Vec<(Bounds, &View)> = Vec::new();
         for replicas in sources {
-            let is_near =
-                |(_, src): &&(_, &View)| src.raw.space().place() == dst.raw.space().place();
+            let is_near = |(_, src): &&(_, &View)| src.place() == dst.place().or(Some(Place::Host));
             let (bounds, src) = replicas.iter().find(is_near).unwrap_or(&replicas[0]);
             Cast::new(src.shape.element_type, dst.shape.element_type)?;
             if let Some(shared) = bounds.intersect(&whole) {
                 let is_new = pieces.iter().all(|(other, _)| other.intersect(&shared).is_none());
                 ensure!(is_new, InvalidArgument, "two sources overlap at {:?}", shared.origin);
-                lists::push(&mut pieces, (shared, src))?;
+                lists::push(&mut pieces, (shared, *src))?;
             }
         }
         let covered: usize = pieces.iter().map(|(bounds, _)| bounds.volume()).sum();
@@ -102,23 +113,40 @@ impl ViewCopy {
             dst.shape,
             whole.origin
         );
-        pieces.into_iter().try_for_each(|(bounds, src)| self.add_piece(src, dst, bounds))
+        Ok(pieces)
+    }
+
+    fn add_pieces(&mut self, mut pieces: Vec<Piece<'_>>) -> Result {
+        let is_in_memory = |it: &mut Piece<'_>| it.src.raw().is_some() && it.dst.raw().is_some();
+        for Piece { src, dst, bounds } in pieces.extract_if(.., is_in_memory) {
+            match src.raw().zip(dst.raw()) {
+                Some((from, to)) if src.has_form_of(dst) && bounds == dst.bounds() => {
+                    self.add_bytes(from, to)?
+                }
+                _ => self.add_piece(src, dst, bounds)?,
+            }
+        }
+        self.relay.add(pieces)
+    }
+
+    fn add_bytes(&mut self, src: &RawBuffer, dst: &RawBuffer) -> Result {
+        (0..dst.len()).step_by(ROUND_BYTES).try_for_each(|start| {
+            let len = ROUND_BYTES.min(dst.len() - start);
+            self.direct.copies.push(src.at(start), dst.at(start), len)?;
+            self.count_direct(len)
+        })
     }
 
     fn add_piece(&mut self, src: &View, dst: &View, bounds: Bounds) -> Result {
         let bytes = dst.bytes_of(&bounds);
-        if src.has_form_of(dst) && bytes <= ROUND_BYTES {
-            self.direct.copies.push(src.raw.at(0), dst.raw.at(0), dst.raw.len())?;
-            return self.count_direct(bytes);
-        }
         let transfer = src.transfer_to(dst, &bounds);
         let staged_bytes = bounds.volume().saturating_mul(dst.shape.element_type.host_bytes());
         if if transfer.is_some() { bytes > ROUND_BYTES } else { staged_bytes > STAGING_BYTES } {
+            if bounds == dst.bounds() {
+                self.padding.extend(dst.padding()?);
+            }
             let halves = bounds.halve(&dst.shape.layout.minor_to_major);
             return halves.into_iter().try_for_each(|half| self.add_piece(src, dst, half));
-        }
-        if bounds.origin == dst.bounds().origin && bounds != dst.bounds() {
-            self.padding.extend(dst.padding()?);
         }
         let Some(transfer) = transfer else { return self.add_staged(src, dst, bounds) };
         lists::push(&mut self.direct.transfers, transfer?)?;
@@ -160,13 +188,11 @@ impl ViewCopy {
 
     /// Starts the copy once `after` has succeeded and all its memory exists.
     pub fn start(self, after: &[Event]) -> (Event, Arc<CopyProgress>) {
-        let ViewCopy { padding, mut rounds, direct, staged: (load, store, _), .. } = self;
+        let ViewCopy { staging_space, padding, mut rounds, direct, staged, relay, .. } = self;
+        let (load, store, _) = staged;
         rounds.extend([direct, load, store].into_iter().filter(|round| !round.is_empty()));
-        let progress = Arc::new(CopyProgress {
-            done: AtomicUsize::new(0),
-            total: rounds.iter().map(|round| round.bytes).sum(),
-            is_cancelled: AtomicBool::new(false),
-        });
+        let progress =
+            CopyProgress::new(rounds.iter().map(|it| it.bytes).sum::<usize>() + relay.bytes);
         let clear =
             |raw: &RawBuffer| raw.fill(0, raw.len(), &[0], after).unwrap_or_else(Event::failed);
         let waits: Vec<Event> = padding.iter().map(clear).chain(after.iter().cloned()).collect();
@@ -177,11 +203,23 @@ impl ViewCopy {
             let progress = progress.clone();
             ended = ended.chain(move |result| {
                 result?;
-                ensure!(!progress.is_cancelled.load(Relaxed), Cancelled, "the copy was cancelled");
+                progress.check_wanted()?;
                 Ok(round.start(&[], &progress))
             });
         }
+        if relay.bytes > 0 {
+            ended =
+                Event::join([&ended, &relay.start(staging_space, Self::step, &progress, &waits)]);
+        }
         (ended, progress)
+    }
+
+    /// Starts the pieces of one step of a relay, whose copy has cleared their padding already.
+    fn step(staging: &MemorySpace, pieces: Vec<Piece<'_>>, after: &[Event]) -> Result<Event> {
+        let mut copy = ViewCopy::new(staging);
+        copy.add_pieces(pieces)?;
+        copy.padding.clear();
+        Ok(copy.start(after).0)
     }
 }
 
@@ -191,29 +229,10 @@ impl Round {
     }
 
     fn start(self, after: &[Event], progress: &Arc<CopyProgress>) -> Event {
-        let (Round { transfers, copies, bytes }, progress) = (self, progress.clone());
+        let Round { transfers, copies, bytes } = self;
         let moved = ArrayTransfer::start_all(transfers, after).unwrap_or_else(Event::failed);
         let ended = Event::join([&moved, &copies.submit(after)]);
-        ended.then(move |result| {
-            progress.done.fetch_add(result.map_or(0, |()| bytes), Relaxed);
-        });
+        progress.count(&ended, bytes);
         ended
-    }
-}
-
-impl CopyProgress {
-    /// The bytes of the destinations that are written so far. It may lag a moment behind the event.
-    pub fn done(&self) -> usize {
-        self.done.load(Relaxed)
-    }
-
-    /// The bytes of all destinations.
-    pub fn total(&self) -> usize {
-        self.total
-    }
-
-    /// Fails the copy with `CANCELLED`, once the few dozen MiB that are under way have moved.
-    pub fn cancel(&self) {
-        self.is_cancelled.store(true, Relaxed);
     }
 }

@@ -1,12 +1,16 @@
 """Child processes, for what happens once in a process: start-up, settings and exit."""
 
 import os
+import socket
 import subprocess
 import sys
 import textwrap
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
+# scripts/test.sh fetches it.
+MODEL = ROOT / "target/models/models--distilbert--distilgpt2"
 
 
 def run(*command, **environment):
@@ -20,3 +24,22 @@ def run(*command, **environment):
 
 def run_python(code, **environment):
     return run(sys.executable, "-c", textwrap.dedent(code), **environment)
+
+
+def run_job(code, count=2, **environment):
+    """Runs `code` in each process of a JAX job. Each has two CPU devices, and its `index`."""
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{probe.getsockname()[1]}"
+
+    def run_node(index):
+        start = f"""
+        import jax, numpy as np, pytest, rawbuf
+        index, address = {index}, {address!r}
+        jax.distributed.initialize(address, {count}, index, coordinator_bind_address=address)
+        """
+        program = textwrap.dedent(start) + textwrap.dedent(code)
+        return run_python(program, JAX_NUM_CPU_DEVICES="2", **environment)
+
+    with ThreadPoolExecutor(count) as threads:
+        return list(threads.map(run_node, range(count)))

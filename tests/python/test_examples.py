@@ -1,19 +1,15 @@
 """The examples and the benchmarks, which check their own results."""
 
 import re
-import runpy
 import sys
 
-import jax.numpy as jnp
-import numpy as np
 import pytest
-import safetensors.numpy
-from processes import ROOT, run
+from processes import MODEL, run
 
 
-def run_example(name):
+def run_example(name, *arguments):
     # Users have no 64-bit types unless they ask for them.
-    return run(sys.executable, f"examples/{name}.py", JAX_ENABLE_X64="0").stdout
+    return run(sys.executable, f"examples/{name}.py", *arguments, JAX_ENABLE_X64="0").stdout
 
 
 def benchmark_rows(*words):
@@ -45,22 +41,11 @@ def test_a_kv_cache_is_offloaded_and_restored():
     assert "as if it had never left" in run_example("kv_offload")
 
 
-def test_safetensors_load_into_existing_arrays():
-    output = run_example("load_safetensors")
-    assert "Loaded embedding: bfloat16[1000, 64]" in output
-    assert "predicts with the file's weights" in output
-
-
-@pytest.mark.parametrize(("shape", "missing_bytes"), [((3, 2), 0), ((2, 3), 1)])
-def test_a_file_that_does_not_fit_changes_no_weight(tmp_path, shape, missing_bytes):
-    load_into = runpy.run_path(str(ROOT / "examples/load_safetensors.py"))["load_into"]
-    data = safetensors.numpy.save({"a": np.ones(4, np.float32), "b": np.ones(shape, np.float32)})
-    path = tmp_path / "model.safetensors"
-    path.write_bytes(data[: len(data) - missing_bytes])
-    weights = {"a": jnp.zeros(4, np.float32), "b": jnp.zeros((2, 3), np.float32)}
-    with pytest.raises(ValueError, match="has b as"):
-        load_into(weights, path)
-    assert not any(array.any() for array in weights.values())
+def test_a_published_model_is_loaded_and_continues_a_prompt():
+    (folder,) = MODEL.glob("snapshots/*")
+    output = run_example("load_safetensors", folder)
+    assert "Loaded 82 tensors onto 4 devices" in output
+    assert "The capital of France is the capital of" in output
 
 
 def test_the_benchmark_runs_the_rows_that_it_is_asked_for():

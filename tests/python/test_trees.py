@@ -14,7 +14,7 @@ import pytest
 from jax.experimental.layout import Format, Layout
 from jax.sharding import AxisType, NamedSharding
 from jax.sharding import PartitionSpec as P
-from processes import run_python
+from processes import run_job
 from trees import (
     TYPES,
     addresses,
@@ -400,13 +400,8 @@ def test_ctrl_c_as_the_thread_starts_loses_no_array(monkeypatch, delay):
 
 
 def test_each_process_fills_its_own_shards():
-    run_python(
+    run_job(
         """
-        import os, socket, subprocess, sys
-        NODE = '''
-        import sys, jax, numpy as np, rawbuf
-        address, index = sys.argv[1], int(sys.argv[2])
-        jax.distributed.initialize(address, 2, index, coordinator_bind_address=address)
         sharding = jax.NamedSharding(jax.make_mesh((4,), ("x",)), jax.P("x"))
         values = np.arange(64.0).reshape(8, 8)
         array = rawbuf.put(values.T, sharding, dtype="float32")
@@ -414,20 +409,9 @@ def test_each_process_fills_its_own_shards():
         assert all((it.data == values.T[it.index]).all() for it in array.addressable_shards)
         array = rawbuf.assign(array, values * 2, cast=True)
         assert jax.jit(lambda x: x.sum())(array) == 2 * values.sum()
-        try:
+        with pytest.raises(rawbuf.Error, match="other processes"):
             rawbuf.get(array)
-        except rawbuf.Error as error:
-            assert "other processes" in str(error)
-        else:
-            sys.exit("get gave part of an array")
-        '''
-        with socket.socket() as probe:
-            probe.bind(("127.0.0.1", 0))
-            address = f"127.0.0.1:{probe.getsockname()[1]}"
-        nodes = [subprocess.Popen([sys.executable, "-c", NODE, address, it]) for it in "01"]
-        sys.exit(any([node.wait() for node in nodes]))
-        """,
-        JAX_NUM_CPU_DEVICES="2",
+        """
     )
 
 

@@ -1,6 +1,23 @@
-"""Strips what pasting adds to a name or a layout, by the same rule as the library."""
+"""Names, layouts and paths, as the library takes them."""
+
+import os
+from typing import Any, TypeAlias
+
+from rawbuf._native.error import invalid, type_name
+
+PathLike: TypeAlias = str | bytes | os.PathLike[Any]
 
 
 def clean(text: str) -> str:
     """The text without byte order marks, and without spaces and line ends at its ends."""
     return text.replace("\ufeff", " ").strip()
+
+
+def path_bytes(path: PathLike) -> bytes:
+    try:
+        encoded = os.fsencode(path)
+    except (TypeError, UnicodeError) as error:
+        raise invalid(f"path is a {type_name(path)}, and cannot name a file: {error}") from None
+    if b"\0" in encoded:
+        raise invalid(f"the path {encoded!r} has a NUL in it")
+    return encoded

@@ -2,7 +2,6 @@
 
 import ctypes
 import itertools
-import os
 import zlib
 from dataclasses import dataclass
 from typing import Any
@@ -13,6 +12,7 @@ import numpy as np
 from rawbuf._arguments import shapes
 from rawbuf._arguments.devices import device_handle, full_name, space_handle
 from rawbuf._arguments.integers import int64
+from rawbuf._arguments.text import path_bytes
 from rawbuf._buffers.raw import RawBuffer
 from rawbuf._buffers.tables import columns
 from rawbuf._buffers.view_tables import Form, Part, Table
@@ -90,7 +90,14 @@ class Memory:
         device = max(leaf.device for leaf in leaves)  # A GPU, if there is one.
         wholes = (ctypes.c_void_p * len(leaves))(*[it.whole._as_parameter_ for it in leaves])
         axes = (ctypes.c_size_t * len(leaves))(*[leaf.axis for leaf in leaves])
-        arguments = device_handle(device), wholes, axes, len(leaves), self.slots, _encode(path)
+        arguments = (
+            device_handle(device),
+            wholes,
+            axes,
+            len(leaves),
+            self.slots,
+            None if path is None else path_bytes(path),
+        )
         made = Owned(create(api.block_pool_create, *arguments, self.key), api.block_pool_destroy)
         self._handle: Owned | None = made
         self.slot_bytes: int = api.block_pool_slot_bytes(made)
@@ -121,16 +128,6 @@ class Memory:
             self.buffer.close()
             self.programs.clear()
             finish(Event(create(api.block_pool_landed, handle)))
-
-
-def _encode(path: Any) -> bytes | None:
-    try:
-        encoded = None if path is None else os.fsencode(path)
-    except TypeError as error:
-        raise invalid(f"path: {error}") from None
-    if encoded and b"\0" in encoded:
-        raise invalid(f"the path {path!r} has a NUL")
-    return encoded
 
 
 def _shards_by_device(leaves: Any) -> dict[str, list[tuple[int, Form]]]:

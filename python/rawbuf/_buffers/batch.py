@@ -8,14 +8,16 @@ from numpy.typing import ArrayLike
 from rawbuf._arguments import host
 from rawbuf._arguments.integers import int64
 from rawbuf._buffers.buffer import Buffer, Side, run
+from rawbuf._buffers.medium import Medium
 from rawbuf._buffers.tables import Column, columns, first_outside, warn_of_repeats
 from rawbuf._buffers.views import bytes_of
 from rawbuf._events.event import Event, Events
-from rawbuf._interop.owner import Handle, wrap
+from rawbuf._interop.owner import wrap
 from rawbuf._native.error import invalid
 from rawbuf._native.library import api
 
 _RANGE_TABLES = "src_offsets", "dst_offsets", "sizes"
+_MOST_FILE_BYTES = 2**63 - 1
 
 _c_array: Any = (ctypes.c_int64 * 0).from_buffer
 
@@ -31,15 +33,15 @@ def copy(
 ) -> Event:
     """Copies `sizes[i]` bytes from `src_offsets[i]` in `src` to `dst_offsets[i]` in `dst`.
 
-    Each side is a `RawBuffer` or a contiguous array or buffer. The three lists are integers or
-    integer arrays of any library, which broadcast as in NumPy; the default size is all of `src`. An
-    entry that is masked in any of them is left out.
+    Each side is a `RawBuffer`, a `File`, or a contiguous array or buffer. The three lists are
+    integers or integer arrays of any library, which broadcast as in NumPy; the default size is all
+    of `src`. An entry that is masked in any of them is left out.
 
     Every range is checked before a byte moves. Ranges run in no fixed order, so bytes that one
     writes and another touches are unspecified; one range that overlaps itself is fine. A
     destination that repeats with different sources gives a `RuntimeWarning`.
     """
-    src, dst = bytes_of(src, "src"), bytes_of(dst, "dst", is_written=True)
+    src, dst = _sides(src, dst)
     size: Any = src.nbytes if sizes is None else sizes
     if type(size) is int:
         size = int64(size, "sizes")
@@ -63,15 +65,23 @@ def copy_blocks(
 
     Block `n` is the `block_bytes` bytes at `n * block_bytes`. The rest is as in `copy`.
     """
-    src, dst = bytes_of(src, "src"), bytes_of(dst, "dst", is_written=True)
+    src, dst = _sides(src, dst)
     size = int64(block_bytes, "block_bytes")
     if size <= 0:
         raise invalid(f"block_bytes must be positive, not {size}")
     sources, targets = columns((src_blocks, dst_blocks), ("src_blocks", "dst_blocks"))
     src_offsets = _block_offsets(sources, "src", src.nbytes // size, size)
-    dst_offsets = _block_offsets(targets, "dst", dst.nbytes // size, size)
+    room = _MOST_FILE_BYTES if isinstance(dst, Medium) and dst._grows else dst.nbytes
+    dst_offsets = _block_offsets(targets, "dst", room // size, size)
     warn_of_repeats(sources, targets, size, "dst_blocks")
     return _copy(src, dst, src_offsets, dst_offsets, size, after)
+
+
+def _sides(src: Any, dst: Any) -> tuple[Side | Medium, Side | Medium]:
+    return (
+        src if isinstance(src, Medium) else bytes_of(src, "src"),
+        dst if isinstance(dst, Medium) else bytes_of(dst, "dst", is_written=True),
+    )
 
 
 def _block_offsets(blocks: Column, side: str, count: int, size: int) -> Column:
@@ -81,15 +91,20 @@ def _block_offsets(blocks: Column, side: str, count: int, size: int) -> Column:
 
 
 def _copy(
-    src: Side,
-    dst: Side,
+    src: Side | Medium,
+    dst: Side | Medium,
     src_offsets: Column,
     dst_offsets: Column,
     sizes: Column | int,
     after: Events,
 ) -> Event:
+    if isinstance(src, Medium):
+        slot = api.medium_copy if isinstance(dst, Medium) else api.medium_read
+    else:
+        slot = api.medium_write if isinstance(dst, Medium) else api.copy_ranges
+
     def submit(*end: object) -> Any:
-        return api.copy_ranges(
+        return slot(
             src._source() if isinstance(src, Buffer) else _wrap(src),
             _in_c(src_offsets),
             dst._target() if isinstance(dst, Buffer) else _wrap(dst),
@@ -99,11 +114,13 @@ def _copy(
             *end,
         )
 
-    return run(submit, after, src, dst)
+    return run(submit, after, *[None if isinstance(it, Medium) else it for it in (src, dst)])
 
 
-def _wrap(array: host.Array) -> Handle:
-    return wrap(host.address(array), array.nbytes, array.flags.writeable)
+def _wrap(side: host.Array | Medium) -> Any:
+    if isinstance(side, Medium):
+        return side._open_handle()
+    return wrap(host.address(side), side.nbytes, side.flags.writeable)
 
 
 def _in_c(column: Column) -> object:

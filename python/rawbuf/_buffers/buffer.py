@@ -133,7 +133,9 @@ class Buffer:
 Side: TypeAlias = Buffer | Array
 
 
-def run(slot: Callable[..., int | None], after: Events, src: Side | None, dst: Side) -> Event:
+def run(
+    slot: Callable[..., int | None], after: Events, src: Side | None, dst: Side | None
+) -> Event:
     """Starts a copy, which holds both sides. If one cannot be held, it also finishes the copy."""
     held: list[object] = []
     can_stay_in_flight = True
@@ -145,7 +147,7 @@ def run(slot: Callable[..., int | None], after: Events, src: Side | None, dst: S
             can_stay_in_flight &= owner.is_held
             del owner  # A traceback would keep it.
     if can_stay_in_flight:
-        return start(slot, after, held, () if isinstance(dst, ndarray) else dst._write_audits())
+        return start(slot, after, held, dst._write_audits() if isinstance(dst, Buffer) else ())
     ready = join(after)
     settle(ready)  # First, so that the check for deletion comes just before the copy.
     return finish(start(slot, ready, held))

@@ -6,7 +6,8 @@ All but the addresses is worked out once for each form of array, and once for ea
 import ctypes
 import functools
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from operator import mul
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -15,12 +16,16 @@ from rawbuf._arguments.host import Array
 from rawbuf._buffers.buffer import Buffer, run
 from rawbuf._buffers.views import View
 from rawbuf._events.event import Event, Events
+from rawbuf._events.work import start
 from rawbuf._native import table
 from rawbuf._native.error import invalid
 from rawbuf._native.library import api
 
 _FIELDS = [name for name, *_ in table.View._fields_]
-_ARRAY, _RAW, _DATA = (_FIELDS.index(name) for name in ("array", "raw", "data"))
+_ARRAY, _RAW, _DATA, _MEDIUM = map(_FIELDS.index, ("array", "raw", "data", "medium"))
+
+# An origin and an extent.
+Box: TypeAlias = tuple[tuple[int, ...], tuple[int, ...]]
 
 
 class Part(NamedTuple):
@@ -29,6 +34,8 @@ class Part(NamedTuple):
     shape: shapes.Shape
     origin: Sequence[int] | None = None
     strides: Sequence[int] | None = None
+    # Of its first element, in a medium.
+    offset: int = 0
 
 
 class Form:
@@ -44,9 +51,10 @@ class Form:
         self.dtype, self.shape, self.parts, self.column = dtype, shape, list(parts), column
         self._lists: list[object] = []
         self.rows = [
-            (0, part.shape._as_parameter_, self._keep(part.origin), 0, 0, self._keep(part.strides))
-            for part in self.parts
+            (0, shape._as_parameter_, self._keep(origin), 0, 0, self._keep(strides), 0, offset)
+            for shape, origin, strides, offset in self.parts
         ]
+        self.is_in_medium = column == _MEDIUM
 
     def _keep(self, numbers: Sequence[int] | None) -> int:
         if numbers is None:
@@ -71,10 +79,34 @@ def locate_host(array: Array) -> Located:
 
 @functools.lru_cache(maxsize=4096)
 def _host_form(dtype: np.dtype[Any], dims: tuple[int, ...], strides: tuple[int, ...]) -> Form:
+    return Form(dtype, dims, [Part(row_major(dtype, dims), None, strides)])
+
+
+@functools.lru_cache(maxsize=4096)
+def row_major(dtype: np.dtype[Any], dims: tuple[int, ...]) -> shapes.Shape:
     if (element_type := shapes.xla_type(dtype)) is None:
         raise invalid(f"XLA has no type for an array of {dtype}")
-    shape = shapes.build(element_type, dims, range(len(dims))[::-1])
-    return Form(dtype, dims, [Part(shape, None, strides)])
+    return shapes.build(element_type, dims, range(len(dims))[::-1])
+
+
+@functools.lru_cache(maxsize=4096)
+def medium_form(
+    dtype: np.dtype[Any],
+    dims: tuple[int, ...],
+    strides: tuple[int, ...],
+    offset: int,
+    boxes: tuple[Box, ...] | None = None,
+) -> Form:
+    """An array whose first element is at `offset` in a medium, or only some `boxes` of it."""
+    parts = [
+        Part(row_major(dtype, extent), origin, strides, offset + sum(map(mul, origin, strides)))
+        for origin, extent in ([((0,) * len(dims), dims)] if boxes is None else boxes)
+    ]
+    return Form(dtype, dims, parts, _MEDIUM)
+
+
+def locate_medium(form: Form, handle: Any) -> Located:
+    return Located(form, [handle._as_parameter_] * len(form.parts), handle)
 
 
 def locate(view: View) -> Located:
@@ -88,6 +120,18 @@ def locate(view: View) -> Located:
 
 def _locate_handles(form: Form, handles: list[Any]) -> Located:
     return Located(form, [ctypes.cast(it, ctypes.c_void_p).value or 0 for it in handles], handles)
+
+
+def snapshot(source: Located) -> Located:
+    """Blocks, and gives a copy in new host memory."""
+    copy = locate_host(host.new_array(source.form.shape, source.form.dtype))
+    copy_now([source], [copy])
+    return copy
+
+
+def copy_now(src: Sequence[Located], dst: Sequence[Located]) -> None:
+    views = *arguments(src), *arguments(dst)
+    start(lambda *end: api.copy_views(*views, *end), (), [src, dst]).wait()
 
 
 def write_cast(dst: Buffer, shape: shapes.Shape, src: Array, after: Events) -> Event:

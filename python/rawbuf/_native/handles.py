@@ -29,6 +29,13 @@ class Owned(Finalized):
         self.__del__ = partial(destroy, handle)
 
 
+class Borrowed:
+    """A handle that is valid while its owner lives."""
+
+    def __init__(self, handle: int, owner: object) -> None:
+        self._as_parameter_, self._owner = handle, owner
+
+
 def _leak_at_exit() -> None:
     """Turns all finalizers off once the exit handlers have run, when atexit drops `last`."""
     last = Finalized()

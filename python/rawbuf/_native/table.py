@@ -17,6 +17,7 @@ EXACT = -1
 READ_ONLY = 1
 WRITABLE = 2
 BORROW = 4
+DIRECT = 8
 
 
 class Code(IntEnum):
@@ -306,6 +307,8 @@ class View(ctypes.Structure):
         ("raw", ptr),
         ("data", ptr),
         ("byte_strides", ptr),
+        ("medium", ptr),
+        ("medium_offset", i64),
     )
 
 
@@ -507,4 +510,17 @@ class Api(ctypes.Structure):
         ("block_table_offload", fn(ptr, ptr, ptr, ptr, size, ptr, size, ptr)),
         ("block_table_restore", fn(ptr, ptr, ptr, ptr, size, ptr, size, ptr)),
         ("blocks_handler", fn(ptr, text, ptr)),
+        ("file_open", fn(ptr, text, text, i64, u32, ptr)),
+        ("medium_destroy", fn(None, ptr)),
+        ("medium_size", fn(i64, ptr)),
+        ("medium_read", fn(ptr, ptr, ptr, ptr, ptr, ptr, i64, size, ptr, size, ptr)),
+        ("medium_write", fn(ptr, ptr, ptr, ptr, ptr, ptr, i64, size, ptr, size, ptr)),
+        ("medium_copy", fn(ptr, ptr, ptr, ptr, ptr, ptr, i64, size, ptr, size, ptr)),
+        ("medium_sync", fn(ptr, ptr, ptr, size, ptr)),
+        ("checkpoint_open", fn(ptr, text, u32, ptr)),
+        ("checkpoint_destroy", fn(None, ptr)),
+        ("checkpoint_count", fn(size, ptr)),
+        ("checkpoint_metadata", fn(text, ptr)),
+        ("checkpoint_name", fn(ptr, ptr, size, ptr, ptr)),
+        ("checkpoint_view", fn(ptr, ptr, size, ptr)),
     )

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from rawbuf._buffers.view_tables import snapshot
 from rawbuf._interop import jax_arrays
 from rawbuf._native.error import invalid, type_name
 from rawbuf._trees import putting, sources
@@ -168,5 +169,5 @@ def _without_overlap(plans: list[Any]) -> list[Any]:
     donated = {place for donor in donors for place in sources.addresses(donor)}
     for fill in at_risk:
         if not donated.isdisjoint(sources.places_of(fill.source)):
-            plans[fill.leaf] = fill._replace(source=sources.snapshot(fill.source))
+            plans[fill.leaf] = fill._replace(source=snapshot(fill.source))
     return plans

@@ -1,9 +1,10 @@
 """Starts copies between sharded views, and waits for them with an eye on progress and Ctrl-C."""
 
 import ctypes
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
+from rawbuf._buffers.view_tables import Located, arguments
 from rawbuf._events.event import Event
 from rawbuf._events.work import finish, start
 from rawbuf._native.error import invalid, type_name
@@ -48,6 +49,10 @@ class Copies:
             self._handles.append(Owned(handle, api.view_copy_destroy))
         self._events.append(event)
         return event
+
+    def run(self, src: Sequence[Located], dst: Sequence[Located]) -> None:
+        """Copies each array of `src` to that of `dst`."""
+        self.wait(self.start((*arguments(src), *arguments(dst)), (src, dst)))
 
     def wait(self, event: Event, is_in_vain: Callable[[], bool] = bool) -> None:
         """Raises the event's error, if any. It gives up, and cancels, if the wait `is_in_vain`."""

@@ -9,12 +9,14 @@ import jax
 
 from rawbuf._buffers import view_tables
 from rawbuf._buffers.view_tables import Located
+from rawbuf._buffers.views import view_of
 from rawbuf._events.work import join
 from rawbuf._native.error import Error
 from rawbuf._native.table import Code
 from rawbuf._trees.copies import Copies
 from rawbuf._trees.paths import Tree
 from rawbuf._trees.programs import program_for
+from rawbuf._trees.sources import addresses
 from rawbuf._trees.targets import Target
 
 # XLA may run our programs on the calling thread. One that moves more than this gets a thread of its
@@ -43,22 +45,38 @@ def by_devices(fills: Sequence[Fill]) -> list[list[Fill]]:
 
 def run(tree: Tree, groups: list[list[Fill]], copies: Copies, results: list[Any]) -> None:
     """Puts each array that a program gives into `results`, even if its copy then fails."""
+    # A copy for each device would read a medium once for each replica, and shards of columns apart.
+    # So the programs then only give the arrays, which nobody else has until we return.
+    is_late = any(fill.source.form.is_in_medium for fills in groups for fill in fills)
     # The library checks each copy as it starts, which is before any program consumes an array.
-    launches = [_Launch(tree, fills, copies) for fills in groups]
+    launches = [_Launch(tree, fills, copies, is_late) for fills in groups]
     for launch in launches:
         try:
-            launch.run(results)
+            launch.run_alone() if is_late else launch.run(results)
             launch.collect(results)
         except BaseException:
             copies.stop()
             launch.collect(results)
             raise
+    if is_late:
+        fills = [fill for fills in groups for fill in fills]
+        dst = [_memory_of(results[fill.leaf], fill.target) for fill in fills]
+        try:
+            copies.run([fill.source for fill in fills], dst)
+        except Error as error:
+            raise tree.blame_array(error, [fill.leaf for fill in fills]) from None
+
+
+def _memory_of(array: Any, target: Target) -> Located:
+    if target.is_on_host:
+        return Located(target.form, addresses(array), array)
+    return view_tables.locate(view_of(array, "the result", is_written=True))
 
 
 class _Launch:
     """One run of a program, and the copies that wait for it."""
 
-    def __init__(self, tree: Tree, fills: list[Fill], copies: Copies) -> None:
+    def __init__(self, tree: Tree, fills: list[Fill], copies: Copies, is_late: bool) -> None:
         self._leaves, sources, targets, donors = zip(*fills, strict=True)
         self._copies = copies
         self._program = program = program_for(targets, tuple([it is not None for it in donors]))
@@ -71,6 +89,8 @@ class _Launch:
         self._failure: Exception | None = None
         self._dispatching = threading.Lock()
         self._may_dispatch = True
+        if is_late:
+            return
         src = view_tables.arguments(sources)
         each_device = zip(program.tables, program.spaces, self._tickets.numbers, strict=True)
         try:
@@ -94,6 +114,12 @@ class _Launch:
         except Error:
             self._raise_failure()
             raise
+        self._program.give_back(self._tickets)
+
+    def run_alone(self) -> None:
+        """Runs the program while no copy waits for it, so that it writes nothing."""
+        self._execute()
+        self._raise_failure()
         self._program.give_back(self._tickets)
 
     def _execute_aside(self) -> None:

@@ -9,6 +9,7 @@ import numpy as np
 
 from rawbuf._arguments import host
 from rawbuf._buffers import view_tables
+from rawbuf._buffers.lazy import LazyArray
 from rawbuf._buffers.view_tables import Located, locate
 from rawbuf._buffers.views import view_of
 from rawbuf._interop import jax_arrays
@@ -37,12 +38,10 @@ def get_tree(values: Any, dtype: Any, out: Any, progress: Progress) -> Any:
     if out is not None:
         src = _apart_from(dst, src)
     with Copies(progress) as copies:
-        views = *view_tables.arguments(src), *view_tables.arguments(dst)
         try:
-            copied = copies.start(views, (src, dst))
+            copies.run(src, dst)
         except Error as error:
             raise tree.blame_array(error, leaves) from None
-        copies.wait(copied)
     return tree.structure.unflatten([read.result for read in reads])
 
 
@@ -55,14 +54,14 @@ def _apart_from(dst: list[Located], src: list[Located]) -> list[Located]:
     def is_at_risk(source: Located) -> bool:
         return any(furthest[bisect_left(starts, end)] > start for start, end in _spans(source))
 
-    return [sources.snapshot(it) if is_at_risk(it) else it for it in src]
+    return [view_tables.snapshot(it) if is_at_risk(it) else it for it in src]
 
 
 def _spans(array: Located) -> list[tuple[int, int]]:
     """Where each part starts and ends."""
     if isinstance(array.owner, np.ndarray):
         return [np.lib.array_utils.byte_bounds(array.owner)]
-    parts = zip(sources.places_of(array), array.form.parts, strict=True)
+    parts = zip(sources.places_of(array), array.form.parts, strict=False)
     return [(start or 0, (start or 0) + part.shape.device_size()) for start, part in parts]
 
 
@@ -89,7 +88,8 @@ def _plan(value: Any, dtype: Any, out: Any) -> _Read:
 def _is_free_in_jax(value: Any) -> bool:
     """Whether `jax.device_get` copies nothing, or is the only way."""
     if not sources.is_jax(value):
-        return isinstance(value, np.ndarray | np.generic) or not hasattr(value, "__dlpack__")
+        is_array = type(value) is LazyArray or hasattr(value, "__dlpack__")
+        return isinstance(value, np.ndarray | np.generic) or not is_array
     if sources.is_opaque(value):
         return True
     found = target_of(value)

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 import jax
 
+from rawbuf._buffers.lazy import LazyArrays
 from rawbuf._native.error import Error, invalid
 
 _T = TypeVar("_T")
@@ -15,8 +16,10 @@ class Tree:
     """The leaves of a tree."""
 
     def __init__(self, tree: Any) -> None:
-        self._tree = tree
         self.leaves, self.structure = jax.tree.flatten(tree)
+        if _has_lazy_mapping(self.leaves):
+            self.leaves, self.structure = jax.tree.flatten(tree := _with_dicts(tree))
+        self._tree = tree
 
     def spread(self, prefix: Any, name: str) -> list[Any]:
         """A value for each leaf, from a prefix of the tree in which None is a value too."""
@@ -37,6 +40,8 @@ class Tree:
         try:
             return list(self.structure.flatten_up_to(other))
         except (ValueError, TypeError) as error:
+            if _has_lazy_mapping(jax.tree.leaves(other)):
+                return self.match(_with_dicts(other), name)
             ours, theirs = _paths(self._tree), _paths(other)
             odd = [f"lacks {path}" for path in ours if path not in theirs]
             odd += [f"also has {path}" for path in theirs if path not in ours]
@@ -60,6 +65,15 @@ class Tree:
         """The same, for an error of the library, which knows `leaves` as arrays 0, 1 and so on."""
         found = re.fullmatch(r"array (\d+): (.*)", error.args[1], re.S)
         return self.blame(Error(error.code, found[2]), leaves[int(found[1])]) if found else error
+
+
+def _has_lazy_mapping(leaves: list[Any]) -> bool:
+    return any(issubclass(kind, LazyArrays) for kind in {*map(type, leaves)})
+
+
+def _with_dicts(tree: Any) -> Any:
+    """JAX takes any other mapping than a dict for one leaf."""
+    return jax.tree.map(lambda it: dict(it) if isinstance(it, LazyArrays) else it, tree)
 
 
 def _paths(tree: Any) -> dict[str, None]:

@@ -13,6 +13,7 @@ from jax.experimental.layout import Format, Layout
 from jax.sharding import Sharding
 
 from rawbuf._arguments import host
+from rawbuf._buffers.view_tables import Form, Located, Part, copy_now
 from rawbuf._interop import jax_arrays
 from rawbuf._native.error import Error, invalid
 from rawbuf._trees import filling, sources
@@ -51,6 +52,15 @@ class Move(NamedTuple):
         return result
 
 
+class Upload(NamedTuple):
+    """A leaf whose shards we describe, and JAX copies from the host."""
+
+    fill: Fill
+
+    def run(self) -> Any:
+        return _put_through_jax(self.fill)
+
+
 def _shares_memory(result: Any, source: Any) -> bool:
     if sources.is_opaque(result) or not target_of(result).can_be_filled:
         return False
@@ -73,29 +83,27 @@ def put_tree(values: Any, device: Any, dtype: Any, progress: Progress) -> Any:
 
 
 def make(tree: Tree, plans: list[Any], copies: Copies, results: list[Any]) -> None:
-    """Carries out a `Fill` or a `Move` for each leaf, and leaves those with None alone."""
+    """Carries out the plan of each leaf, and leaves those with None alone."""
     ours, theirs = [], []
     for group in filling.by_devices([it for it in plans if type(it) is Fill]):
         if any(fill.donor is not None for fill in group) or _repays_a_program(group):
             ours.append(group)
         else:
             theirs += group
+    others = [it for it in enumerate(plans) if it[1] is not None and type(it[1]) is not Fill]
     moved = {}
-    for leaf, each in enumerate(plans):
-        if each is not None and type(each) is not Fill:
-            try:
-                moved[leaf] = results[leaf] = each.run()
-            except Error as error:
-                raise tree.blame(error, leaf) from None
-    for fill in theirs:
-        moved[fill.leaf] = results[fill.leaf] = _put_through_jax(fill)
+    for leaf, each in others + [(fill.leaf, Upload(fill)) for fill in theirs]:
+        try:
+            moved[leaf] = results[leaf] = each.run()
+        except Error as error:
+            raise tree.blame(error, leaf) from None
     if moved and core.trace_state_clean():
         jax.block_until_ready(list(moved.values()))
         copies.other_bytes = sum(it.nbytes for it in moved.values()) if copies.progress else 0
     filling.run(tree, ours, copies, results)
 
 
-def plan(value: Any, leaf: int, device: Any, dtype: Any) -> Fill | Move:
+def plan(value: Any, leaf: int, device: Any, dtype: Any) -> Fill | Move | Upload:
     is_weak = False
     if sources.is_jax(value):
         if dtype is not None and sources.has_keys(value):
@@ -121,6 +129,8 @@ def plan(value: Any, leaf: int, device: Any, dtype: Any) -> Fill | Move:
         new = place and target(source.form.shape, wanted, is_weak, *place)
     if new and new.can_be_filled and core.trace_state_clean():
         return Fill(leaf, sources.castable(source, wanted), new)
+    if new and source.form.is_in_medium and not new.layout and core.trace_state_clean():
+        return Upload(Fill(leaf, sources.castable(source, wanted), new))
     values = sources.on_host(source, wanted)
     return Move(values.item() if is_weak and not values.ndim else values, device, None)
 
@@ -174,12 +184,23 @@ def _repays_a_program(fills: list[Fill]) -> bool:
 def _put_through_jax(fill: Fill) -> Any:
     """The step under `jax.device_put`, which has half its cost."""
     wanted = fill.target
-    values = sources.on_host(fill.source, wanted.dtype)
-    shards = [_unshareable(values[box]) for box in wanted.boxes]
+    shards = [*map(_unshareable, _shards_on_host(fill.source, wanted))]
     with config.explicit_device_put_scope():
         return xla_client.batched_device_put(
             wanted.aval, wanted.sharding, shards, list(wanted.devices), wanted.is_committed
         )
+
+
+def _shards_on_host(source: Located, wanted: Target) -> list[host.Array]:
+    if not source.form.is_in_medium:
+        values = sources.on_host(source, wanted.dtype)
+        return [values[box] for box in wanted.boxes]
+    origins = [tuple(part.origin or ()) for part in wanted.form.parts]
+    shards = {origin: host.new_array(wanted.shard.dims, wanted.dtype) for origin in set(origins)}
+    parts = [Part(wanted.shard, origin, shard.strides) for origin, shard in shards.items()]
+    places = [*map(host.address, shards.values())]
+    copy_now([source], [Located(Form(wanted.dtype, wanted.shape, parts), places, shards)])
+    return [shards[origin] for origin in origins]
 
 
 def _unshareable(shard: host.Array) -> host.Array:

@@ -8,12 +8,11 @@ import jax
 import numpy as np
 from numpy import ndarray
 
-from rawbuf._arguments import host, shapes
+from rawbuf._arguments import shapes
 from rawbuf._arguments.host import Array
-from rawbuf._buffers import view_tables
-from rawbuf._buffers.view_tables import Located, locate, locate_host
+from rawbuf._buffers.lazy import LazyArray
+from rawbuf._buffers.view_tables import Located, locate, locate_host, snapshot
 from rawbuf._buffers.views import view_of
-from rawbuf._events.work import start
 from rawbuf._interop import jax_arrays
 from rawbuf._native.error import Error, invalid
 from rawbuf._native.library import api
@@ -57,6 +56,8 @@ def source_of(value: Any) -> Located:
     """The memory of an array, once it has been computed."""
     if type(value) is ndarray and shapes.xla_type(value.dtype):
         return locate_host(value)
+    if type(value) is LazyArray:
+        return value._locate()
     if is_jax(value):
         jax_arrays.check_usable(value)
         if (found := target_of(value)).is_on_host:
@@ -70,7 +71,9 @@ def addresses(array: Any) -> list[int]:
 
 
 def places_of(source: Located) -> Sequence[int]:
-    """The address of each part, also where it is named by a handle."""
+    """The address of each part, also where it is named by a handle. A medium has none."""
+    if source.form.is_in_medium:
+        return ()
     if isinstance(source.owner, list):
         return [api.raw_device_pointer(handle) for handle in source.owner]
     return source.places
@@ -126,11 +129,3 @@ def on_host(source: Located, dtype: np.dtype[Any]) -> Array:
             return np.asarray(values, dtype)
     except (TypeError, ValueError) as error:
         raise Error(Code.UNIMPLEMENTED, f"cannot cast {values.dtype} to {dtype}: {error}") from None
-
-
-def snapshot(source: Located) -> Located:
-    """Blocks, and gives a copy in new host memory."""
-    copy = locate_host(host.new_array(source.form.shape, source.form.dtype))
-    views = *view_tables.arguments([source]), *view_tables.arguments([copy])
-    start(lambda *end: api.copy_views(*views, *end), (), [source, copy]).wait()
-    return copy

@@ -1,8 +1,6 @@
 //! Slots for block pools and their tables.
 
-use std::ffi::{CStr, OsStr, c_char, c_void};
-use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::ffi::{c_char, c_void};
 
 use super::convert::*;
 use super::header::*;
@@ -32,9 +30,8 @@ pub unsafe extern "C" fn block_pool_create(
         let arrays = lists::collect(shapes.iter().zip(axes).map(|(shape, &axis)| {
             Ok((need(shape.as_ref(), "shapes[i]")?.shape.expect_array()?.clone(), axis))
         }))?;
-        let path = (!path.is_null()).then(|| OsStr::from_bytes(CStr::from_ptr(path).to_bytes()));
         let slots = fence::unsigned(slots, "slots")?;
-        let pool = BlockPool::new(&arg!(device).device, &arrays, slots, path.map(Path::new))?;
+        let pool = BlockPool::new(&arg!(device).device, &arrays, slots, fence::path(path))?;
         if key != 0 {
             xla_blocks::publish(key, &pool)?;
         }

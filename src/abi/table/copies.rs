@@ -136,10 +136,27 @@ unsafe fn endpoint<'a>(
     Ok(unsafe { Endpoint::host(pointer.cast()) })
 }
 
-pub unsafe extern "C" fn copy_ranges(
-    src: Option<&rawbuf_raw>,
+/// A handle whose bytes have offsets.
+pub trait Ranged {
+    fn start(&self) -> Endpoint<'_>;
+}
+
+impl Ranged for rawbuf_raw {
+    fn start(&self) -> Endpoint<'_> {
+        self.0.at(0)
+    }
+}
+
+impl Ranged for rawbuf_medium {
+    fn start(&self) -> Endpoint<'_> {
+        self.0.at(0)
+    }
+}
+
+pub unsafe extern "C" fn copy_ranges<S: Ranged, D: Ranged>(
+    src: Option<&S>,
     src_offsets: *const i64,
-    dst: Option<&rawbuf_raw>,
+    dst: Option<&D>,
     dst_offsets: *const i64,
     sizes: *const i64,
     size: i64,
@@ -149,7 +166,7 @@ pub unsafe extern "C" fn copy_ranges(
     event: *mut *mut rawbuf_event,
 ) -> *mut rawbuf_error {
     let copy = |after: &[Event]| {
-        let (src, dst) = (&arg!(src).0, &arg!(dst).0);
+        let (src, dst) = (arg!(src).start(), arg!(dst).start());
         Batch::check_len(count)?;
         // SAFETY: each list that is given has `count` numbers.
         let list = |items, name| unsafe { fence::slice::<i64>(items, count, name) };

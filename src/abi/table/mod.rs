@@ -15,6 +15,7 @@ mod errors;
 mod events;
 mod factories;
 mod feeds;
+mod files;
 mod hlo;
 mod holds;
 mod inboxes;
@@ -249,4 +250,18 @@ static API: Shared<rawbuf_api> = Shared(rawbuf_api {
     block_table_offload: blocks::block_table_move::<true>,
     block_table_restore: blocks::block_table_move::<false>,
     blocks_handler: blocks::blocks_handler,
+
+    file_open: files::file_open,
+    medium_destroy: convert::destroy,
+    medium_size: files::medium_size,
+    medium_read: copies::copy_ranges,
+    medium_write: copies::copy_ranges,
+    medium_copy: copies::copy_ranges,
+    medium_sync: files::medium_sync,
+    checkpoint_open: files::checkpoint_open,
+    checkpoint_destroy: convert::destroy,
+    checkpoint_count: files::checkpoint_count,
+    checkpoint_metadata: files::checkpoint_metadata,
+    checkpoint_name: files::checkpoint_name,
+    checkpoint_view: files::checkpoint_view,
 });

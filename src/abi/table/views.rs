@@ -146,13 +146,19 @@ pub unsafe fn view(
         };
         let (origin, strides) =
             (list(given.origin, "origin")?, list(given.byte_strides, "byte_strides")?);
-        let named = [!given.raw.is_null(), !given.data.is_null(), result.is_some()];
+        let medium = given.medium.as_ref();
+        let named =
+            [!given.raw.is_null(), !given.data.is_null(), medium.is_some(), result.is_some()];
         ensure!(
             named.into_iter().filter(|&is_named| is_named).count() <= 1,
             InvalidArgument,
-            "a view is in a raw buffer, at a host address or a result, but not several"
+            "a view is in a raw buffer, at a host address, in a medium or a result, but not several"
         );
         let view = match (result, given.raw.as_ref(), strides) {
+            _ if medium.is_some() => {
+                let offset = unsigned(given.medium_offset, "medium_offset")?;
+                View::in_medium(&arg!(medium).0, shape, offset, strides)
+            }
             (Some(waiting), _, None) => waiting.next_result(shape),
             (None, Some(raw), None) => View::new(&raw.0, shape),
             (None, Some(raw), Some(strides)) => View::strided(&raw.0, shape, 0, strides),

@@ -1270,6 +1270,99 @@ pub struct rawbuf_api {
         platform: *const c_char,
         handler: Option<&mut *mut c_void>,
     ) -> *mut rawbuf_error,
+
+    /// ---- Files, from version 2 ----
+    ///
+    /// Opens a regular file. The mode is "r", "r+", "w" (create or empty) or "x" (create). If `size`
+    /// is not -1, the file gets at least that many bytes. Otherwise one that is created grows as it
+    /// is written. The flags are 0 or `RAWBUF_DIRECT`. The caller owns `medium`.
+    pub file_open: unsafe extern "C" fn(
+        path: *const c_char,
+        mode: *const c_char,
+        size: i64,
+        flags: u32,
+        medium: Option<&mut *mut rawbuf_medium>,
+    ) -> *mut rawbuf_error,
+    /// Frees the handle, without blocking. Work in flight keeps the file open.
+    pub medium_destroy: extern "C" fn(medium: Option<Box<rawbuf_medium>>),
+    /// The size in bytes. That of a file that grows includes the writes that are still to come.
+    pub medium_size: extern "C" fn(medium: Option<&rawbuf_medium>) -> i64,
+    /// Like `copy_ranges`, from a medium to any memory. The caller owns `event`.
+    pub medium_read: unsafe extern "C" fn(
+        src: Option<&rawbuf_medium>,
+        src_offsets: *const i64,
+        dst: Option<&rawbuf_raw>,
+        dst_offsets: *const i64,
+        sizes: *const i64,
+        size: i64,
+        count: usize,
+        after: *const *mut rawbuf_event,
+        after_count: usize,
+        event: *mut *mut rawbuf_event,
+    ) -> *mut rawbuf_error,
+    /// Likewise from any memory to a medium. The caller owns `event`.
+    pub medium_write: unsafe extern "C" fn(
+        src: Option<&rawbuf_raw>,
+        src_offsets: *const i64,
+        dst: Option<&rawbuf_medium>,
+        dst_offsets: *const i64,
+        sizes: *const i64,
+        size: i64,
+        count: usize,
+        after: *const *mut rawbuf_event,
+        after_count: usize,
+        event: *mut *mut rawbuf_event,
+    ) -> *mut rawbuf_error,
+    /// Likewise between two. A range may not overlap itself. The caller owns `event`.
+    pub medium_copy: unsafe extern "C" fn(
+        src: Option<&rawbuf_medium>,
+        src_offsets: *const i64,
+        dst: Option<&rawbuf_medium>,
+        dst_offsets: *const i64,
+        sizes: *const i64,
+        size: i64,
+        count: usize,
+        after: *const *mut rawbuf_event,
+        after_count: usize,
+        event: *mut *mut rawbuf_event,
+    ) -> *mut rawbuf_error,
+    /// Once `after` has succeeded, makes all that has been written outlast a crash of the machine.
+    /// The caller owns `event`.
+    pub medium_sync: unsafe extern "C" fn(
+        medium: Option<&rawbuf_medium>,
+        after: *const *mut rawbuf_event,
+        after_count: usize,
+        event: *mut *mut rawbuf_event,
+    ) -> *mut rawbuf_error,
+    /// Reads and checks the headers of a safetensors file, of the files of an index whose name ends
+    /// in ".json", or of a folder that has either. The flags are 0 or `RAWBUF_DIRECT`. The caller
+    /// owns `checkpoint`.
+    pub checkpoint_open: unsafe extern "C" fn(
+        path: *const c_char,
+        flags: u32,
+        checkpoint: Option<&mut *mut rawbuf_checkpoint>,
+    ) -> *mut rawbuf_error,
+    /// Frees the handle, without blocking. Work in flight keeps its files open.
+    pub checkpoint_destroy: extern "C" fn(checkpoint: Option<Box<rawbuf_checkpoint>>),
+    /// The number of tensors, which are listed file by file, in the order of their bytes.
+    pub checkpoint_count: extern "C" fn(checkpoint: Option<&rawbuf_checkpoint>) -> usize,
+    /// The metadata as a JSON object of strings, borrowed from the checkpoint.
+    pub checkpoint_metadata: extern "C" fn(checkpoint: Option<&rawbuf_checkpoint>) -> *const c_char,
+    /// Gives a tensor's name, in UTF-8 and borrowed from the checkpoint. A name may hold NUL, so
+    /// `size`, unless it is NULL, gets its length.
+    pub checkpoint_name: extern "C" fn(
+        checkpoint: Option<&rawbuf_checkpoint>,
+        index: usize,
+        name: Option<&mut *const c_char>,
+        size: Option<&mut usize>,
+    ) -> *mut rawbuf_error,
+    /// Fills `view` with all of a tensor, as the array `index`, for `copy_views`. Its shape and medium
+    /// are borrowed from the checkpoint. A type that cannot be read gives `RAWBUF_UNIMPLEMENTED`.
+    pub checkpoint_view: extern "C" fn(
+        checkpoint: Option<&rawbuf_checkpoint>,
+        index: usize,
+        view: Option<&mut rawbuf_view>,
+    ) -> *mut rawbuf_error,
 }
 
 unsafe extern "C" {

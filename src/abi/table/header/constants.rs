@@ -20,6 +20,9 @@ pub const RAWBUF_WRITABLE: u32 = 2;
 /// A flag of a source: a DLPack tensor stays the caller's, and its deleter is never called.
 pub const RAWBUF_BORROW: u32 = 4;
 
+/// A flag of `file_open` and `checkpoint_open`: I/O goes round the page cache, with `O_DIRECT`.
+pub const RAWBUF_DIRECT: u32 = 8;
+
 /// Status codes, numbered as in PJRT, Abseil and gRPC.
 #[repr(C)]
 pub enum rawbuf_code {

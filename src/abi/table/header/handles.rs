@@ -10,8 +10,10 @@ use crate::blocks::{BlockPool, BlockTable};
 use crate::buffer::{
     Buffer, DelayedMemory, DonationHold, ExternalReference, Fulfiller, RawBuffer, UsageHold,
 };
+use crate::checkpoint::Checkpoint;
 use crate::client::{Client, Device};
 use crate::event::{Event, Inbox, Promise};
+use crate::memory::Medium;
 use crate::redzone::{Comparison, KernelBuffers, RedzoneAllocator, RedzoneReport};
 use crate::shape::Shape;
 use crate::transfer::{Channels, ChunkWriter, CopyProgress, Upload};
@@ -86,6 +88,18 @@ pub struct rawbuf_block_pool {
 /// The shards of a cache, prepared for one pool. Whoever gets one owns it, until
 /// `block_table_destroy`.
 pub struct rawbuf_block_table(pub BlockTable);
+
+/// A file, as an end of copies. Whoever gets one owns it, until `medium_destroy`.
+pub struct rawbuf_medium(pub Medium);
+
+/// The headers of a model's safetensors files. Whoever gets one owns it, until `checkpoint_destroy`.
+pub struct rawbuf_checkpoint {
+    pub checkpoint: Checkpoint,
+    /// The metadata, as JSON.
+    pub metadata: CString,
+    /// For each tensor, its name with a NUL after it, its shape if it has one, and its file.
+    pub tensors: Vec<(String, Option<rawbuf_shape>, rawbuf_medium)>,
+}
 
 /// A hold on a buffer, of one `rawbuf_hold_kind`. Whoever gets one owns it, until `hold_destroy` or
 /// a call that consumes it.

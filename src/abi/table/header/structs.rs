@@ -3,7 +3,9 @@
 
 use std::ffi::{c_char, c_void};
 
-use super::{PJRT_Error, PJRT_KeyValueGetCallback_Args, PJRT_KeyValuePutCallback_Args};
+use super::{
+    PJRT_Error, PJRT_KeyValueGetCallback_Args, PJRT_KeyValuePutCallback_Args, rawbuf_medium,
+};
 use super::{rawbuf_error, rawbuf_memory_space, rawbuf_raw, rawbuf_shape, rawbuf_writer};
 
 /// One client option. Numbers and flags are given as text. Both strings are borrowed for the call.
@@ -89,9 +91,14 @@ pub struct rawbuf_view {
     pub raw: *const rawbuf_raw,
     /// Or else the host address of its first element.
     pub data: *mut c_void,
-    /// For host memory, one stride in bytes for each dimension, or NULL. They may be negative,
-    /// unaligned or, for a source, 0. With strides, a sub-byte element takes a byte.
+    /// For host memory or a medium, one stride in bytes for each dimension, or NULL. They may be
+    /// negative, unaligned or, for a source, 0. With strides or in a medium, a sub-byte element takes
+    /// a byte.
     pub byte_strides: *const i64,
+    /// Or else the medium that holds it.
+    pub medium: *const rawbuf_medium,
+    /// The offset of its first element in that medium.
+    pub medium_offset: i64,
 }
 
 /// One entry of a batch. Each side is a raw buffer or, if that is NULL, a host pointer; its offset

@@ -1,0 +1,29 @@
+"""The public call that saves. It needs JAX, which is imported with its first use."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from rawbuf._arguments.text import PathLike
+from rawbuf._trees.copies import Progress
+
+
+def save_safetensors(
+    path: PathLike,
+    arrays: Mapping[str, Any],
+    metadata: Mapping[str, str] | None = None,
+    *,
+    durable: bool = True,
+    progress: Progress = None,
+    timeout: float = 1800,
+) -> None:
+    """Writes `arrays`, which are as the leaves of `put`, to one safetensors file.
+
+    The new file takes the place of the old one at once, or not at all. If `durable`, it has reached
+    the disk when the call returns. `progress` is as in `put`.
+
+    If an array is sharded over several JAX processes, all of them must make the call, with a path
+    that they share. Each writes its own shards, and waits for the others for `timeout` seconds.
+    """
+    from rawbuf._files.saving import save
+
+    save(path, arrays, metadata, durable, progress, timeout)

@@ -1,0 +1,81 @@
+"""The tensors of safetensors files, as lazy arrays."""
+
+import ctypes
+import functools
+import json
+import os
+from collections.abc import Iterator
+from typing import Any
+
+from rawbuf._arguments import shapes
+from rawbuf._arguments.text import PathLike, path_bytes
+from rawbuf._buffers.lazy import LazyArray, LazyArrays
+from rawbuf._buffers.medium import Medium
+from rawbuf._native import table
+from rawbuf._native.handles import Borrowed, Owned
+from rawbuf._native.library import api, check, create
+
+_parse = functools.lru_cache(maxsize=1024)(shapes.parse)
+
+
+class Checkpoint(LazyArrays):
+    """A model's tensors by name, in the order of their bytes. `open_safetensors` gives one."""
+
+    __module__ = "rawbuf"
+
+    def __init__(self, handle: Owned, path: str) -> None:
+        self.path = path
+        self.metadata: dict[str, str] = json.loads(api.checkpoint_metadata(handle))
+        self._indices = {
+            _name(handle, index): index for index in range(api.checkpoint_count(handle))
+        }
+        # What has been handed out, which `close` must reach.
+        self._arrays: dict[str, LazyArray] = {}
+        self._files = Medium(handle, path)
+
+    def __getitem__(self, name: str) -> LazyArray:
+        if name not in self._arrays:
+            self._arrays.setdefault(name, self._describe(self._indices[name]))
+        return self._arrays[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._indices
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._indices)
+
+    def __len__(self) -> int:
+        return len(self._indices)
+
+    def __repr__(self) -> str:
+        return f"<rawbuf.Checkpoint of {len(self)} tensors in {self.path}>"
+
+    def close(self) -> None:
+        """Closes the files, once copies in flight have ended. The lazy arrays then raise."""
+        self._files.close()
+        for array in self._arrays.values():
+            array._medium.close()
+
+    def _describe(self, index: int) -> LazyArray:
+        handle, view = self._files._open_handle(), table.View()
+        check(api.checkpoint_view(handle, index, ctypes.byref(view)))
+        shape = _parse(api.shape_text(view.shape).decode())
+        file = Medium(Borrowed(view.medium, handle), self.path)
+        return LazyArray(file, view.medium_offset, shape.dtype(), shape.dims)
+
+
+def _name(handle: Any, index: int) -> str:
+    text, size = ctypes.c_void_p(), ctypes.c_size_t()
+    check(api.checkpoint_name(handle, index, ctypes.byref(text), ctypes.byref(size)))
+    return ctypes.string_at(text, size.value).decode()
+
+
+def open_safetensors(path: PathLike, *, direct: bool = False) -> Checkpoint:
+    """Reads only the headers of a model, and gives a mapping of lazy arrays, with `metadata`.
+
+    `path` is a safetensors file, an index whose name ends in ".json", or a folder that has either,
+    such as one in the Hugging Face cache. `direct` goes round the page cache, with `O_DIRECT`.
+    """
+    encoded = path_bytes(path)
+    handle = create(api.checkpoint_open, encoded, table.DIRECT if direct else 0)
+    return Checkpoint(Owned(handle, api.checkpoint_destroy), os.fsdecode(encoded))

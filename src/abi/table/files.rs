@@ -1,0 +1,113 @@
+//! Slots for files and checkpoints.
+
+use std::ffi::c_char;
+use std::ptr;
+
+use super::convert::*;
+use super::header::*;
+use crate::abi::fence;
+use crate::checkpoint::{Checkpoint, Tensor};
+use crate::error::{Result, ensure};
+use crate::memory::{FileMode, FileOptions, Medium};
+use crate::os::lists;
+use crate::shape::Shape;
+
+fn is_direct(flags: u32) -> Result<bool> {
+    ensure!(flags & !RAWBUF_DIRECT == 0, InvalidArgument, "unknown flags {flags:#x}");
+    Ok(flags != 0)
+}
+
+pub unsafe extern "C" fn file_open(
+    path: *const c_char,
+    mode: *const c_char,
+    size: i64,
+    flags: u32,
+    medium: Option<&mut *mut rawbuf_medium>,
+) -> *mut rawbuf_error {
+    // SAFETY: both are null or C strings.
+    give(medium, "medium", || unsafe {
+        let options = FileOptions {
+            mode: FileMode::from_name(&need(fence::text(mode)?, "mode")?)?,
+            size: (size != -1).then(|| unsigned(size, "size")).transpose()?,
+            direct: is_direct(flags)?,
+        };
+        Medium::open_file(need(fence::path(path), "path")?, options).map(rawbuf_medium)
+    })
+}
+
+pub extern "C" fn medium_size(medium: Option<&rawbuf_medium>) -> i64 {
+    medium.map_or(0, |medium| medium.0.len() as i64)
+}
+
+pub unsafe extern "C" fn medium_sync(
+    medium: Option<&rawbuf_medium>,
+    after: *const *mut rawbuf_event,
+    after_count: usize,
+    event: *mut *mut rawbuf_event,
+) -> *mut rawbuf_error {
+    // SAFETY: the arguments follow the header's rules.
+    unsafe { start(after, after_count, event, |after| arg!(medium).0.sync(after)) }
+}
+
+pub unsafe extern "C" fn checkpoint_open(
+    path: *const c_char,
+    flags: u32,
+    checkpoint: Option<&mut *mut rawbuf_checkpoint>,
+) -> *mut rawbuf_error {
+    give(checkpoint, "checkpoint", || {
+        // SAFETY: it is null or a C string.
+        let path = need(unsafe { fence::path(path) }, "path")?;
+        let checkpoint = Checkpoint::open(path, is_direct(flags)?)?;
+        let handles = |tensor: &Tensor| {
+            let shape = tensor.shape().ok().map(|it| Shape::Array(it.clone()).into());
+            Ok((format!("{}\0", tensor.name()), shape, rawbuf_medium(tensor.file().clone())))
+        };
+        let tensors = lists::collect(checkpoint.tensors().iter().map(handles))?;
+        let metadata = fence::c_string(&serde_json::json!(checkpoint.metadata()).to_string());
+        Ok(rawbuf_checkpoint { checkpoint, metadata, tensors })
+    })
+}
+
+pub extern "C" fn checkpoint_count(checkpoint: Option<&rawbuf_checkpoint>) -> usize {
+    checkpoint.map_or(0, |it| it.tensors.len())
+}
+
+pub extern "C" fn checkpoint_metadata(checkpoint: Option<&rawbuf_checkpoint>) -> *const c_char {
+    checkpoint.map_or(ptr::null(), |it| it.metadata.as_ptr())
+}
+
+pub extern "C" fn checkpoint_name(
+    checkpoint: Option<&rawbuf_checkpoint>,
+    index: usize,
+    name: Option<&mut *const c_char>,
+    size: Option<&mut usize>,
+) -> *mut rawbuf_error {
+    answer(name, "name", || {
+        let (text, ..) = nth(&arg!(checkpoint).tensors, index, "tensor")?;
+        size.into_iter().for_each(|size| *size = text.len() - 1);
+        Ok(text.as_ptr().cast())
+    })
+}
+
+pub extern "C" fn checkpoint_view(
+    checkpoint: Option<&rawbuf_checkpoint>,
+    index: usize,
+    view: Option<&mut rawbuf_view>,
+) -> *mut rawbuf_error {
+    answer(view, "view", || {
+        let all = arg!(checkpoint);
+        let (_, shape, medium) = nth(&all.tensors, index, "tensor")?;
+        let tensor = &all.checkpoint.tensors()[index];
+        tensor.shape()?;
+        Ok(rawbuf_view {
+            array: index,
+            shape: shape.as_ref().map_or(ptr::null(), ptr::from_ref),
+            origin: ptr::null(),
+            raw: ptr::null(),
+            data: ptr::null_mut(),
+            byte_strides: ptr::null(),
+            medium,
+            medium_offset: tensor.offset() as i64,
+        })
+    })
+}

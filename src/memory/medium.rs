@@ -1,0 +1,167 @@
+//! A medium: bytes that have no address in this process, and that a copy can have as an end.
+
+use std::fmt;
+use std::fs::{self, OpenOptions};
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use crate::backend::{Carrier, FileCarrier, Flow};
+use crate::error::{Result, ensure, error};
+use crate::os::files::{self, from_io};
+use crate::os::fork::Origin;
+
+/// A file, as an end of copies. Clones are the same medium, and work in flight keeps it open.
+#[derive(Clone)]
+pub struct Medium(Arc<Inner>);
+
+struct Inner {
+    carrier: Arc<dyn Carrier>,
+    name: String,
+    len: AtomicUsize,
+    writes: Writes,
+    origin: Origin,
+}
+
+/// Where a medium may be written.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Writes {
+    Nowhere,
+    Within,
+    /// Past its end too, which makes it longer.
+    Anywhere,
+}
+
+/// How a file is opened.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum FileMode {
+    /// `r`: it exists, and is only read.
+    #[default]
+    Read,
+    /// `r+`: it exists, and is read and written.
+    Update,
+    /// `w`: it is created or emptied.
+    Create,
+    /// `x`: it is created, and must not exist.
+    CreateNew,
+}
+
+/// The arguments of [`Medium::open_file`]. Start from the default.
+#[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
+pub struct FileOptions {
+    /// Whether the file exists, and may be written.
+    pub mode: FileMode,
+    /// The file gets at least this size, with room on the disk. Without it, one that is created
+    /// grows as it is written.
+    pub size: Option<usize>,
+    /// Whether to go round the page cache, with `O_DIRECT`.
+    pub direct: bool,
+}
+
+impl FileMode {
+    /// The mode that `fopen` knows by this name. Every file can be read, and is binary.
+    pub fn from_name(name: &str) -> Result<FileMode> {
+        match name.replace(['b', '\u{feff}'], "").trim() {
+            "r" => Ok(FileMode::Read),
+            "r+" => Ok(FileMode::Update),
+            "w" | "w+" => Ok(FileMode::Create),
+            "x" | "x+" => Ok(FileMode::CreateNew),
+            _ => {
+                Err(error!(InvalidArgument, "unknown mode {name:?}; valid values are r, r+, w, x"))
+            }
+        }
+    }
+}
+
+impl Medium {
+    /// Opens a regular file. Its errors, now and later, start with the path.
+    pub fn open_file(path: &Path, options: FileOptions) -> Result<Medium> {
+        Self::open(path, options).map_err(|cause| cause.context(path.display()))
+    }
+
+    fn open(path: &Path, FileOptions { mode, size, direct }: FileOptions) -> Result<Medium> {
+        let most = if mode == FileMode::Read { Flow::Read } else { Flow::Write };
+        ensure!(size.is_none() || most == Flow::Write, InvalidArgument, "mode r takes no size");
+        let (empties, existed) = (mode == FileMode::Create, path.symlink_metadata().is_ok());
+        let mut options = OpenOptions::new();
+        options.read(true).write(most == Flow::Write).create_new(mode == FileMode::CreateNew);
+        let file = files::open(path, options.create(empties).truncate(empties), 0)?;
+        let finish = || {
+            size.filter(|&size| size > 0).map_or(Ok(()), |size| files::reserve(&file, size))?;
+            let len = file.metadata().map_err(from_io)?.len() as usize;
+            let writes = match mode {
+                FileMode::Read => Writes::Nowhere,
+                FileMode::Create | FileMode::CreateNew if size.is_none() => Writes::Anywhere,
+                _ => Writes::Within,
+            };
+            let carrier = Arc::new(FileCarrier::new(path, file, most, direct)?);
+            Ok(Medium::new(carrier, path.display().to_string(), len, writes))
+        };
+        finish().inspect_err(|_| drop((!existed).then(|| fs::remove_file(path))))
+    }
+
+    pub(crate) fn new(carrier: Arc<dyn Carrier>, name: String, len: usize, writes: Writes) -> Self {
+        let (len, origin) = (AtomicUsize::new(len), Origin::current());
+        Medium(Arc::new(Inner { carrier, name, len, writes, origin }))
+    }
+
+    /// The size in bytes. That of a file that grows includes the writes that are still to come.
+    pub fn len(&self) -> usize {
+        self.0.len.load(Relaxed)
+    }
+
+    /// Whether the size is 0.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// Whether the medium may be written.
+    pub fn is_mutable(&self) -> bool {
+        self.0.writes != Writes::Nowhere
+    }
+
+    pub(crate) fn carrier(&self) -> &Arc<dyn Carrier> {
+        &self.0.carrier
+    }
+
+    pub(crate) fn check_range(&self, flow: Flow, offset: usize, size: usize) -> Result {
+        self.0.origin.check()?;
+        let is_write = flow == Flow::Write;
+        ensure!(!is_write || self.is_mutable(), InvalidArgument, "{self} is read-only");
+        let grows = is_write && self.0.writes == Writes::Anywhere;
+        let limit = if grows { i64::MAX as usize } else { self.len() };
+        ensure!(
+            offset <= limit && size <= limit - offset,
+            InvalidArgument,
+            "invalid offset {} or size {} for the {} bytes of {self}",
+            offset as i64,
+            size as i64,
+            self.len()
+        );
+        Ok(())
+    }
+
+    /// Takes note of a write that has passed [`check_range`](Self::check_range), and ends here.
+    pub(crate) fn extend_to(&self, end: usize) {
+        self.0.len.fetch_max(end, Relaxed);
+    }
+}
+
+impl PartialEq for Medium {
+    fn eq(&self, other: &Medium) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl fmt::Display for Medium {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.name)
+    }
+}
+
+impl fmt::Debug for Medium {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Medium({} bytes in {self})", self.len())
+    }
+}

@@ -1,0 +1,133 @@
+"""`save_safetensors`: what it writes, and what it leaves when it fails."""
+
+import os
+import subprocess
+import sys
+
+import jax
+import numpy as np
+import pytest
+import safetensors
+import trees
+from api_helpers import refused
+from processes import run_job, run_python
+from trees import assert_equal
+
+import rawbuf
+from rawbuf._arguments.shapes import numpy_type
+from rawbuf._files.saving import _TYPES
+
+
+def read_by_the_package(path):
+    return {
+        name: (it["shape"], bytes(it["data"]))
+        for name, it in safetensors.deserialize(path.read_bytes())
+    }
+
+
+def test_every_type_sharding_and_order_is_saved(tmp_path):
+    rng, path, values = np.random.default_rng(0), tmp_path / "a.safetensors", {}
+    for index, name in enumerate([*_TYPES] * 4):
+        values[f"{name} é{index}"] = trees.random_array(
+            rng, trees.random_shape(rng), numpy_type(name)
+        )
+    values["large"] = rng.standard_normal((1024, 1500)).T
+    arrays = {
+        name: jax.device_put(it, trees.random_sharding(rng, it.shape)) if rng.random() < 0.7 else it
+        for name, it in values.items()
+    }
+    rawbuf.save_safetensors(path, arrays, {"step": "7"})
+    expected = {name: (list(it.shape), it.tobytes()) for name, it in values.items()}
+    assert read_by_the_package(path) == expected
+    files = rawbuf.open_safetensors(path)
+    assert files.metadata == {"step": "7"}
+    assert {name: it.dtype for name, it in files.items()} == {
+        n: it.dtype for n, it in values.items()
+    }
+
+    rawbuf.save_safetensors(path, {name: it.T for name, it in files.items()})
+    assert read_by_the_package(path) == {
+        n: (list(it.T.shape), it.T.tobytes()) for n, it in values.items()
+    }
+    assert os.listdir(tmp_path) == [path.name]
+
+
+def test_a_link_and_the_permissions_stay(tmp_path, device):
+    (real := tmp_path / ("r" * 255)).touch(0o640)
+    (link := tmp_path / "latest").symlink_to(real.name)
+    rawbuf.save_safetensors(link, {"a": jax.device_put(np.arange(3), device)})
+    assert (link.is_symlink(), real.stat().st_mode & 0o777) == (True, 0o640)
+    assert_equal(rawbuf.open_safetensors(real)["a"], np.arange(3))
+
+
+def interrupt(*_):
+    raise KeyboardInterrupt
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"arrays": [1]}, "not a mapping"),
+        ({"arrays": {"__metadata__": 1}}, "cannot be the name"),
+        ({"arrays": {"\ud800": 1}}, "not valid Unicode"),
+        ({"arrays": {"a": {"b": 1}}}, "at 'a': it is a mapping"),
+        ({"arrays": {"a": np.zeros(2, numpy_type("s4"))}}, "at 'a': int4 cannot be saved"),
+        ({"metadata": {"step": 7}}, "only strings, not 'step': 7"),
+        ({"path": "absent/a"}, "NOT_FOUND: .*absent/a"),
+        ({"path": "."}, "is not a file"),
+        ({"progress": interrupt}, None),
+    ],
+)
+def test_a_failed_call_leaves_only_the_old_file(tmp_path, monkeypatch, change, message):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "a").write_bytes(b"old")
+    with refused(message) if message else pytest.raises(KeyboardInterrupt):
+        rawbuf.save_safetensors(**{"path": "a", "arrays": {"a": np.ones(9)}} | change)
+    assert {it.name: it.read_bytes() for it in tmp_path.iterdir()} == {"a": b"old"}
+
+
+def test_a_full_disk_or_a_kill_leaves_the_old_file_whole(tmp_path):
+    (path := tmp_path / "a").write_bytes(b"old")
+    start = f"import os, resource, numpy, pytest, rawbuf; path = {str(path)!r}\n"
+    save = "rawbuf.save_safetensors(path, {'a': numpy.ones(1 << 22)}, progress=progress)"
+    run_python(
+        f"{start}resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 20, 1 << 20)); progress = None\n"
+        f"with pytest.raises(rawbuf.Error, match='RESOURCE_EXHAUSTED.*/a: '): {save}"
+    )
+    assert (os.listdir(tmp_path), path.read_bytes()) == (["a"], b"old")
+    killed = f"{start}progress = lambda *_: os.kill(os.getpid(), 9)\n{save}"
+    assert subprocess.run([sys.executable, "-c", killed], check=False).returncode == -9
+    assert (len(os.listdir(tmp_path)), path.read_bytes()) == (2, b"old")
+    rawbuf.save_safetensors(path, {})
+    assert (os.listdir(tmp_path), read_by_the_package(path)) == (["a"], {})
+
+
+def test_several_processes_save_one_file_or_all_fail(tmp_path):
+    run_job(
+        f"""
+        import os, safetensors.numpy
+        os.makedirs(folder := {str(tmp_path / "shared")!r}, exist_ok=True)
+        os.chdir(folder)
+        mesh, values = jax.make_mesh((2, 2), ("a", "b")), np.arange(96.0).reshape(8, 12)
+        specs = [("a",), (None, "a"), (None, ("b", "a")), ("b",), ("b", "a"), ()]
+        shardings = {{str(spec): jax.NamedSharding(mesh, jax.P(*spec)) for spec in specs}}
+        arrays = {{name: rawbuf.put(values, it) for name, it in shardings.items()}}
+        arrays["host"] = values
+        rawbuf.save_safetensors("a", arrays)
+
+        os.makedirs(f"../own{{index}}")
+        for path, changed, message in [
+            ("a", arrays | {{"odd": [1, object()][index]}}, "at 'odd'"),
+            ("a", arrays | {{"odd": np.ones(index)}}, "the processes differ"),
+            (f"../own{{index}}/a", arrays, "is its folder shared"),
+        ]:
+            with pytest.raises(rawbuf.Error, match=message):
+                rawbuf.save_safetensors(path, changed)
+        if index == 0:
+            with pytest.raises(rawbuf.Error, match="process 1 has not come this far"):
+                rawbuf.save_safetensors("a", arrays, timeout=0.1)
+            assert os.listdir() == ["a"] and not os.listdir("../own0")
+        found = safetensors.numpy.load_file("a")
+        assert len(found) == 7 and all(np.array_equal(it, values) for it in found.values())
+        """
+    )
