@@ -11,7 +11,7 @@ from typing import Any
 
 import jax
 import numpy as np
-from jax.extend.backend import get_compile_options
+from jax._src.compiler import get_compile_options  # Importing jax.extend takes 30 ms.
 
 from rawbuf._arguments import shapes
 from rawbuf._arguments.devices import space_handle
