@@ -6,7 +6,7 @@ import os
 import platform
 
 import jax
-from benches import blocks, device_put, files, live_arrays, native, random_shapes, trees
+from benches import blocks, checks, device_put, files, live_arrays, native, random_shapes, trees
 from benches.measure import is_wanted, run_table
 
 import rawbuf
@@ -14,6 +14,7 @@ import rawbuf
 TABLES = [
     device_put.TABLE,
     live_arrays.TABLE,
+    checks.TABLE,
     random_shapes.TO_DEVICE,
     random_shapes.TO_HOST,
     random_shapes.LEVELS,

@@ -59,7 +59,7 @@
 // - Catch writes out of bounds
 //     redzones_create, redzones_destroy, redzones_allocate, redzones_check, report_count,
 //     report_violation, report_message, report_destroy, redzones_allocate_shape,
-//     client_check_redzones, handler_checked
+//     client_check_redzones, handler_checked, handler_checked_with, handler_counts
 // - Test a kernel's results
 //     raw_initialize, raw_compare, comparison_describe, comparison_destroy, kernel_buffers_create,
 //     kernel_buffers_destroy, kernel_buffers_input_count, kernel_buffers_output_count,
@@ -672,6 +672,23 @@ typedef struct {
   // The offset of its first element in that medium.
   int64_t medium_offset;
 } rawbuf_view;
+
+// More about a checked handler. Zero is the default of each field.
+typedef struct {
+  size_t struct_size;
+  // What reports call the handler, borrowed for the call. NULL means its symbol.
+  const char *name;
+  // If not 0, far writes, stray reads and reads of unwritten results are reported too. The handler
+  // then runs several times, and on the CPU a handler of SIGSEGV is installed during each call.
+  int32_t strict;
+  // If not 0, the handler runs once for each call, and checks that need more runs are left out.
+  int32_t stateful;
+  // The indices of results whose contents do not matter, such as workspaces. They are borrowed for
+  // the call.
+  const size_t *exempt_results;
+  // How many those are.
+  size_t exempt_count;
+} rawbuf_check_extras;
 
 // The functions of the library. The table is static, and later versions only add to its end.
 typedef struct {
@@ -1423,8 +1440,8 @@ typedef struct {
   // Gives an `XLA_FFI_Handler*` that runs `handler`, which is one too, on guarded copies of its
   // buffers, and fails with DATA_LOSS after a stray write. Of a bundle, wrap only `execute`,
   // and leave out `record`. `platform` is "cpu" or "cuda", and `options` may be NULL. The same
-  // arguments give the same handler. A process can have 256 different ones, which last until it
-  // ends. Nobody owns or frees `checked`.
+  // arguments give the same handler. A process can have 4096 different ones, which last until
+  // it ends. Nobody owns or frees `checked`.
   rawbuf_error *(*handler_checked)(void *handler,
                                    const char *platform,
                                    const rawbuf_check_options *options,
@@ -1656,6 +1673,16 @@ typedef struct {
   rawbuf_error *(*checkpoint_view)(const rawbuf_checkpoint *checkpoint,
                                    size_t index,
                                    rawbuf_view *view);
+  // ---- Checked custom calls, from version 2 ----
+  //
+  // Like `handler_checked`, with `extras`, which may be NULL. Nobody owns or frees `checked`.
+  rawbuf_error *(*handler_checked_with)(void *handler,
+                                        const char *platform,
+                                        const rawbuf_check_options *options,
+                                        const rawbuf_check_extras *extras,
+                                        void **checked);
+  // Gives how many calls a handler from `handler_checked` has checked, and how many it has failed.
+  rawbuf_error *(*handler_counts)(void *checked, int64_t *calls, int64_t *failures);
 } rawbuf_api;
 
 #ifdef __cplusplus

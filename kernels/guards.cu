@@ -28,12 +28,11 @@ KERNEL fill_ranges(const FillEntry* entries, u64 count) {
 // The kernel sets `first`, `last` and `count` if it finds damage, and leaves them otherwise.
 struct ScanEntry {
   u64 start;
+  u64 pattern;  // its byte `a % 8` belongs at the address `a`
   u32 len;
-  u32 pattern;
   u32 first;
   u32 last;
   u32 count;
-  u32 padding;
 };
 
 struct Damage {
@@ -53,14 +52,17 @@ struct Damage {
   }
 };
 
-__device__ inline Damage scan_share(u64 start, u32 len, u32 pattern) {
+__device__ inline Damage scan_share(u64 start, u32 len, u64 pattern) {
   Damage damage = {~0u, 0, 0};
-  const u32 expected = pattern * 0x01010101u;
-  const auto scan_byte = [&](u64 at) { damage.add(at, *global_at<u8>(start + at) ^ pattern); };
+  const u32 low = static_cast<u32>(pattern), high = static_cast<u32>(pattern >> 32);
+  const auto scan_byte = [&](u64 at) {
+    const u64 address = start + at;
+    damage.add(at, *global_at<u8>(address) ^ static_cast<u8>(pattern >> 8 * (address & 7)));
+  };
   const auto scan_word = [&](u64 at) {
     const uint4 word = *global_at<uint4>(start + at);
-    const u32 x = word.x ^ expected, y = word.y ^ expected;
-    const u32 z = word.z ^ expected, w = word.w ^ expected;
+    const u32 x = word.x ^ low, y = word.y ^ high;
+    const u32 z = word.z ^ low, w = word.w ^ high;
     if ((x | y | z | w) == 0) return;
     damage.add(at, x);
     damage.add(at + 4, y);

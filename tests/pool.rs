@@ -102,7 +102,7 @@ fn live_blocks_are_aligned_and_never_overlap() {
         assert!(live.iter().all(|old| apart(old, &fresh) || apart(&fresh, old)));
         assert_eq!(start(&fresh) % 64, 0);
         live.push(fresh);
-        assert_eq!(memory.stats().bytes_in_use, live.iter().map(RawBuffer::len).sum());
+        assert_eq!(memory.stats().bytes_in_use, live.iter().map(RawBuffer::len).sum::<usize>());
     }
     live.clear();
     memory.trim().unwrap();

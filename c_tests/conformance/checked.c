@@ -5,6 +5,7 @@
 enum { SIZE = 13, INPUT = 7, OUTPUT = 9 };
 
 static int runs;  // of the inner handler
+static bool has_token = true;
 
 // Runs (u8[n], token) -> u8[n], after earlier work in the stream that fills the argument.
 static XLA_FFI_Error* execute(XLA_FFI_Handler* handler, rawbuf_raw* from, rawbuf_raw* to) {
@@ -13,7 +14,7 @@ static XLA_FFI_Error* execute(XLA_FFI_Handler* handler, rawbuf_raw* from, rawbuf
   XLA_FFI_Buffer *arguments[] = {&argument, &token}, *results[] = {&result};
   if (*argument.dims) store(argument.data, 0, INPUT, *argument.dims);
   int runs_before = runs;
-  XLA_FFI_Error* error = call_handler(handler, arguments, 2, results, 1);
+  XLA_FFI_Error* error = call_handler(handler, arguments, 1 + has_token, results, 1);
   // A call that was refused has not waited for that work, which must end before the buffers do.
   if (runs == runs_before) finish_stream();
   return error;
@@ -24,7 +25,7 @@ static XLA_FFI_Error* execute(XLA_FFI_Handler* handler, rawbuf_raw* from, rawbuf
 // It copies `size` bytes, does any of the rest, and notes what it saw.
 static struct {
   size_t size;
-  bool strays_from_result, strays_from_argument, fails, gives_future;
+  bool strays_from_result, strays_from_argument, reads, fails, gives_future;
   int64_t offset;
   uint8_t byte;
 } plan = {.size = SIZE};
@@ -44,6 +45,7 @@ static XLA_FFI_Error* handler(XLA_FFI_CallFrame* frame) {
   if (!saw_alias) copy_bytes(seen_result->data, seen_argument->data, plan.size);
   if (plan.strays_from_result) store(seen_result->data, plan.offset, plan.byte, 1);
   if (plan.strays_from_argument) store(seen_argument->data, plan.offset, plan.byte, 1);
+  if (plan.reads) copy_bytes(seen_result->data, (char*)seen_argument->data + plan.offset, 1);
   if (plan.gives_future) frame->future = (XLA_FFI_Future*)&plan;
   return plan.fails ? not_found("its own error") : NULL;
 }
@@ -63,9 +65,9 @@ static XLA_FFI_Error* run(XLA_FFI_Handler* wrapped) {
 // ---- Cases ----
 
 TEST(checked_handler_follows_the_stream_and_gives_its_result) {
-  for (int strict = 0; strict < 2; strict++) {
+  for (int all = 0; all < 2; all++) {
     rawbuf_raw* result = raw_filled(SIZE, 0);
-    CHECK(!execute(CHECKED(0, strict, strict), raw_filled(SIZE, 0), result));
+    CHECK(!execute(CHECKED(.modified_inputs = all, .unwritten_results = all), raw_filled(SIZE, 0), result));
     CHECK_HOLDS_ONLY(result, INPUT);
   }
   CHECK_EQ(runs, 2);
@@ -94,7 +96,7 @@ TEST(checked_handler_guards_a_call_whose_buffers_are_all_empty) {
 TEST(checked_handler_finds_a_byte_that_equals_one_pattern) {
   plan.strays_from_result = true;
   plan.offset = SIZE;
-  plan.byte = 0xA0;  // the pattern of the second buffer, in the first call
+  plan.byte = 0x82;  // the pattern of the second buffer, in the first call
   CHECK(!run(CHECKED(.width = 256)));
   REPORTS(DATA_LOSS, "on the right", run(CHECKED(.width = 256)));
 }
@@ -103,7 +105,7 @@ TEST(checked_handler_keeps_an_alias) {
   plan.strays_from_result = true;
   plan.byte = OUTPUT;
   rawbuf_raw* both = raw_filled(SIZE, 0);
-  CHECK(!execute(CHECKED(256, true, true), both, both));
+  CHECK(!execute(CHECKED(.width = 256, .modified_inputs = true, .unwritten_results = true), both, both));
   CHECK(saw_alias);
   CHECK_EQ(contents(both)[0], OUTPUT);
   CHECK_FILLED(contents(both) + 1, INPUT, SIZE - 1);
@@ -122,6 +124,25 @@ TEST(checked_handler_reports_unwritten_bytes) {
   CHECK(!run(CHECKED(.width = 256)));
   REPORTS(DATA_LOSS, "result 0 (u8[13]): 2 bytes never written, at bytes 11..12",
           run(CHECKED(.width = 256, .unwritten_results = true)));
+}
+
+TEST(checked_handler_finds_a_stray_read_by_repeating_the_call) {
+  void* strict;
+  rawbuf_check_extras extras = {sizeof extras, .name = "copy", .strict = true};
+  OK(rb->handler_checked_with(handler, platform(), NULL, &extras, &strict));
+  plan.reads = true;
+  plan.offset = SIZE + 2;
+  CHECK(!run(strict));
+  CHECK_EQ(runs, 1);  // A token stands for side effects.
+  has_token = false;
+  REPORTS(DATA_LOSS, "copy: argument 0 (u8[13]): read on the right, at byte 2 past", run(strict));
+  plan.offset = 2;
+  rawbuf_raw* result = raw_filled(SIZE, 0);
+  CHECK(!execute(strict, raw_filled(SIZE, 0), result));
+  CHECK_HOLDS_ONLY(result, INPUT);
+  int64_t calls, failures;
+  OK(rb->handler_counts(strict, &calls, &failures));
+  CHECK(calls == 3 && failures == 1);
 }
 
 TEST(checked_handler_passes_on_an_error) {
@@ -161,14 +182,14 @@ TEST(checked_handler_refuses_a_future_and_keeps_its_memory) {
 
 TEST(checked_handlers_are_reused_and_run_out) {
   XLA_FFI_Handler* first = CHECKED(.width = 1);
-  for (int width = 2; width <= 256; width++) CHECK(CHECKED(.width = width) != first);
-  REFUSED(RESOURCE_EXHAUSTED, "all 256 entry points", handler_checked, handler, "cpu", NULL);
+  for (int width = 2; width <= 4096; width++) CHECK(CHECKED(.width = width) != first);
+  REFUSED(RESOURCE_EXHAUSTED, "all 4096 entry points", handler_checked, handler, "cpu", NULL);
   CHECK(CHECKED(.width = 1) == first);
   CHECK(!run(CHECKED(.width = 256)));
 }
 
 TEST(checked_handler_refuses_bad_arguments) {
-  rawbuf_check_options negative = {sizeof negative, -1, 0, 0}, unsized = {0};
+  rawbuf_check_options negative = {sizeof negative, .width = -1}, unsized = {0};
   REFUSED(INVALID_ARGUMENT, "`handler` is null", handler_checked, NULL, "cpu", NULL);
   REFUSED(INVALID_ARGUMENT, "`platform` is null", handler_checked, handler, NULL, NULL);
   REFUSED(INVALID_ARGUMENT, "tpu", handler_checked, handler, "tpu", NULL);

@@ -538,9 +538,21 @@ ENTRY(kernel_buffers_check, KERNEL_BUFFERS, DEPENDENCIES, OUT(report))
 #define HLO "f { a = s8[] parameter(0) }"
 
 ENTRY(hlo_signature, NEED(HLO), LENGTH(strlen(HLO)), MAYBE(WORD("a")), OUT(shape), OUT(shape))
+
+static void* checked_handler(void) {
+  void* checked;
+  OK(rb->handler_checked(untouchable(), "cpu", NULL, &checked));
+  return checked;
+}
+
 // The handler is only wrapped, and never called.
 ENTRY(handler_checked, NEED(untouchable()), NEED(WORD("cpu")),
       MAYBE(SIZED(rawbuf_check_options, GUARD_WIDTH, ANY32(0), ANY32(0))), OUT_VALUE)
+ENTRY(handler_checked_with, untouchable(), "cpu", NULL,
+      MAYBE(SIZED(rawbuf_check_extras, MAYBE(PROSE("name")), ANY32(0), ANY32(0),
+                  LIST(size_t, ANY(0)), LENGTH(1))),
+      OUT_VALUE)
+ENTRY(handler_counts, ADDRESS(checked_handler()), OUT_VALUE, OUT_VALUE)
 
 // ---- Jobs and programs ----
 

@@ -29,6 +29,7 @@ from rawbuf._files.checkpoint import Checkpoint, open_safetensors
 from rawbuf._files.file import File, open_file
 from rawbuf._interop.jax_arrays import refresh
 from rawbuf._interop.jax_plugin import initialize
+from rawbuf._kernels import switch as _switch
 from rawbuf._kernels.checked import checked
 from rawbuf._kernels.compare import Comparison, Mismatch, compare
 from rawbuf._kernels.guarded import (
@@ -95,3 +96,6 @@ __all__ = [
     "trim",
     "upload",
 ]
+
+# JAX imports its plugins, and so this package, before it registers any target with XLA.
+_switch.obey_environment()

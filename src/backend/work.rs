@@ -97,12 +97,12 @@ pub struct FillRange {
     pub pattern: [u8; 16],
 }
 
-/// A range whose bytes should all equal `pattern`.
+/// A range whose byte at the address `a` should equal `pattern[a % 8]`.
 #[derive(Clone, Copy, Debug)]
 pub struct Guard {
     pub start: Address,
     pub len: usize,
-    pub pattern: u8,
+    pub pattern: [u8; 8],
 }
 
 /// A copy between a strided host array and an array in device layout. The two do not overlap.

@@ -50,15 +50,24 @@ pub fn find(path: &Path) -> Result<Found> {
     })
 }
 
-/// The folder of the main branch, if `path` is a whole repository of the cache.
+/// The folder of the main branch or of the only snapshot, if `path` is a whole repository of the cache.
 fn main_snapshot(path: &Path) -> Result<Option<PathBuf>> {
     let (snapshots, main) = (path.join("snapshots"), path.join("refs/main"));
-    if !(snapshots.is_dir() && main.is_file()) {
+    if !snapshots.is_dir() || !path.join("blobs").is_dir() {
         return Ok(None);
+    }
+    let commits = names_in(&snapshots)?;
+    if !main.is_file() {
+        ensure!(
+            commits.len() == 1,
+            InvalidArgument,
+            "it has no refs/main: name one of its snapshots"
+        );
+        return Ok(Some(snapshots.join(&commits[0])));
     }
     let text = fs::read_to_string(main).map_err(from_io)?;
     let commit = text.trim_start_matches('\u{feff}').trim();
-    let is_there = names_in(&snapshots)?.iter().any(|name| name == commit);
+    let is_there = commits.iter().any(|name| name == commit);
     ensure!(is_there, NotFound, "refs/main names {commit:?}, which is not among its snapshots");
     Ok(Some(snapshots.join(commit)))
 }

@@ -89,7 +89,10 @@ impl Checkpoint {
         for entry in header.tensors {
             if let Some(first) = self.by_name.insert(entry.name.clone(), self.tensors.len()) {
                 let (name, other) = (&entry.name, &self.tensors[first].file);
-                return Err(error!(DataLoss, "{file}: the name {name:?} is repeated from {other}"));
+                return Err(error!(
+                    DataLoss,
+                    "{file}: the name {name:?} is repeated from {other}; if they are variants, name one"
+                ));
             }
             lists::push(&mut self.tensors, Tensor { entry, file: file.clone() })?;
         }

@@ -1,5 +1,6 @@
 //! Guard bands: patterned bytes on both sides of a buffer, which show a write out of bounds.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use crate::backend::{Address, CopyRange, FillRange, Guard, Work};
@@ -8,6 +9,7 @@ use crate::event::{Event, Pending};
 use crate::host_ops::Damage;
 use crate::memory::{Allocation, Allocator, GuardOptions, MemorySpace, Side, Violation};
 use crate::schedule::{Held, Mover, schedule};
+use crate::shape::{ArrayShape, ElementType};
 
 /// Widths are multiples of this, so that the buffer is as aligned as its allocation.
 const WIDTH_GRANULE: usize = 256;
@@ -17,7 +19,33 @@ const SAMPLE_BYTES: usize = 16;
 /// What reports say of a buffer.
 pub struct Label {
     pub name: String,
-    pub element_bits: Option<usize>,
+    /// The type of its elements and their bits, if it has a shape.
+    element: Option<(ElementType, usize)>,
+}
+
+impl Label {
+    pub fn plain(name: String) -> Label {
+        Label { name, element: None }
+    }
+
+    pub fn of_array(name: &str, array: &ArrayShape) -> Label {
+        let name = format!("{name} ({})", array.to_string_without_layout());
+        Label { name, element: Some((array.element_type, array.element_bits())) }
+    }
+
+    /// Eight bytes of a guard. 0xFF makes a quiet NaN, which arithmetic in place leaves as it is. So
+    /// floats get a signalling one, which is still a NaN to a stray read, and which arithmetic quiets.
+    fn word(&self, pattern: u8) -> [u8; 8] {
+        use ElementType::*;
+        let quiet_bits: u64 = match self.element.filter(|_| pattern == 0xFF).map(|it| it.0) {
+            Some(F16) => 0x0200_0200_0200_0200,
+            Some(Bf16) => 0x0040_0040_0040_0040,
+            Some(F32 | C64) => 0x0040_0000_0040_0000,
+            Some(F64 | C128) => 0x0008_0000_0000_0000,
+            _ => 0,
+        };
+        (u64::from_le_bytes([pattern; 8]) & !quiet_bits).to_le_bytes()
+    }
 }
 
 /// One allocation that holds a left guard, a buffer and a right guard, with no gap between.
@@ -40,18 +68,30 @@ impl GuardBands {
         options: GuardOptions,
         label: Label,
     ) -> Result<Arc<GuardBands>> {
-        let width = options.width.checked_next_multiple_of(WIDTH_GRANULE);
+        let (width, total) = Self::sizes(size, options.width)?;
+        let memory = Allocation::allocate_unguarded(space, total, allocator)?;
+        let bands = GuardBands::within(memory, width..width + size, options.pattern, label);
+        bands.refill(&[Side::Left, Side::Right], &[]).wait().map(|()| bands)
+    }
+
+    /// The width of the left guard, and the bytes of all three parts.
+    pub fn sizes(size: usize, least_width: usize) -> Result<(usize, usize)> {
+        let width = least_width.checked_next_multiple_of(WIDTH_GRANULE);
         // As in XLA, the right guard also takes the bytes that round the buffer up to a word.
         let total = || width?.checked_mul(2)?.checked_add(size.checked_next_multiple_of(4)?);
-        let (width, total) = width.zip(total()).ok_or_else(|| {
-            error!(
-                InvalidArgument,
-                "{size} bytes with guards of {} overflow 64 bits", options.width
-            )
-        })?;
-        let memory = Allocation::allocate_unguarded(space, total, allocator)?;
-        let bands = Arc::new(GuardBands { memory, width, size, pattern: options.pattern, label });
-        bands.refill(&[Side::Left, Side::Right], &[]).wait().map(|()| bands)
+        width.zip(total()).ok_or_else(|| {
+            error!(InvalidArgument, "{size} bytes with guards of {least_width} overflow 64 bits")
+        })
+    }
+
+    /// Takes all of `memory` round `buffer` as guards, which the caller fills.
+    pub fn within(
+        memory: Arc<Allocation>,
+        buffer: Range<usize>,
+        pattern: u8,
+        label: Label,
+    ) -> Arc<Self> {
+        Arc::new(GuardBands { memory, width: buffer.start, size: buffer.len(), pattern, label })
     }
 
     /// The address of the buffer itself.
@@ -102,7 +142,7 @@ impl GuardBands {
             Side::Right => (self.size + damage.first) as i64 * 8,
         };
         let violation = Violation {
-            element: self.label.element_bits.map(|bits| nearest_bit.div_euclid(bits as i64)),
+            element: self.label.element.map(|(_, bits)| nearest_bit.div_euclid(bits as i64)),
             name: self.label.name.clone(),
             index,
             side,
@@ -116,8 +156,10 @@ impl GuardBands {
     }
 
     fn refill(&self, sides: &[Side], after: &[Event]) -> Event {
-        let fill =
-            |Guard { start, len, pattern }| FillRange { dst: start, len, pattern: [pattern; 16] };
+        let fill = |Guard { start, len, pattern }| {
+            let pattern = std::array::from_fn(|at| pattern[(start.value + at) % 8]);
+            FillRange { dst: start, len, pattern }
+        };
         let fills = sides.iter().map(|&side| fill(self.guard(side))).collect();
         // SAFETY: the guards lie in the memory that `self` holds.
         unsafe { self.run(Work::Fill(fills), after) }
@@ -138,6 +180,6 @@ impl GuardBands {
             Side::Left => (base, self.width),
             Side::Right => (base.plus(right), self.memory.size - right),
         };
-        Guard { start, len, pattern: self.pattern }
+        Guard { start, len, pattern: self.label.word(self.pattern) }
     }
 }

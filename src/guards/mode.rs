@@ -30,10 +30,7 @@ impl GuardMode {
         allocator: Arc<dyn Allocator>,
     ) -> Result<Guarded> {
         let number = self.allocations.fetch_add(1, Ordering::Relaxed);
-        let label = Label {
-            name: format!("allocation {number} ({size} bytes in {space})"),
-            element_bits: None,
-        };
+        let label = Label::plain(format!("allocation {number} ({size} bytes in {space})"));
         let bands = GuardBands::allocate(space, size, allocator, self.options, label)?;
         self.live.lock().insert(number, Arc::<GuardBands>::downgrade(&bands));
         BY_ADDRESS.get().lock().insert(bands.inside(), Arc::downgrade(&bands));

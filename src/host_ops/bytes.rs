@@ -125,10 +125,15 @@ pub(super) unsafe fn fill_with(
 
 /// Finds the bytes that differ from `expected`.
 pub fn scan(bytes: &[u8], expected: u8) -> Option<Damage> {
+    scan_words(bytes, [expected; 8])
+}
+
+/// Like [`scan`], where byte `a % 8` of `expected` belongs at the address `a`.
+pub(crate) fn scan_words(bytes: &[u8], expected: [u8; 8]) -> Option<Damage> {
     scan_with(Isa::active(), bytes, expected)
 }
 
-pub(super) fn scan_with(isa: Option<Isa>, bytes: &[u8], expected: u8) -> Option<Damage> {
+pub(super) fn scan_with(isa: Option<Isa>, bytes: &[u8], expected: [u8; 8]) -> Option<Damage> {
     match isa {
         // SAFETY: the kernel reads only the slice.
         Some(isa) => unsafe { isa.run(Scan { bytes, expected }) },

@@ -27,19 +27,11 @@ impl Damage {
     }
 }
 
-/// Finds the bytes that differ from `expected`.
-pub fn scan(bytes: &[u8], expected: u8) -> Option<Damage> {
-    let first = bytes.iter().position(|&byte| byte != expected)?;
-    let last = bytes.iter().rposition(|&byte| byte != expected)?;
-    Some(Damage { first, last, count: count_wrong(bytes, expected) })
-}
-
-/// Counts the bytes that differ from `expected`.
-#[inline]
-pub fn count_wrong(bytes: &[u8], expected: u8) -> usize {
-    // Sums that fit in a byte vectorise well.
-    let count = |chunk: &[u8]| chunk.iter().map(|&byte| u8::from(byte != expected)).sum::<u8>();
-    bytes.chunks(128).map(|chunk| usize::from(count(chunk))).sum()
+/// Finds the bytes that differ from `expected`, whose byte `a % 8` belongs at the address `a`.
+pub fn scan(bytes: &[u8], expected: [u8; 8]) -> Option<Damage> {
+    let is_wrong = |byte: &u8| *byte != expected[std::ptr::from_ref(byte).addr() % 8];
+    let (first, last) = (bytes.iter().position(is_wrong)?, bytes.iter().rposition(is_wrong)?);
+    Some(Damage { first, last, count: bytes.iter().filter(|byte| is_wrong(byte)).count() })
 }
 
 /// Sets the bits of `*byte` under `mask` to those of `value`, atomically.

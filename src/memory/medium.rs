@@ -86,17 +86,24 @@ impl Medium {
         let (empties, existed) = (mode == FileMode::Create, path.symlink_metadata().is_ok());
         let mut options = OpenOptions::new();
         options.read(true).write(most == Flow::Write).create_new(mode == FileMode::CreateNew);
-        let file = files::open(path, options.create(empties).truncate(empties), 0)?;
+        let file = files::open(path, options.create(empties).truncate(false), 0)?;
         let finish = || {
-            size.filter(|&size| size > 0).map_or(Ok(()), |size| files::reserve(&file, size))?;
+            // What can be refused comes before anything is lost.
+            let carrier = FileCarrier::new(path, file.try_clone().map_err(from_io)?, most, direct)?;
+            let reserve =
+                || size.filter(|&it| it > 0).map_or(Ok(()), |it| files::reserve(&file, it));
+            let old_len = file.metadata().map_err(from_io)?.len();
+            reserve().inspect_err(|_| drop(file.set_len(old_len)))?;
+            if empties && old_len > 0 {
+                file.set_len(0).map_err(from_io).and_then(|()| reserve())?;
+            }
             let len = file.metadata().map_err(from_io)?.len() as usize;
             let writes = match mode {
                 FileMode::Read => Writes::Nowhere,
                 FileMode::Create | FileMode::CreateNew if size.is_none() => Writes::Anywhere,
                 _ => Writes::Within,
             };
-            let carrier = Arc::new(FileCarrier::new(path, file, most, direct)?);
-            Ok(Medium::new(carrier, path.display().to_string(), len, writes))
+            Ok(Medium::new(Arc::new(carrier), path.display().to_string(), len, writes))
         };
         finish().inspect_err(|_| drop((!existed).then(|| fs::remove_file(path))))
     }
@@ -126,7 +133,11 @@ impl Medium {
     }
 
     pub(crate) fn check_range(&self, flow: Flow, offset: usize, size: usize) -> Result {
-        self.0.origin.check()?;
+        ensure!(
+            !self.0.origin.is_inherited(),
+            FailedPrecondition,
+            "{self} was inherited through fork: open it again"
+        );
         let is_write = flow == Flow::Write;
         ensure!(!is_write || self.is_mutable(), InvalidArgument, "{self} is read-only");
         let grows = is_write && self.0.writes == Writes::Anywhere;

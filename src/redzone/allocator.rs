@@ -56,11 +56,7 @@ impl RedzoneAllocator {
     /// Allocates `size` bytes with unspecified contents, and blocks until their guards are filled.
     pub fn allocate(&self, name: &str, size: usize) -> Result<RawBuffer> {
         headroom::claim(name.len())?;
-        self.allocate_labelled(
-            Label { name: name.to_owned(), element_bits: None },
-            size,
-            self.options,
-        )
+        self.allocate_labelled(Label::plain(name.to_owned()), size, self.options)
     }
 
     /// Like [`allocate`](Self::allocate), for any shape but a tuple. Reports then give the shape
@@ -79,12 +75,9 @@ impl RedzoneAllocator {
     ) -> Result<RawBuffer> {
         let shape = shape.to_buffer_shape()?;
         shape.check_one_node()?;
-        let array = shape.as_array();
-        let text =
-            array.map_or_else(|| shape.to_string(), |array| array.to_string_without_layout());
-        let label = Label {
-            name: format!("{name} ({text})"),
-            element_bits: array.map(|array| array.element_bits()),
+        let label = match shape.as_array() {
+            Some(array) => Label::of_array(name, array),
+            None => Label::plain(format!("{name} ({shape})")),
         };
         self.allocate_labelled(
             label,

@@ -1,7 +1,7 @@
 //! For kernel authors: guarded buffers, reports of the writes that strayed, seeded initial values,
 //! and a comparator.
 
-pub(crate) mod checked_call;
+pub(crate) mod checked;
 mod client_checks;
 mod kernel_buffers;
 

@@ -15,7 +15,17 @@ pub const XLA_FFI_HANDLER_TRAITS_COMMAND_BUFFER_COMPATIBLE: u32 = 1;
 
 pub type XLA_FFI_Error = c_void;
 pub type XLA_FFI_Handler = Function<XLA_FFI_CallFrame>;
-type Function<Args> = unsafe extern "C" fn(*mut Args) -> *mut XLA_FFI_Error;
+pub type Function<Args> = unsafe extern "C" fn(*mut Args) -> *mut XLA_FFI_Error;
+
+/// `XLA_FFI_Error_GetDetails_Args`. Version 0.3 has another name for it, and no `errc`.
+#[repr(C)]
+pub struct ErrorDetails {
+    pub struct_size: usize,
+    pub extension_start: *mut XLA_FFI_Extension_Base,
+    pub error: *mut XLA_FFI_Error,
+    pub message: *const c_char,
+    pub errc: c_int,
+}
 
 declare! {
     plain {
@@ -87,6 +97,22 @@ declare! {
             extension_start: *mut XLA_FFI_Extension_Base,
             error: *mut XLA_FFI_Error,
         }
+        XLA_FFI_Future_Create_Args {
+            struct_size: usize,
+            extension_start: *mut XLA_FFI_Extension_Base,
+            future: *mut c_void,
+        }
+        XLA_FFI_Future_SetAvailable_Args {
+            struct_size: usize,
+            extension_start: *mut XLA_FFI_Extension_Base,
+            future: *mut c_void,
+        }
+        XLA_FFI_Future_SetError_Args {
+            struct_size: usize,
+            extension_start: *mut XLA_FFI_Extension_Base,
+            future: *mut c_void,
+            error: *mut XLA_FFI_Error,
+        }
         XLA_FFI_Stream_Get_Args {
             struct_size: usize,
             extension_start: *mut XLA_FFI_Extension_Base,
@@ -106,21 +132,21 @@ declare! {
             api_version: XLA_FFI_Api_Version,
             internal_api: *const c_void,
             XLA_FFI_Error_Create: Function<XLA_FFI_Error_Create_Args>,
-            XLA_FFI_Error_GetMessage: *const c_void,
+            XLA_FFI_Error_GetMessage: Option<unsafe extern "C" fn(*mut ErrorDetails)>,
             XLA_FFI_Error_Destroy: unsafe extern "C" fn(*mut XLA_FFI_Error_Destroy_Args),
             XLA_FFI_Handler_Register: *const c_void,
             XLA_FFI_Stream_Get: Function<XLA_FFI_Stream_Get_Args>,
             XLA_FFI_Type_Register: *const c_void,
-            XLA_FFI_ExecutionContext_Get: *const c_void,
+            XLA_FFI_ExecutionContext_Get: Option<Function<c_void>>,
             XLA_FFI_State_Set: *const c_void,
-            XLA_FFI_State_Get: *const c_void,
+            XLA_FFI_State_Get: Option<Function<c_void>>,
             XLA_FFI_DeviceMemory_Allocate: *const c_void,
             XLA_FFI_DeviceMemory_Free: *const c_void,
             XLA_FFI_ThreadPool_Schedule: *const c_void,
             XLA_FFI_ThreadPool_NumThreads: *const c_void,
-            XLA_FFI_Future_Create: *const c_void,
-            XLA_FFI_Future_SetAvailable: *const c_void,
-            XLA_FFI_Future_SetError: *const c_void,
+            XLA_FFI_Future_Create: Option<Function<XLA_FFI_Future_Create_Args>>,
+            XLA_FFI_Future_SetAvailable: Option<Function<XLA_FFI_Future_SetAvailable_Args>>,
+            XLA_FFI_Future_SetError: Option<Function<XLA_FFI_Future_SetError_Args>>,
             XLA_FFI_RunId_Get: *const c_void,
             XLA_FFI_DeviceOrdinal_Get: Option<Function<XLA_FFI_DeviceOrdinal_Get_Args>>,
         }

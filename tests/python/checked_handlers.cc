@@ -1,8 +1,9 @@
-// FFI handlers for test_checked.py, written with jaxlib's C++ binding and unaware of rawbuf.
+// FFI handlers for the tests of checked calls, written with jaxlib's C++ binding and unaware of rawbuf.
 
 #include <algorithm>
 #include <cstdint>
-#include <optional>
+#include <random>
+#include <thread>
 
 #include "xla/ffi/api/ffi.h"
 
@@ -71,19 +72,49 @@ static ffi::Error Count(Counter* counter, FloatResult y) {
 }
 HANDLER(count, Count, ffi::Ffi::Bind().Ctx<ffi::State<Counter>>().Ret<Floats>());
 
-// Starts work that ends only in finish_later().
-static std::optional<ffi::Promise> promise;
-static std::optional<FloatResult> late_result;
-
-static ffi::Future Start(FloatResult y) {
-  late_result = y;
-  return ffi::Future(promise.emplace());
+// Doubles `end` elements on a thread of its own, and then ends the future.
+static ffi::Future DoubleLater(Floats x, FloatResult y, int64_t first, int64_t end) {
+  ffi::Promise done;
+  ffi::Future future(done);
+  std::thread([=]() mutable {
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+    ffi::Error error = Double(x, y, first, end);
+    error.success() ? done.SetAvailable() : done.SetError(error);
+  }).detach();
+  return future;
 }
-HANDLER(start, Start, ffi::Ffi::Bind().Ret<Floats>());
+HANDLER(double_later, DoubleLater,
+        ffi::Ffi::Bind().Arg<Floats>().Ret<Floats>().Attr<int64_t>("first").Attr<int64_t>("end"));
 
-extern "C" int finish_later() {
-  int count = (*late_result)->element_count();
-  std::fill_n((*late_result)->typed_data(), count, 1.0f);
-  promise->SetAvailable();
-  return count;
+static int runs;
+extern "C" int run_count() { return runs; }
+
+// Doubles x into y, never writes its workspace, and then does what `bug` names, with index `at`.
+static ffi::Error Planted(Floats input, FloatResult output, FloatResult, std::string_view bug,
+                          int64_t at) {
+  static std::mt19937 random(0);
+  float *x = input.typed_data(), *y = output->typed_data();
+  runs++;
+  for (size_t i = 0; i < input.element_count(); i++) y[i] = 2 * x[i] + (bug == "+=" ? y[i] : 0);
+  if (bug == "write" || bug == "write and fail") y[at] = 1.5;
+  if (bug == "write input") x[at] = 1.5;
+  if (bug == "add in place") y[at] += x[at];
+  if (bug == "read") y[0] += x[at];
+  if (bug == "max") y[0] = std::max(y[0], x[at]);
+  if (bug == "read on a thread") std::thread([=] { y[0] += x[at]; }).join();
+  if (bug == "run away") std::fill_n(y, at, 1.5);
+  if (bug == "crash") *reinterpret_cast<volatile float*>(at) = 1;
+  if (bug == "coin") y[0] = random() % 2;
+  if (bug == "alternate") y[0] = runs % 2;
+  if (bug == "address") y[0] = reinterpret_cast<uintptr_t>(x) % 4096;
+  return bug == "write and fail" ? ffi::Error::Internal("its own") : ffi::Error::Success();
 }
+HANDLER(planted, Planted,
+        ffi::Ffi::Bind()
+            .Arg<Floats>()
+            .Ret<Floats>()
+            .Ret<Floats>()
+            .Attr<std::string_view>("bug")
+            .Attr<int64_t>("at"));
+
+extern "C" void untyped(float* y, const float** x) { *y = 2 * **x; }

@@ -12,11 +12,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from handlers import X, build, plant
 from jaxlib import lapack
 
 import rawbuf
 
-X = np.arange(13, dtype=np.float32)
 NAMES = (f"checked_target_{number}" for number in itertools.count())
 
 
@@ -28,14 +28,7 @@ def on_stock_cpu(stock):
 
 @pytest.fixture(scope="module")
 def library(tmp_path_factory):
-    built = tmp_path_factory.mktemp("checked") / "handlers.so"
-    source = Path(__file__).with_name("checked_handlers.cc")
-    flags = ["-std=c++17", "-shared", "-fPIC", "-Wall", "-Wextra", "-Werror"]
-    compiler = os.environ.get("CXX", "c++")
-    subprocess.run(
-        [compiler, *flags, "-isystem", jax.ffi.include_dir(), source, "-o", built], check=True
-    )
-    return ctypes.CDLL(str(built))
+    return ctypes.CDLL(build(tmp_path_factory.getbasetemp()))
 
 
 def register(handler):
@@ -62,7 +55,9 @@ def reports(text):
 
 
 EVERY_CHECK = {"modified_inputs": True, "unwritten_results": True}
-each_strictness = pytest.mark.parametrize("options", [{}, EVERY_CHECK], ids=["guards", "all"])
+each_strictness = pytest.mark.parametrize(
+    "options", [{}, EVERY_CHECK, {"strict": True}], ids=["guards", "all", "strict"]
+)
 
 
 @each_strictness
@@ -204,12 +199,92 @@ def test_a_result_that_equals_the_fill_is_not_unwritten(library):
         copy(target, x, x.size - 1)
 
 
-def test_a_future_is_an_error_and_keeps_its_memory(library):
-    call = jax.jit(jax.ffi.ffi_call(checked(library.start), jax.typeof(np.zeros(1 << 20, "f"))))
-    for _ in range(2):
-        with reports("the handler returned a future"):
-            np.asarray(call())
-    assert library.finish_later() == 1 << 20
+@each_strictness
+def test_a_future_is_checked_when_it_ends(library, options):
+    target = checked(library.double_later, **options)
+    assert run(target, X, first=0, end=13).tolist() == (2 * X).tolist()
+    with reports("result 0 (f32[13]): 4 bytes written on the right"):
+        run(target, X, first=0, end=14)
+    with reports("INVALID_ARGUMENT: the range runs backwards"):
+        run(target, X, first=1, end=0)
+
+
+FAR = 10_000_000
+RESULT, ARGUMENT = "result 0 (f32[13]): ", "argument 0 (f32[13]): "
+WRITES = [
+    (
+        "write",
+        13,
+        "4 bytes written on the right, at bytes 0..3 past the end (element 13); found 1.5",
+    ),
+    ("write", -1, RESULT + "4 bytes written on the left, at bytes 1..4 before the start"),
+    ("write input", 3, ARGUMENT + "input modified in 1 of 13 values; element 3 is 1.5, not 3"),
+    ("add in place", 13, RESULT + "4 bytes written on the right"),
+    ("write and fail", 13, "found 1.5\nthe handler also failed: its own"),
+]
+STRICT_ONLY = [
+    (
+        "read",
+        13,
+        f"{ARGUMENT}read on the right, at byte 0 past the end (element 13); element 0 of result 0",
+    ),
+    ("read", 15, ARGUMENT + "read on the right, at byte 8 past the end (element 15); "),
+    ("max", 13, "and with other bytes there, 1.3"),
+    (
+        "read",
+        -1,
+        ARGUMENT + "read on the left, at byte 4 before the start (element -1); in Planted",
+    ),
+    ("read", 16, ARGUMENT + "read on the right, at byte 12 past the end (element 16); in Planted"),
+    ("read", -FAR, f"{ARGUMENT}read on the left, at byte {4 * FAR} before the start"),
+    ("read on a thread", FAR, f"{ARGUMENT}read on the right, at byte {4 * FAR - 52} past the end"),
+    ("write", FAR, f"past the end (element {FAR}); found 1.5; in Planted at "),
+    ("write", -FAR, RESULT + "4 bytes written on the left"),
+    ("write input", FAR, ARGUMENT + "4 bytes written on the right"),
+    ("run away", FAR, RESULT + "4096 bytes written on the right"),
+    ("+=", 0, RESULT + "its initial contents are read; element 1 of result 0 (f32[13]) is 2.0"),
+]
+
+
+@pytest.mark.parametrize(
+    ("strict", "bug", "at", "message"),
+    [(False, *case) for case in WRITES] + [(True, *case) for case in WRITES + STRICT_ONLY],
+)
+def test_a_planted_bug_is_caught_at_the_first_call(library, strict, bug, at, message):
+    name = next(NAMES)
+    target = checked(library.planted, name=name, strict=strict, modified_inputs=True)
+    with reports(message) as caught:
+        plant(bug, at, target)
+    assert str(caught.value).startswith(f"DATA_LOSS: rawbuf.checked: {name}: ")
+    assert "result 1" not in str(caught.value)
+    assert plant(target=target).tolist() == (2 * X).tolist()
+
+
+@pytest.mark.parametrize("oddity", ["", "coin", "alternate", "address"])
+def test_repeats_raise_no_false_alarm(library, oddity):
+    target = checked(library.planted, strict=True)
+    for size in [*range(1, 20), 1024]:
+        x = np.arange(size, dtype=np.float32)
+        assert np.array_equal(plant(oddity, 0, target, x)[1:], 2 * x[1:])
+
+
+def test_a_stateful_handler_runs_once(library):
+    for options, runs in [({"stateful": True}, 1), ({}, 4)]:
+        before = library.run_count()
+        plant(target=checked(library.planted, strict=True, **options))
+        assert library.run_count() == before + runs
+
+
+def test_results_can_be_exempt(library):
+    with reports("result 1 (f32[13]): 52 bytes never written"):
+        plant(target=checked(library.planted, unwritten_results=True))
+    plant(target=checked(library.planted, unwritten_results=True, exempt_results=[1]))
+    plant("+=", target=checked(library.planted, strict=True, exempt_results=[0]))
+
+
+def test_a_write_far_into_a_guard_may_be_a_neighbours(library):
+    with reports("found 1.5; it may have come from a neighbour, such as "):
+        plant("write", 10_000, checked(library.planted))
 
 
 def test_the_wrong_platform_is_an_error(library):
@@ -224,6 +299,8 @@ def test_bad_arguments_are_refused(library):
         ({"instantiate": capsule}, {}, 'no "execute" handler'),
         (capsule, {"platform": "tpu"}, "not 'tpu'"),
         (capsule, {"redzone_bytes": 0}, "must be positive"),
+        (capsule, {"exempt_results": [-1]}, "negative index -1"),
+        (capsule, {"name": 7}, "must be text"),
     ]:
         with pytest.raises(rawbuf.Error, match=cause):
             rawbuf.checked(handler, **options)

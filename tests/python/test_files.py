@@ -52,6 +52,7 @@ def test_a_block_pool_has_a_disk_tier(tmp_path):
         ("absent", "r+", None, "NOT_FOUND"),
         ("absent", "w", 1 << 62, "RESOURCE_EXHAUSTED: .*absent: cannot reserve"),
         ("absent", "w", -1, "size cannot be -1"),
+        ("there", "w", 1 << 62, "RESOURCE_EXHAUSTED"),
         ("there", "x", None, "ALREADY_EXISTS"),
         ("there", "a", None, "valid values are r, r\\+, w, x"),
         ("there", "r", 9, "takes no size"),

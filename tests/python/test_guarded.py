@@ -190,7 +190,8 @@ def test_arithmetic_on_an_inputs_guard_shows_in_an_outputs():
         np.ctypeslib.as_array((ctypes.c_float * 16).from_address(each.ptr))
         for each in buffers.inputs + buffers.outputs
     )
-    np.multiply(x, 2, out=y)
+    with np.errstate(invalid="ignore"):
+        np.multiply(x, 2, out=y)
     assert "result 0 (f32[13]): 12 bytes written on the right" in str(damage(buffers))
 
 
@@ -377,3 +378,16 @@ def test_overruns(guarded):
 
 def test_importing_rawbuf_leaves_pytest_alone():
     run_python("import sys, rawbuf; assert 'pytest' not in sys.modules")
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float32", "float64", "complex64"])
+def test_arithmetic_in_place_shows_in_a_guard_that_still_reads_as_nan(dtype):
+    out = rawbuf.guarded((13,), dtype, width=256)
+    memory = (ctypes.c_char * (14 * out.dtype.itemsize)).from_address(out.ptr)
+    beyond = np.frombuffer(memory, out.dtype)[13:]
+    with np.errstate(invalid="ignore"):
+        assert np.isnan(beyond[0])
+        out.check()
+        beyond *= out.dtype.type(2)
+    with pytest.raises(rawbuf.RedzoneError, match=r"written on the right.*element 13"):
+        out.check()

@@ -112,6 +112,17 @@ def test_misuse_raises_what_numpy_does(tmp_path, misuse, kind, message):
     assert isinstance(caught.value, kind)
 
 
+def test_comparisons_read_the_values(tmp_path):
+    lazy = stored(tmp_path, a=np.arange(6.0))["a"]
+    assert [lazy[0] == 0, lazy[1] != 1, 3 in lazy, bool(lazy[:1]), float(lazy[5])] == [
+        1,
+        0,
+        1,
+        0,
+        5,
+    ]
+
+
 def test_assign_and_get_take_lazy_arrays(tmp_path, device):
     values = np.arange(1 << 20, dtype=np.int32).reshape(1024, 1024)
     files, seen = stored(tmp_path, a=values, b=values[:4]), []
@@ -265,6 +276,8 @@ def test_a_sharded_model_opens_from_the_cache(tmp_path):
             "b": b"e",
         }
         assert files.metadata == {"total_size": "5"}
+    (tmp_path / "refs/main").unlink()
+    assert list(rawbuf.open_safetensors(tmp_path)) == ["a", "b"]
 
 
 @pytest.mark.parametrize(

@@ -74,6 +74,7 @@ def interrupt(*_):
         ({"arrays": {"a": np.zeros(2, numpy_type("s4"))}}, "at 'a': int4 cannot be saved"),
         ({"metadata": {"step": 7}}, "only strings, not 'step': 7"),
         ({"path": "absent/a"}, "NOT_FOUND: .*absent/a"),
+        ({"path": "new/"}, "is not a file"),
         ({"path": "."}, "is not a file"),
         ({"progress": interrupt}, None),
     ],
@@ -105,14 +106,23 @@ def test_a_full_disk_or_a_kill_leaves_the_old_file_whole(tmp_path):
 def test_several_processes_save_one_file_or_all_fail(tmp_path):
     run_job(
         f"""
-        import os, safetensors.numpy
+        import os, time, safetensors.numpy
         os.makedirs(folder := {str(tmp_path / "shared")!r}, exist_ok=True)
         os.chdir(folder)
         mesh, values = jax.make_mesh((2, 2), ("a", "b")), np.arange(96.0).reshape(8, 12)
         specs = [("a",), (None, "a"), (None, ("b", "a")), ("b",), ("b", "a"), ()]
         shardings = {{str(spec): jax.NamedSharding(mesh, jax.P(*spec)) for spec in specs}}
         arrays = {{name: rawbuf.put(values, it) for name, it in shardings.items()}}
-        arrays["host"] = values
+        for stage, devices in enumerate(mesh.devices):
+            own = jax.NamedSharding(jax.sharding.Mesh(devices, "x"), jax.P("x"))
+            arrays[f"stage {{stage}}"] = jax.device_put(values, own)
+        arrays |= {{"host": values + index, "local": jax.device_put(values + index)}}
+        if index == 0:
+            with pytest.raises(rawbuf.Error, match="process 1 has not come this far"):
+                rawbuf.save_safetensors("a", arrays, timeout=0)
+            open("../go", "w").close()
+        while not os.path.exists("../go"):
+            time.sleep(0.01)
         rawbuf.save_safetensors("a", arrays)
 
         os.makedirs(f"../own{{index}}")
@@ -124,10 +134,8 @@ def test_several_processes_save_one_file_or_all_fail(tmp_path):
             with pytest.raises(rawbuf.Error, match=message):
                 rawbuf.save_safetensors(path, changed)
         if index == 0:
-            with pytest.raises(rawbuf.Error, match="process 1 has not come this far"):
-                rawbuf.save_safetensors("a", arrays, timeout=0.1)
             assert os.listdir() == ["a"] and not os.listdir("../own0")
         found = safetensors.numpy.load_file("a")
-        assert len(found) == 7 and all(np.array_equal(it, values) for it in found.values())
+        assert len(found) == 10 and all(np.array_equal(it, values) for it in found.values())
         """
     )

@@ -107,6 +107,22 @@ class LazyArray:
     def __iter__(self) -> Iterator["LazyArray"]:
         return map(self.__getitem__, range(len(self)))
 
+    # Python's defaults for these would answer without a look at the values.
+    def __eq__(self, other: object) -> Any:
+        return np.asarray(self) == other
+
+    def __ne__(self, other: object) -> Any:
+        return np.asarray(self) != other
+
+    def __bool__(self) -> bool:
+        return bool(np.asarray(self))
+
+    def __float__(self) -> float:
+        return float(np.asarray(self))
+
+    def __int__(self) -> int:
+        return int(np.asarray(self))
+
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         if copy is False:
             raise _bad_shape("a lazy array can be read only as a copy")

@@ -30,13 +30,14 @@ class Draft:
         self._descriptor: int | None = None
 
     def aim_at(self, path: PathLike) -> None:
-        self.target = Path(os.path.realpath(os.fsdecode(path_bytes(path))))
+        name = os.fsdecode(path_bytes(path))
+        self.target = Path(os.path.realpath(name))
         with self._errors():
-            if self.target.exists() and not self.target.is_file():
+            if name.endswith("/") or (self.target.exists() and not self.target.is_file()):
                 raise invalid(f"{self.target} is not a file")
 
     def create(self) -> str:
-        """Makes an empty draft, and gives its name."""
+        """Makes the draft, and gives its name."""
         # The target's own name may leave no room for more.
         start = "." + hashlib.sha256(os.fsencode(self.target.name)).hexdigest()[:16]
         with self._errors():
@@ -45,8 +46,10 @@ class Draft:
             path = self.join(f"{start}-{secrets.token_hex(8)}{_ENDING}")
             mode = 0o600 if self.target.exists() else 0o666
             self._descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL, mode)
-        with contextlib.suppress(OSError):  # Where nothing locks, nothing looks abandoned either.
-            fcntl.flock(self._descriptor, fcntl.LOCK_EX)
+            # Where nothing locks, nothing looks abandoned either.
+            with contextlib.suppress(OSError):
+                fcntl.flock(self._descriptor, fcntl.LOCK_EX)
+            os.write(self._descriptor, b"\0")
         return path.name
 
     def join(self, name: str) -> Path:
@@ -57,13 +60,16 @@ class Draft:
     def commit(self, durable: bool) -> None:
         assert self.path is not None
         with self._errors():
-            with contextlib.suppress(FileNotFoundError):
+            with contextlib.suppress(OSError):  # There may be no old file, or no modes on the disk.
                 shutil.copymode(self.target, self.path)
             self.path.replace(self.target)
             if durable:
                 folder = os.open(self.target.parent, os.O_RDONLY)
                 try:
                     os.fsync(folder)
+                except OSError as error:
+                    if error.errno not in (errno.EINVAL, errno.ENOTSUP):  # Not every disk can.
+                        raise
                 finally:
                     os.close(folder)
 

@@ -39,17 +39,21 @@ def save(
 ) -> None:
     if not isinstance(arrays, Mapping):
         raise invalid(f"arrays is a {type_name(arrays)}, not a mapping from names to arrays")
-    spread = [it for it in arrays.values() if _is_spread(it)]
-    team = Team(
-        {device.process_index for it in spread for device in it.sharding.device_set}, timeout
-    )
+    placed = [it.sharding.device_set for it in arrays.values() if _is_placed(it)]
+    processes = {device.process_index for devices in placed for device in devices}
+    if processes and jax.process_index() not in processes:
+        return  # The processes that have the shards save them.
+    team = Team(processes, timeout)
     with contextlib.closing(Draft()) as draft:
         job = _Save(team, draft)
-        (digest, name), *others = team.step(lambda: job.prepare(path, arrays, metadata))
-        draft.join(name)
-        if any(theirs != digest for theirs, _ in others):
+        digests, drafts, wholes = zip(
+            *team.step(lambda: job.prepare(path, arrays, metadata)), strict=True
+        )
+        draft.join(drafts[0])
+        if len(set(digests)) > 1:
             raise invalid("the processes differ in their names, shapes, types or metadata")
-        team.step(lambda: job.write(durable, progress))
+        taken = {name for names in wholes[: team.rank] for name in names}
+        team.step(lambda: job.write(arrays, taken, durable, progress))
         team.step(lambda: draft.commit(durable) if team.leads else None)
 
 
@@ -57,29 +61,39 @@ class _Save:
     def __init__(self, team: Team, draft: Draft) -> None:
         self._team, self._draft = team, draft
 
-    def prepare(self, path: PathLike, arrays: Mapping[Any, Any], metadata: Any) -> tuple[str, str]:
-        """Gives a digest of the header and, in the leader, the name of the new draft."""
+    def prepare(self, path: PathLike, arrays: Mapping[Any, Any], metadata: Any) -> tuple[Any, ...]:
+        """Gives the header's digest, the leader's draft, and which arrays are all here."""
         self._draft.aim_at(path)
         found = {name: _source_of(name, array) for name, array in arrays.items()}
         # With the widest types first, every tensor is aligned.
         names = sorted(found, key=lambda name: (-found[name].form.dtype.itemsize, name))
-        self._header, offsets = _header({name: found[name].form for name in names}, metadata)
-        self._size = offsets[-1]
-        self._src, self._dst = [found[name] for name in names], []
-        for name, source, offset in zip(names, self._src, offsets, strict=False):
-            dtype, shape = source.form.dtype, source.form.shape
-            strides = tuple(dense_strides(shape, dtype.itemsize))
-            self._dst.append(medium_form(dtype, shape, strides, offset, self._share(arrays[name])))
-        digest = hashlib.sha256(self._header).hexdigest()
-        return digest, self._draft.create() if self._team.leads else ""
+        self._sources = {name: found[name] for name in names}
+        self._header, self._offsets = _header({name: found[name].form for name in names}, metadata)
+        digest, wholes = (
+            hashlib.sha256(self._header).hexdigest(),
+            [n for n in names if _is_whole(arrays[n])],
+        )
+        return digest, self._draft.create() if self._team.leads else "", wholes
 
-    def write(self, durable: bool, progress: Progress) -> None:
+    def write(
+        self, arrays: Mapping[str, Any], taken: set[str], durable: bool, progress: Progress
+    ) -> None:
+        """An earlier process writes the arrays that are `taken`."""
+        forms = []
+        for (name, source), offset in zip(self._sources.items(), self._offsets, strict=False):
+            dtype, shape = source.form.dtype, source.form.shape
+            strides, boxes = (
+                dense_strides(shape, dtype.itemsize),
+                () if name in taken else _share(arrays[name]),
+            )
+            forms.append(medium_form(dtype, shape, tuple(strides), offset, boxes))
         path, leads = str(self._draft.path), self._team.leads
         try:
-            with open_file(path, "r+", size=self._size) as file, Copies(progress) as copies:
+            with open_file(path, "r+", size=self._offsets[-1]) as file, Copies(progress) as copies:
                 if leads:
                     copy(src=self._header, dst=file).wait()
-                copies.run(self._src, [locate_medium(it, file._open_handle()) for it in self._dst])
+                dst = [locate_medium(form, file._open_handle()) for form in forms]
+                copies.run([*self._sources.values()], dst)
                 if durable:
                     file.sync().wait()
         except Error as error:
@@ -87,21 +101,25 @@ class _Save:
             message = error.args[1].replace(path, f"the draft of {self._draft.target}")
             raise Error(error.code, message + hint) from None
 
-    def _share(self, array: Any) -> tuple[Box, ...] | None:
-        """The boxes that this process writes, where None is all."""
-        if not _is_spread(array):
-            return None if self._team.leads else ()
-        writers: dict[Box, int] = {}
-        for device, index in array.sharding.devices_indices_map(array.shape).items():
-            edges = [range(size)[edge] for size, edge in zip(array.shape, index, strict=True)]
-            box = tuple(edge.start for edge in edges), tuple(map(len, edges))
-            writers[box] = min(writers.get(box, device.process_index), device.process_index)
-        return _joined([box for box, writer in writers.items() if writer == jax.process_index()])
+
+def _share(array: Any) -> tuple[Box, ...] | None:
+    """The boxes that this process writes, where None is all."""
+    if _is_whole(array):
+        return None
+    writers: dict[Box, int] = {}
+    for device, index in array.sharding.devices_indices_map(array.shape).items():
+        edges = [range(size)[edge] for size, edge in zip(array.shape, index, strict=True)]
+        box = tuple(edge.start for edge in edges), tuple(map(len, edges))
+        writers[box] = min(writers.get(box, device.process_index), device.process_index)
+    return _joined([box for box, writer in writers.items() if writer == jax.process_index()])
 
 
-def _is_spread(array: Any) -> bool:
-    is_concrete = sources.is_jax(array) and not isinstance(array, jax.core.Tracer)
-    return is_concrete and not array.is_fully_addressable
+def _is_placed(array: Any) -> bool:
+    return sources.is_jax(array) and not isinstance(array, jax.core.Tracer)
+
+
+def _is_whole(array: Any) -> bool:
+    return not _is_placed(array) or array.is_fully_addressable
 
 
 def _joined(boxes: list[Box]) -> tuple[Box, ...]:

@@ -18,7 +18,7 @@ from rawbuf._native.handles import Owned
 from rawbuf._native.library import api, check, create
 from rawbuf._native.table import Code
 
-# XLA's guards. Bytes of 0xFF are a NaN in the IEEE float types.
+# XLA's guards. Round floats, 0xFF stands for a signalling NaN.
 WIDTH, PATTERN = 8 << 20, 0xFF
 
 

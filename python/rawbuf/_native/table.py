@@ -312,6 +312,17 @@ class View(ctypes.Structure):
     )
 
 
+class CheckExtras(ctypes.Structure):
+    _fields_ = (
+        ("struct_size", size),
+        ("name", text),
+        ("strict", i32),
+        ("stateful", i32),
+        ("exempt_results", ptr),
+        ("exempt_count", size),
+    )
+
+
 class Api(ctypes.Structure):
     _fields_ = (
         ("struct_size", size),
@@ -523,4 +534,6 @@ class Api(ctypes.Structure):
         ("checkpoint_metadata", fn(text, ptr)),
         ("checkpoint_name", fn(ptr, ptr, size, ptr, ptr)),
         ("checkpoint_view", fn(ptr, ptr, size, ptr)),
+        ("handler_checked_with", fn(ptr, ptr, text, ptr, ptr, ptr)),
+        ("handler_counts", fn(ptr, ptr, ptr, ptr)),
     )

@@ -1,13 +1,14 @@
-//! The slot that wraps an XLA FFI handler.
+//! Slots that wrap XLA FFI handlers.
 
 use std::ffi::{c_char, c_void};
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::convert::*;
 use super::header::*;
 use crate::abi::{fence, xla_ffi};
 use crate::backend::BackendKind;
-use crate::error::Result;
-use crate::redzone::checked_call::CheckOptions;
+use crate::error::{Result, error};
+use crate::redzone::checked::CheckOptions;
 use crate::sys::xla_ffi::XLA_FFI_Handler;
 
 pub unsafe extern "C" fn handler_checked(
@@ -16,29 +17,67 @@ pub unsafe extern "C" fn handler_checked(
     options: *const rawbuf_check_options,
     checked: Option<&mut *mut c_void>,
 ) -> *mut rawbuf_error {
-    // SAFETY: the header asks for a handler, a C string and a sized struct. Each may be null.
+    // SAFETY: the rules are the same.
+    unsafe { handler_checked_with(handler, platform, options, std::ptr::null(), checked) }
+}
+
+pub unsafe extern "C" fn handler_checked_with(
+    handler: *mut c_void,
+    platform: *const c_char,
+    options: *const rawbuf_check_options,
+    extras: *const rawbuf_check_extras,
+    checked: Option<&mut *mut c_void>,
+) -> *mut rawbuf_error {
+    // SAFETY: the header asks for a handler, a C string and sized structs. Each may be null.
     fenced(|| unsafe {
         let handler = std::mem::transmute::<*mut c_void, Option<XLA_FFI_Handler>>(handler);
         let (handler, checked) = (arg!(handler), arg!(checked));
         let backend = BackendKind::from_name(&need(fence::text(platform)?, "platform")?)?;
-        *checked = xla_ffi::checked(handler, backend, check_options(options)?)? as *mut c_void;
+        *checked =
+            xla_ffi::checked(handler, backend, check_options(options, extras)?)? as *mut c_void;
+        Ok(())
+    })
+}
+
+pub extern "C" fn handler_counts(
+    checked: *mut c_void,
+    calls: Option<&mut i64>,
+    failures: Option<&mut i64>,
+) -> *mut rawbuf_error {
+    fenced(|| {
+        let unknown = || error!(InvalidArgument, "{checked:p} is not a checked handler");
+        let wrapped = xla_ffi::wrapped_by(checked as usize).ok_or_else(unknown)?;
+        let (calls, failures) = (arg!(calls), arg!(failures));
+        *calls = wrapped.checker.calls.load(Relaxed) as i64;
+        *failures = wrapped.failures.load(Relaxed) as i64;
         Ok(())
     })
 }
 
 /// # Safety
-/// `options` is null or follows the header's rules.
-unsafe fn check_options(options: *const rawbuf_check_options) -> Result<CheckOptions> {
-    let defaults = CheckOptions::default();
-    if options.is_null() {
-        return Ok(defaults);
+/// Each is null or follows the header's rules.
+unsafe fn check_options(
+    options: *const rawbuf_check_options,
+    extras: *const rawbuf_check_extras,
+) -> Result<CheckOptions> {
+    let mut all = CheckOptions::default();
+    // SAFETY: as the caller promised.
+    unsafe {
+        if !options.is_null() {
+            let given = read_sized(options, "options")?;
+            let width = unsigned(given.width, "options.width")?;
+            all.width = if width == 0 { all.width } else { width };
+            all.modified_inputs = given.modified_inputs != 0;
+            all.unwritten_results = given.unwritten_results != 0;
+        }
+        if !extras.is_null() {
+            let given = read_sized(extras, "extras")?;
+            let exempt =
+                fence::slice(given.exempt_results, given.exempt_count, "extras.exempt_results");
+            (all.name, all.exempt_results) =
+                (fence::text(given.name)?.map(String::from), exempt?.to_vec());
+            (all.strict, all.stateful) = (given.strict != 0, given.stateful != 0);
+        }
     }
-    // SAFETY: the options follow the header's rules.
-    let given = unsafe { read_sized(options, "options") }?;
-    let width = unsigned(given.width, "options.width")?;
-    Ok(CheckOptions {
-        width: if width == 0 { defaults.width } else { width },
-        modified_inputs: given.modified_inputs != 0,
-        unwritten_results: given.unwritten_results != 0,
-    })
+    Ok(all)
 }

@@ -149,6 +149,7 @@ macro_rules! first_sizes {
 
 first_sizes! {
     rawbuf_allocator = 32,
+    rawbuf_check_extras = 40,
     rawbuf_check_options = 24,
     rawbuf_client_config = 56,
     rawbuf_comparison_info = 80,

@@ -264,4 +264,7 @@ static API: Shared<rawbuf_api> = Shared(rawbuf_api {
     checkpoint_metadata: files::checkpoint_metadata,
     checkpoint_name: files::checkpoint_name,
     checkpoint_view: files::checkpoint_view,
+
+    handler_checked_with: checked::handler_checked_with,
+    handler_counts: checked::handler_counts,
 });

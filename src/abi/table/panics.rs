@@ -25,7 +25,7 @@ use crate::event::{Event, Promise, runner};
 use crate::host_ops::{Block, Direction};
 use crate::interop::{DlpackExport, default_client};
 use crate::memory::{Access, Allocation, Allocator, MemorySpace, PoolStats};
-use crate::redzone::checked_call::CheckOptions;
+use crate::redzone::checked::CheckOptions;
 use crate::schedule::{Held, Mover, schedule};
 use crate::shape::Shape;
 use crate::sys::SizedStruct;

@@ -54,7 +54,7 @@ pub unsafe fn scan(
             let piece = unsafe {
                 std::slice::from_raw_parts(start.plus(bytes.start).as_ptr(), bytes.len())
             };
-            if let Some(damage) = host_ops::scan(piece, pattern) {
+            if let Some(damage) = host_ops::scan_words(piece, pattern) {
                 damage.add_to(&mut damages.lock()[index], bytes.start);
             }
         }

@@ -66,7 +66,7 @@ pub unsafe fn scan(
         ScanEntry {
             start: (start.value + bytes.start) as u64,
             len: bytes.len() as u32,
-            pattern: pattern.into(),
+            pattern,
             ..Default::default()
         }
     };

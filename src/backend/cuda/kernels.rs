@@ -43,12 +43,11 @@ pub struct FillEntry {
 #[derive(Clone, Copy, Default)]
 pub struct ScanEntry {
     pub start: u64,
+    pub pattern: [u8; 8],
     pub len: u32,
-    pub pattern: u32,
     pub first: u32,
     pub last: u32,
     pub count: u32,
-    pub padding: u32,
 }
 
 /// The kernel sets `count`, `first` and `worst` if any scalar fails.

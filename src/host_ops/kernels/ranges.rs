@@ -158,7 +158,7 @@ impl Kernel for Fill<'_> {
 /// Finds the bytes that differ from `expected`.
 pub struct Scan<'a> {
     pub bytes: &'a [u8],
-    pub expected: u8,
+    pub expected: [u8; 8],
 }
 
 impl Kernel for Scan<'_> {
@@ -170,31 +170,29 @@ impl Kernel for Scan<'_> {
         let Scan { bytes, expected } = self;
         let head = (bytes.as_ptr().addr().wrapping_neg() % LINE).min(bytes.len());
         let (chunks, tail) = bytes[head..].as_chunks::<CHUNK>();
-        // From the start of the first piece with damage to the end of the last.
-        let (mut start, mut end, mut count) = (bytes.len(), 0, 0);
-        let mut note = |at: usize, len: usize, wrong: usize| {
-            if wrong != 0 {
-                (start, end, count) = (start.min(at), at + len, count + wrong);
-            }
+        let mut found = None;
+        let mut note = |at: usize, piece: &[u8]| {
+            scalar::scan(piece, expected).into_iter().for_each(|it| it.add_to(&mut found, at));
         };
-        note(0, head, scalar::count_wrong(&bytes[..head], expected));
+        note(0, &bytes[..head]);
+        let line = [expected; LINE / 8];
+        // SAFETY: no vector is longer than a line.
+        let repeated = unsafe { V::load(line.as_ptr().cast()) };
         for (index, chunk) in chunks.iter().enumerate() {
             // SAFETY: the loads cover the chunk exactly.
             let clean = unsafe {
                 let mut difference = V::splat(0);
                 for i in 0..CHUNK / V::BYTES {
-                    difference = difference
-                        .or(V::load(chunk.as_ptr().add(i * V::BYTES)).xor(V::splat(expected)));
+                    difference =
+                        difference.or(V::load(chunk.as_ptr().add(i * V::BYTES)).xor(repeated));
                 }
                 difference.is_zero()
             };
             if !clean {
-                note(head + index * CHUNK, CHUNK, scalar::count_wrong(chunk, expected));
+                note(head + index * CHUNK, chunk);
             }
         }
-        note(bytes.len() - tail.len(), tail.len(), scalar::count_wrong(tail, expected));
-        let first = start + bytes[start..].iter().position(|&byte| byte != expected)?;
-        let last = bytes[..end].iter().rposition(|&byte| byte != expected)?;
-        Some(Damage { first, last, count })
+        note(bytes.len() - tail.len(), tail);
+        found
     }
 }

@@ -90,7 +90,8 @@ fn a_scan_reports_exactly_the_planted_bytes() {
         let some: Vec<usize> = (0..len).filter(|_| rng.usize(..len) < 2).collect();
         let edges = [(0..len.min(1)).collect(), (len.saturating_sub(1)..len).collect()];
         for planted in [Vec::new(), (0..len).collect(), some].into_iter().chain(edges) {
-            let mut bytes = vec![0x7e; len];
+            let mut pattern = rng.u64(..).to_le_bytes();
+            let mut bytes = Vec::from_iter((0..len).map(|at| pattern[at % 8]));
             planted.iter().for_each(|&at| bytes[at] ^= 1 << rng.u8(..8));
             let expected = planted.last().map(|&last| Damage {
                 first: planted[0],
@@ -98,8 +99,13 @@ fn a_scan_reports_exactly_the_planted_bytes() {
                 count: planted.len(),
             });
             let bytes = Fenced::new(&bytes, rng.bool());
+            pattern.rotate_right(bytes.bytes().as_ptr().addr() % 8);
             for isa in Isa::all() {
-                assert_eq!(scan_with(isa, bytes.bytes(), 0x7e), expected, "{len} bytes, {isa:?}");
+                assert_eq!(
+                    scan_with(isa, bytes.bytes(), pattern),
+                    expected,
+                    "{len} bytes, {isa:?}"
+                );
             }
         }
     }

@@ -73,16 +73,17 @@ fn scan_guards_finds_the_first_and_last_damage_and_counts_it() {
     let mut data = random_bytes(&mut rng, ENTRIES * REGION);
     let (mut expected, mut table) = (Vec::new(), Vec::new());
     for index in 0..ENTRIES {
-        let ((start, len), pattern) = (random_range(&mut rng, index), rng.u8(..));
+        let ((start, len), pattern) = (random_range(&mut rng, index), rng.u64(..));
+        let clean = |at: usize| pattern.to_le_bytes()[address(start + at) as usize % 8];
         let guard = &mut data[start..start + len];
-        guard.fill(pattern);
+        guard.iter_mut().enumerate().for_each(|(at, byte)| *byte = clean(at));
         for _ in 0..[0, 1, 3, len][index % 4].min(len) {
             guard[rng.usize(..len)] ^= 1 << rng.u8(..8);
         }
-        let damage: Vec<usize> = (0..len).filter(|&at| guard[at] != pattern).collect();
-        let ends = damage.first().map_or(0, |&first| pair(first, damage[damage.len() - 1]));
-        table.extend([address(start), pair(len, pattern.into()), 0, 0]);
-        expected.extend([address(start), pair(len, pattern.into()), ends, damage.len() as u64]);
+        let damage: Vec<usize> = (0..len).filter(|&at| guard[at] != clean(at)).collect();
+        let [first, last] = [damage.first(), damage.last()].map(|end| *end.unwrap_or(&0));
+        table.extend([address(start), pattern, len as u64, 0]);
+        expected.extend([address(start), pattern, pair(len, first), pair(last, damage.len())]);
     }
     let (after, found) = launch("scan_guards", &data, &table);
     assert_eq!(found, expected);

@@ -1064,8 +1064,8 @@ pub struct rawbuf_api {
     /// Gives an `XLA_FFI_Handler*` that runs `handler`, which is one too, on guarded copies of its
     /// buffers, and fails with DATA_LOSS after a stray write. Of a bundle, wrap only `execute`,
     /// and leave out `record`. `platform` is "cpu" or "cuda", and `options` may be NULL. The same
-    /// arguments give the same handler. A process can have 256 different ones, which last until it
-    /// ends. Nobody owns or frees `checked`.
+    /// arguments give the same handler. A process can have 4096 different ones, which last until
+    /// it ends. Nobody owns or frees `checked`.
     pub handler_checked: unsafe extern "C" fn(
         handler: *mut c_void,
         platform: *const c_char,
@@ -1362,6 +1362,23 @@ pub struct rawbuf_api {
         checkpoint: Option<&rawbuf_checkpoint>,
         index: usize,
         view: Option<&mut rawbuf_view>,
+    ) -> *mut rawbuf_error,
+
+    /// ---- Checked custom calls, from version 2 ----
+    ///
+    /// Like `handler_checked`, with `extras`, which may be NULL. Nobody owns or frees `checked`.
+    pub handler_checked_with: unsafe extern "C" fn(
+        handler: *mut c_void,
+        platform: *const c_char,
+        options: *const rawbuf_check_options,
+        extras: *const rawbuf_check_extras,
+        checked: Option<&mut *mut c_void>,
+    ) -> *mut rawbuf_error,
+    /// Gives how many calls a handler from `handler_checked` has checked, and how many it has failed.
+    pub handler_counts: extern "C" fn(
+        checked: *mut c_void,
+        calls: Option<&mut i64>,
+        failures: Option<&mut i64>,
     ) -> *mut rawbuf_error,
 }
 

@@ -193,6 +193,25 @@ pub struct rawbuf_check_options {
     pub unwritten_results: i32,
 }
 
+/// More about a checked handler. Zero is the default of each field.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct rawbuf_check_extras {
+    pub struct_size: usize,
+    /// What reports call the handler, borrowed for the call. NULL means its symbol.
+    pub name: *const c_char,
+    /// If not 0, far writes, stray reads and reads of unwritten results are reported too. The handler
+    /// then runs several times, and on the CPU a handler of SIGSEGV is installed during each call.
+    pub strict: i32,
+    /// If not 0, the handler runs once for each call, and checks that need more runs are left out.
+    pub stateful: i32,
+    /// The indices of results whose contents do not matter, such as workspaces. They are borrowed for
+    /// the call.
+    pub exempt_results: *const usize,
+    /// How many those are.
+    pub exempt_count: usize,
+}
+
 /// Gets an event's result: NULL, or an error that it owns and must destroy.
 pub type rawbuf_event_callback =
     Option<unsafe extern "C" fn(error: *mut rawbuf_error, user_data: *mut c_void)>;

@@ -1,0 +1,34 @@
+"""Builds checked_handlers.cc, and calls its planted bugs. It does not import rawbuf."""
+
+import ctypes
+import functools
+import os
+import subprocess
+from pathlib import Path
+
+import jax
+import numpy as np
+
+X = np.arange(13, dtype=np.float32)
+
+
+@functools.cache
+def build(folder, *options):
+    built = Path(folder, f"handlers{len(options)}.so")
+    source = Path(__file__).with_name("checked_handlers.cc")
+    flags = ["-std=c++17", "-shared", "-fPIC", "-Wall", "-Wextra", "-Werror", *options]
+    compiler = os.environ.get("CXX", "c++")
+    command = [compiler, *flags, "-isystem", jax.ffi.include_dir(), source, "-o", built]
+    subprocess.run(command, check=True)
+    return str(built)
+
+
+def register(name="planted", symbol="planted", **options):
+    """In a child process, from the library that its environment names."""
+    handler = jax.ffi.pycapsule(ctypes.CDLL(os.environ["HANDLERS"])[symbol])
+    jax.ffi.register_ffi_target(name, handler, platform="cpu", **options)
+
+
+def plant(bug="", at=0, target="planted", x=X):
+    call = jax.ffi.ffi_call(target, [jax.typeof(x)] * 2)
+    return np.asarray(jax.jit(lambda x: call(x, bug=bug, at=np.int64(at))[0])(x))
