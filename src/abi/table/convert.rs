@@ -208,27 +208,37 @@ unsafe fn shared_size<T: Growable>(pointer: *const T, name: &str) -> Result<usiz
     Ok(size_of::<T>().min(given - given % size_of::<usize>()))
 }
 
+/// The pointer to an object as a handle of no size, from which [`behind`] gets it back.
+fn expose<T, Handle>(object: *const T) -> *const Handle {
+    std::ptr::with_exposed_provenance(object.expose_provenance())
+}
+
+/// A reference to a handle of no size gives no right to the object, so that is taken up anew.
+fn behind<Handle, T>(handle: &Handle) -> *mut T {
+    std::ptr::with_exposed_provenance_mut(std::ptr::from_ref(handle).addr())
+}
+
 impl rawbuf_event {
     #[inline]
     pub fn new(event: Event) -> *mut rawbuf_event {
-        event.into_raw().cast()
+        expose::<_, Self>(event.into_raw()).cast_mut()
     }
 
     #[inline]
     pub fn get(&self) -> ManuallyDrop<Event> {
         // SAFETY: only `new` makes this type, and the reference that it holds is never dropped here.
-        ManuallyDrop::new(unsafe { Event::from_raw(std::ptr::from_ref(self).cast()) })
+        ManuallyDrop::new(unsafe { Event::from_raw(behind(self)) })
     }
 }
 
 impl rawbuf_memory_space {
     pub fn borrowed(space: &MemorySpace) -> *const rawbuf_memory_space {
-        space.as_raw().cast()
+        expose(space.as_raw())
     }
 
     pub fn get(&self) -> ManuallyDrop<MemorySpace> {
         // SAFETY: only `borrowed` makes this type, and the header says how long it is valid.
-        unsafe { MemorySpace::borrow_raw(std::ptr::from_ref(self).cast()) }
+        unsafe { MemorySpace::borrow_raw(behind(self)) }
     }
 }
 

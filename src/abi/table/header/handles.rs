@@ -1,5 +1,6 @@
 //! The header's opaque types, and what is behind each.
 
+use std::cell::UnsafeCell;
 use std::ffi::CString;
 use std::sync::Arc;
 
@@ -18,13 +19,17 @@ use crate::redzone::{Comparison, KernelBuffers, RedzoneAllocator, RedzoneReport}
 use crate::shape::Shape;
 use crate::transfer::{Channels, ChunkWriter, CopyProgress, Upload};
 
+/// The body of a handle whose address is that of another object. Without the cell, the compiler
+/// takes a reference to the handle to be read-only, and drops writes to that object.
+type StandsIn = UnsafeCell<()>;
+
 /// A status code and a message. It is also a `PJRT_Error` of this library. Whoever gets one owns
 /// it, until `error_destroy` or a call that consumes it.
 pub struct rawbuf_error(());
 
 /// The end of some work: pending, then settled for good with success or an error. Whoever gets one
 /// owns it, until `event_destroy`.
-pub struct rawbuf_event(());
+pub struct rawbuf_event(StandsIn);
 
 /// The right to settle one event. Whoever gets one owns it, until `promise_destroy` or a call that
 /// consumes it.
@@ -49,7 +54,7 @@ pub struct rawbuf_device {
 
 /// One kind of memory of one device. It is borrowed, and valid while its client or any buffer in it
 /// is. One space always has the same pointer.
-pub struct rawbuf_memory_space(());
+pub struct rawbuf_memory_space(StandsIn);
 
 /// An XLA shape: an array, a token, or a tuple of shapes. It never changes. Whoever gets one owns
 /// it, until `shape_destroy`.
