@@ -3,6 +3,7 @@
 set(runs cpu cuda-eager cuda-late cuda-random:1)
 set(fake_cuda "${cargo_target_dir}/release/libfake_cuda.so")
 
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_C_STANDARD 11)
 set(CMAKE_C_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_STANDARD 17)
@@ -36,9 +37,16 @@ add_executable(harness_cases harness_test/cases.c)
 target_link_libraries(harness_cases PRIVATE harness)
 
 file(GLOB conformance_sources CONFIGURE_DEPENDS conformance/*.c)
-add_executable(conformance ${conformance_sources} $<TARGET_OBJECTS:harness>)
-target_link_libraries(conformance PRIVATE
+add_library(conformance_cases OBJECT ${conformance_sources})
+target_link_libraries(conformance_cases PUBLIC
   harness rawbuf::rawbuf dlpack_header xla_headers Threads::Threads ${CMAKE_DL_LIBS} m)
+# As a program, and as a module that the hardware check loads once for each case.
+add_executable(conformance)
+add_library(conformance_module MODULE)
+target_link_options(conformance_module PRIVATE -Wl,-Bsymbolic)
+foreach(suite conformance conformance_module)
+  target_link_libraries(${suite} PRIVATE conformance_cases harness)
+endforeach()
 
 # The conformance suite's helpers, for other programs. Each takes only the files that it uses.
 add_library(fixtures STATIC conformance/fixture.c conformance/pjrt_fixture.c process/workload.c)

@@ -68,7 +68,8 @@
 // - Mix with PJRT and DLPack
 //     client_from_pjrt, client_to_pjrt, buffer_from_pjrt, buffer_to_pjrt, raw_from_pjrt,
 //     raw_to_pjrt, event_from_pjrt, event_to_pjrt, event_from_device_event, writer_to_pjrt,
-//     raw_to_dlpack, dlpack_capsule_destructor
+//     raw_to_dlpack, raw_to_dlpack_for_stream,
+//     dlpack_capsule_destructor
 // - Order work with CUDA streams
 //     event_after_stream, event_after_cuda_event, stream_wait_event, cuda_event_record
 // - Run in a job of several processes
@@ -1681,8 +1682,19 @@ typedef struct {
                                         const rawbuf_check_options *options,
                                         const rawbuf_check_extras *extras,
                                         void **checked);
-  // Gives how many calls a handler from `handler_checked` has checked, and how many it has failed.
-  rawbuf_error *(*handler_counts)(void *checked, int64_t *calls, int64_t *failures);
+  // Gives how many calls a handler from `handler_checked` has checked, how many it has failed,
+  // and in how many strict ones it could not look for all reads, for state or randomness.
+  rawbuf_error *(*handler_counts)(void *checked, int64_t *calls, int64_t *failures, int64_t *partial);
+  // ---- DLPack, from version 2 ----
+  //
+  // Like `raw_to_dlpack`, for a consumer that queues work in a `CUstream`. Once the tensor is
+  // deleted, its memory is kept until that stream's work so far has ended, so the stream must
+  // outlive it. NULL means none; the legacy stream is `(void *)1`. The caller owns `tensor`.
+  rawbuf_error *(*raw_to_dlpack_for_stream)(const rawbuf_raw *raw,
+                                            const rawbuf_shape *shape,
+                                            bool versioned,
+                                            void *stream,
+                                            void **tensor);
 } rawbuf_api;
 
 #ifdef __cplusplus

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Builds target/gpu-check.tar.gz, which checks rawbuf on a GPU host with no Rust and no network.
-# With --rehearse, also unpacks it elsewhere and runs it on the fake driver.
+# With --rehearse, also unpacks it elsewhere and runs it on the fake driver, with one device and two.
 set -euo pipefail
 source "$(dirname "$0")/env.sh"
 cd "$ROOT"
@@ -15,27 +15,25 @@ build_programs() {
     ensure_tools
     "$TOOLS/cmake" -S . -B "$BUILD" --log-level=WARNING
     "$TOOLS/cmake" --build "$BUILD" --parallel "$(nproc)" \
-        --target rawbuf_cargo conformance cuda_contract cuda_handover cuda_bench
+        --target rawbuf_cargo conformance cuda_contract cuda_handover cuda_bench \
+        conformance_module one_context planted
 }
 
 # The programs must find the bundle's library, and never this checkout's.
 drop_run_path() { "$TOOLS/cmake" -P <(echo "file(RPATH_REMOVE FILE [[$1]])"); }
 
 pack() {
-    local program bytes sanitizer=$TARGET/sanitizer
-    ensure_wheels "$sanitizer" "$REQUIREMENTS/sanitizer.txt"
+    local program bytes
     rm -rf "$BUNDLE"
-    mkdir -p "$BUNDLE"/{bin,python/rawbuf,sanitizer/lib}
+    mkdir -p "$BUNDLE"/{bin,python/rawbuf}
     cp c_tests/cuda/run.sh "$BUNDLE"
     git describe --always --dirty >"$BUNDLE/REVISION" 2>/dev/null || echo unknown >"$BUNDLE/REVISION"
     cp "$BUILD"/c_tests/{conformance,cuda/cuda_{contract,handover,bench}} "$BUNDLE/bin"
+    cp "$BUILD"/c_tests/{libconformance_module.so,cuda/{one_context,libplanted.so}} "$BUNDLE/bin"
     for program in "$BUNDLE"/bin/*; do drop_run_path "$program"; done
-    cp c_tests/cuda/beside_jax.py benches/measure.py "$BUNDLE/python"
+    cp c_tests/cuda/jobs.py benches/measure.py "$BUNDLE/python"
     find python/rawbuf -name "*.py" -exec cp --parents -t "$BUNDLE" {} +
     cp "$TARGET/release/librawbuf.so" "$BUNDLE/python/rawbuf"
-    # compute-sanitizer looks for its libraries beside itself.
-    cp "$sanitizer"/nvidia/cu13/{bin/compute-sanitizer,lib/*} "$BUNDLE/sanitizer/lib"
-    cp "$sanitizer"/*.dist-info/licenses/* "$BUNDLE/sanitizer"
     tar -czf "$ARCHIVE" -C "$TARGET" gpu-check
     bytes=$(stat -c %s "$ARCHIVE")
     ((bytes < MOST_BYTES)) || die "the bundle has $bytes bytes, and should have under $MOST_BYTES"
@@ -44,11 +42,14 @@ pack() {
 }
 
 rehearse() {
-    local host=$TARGET/gpu-rehearsal
+    local host=$TARGET/gpu-rehearsal devices
     ensure_jax
     rm -rf "$host" && mkdir "$host"
     tar -xzf "$ARCHIVE" -C "$host"
-    PYTHON=${JAX_PYTHONS[-1]} "$host/gpu-check/run.sh" --rehearse "$TARGET/release/libfake_cuda.so"
+    for devices in 1 2; do
+        FAKE_CUDA_DEVICES=$devices PYTHON=${PYTHON:-${JAX_PYTHONS[-1]}} \
+            "$host/gpu-check/run.sh" --rehearse "$TARGET/release/libfake_cuda.so"
+    done
 }
 
 [[ $* == "" || $* == --rehearse ]] || die "usage: scripts/gpu-check.sh [--rehearse]"

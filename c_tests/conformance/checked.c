@@ -140,9 +140,9 @@ TEST(checked_handler_finds_a_stray_read_by_repeating_the_call) {
   rawbuf_raw* result = raw_filled(SIZE, 0);
   CHECK(!execute(strict, raw_filled(SIZE, 0), result));
   CHECK_HOLDS_ONLY(result, INPUT);
-  int64_t calls, failures;
-  OK(rb->handler_counts(strict, &calls, &failures));
-  CHECK(calls == 3 && failures == 1);
+  int64_t calls, failures, partial;
+  OK(rb->handler_counts(strict, &calls, &failures, &partial));
+  CHECK(calls == 3 && failures == 1 && partial == 1);
 }
 
 TEST(checked_handler_passes_on_an_error) {

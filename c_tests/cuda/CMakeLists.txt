@@ -26,6 +26,17 @@ target_include_directories(cuda_handover PRIVATE ../conformance)
 target_link_libraries(cuda_handover PRIVATE
   cuda_driver dlpack_header harness rawbuf::rawbuf xla_headers Threads::Threads)
 
+# These have no cases, and take only the harness's checks.
+add_library(cuda_checks OBJECT ../harness.c)
+target_compile_definitions(cuda_checks PRIVATE main=unused_main)
+add_executable(one_context one_context.c)
+add_library(planted MODULE planted.c)
+target_link_libraries(planted PRIVATE xla_headers)
+foreach(program one_context planted)
+  target_include_directories(${program} PRIVATE ..)
+  target_link_libraries(${program} PRIVATE cuda_driver cuda_checks)
+endforeach()
+
 function(add_test_on_fake name program setting)
   add_test(NAME ${name} COMMAND ${program} cuda)
   set_tests_properties(${name} PROPERTIES TIMEOUT 120

@@ -46,7 +46,8 @@ static double median(double* values, size_t count) {
   return values[count / 2];
 }
 
-static void report(const char* name, Race race, const void* job, size_t bytes) {
+// Gives our speed.
+static double report(const char* name, Race race, const void* job, size_t bytes) {
   double ours[ROUNDS], plain[ROUNDS];
   size_t rounds = is_rehearsal() ? 1 : ROUNDS;
   for (size_t i = 0; i < rounds; i++) {
@@ -56,11 +57,12 @@ static void report(const char* name, Race race, const void* job, size_t bytes) {
   double speed = median(ours, rounds), reference = median(plain, rounds), ratio = speed / reference;
   if (is_rehearsal()) {
     printf("ok\t%s\tright result; no GPU, so no speed\n", name);
-    return;
+    return speed;
   }
   printf("%s\t%s\t%.1f GB/s; %s %.1f; %.2f times", ratio < race.target ? "MISS" : "ok", name, speed,
          race.plain_name, reference, ratio);
   printf(race.target ? " (target %g)\n" : "\n", race.target);
+  return speed;
 }
 
 // ---- Copies ----
@@ -126,8 +128,9 @@ static void check_round_trip(Copies job) {
   check_noise(job.host, bytes);
 }
 
-// Prints a row for each direction, on a client with this option unless it is null.
-static void measure_copies(Copies job, double target, const char* option, const char* value) {
+// Prints a row for each direction, on a client with this option unless it is null. Gives the
+// sum of our two speeds.
+static double measure_copies(Copies job, double target, const char* option, const char* value) {
   enter_device(0);
   size_t bytes = job.count * job.size;
   rawbuf_client* client = new_client(option, value);
@@ -137,6 +140,7 @@ static void measure_copies(Copies job, double target, const char* option, const 
   job.stream = new_stream();
   write_noise(job.host, bytes);
 
+  double speeds = 0;
   Race race = {copy_with_rawbuf, copy_with_driver, job.count > 1 ? "a loop" : "the driver", target};
   for (job.direction = UPLOAD; job.direction <= DOWNLOAD; job.direction++) {
     char name[128];
@@ -146,11 +150,12 @@ static void measure_copies(Copies job, double target, const char* option, const 
     if (option) snprintf(name + used, sizeof name - used, ", %s=%s", option, value);
     list_copies(&job);
     check_round_trip(job);
-    report(name, race, &job, bytes);
+    speeds += report(name, race, &job, bytes);
   }
   job.memory == PINNED ? CU(cuMemFreeHost, job.host) : free(job.host);
   drop(job.raw);
   drop(client);
+  return speeds;
 }
 
 static Copies one_range(HostMemory memory) {
@@ -176,16 +181,68 @@ TEST(sweep_staging_bytes) {
 
 // With the kernel off and on, to show where it stops paying.
 TEST(sweep_kernel_threshold) {
-  for (size_t size = 4 * KIB; size <= 64 * KIB; size *= 2) {
-    measure_copies(batch_of(size), 0, "cuda_kernel_threshold", "0");
-    measure_copies(batch_of(size), 0, "cuda_kernel_threshold", "1048576");
+  size_t crossover = 0;
+  for (size_t size = 4 * KIB; size <= 128 * KIB; size *= 2) {
+    double dma = measure_copies(batch_of(size), 0, "cuda_kernel_threshold", "0");
+    double kernel = measure_copies(batch_of(size), 0, "cuda_kernel_threshold", "1048576");
+    if (!crossover && dma >= kernel) crossover = size;
   }
+  printf("ok\tthe least range at which DMA beats the kernel\t");
+  if (is_rehearsal()) {
+    printf("no GPU, so no speed\n");
+  } else {
+    crossover ? printf("%zu KiB\n", crossover / KIB) : printf("over 128 KiB\n");
+  }
+}
+
+TEST(sweep_staging_stores_and_threads) {
+  measure_copies(one_range(PAGEABLE), 0, "cuda_streaming_stores", "true");
+  measure_copies(one_range(PAGEABLE), 0, "cuda_staging_threads", "8");
 }
 
 TEST(sweep_batch_limit) {
   const char* values[] = {"0", "64", "512"};
   for (size_t i = 0; i < COUNT(values); i++) {
     measure_copies(batch_of(64 * KIB), 0, "cuda_batch_limit", values[i]);
+  }
+}
+
+// ---- Latency ----
+
+static void report_time(const char* name, double seconds, const char* reference_name,
+                        double reference) {
+  printf("ok\t%s\t", name);
+  is_rehearsal() ? printf("no GPU, so no time\n")
+                 : printf("%.1f us; %s %.1f\n", seconds * 1e6, reference_name, reference * 1e6);
+}
+
+static void start_context(const void* unused) { (void)unused, enter_device(0); }
+
+static void copy_first_byte(const void* unused) { (void)unused, raw_filled(1, 0); }
+
+TEST(latency_of_starting) {
+  double context = seconds_for(start_context, NULL);
+  report_time("our first copy in a process", seconds_for(copy_first_byte, NULL),
+              "the context before it", context);
+}
+
+// A copy of a few microseconds, and one of about 80: back to back, and once all threads sleep.
+TEST(latency_of_waking) {
+  enter_device(0);
+  for (size_t size = 64; size <= 4 * MIB; size <<= 16) {
+    Copies job = {PINNED, 1, size, UPLOAD, new_pinned(size), raw_filled(size, 0),
+                  &(rawbuf_copy){0}, new_stream()};
+    list_copies(&job);
+    for (int idle_ms = 0; idle_ms <= 20; idle_ms += 20) {
+      double ours[ROUNDS], plain[ROUNDS];
+      for (int i = 0; i < ROUNDS; i++) {
+        sleep_ms(idle_ms), ours[i] = seconds_for(copy_with_rawbuf, &job);
+        sleep_ms(idle_ms), plain[i] = seconds_for(copy_with_driver, &job);
+      }
+      char name[64];
+      snprintf(name, sizeof name, "%zu bytes and a wait, after %d ms idle", size, idle_ms);
+      report_time(name, median(ours, ROUNDS), "the driver", median(plain, ROUNDS));
+    }
   }
 }
 

@@ -2,6 +2,7 @@
 
 #define _GNU_SOURCE
 
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -100,27 +101,34 @@ TEST(registrations_may_share_a_page_but_not_a_byte) {
   CU(cuMemHostUnregister, host + 100);
 }
 
-static void* read_only_noise(void) {
-  int file = memfd_create("weights", 0);
+// Registers a shared map of noise in the file, as read-only if it must.
+static void register_map(int file, int access) {
+  enter_device(0);
   void* noise = malloc(SIZE);
   write_noise(noise, SIZE);
   CHECK_EQ(write(file, noise, SIZE), SIZE);
-  void* mapping = mmap(NULL, SIZE, PROT_READ, MAP_SHARED, file, 0);
+  void* mapping = mmap(NULL, SIZE, access, MAP_SHARED, file, 0);
   CHECK_NE(mapping, MAP_FAILED);
-  return mapping;
-}
-
-TEST(read_only_mapping_registers_at_the_second_try_at_the_latest) {
-  enter_device(0);
-  void* mapping = read_only_noise();
   CUresult result = TRY(cuMemHostRegister, mapping, SIZE, REGISTER_FLAGS);
-  if (result == CUDA_ERROR_INVALID_VALUE || result == CUDA_ERROR_OPERATING_SYSTEM) {
+  bool is_read_only = result == CUDA_ERROR_INVALID_VALUE || result == CUDA_ERROR_OPERATING_SYSTEM;
+  if (is_read_only) {
     result = TRY(cuMemHostRegister, mapping, SIZE, REGISTER_FLAGS | CU_MEMHOSTREGISTER_READ_ONLY);
     if (result == CUDA_ERROR_NOT_SUPPORTED) SKIP("this device cannot register read-only memory");
   }
   CHECK_EQ(result, CUDA_SUCCESS);
+  unsigned flags = 0;
+  CU(cuPointerGetAttribute, &flags, CU_POINTER_ATTRIBUTE_ACCESS_FLAGS, (CUdeviceptr)mapping);
+  CHECK_EQ(flags == CU_POINTER_ATTRIBUTE_ACCESS_FLAG_READ, is_read_only);
   check_uploads_noise(mapping, SIZE);
   CU(cuMemHostUnregister, mapping);
+}
+
+TEST(read_only_mapping_registers_at_the_second_try_at_the_latest) {
+  register_map(memfd_create("weights", 0), PROT_READ);
+}
+
+TEST(writable_map_of_a_file_registers_at_least_for_reading_and_says_which) {
+  register_map(open(".", O_TMPFILE | O_RDWR, 0600), PROT_READ | PROT_WRITE);
 }
 
 TEST(running_out_of_memory_leaves_the_context_usable) {

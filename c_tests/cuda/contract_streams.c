@@ -1,6 +1,7 @@
 // What the back end assumes of the order of work. Every case is legal on hardware.
 
 #include <cudaTypedefs.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "driver.h"
@@ -79,16 +80,16 @@ TEST(event_that_was_never_recorded_holds_nothing_up) {
 }
 
 // As many ranges as the back end puts in one call by default.
-TEST(batch_copy_reads_its_sources_in_stream_order_and_its_lists_at_once) {
+// Copies the device's bytes to the host memory that devices see at `mapped`, in shuffled ranges.
+static void download_in_a_batch(Slow slow, CUdeviceptr mapped) {
   PFN_cuMemcpyBatchAsync_v13000 newer = optional_symbol("cuMemcpyBatchAsync_v2");
   PFN_cuMemcpyBatchAsync_v12080 older = optional_symbol("cuMemcpyBatchAsync");
   if (!newer && !older) SKIP("drivers before 12.8 have no batch copy");
-  Slow slow = start_slow_upload();
   static CUdeviceptr to[RANGES], from[RANGES];
   static size_t sizes[RANGES];
   for (size_t i = 0; i < RANGES; i++) {
     size_t offset = i * 5 % RANGES * RANGE;
-    to[i] = (CUdeviceptr)slow.result + offset;
+    to[i] = mapped + offset;
     from[i] = slow.device + offset;
     sizes[i] = RANGE;
   }
@@ -99,6 +100,33 @@ TEST(batch_copy_reads_its_sources_in_stream_order_and_its_lists_at_once) {
            CUDA_SUCCESS);
   memset(sizes, 0, sizeof sizes);
   CU(cuStreamSynchronize, slow.stream);
+}
+
+TEST(batch_copy_reads_its_sources_in_stream_order_and_its_lists_at_once) {
+  Slow slow = start_slow_upload();
+  download_in_a_batch(slow, (CUdeviceptr)slow.result);
+  check_noise(slow.result, SIZE);
+}
+
+TEST(batch_copy_reaches_registered_memory_at_its_device_address) {
+  Slow slow = start_slow_upload();
+  void* host = calloc(SIZE, 1);
+  CUdeviceptr mapped;
+  CU(cuMemHostRegister, host, SIZE, CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP);
+  CU(cuMemHostGetDevicePointer, &mapped, host, 0);
+  download_in_a_batch(slow, mapped);
+  check_noise(host, SIZE);
+}
+
+// A consumer's per-thread stream cannot be named from another thread, so its release relies on this.
+TEST(legacy_stream_waits_for_a_per_thread_stream) {
+  Slow slow = start_slow_upload();
+  CUevent uploaded = new_event(), downloaded = new_event();
+  CU(cuEventRecord, uploaded, slow.stream);
+  CU(cuStreamWaitEvent, CU_STREAM_PER_THREAD, uploaded, 0);
+  CU(cuMemcpyDtoHAsync, slow.result, slow.device, SIZE, CU_STREAM_PER_THREAD);
+  CU(cuEventRecord, downloaded, CU_STREAM_LEGACY);
+  CU(cuEventSynchronize, downloaded);
   check_noise(slow.result, SIZE);
 }
 

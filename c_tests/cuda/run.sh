@@ -2,13 +2,14 @@
 # Checks rawbuf on this machine's GPU and prints one table. It runs from the bundle that
 # scripts/gpu-check.sh makes, and writes only to results/ beside itself.
 #
-#   run.sh                    PYTHON names an interpreter that has JAX; the default is python3
+#   run.sh                    PYTHON names the interpreter for jobs.py; the default is python3
 #   run.sh --rehearse FAKE    the same steps, small, on the fake driver at that absolute path
 set -uo pipefail
 cd "$(dirname "$0")" || exit
 
-# Leaves time within eight minutes to stop the last step and print.
-DEADLINE=450
+# Leaves time within ten minutes to stop the last step and print.
+DEADLINE=560
+export SANITIZER_FOUND=9
 ROWS=results/rows.tsv
 PYTHON=${PYTHON:-python3}
 export LD_LIBRARY_PATH=$PWD/python/rawbuf${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
@@ -18,7 +19,10 @@ die() {
     exit 1
 }
 
-row() { printf '%s\t%s\t%s\n' "$@" >>"$ROWS"; }
+# Rows are shown as they come, in case the run is cut short.
+keep_rows() { tee -a "$ROWS" >&2; }
+
+row() { printf '%s\t%s\t%s\n' "$@" | keep_rows; }
 
 # allowance SECONDS: prints as many of them as the deadline leaves, and fails if that is none.
 allowance() {
@@ -26,28 +30,68 @@ allowance() {
     ((left > 0)) && echo $((left < $1 ? left : $1))
 }
 
+# run_alone LOGS PROGRAM CASE [WRAPPER...]
+run_alone() {
+    timeout --foreground -k 5 60 "${@:4}" "bin/$2" cuda "$3" >"$1/$3" 2>&1
+    echo "$? $3" >>"$1.status"
+}
+
+# run_together LOGS [WRAPPER...]: runs the conformance cases on its input in as few processes as it
+# can. One that ends its process is run alone, which decides, since a case may need a new process.
+run_together() {
+    local cases started status count log=$1/together-$BASHPID
+    mapfile -t cases
+    while ((${#cases[@]})); do
+        : >"$log.started"
+        "${@:2}" bin/one_context bin/libconformance_module.so "$log.started" "${cases[@]}" >>"$log" 2>&1
+        status=$?
+        mapfile -t started <"$log.started"
+        count=$((${#started[@]} ? ${#started[@]} : 1))
+        if ((status == SANITIZER_FOUND)); then
+            printf "$status %s\n" "${log##*/}" >>"$1.status"
+        fi
+        printf '%s\n' "${cases[@]:0:count-1}" | sed '/^$/d; s/^/0 /' >>"$1.status"
+        if ((status == 0 || status == 77)); then
+            echo "$status ${cases[count-1]}" >>"$1.status"
+        else
+            run_alone "$1" conformance "${cases[count-1]}" "${@:2}"
+        fi
+        cases=("${cases[@]:count}")
+    done
+}
+
+# run_cases LOGS PROGRAM [WRAPPER...]: the cases on its input, a few processes at a time.
+run_cases() {
+    local cases part parts=$(($(nproc) < 4 ? $(nproc) : 4)) name
+    cases=$(cat)
+    for ((part = 0; part < parts; part++)); do
+        awk "NR % $parts == $part" <<<"$cases" | if [[ $2 == conformance ]]; then
+            run_together "$1" "${@:3}"
+        else
+            while read -r name; do run_alone "$1" "$2" "$name" "${@:3}"; done
+        fi &
+    done
+    wait
+}
+export -f run_alone run_together run_cases
+
 # suite NAME SECONDS PATTERN PROGRAM [WRAPPER...]: one row for the cases that match.
 suite() {
-    local name=$1 program=bin/$4 logs=results/${1// /-} cases limit jobs
+    local name=$1 logs=results/${1// /-} cases limit
     echo "== $name" >&2
     limit=$(allowance "$2") || { row "NOT RUN" "$name" "out of time" && return; }
-    cases=$("$program" --list | grep -E "$3") || { row FAILED "$name" "has no cases" && return; }
+    cases=$("bin/$4" --list | grep -E "$3") || { row FAILED "$name" "has no cases" && return; }
     mkdir -p "$logs" && : >"$logs.status"
-    # Each process takes a context of the GPU, and most of its time goes to starting that.
-    jobs=$(($(nproc) < 8 ? $(nproc) : 8))
-    # shellcheck disable=SC2016
-    timeout -k 5 "$limit" xargs -P "$jobs" -I '{}' bash -c \
-        'timeout --foreground -k 5 60 "${@:3}" cuda "$2" >"$1/$2" 2>&1; echo "$? $2" >>"$1.status"' \
-        - "$logs" '{}' "${@:5}" "$program" <<<"$cases"
+    timeout -k 5 "$limit" bash -c 'run_cases "$@"' - "$logs" "${@:4}" <<<"$cases"
     awk -v name="$name" -v logs="$logs" -v total="$(wc -l <<<"$cases")" -v OFS='\t' '
         $1 == 0 { passed++; next }
         $1 == 77 { skipped++; next }
-        failed++ < 10 { getline why <(logs "/" $2); print "FAILED", $2, "status " $1 ": " why; why = "" }
+        failed++ < 10 { print "FAILED", $2, "status " $1; print logs "/" $2 >>"results/failed" }
         END {
             counts = sprintf("%d passed, %d skipped, %d failed", passed, skipped, failed)
             if (NR < total) counts = counts ", " (total - NR) " out of time"
             print failed ? "FAILED" : NR < total ? "NOT RUN" : "ok", name, counts
-        }' "$logs.status" >>"$ROWS"
+        }' "$logs.status" | keep_rows
 }
 
 # step NAME SECONDS COMMAND...: for a command that prints its own rows.
@@ -55,8 +99,9 @@ step() {
     local log=results/${1// /-}.log limit
     echo "== $1" >&2
     limit=$(allowance "$2") || { row "NOT RUN" "$1" "out of time" && return; }
-    timeout -k 5 "$limit" "${@:3}" >>"$ROWS" 2>"$log" ||
-        row FAILED "$1" "status $?: $(tail -n 1 "$log")"
+    timeout -k 5 "$limit" "${@:3}" 2>"$log" | tee "$log.rows" | keep_rows ||
+        row FAILED "$1" "status ${PIPESTATUS[0]}" 2>>"$log.rows"
+    ! grep -q ^FAILED "$log.rows" || echo "$log" >>results/failed
 }
 
 bench() {
@@ -75,26 +120,32 @@ sweep_threads() {
     done
 }
 
-beside_jax() {
-    if "$PYTHON" -c 'import jax' 2>/dev/null; then
-        step JAX 90 env -u JAX_PLATFORMS XLA_PYTHON_CLIENT_PREALLOCATE=false PYTHONPATH=python \
-            "$PYTHON" python/beside_jax.py
-    else
-        row skipped JAX "$PYTHON has no JAX, so nothing was run beside it: set PYTHON"
-    fi
+# A crash in one process loses only the jobs that share it.
+jobs_in_python() {
+    step "$1" "$2" env -u JAX_PLATFORMS XLA_PYTHON_CLIENT_PREALLOCATE=false PYTHONPATH=python \
+        PLANTED_LIBRARY="$PWD/bin/libplanted.so" "$PYTHON" -X faulthandler python/jobs.py "${@:3}"
 }
 
 # sanitize TOOL PATTERN. The back end expects some driver calls to fail, so those are no errors.
 sanitize() {
-    local sanitizer=(sanitizer/lib/compute-sanitizer --tool "$1" --error-exitcode 9)
-    sanitizer+=(--report-api-errors no)
-    if [[ ! -v GPU_CHECK_REHEARSAL ]]; then
-        suite "compute-sanitizer $1" 60 "$2" conformance "${sanitizer[@]}"
-    elif "${sanitizer[@]}" --version >/dev/null && bin/conformance --list | grep -E "$2" >/dev/null; then
-        row skipped "compute-sanitizer $1" "it starts, but has no GPU to attach to"
+    local sanitizer
+    sanitizer=$(PATH=$PATH:${CUDA_HOME:-/usr/local/cuda}/bin command -v compute-sanitizer)
+    if [[ -v GPU_CHECK_REHEARSAL ]]; then
+        suite "the cases for $1" 60 "$2" conformance env
+    elif [[ -z $sanitizer ]]; then
+        row "NOT RUN" "compute-sanitizer $1" "it is not on PATH or in CUDA_HOME/bin"
     else
-        row FAILED "compute-sanitizer $1" "it cannot start, or has no cases"
+        suite "compute-sanitizer $1" 40 "$2" conformance "$sanitizer" --tool "$1" \
+            --error-exitcode $SANITIZER_FOUND --report-api-errors no
     fi
+}
+
+print_failures() {
+    local log
+    for log in $(cat results/failed); do
+        echo "---- the end of $log"
+        tail -n 80 "$log" | cut -c -400
+    done
 }
 
 print_table() {
@@ -123,13 +174,17 @@ else
     heading="$device${release:+, release $release}"
 fi
 heading+="; rawbuf $(<REVISION)"
-rm -rf results && mkdir results || die "cannot write to $PWD/results"
+rm -rf results && mkdir results && : >results/failed || die "cannot write to $PWD/results"
 
-suite "driver contract" 60 . cuda_contract
-suite handover 30 . cuda_handover
-suite conformance 180 . conformance
+jobs_in_python "moving arrays" 100 put assign get load_and_save
+jobs_in_python "caches and aliases" 80 block_pool aliases dlpack own_platform
+jobs_in_python "the switch" 40 switch
+suite "driver contract" 30 . cuda_contract
+suite handover 20 . cuda_handover
+suite conformance 120 . conformance
+bench latency
+jobs_in_python "what only hardware tells" 100 stalls allocators
 bench large
-beside_jax
 sanitize memcheck '^(redzones_catch|report_has|huge_batch|batch_mixes|batch_of)|fill'
 sanitize racecheck '^report_'
 sanitize synccheck '^report_'
@@ -137,5 +192,6 @@ bench target
 bench sweep
 sweep_threads
 
+print_failures
 print_table | tee results/table.txt
 ! grep -qE '^(FAILED|NOT RUN)' "$ROWS"

@@ -481,6 +481,7 @@ static rawbuf_inbox* the_inbox(void) { ONCE_A_ROUND(new_inbox()); }
 ENTRY(client_default, NEED(WORD("cpu")), OUT(client))
 ENTRY(raw_release_event, RAW, OUT(event))
 ENTRY(raw_to_dlpack, RAW, MAYBE(shape(ARRAY, INVALID)), true, NEED(output(delete_tensor)))
+ENTRY(raw_to_dlpack_for_stream, RAW, NULL, true, MAYBE((void*)1), NEED(output(delete_tensor)))
 // In a process without Python, nothing is a capsule.
 ACTION(dlpack_capsule_destructor, MAYBE(untouchable()))
 ENTRY(inbox_create, OUT(inbox))
@@ -552,7 +553,7 @@ ENTRY(handler_checked_with, untouchable(), "cpu", NULL,
       MAYBE(SIZED(rawbuf_check_extras, MAYBE(PROSE("name")), ANY32(0), ANY32(0),
                   LIST(size_t, ANY(0)), LENGTH(1))),
       OUT_VALUE)
-ENTRY(handler_counts, ADDRESS(checked_handler()), OUT_VALUE, OUT_VALUE)
+ENTRY(handler_counts, ADDRESS(checked_handler()), OUT_VALUE, OUT_VALUE, OUT_VALUE)
 
 // ---- Jobs and programs ----
 

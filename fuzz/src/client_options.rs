@@ -81,6 +81,8 @@ fn written_out(options: &ClientOptions) -> Vec<(&'static str, String)> {
         ("cuda_staging_bytes", text(cuda.staging_bytes)),
         ("cuda_kernel_threshold", text(cuda.kernel_threshold)),
         ("cuda_batch_limit", text(cuda.batch_limit)),
+        ("cuda_staging_threads", text(cuda.staging_threads)),
+        ("cuda_streaming_stores", Some(cuda.streaming_stores.to_string())),
     ];
     fields.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()
 }

@@ -32,7 +32,7 @@ def pytest_configure(config: Any) -> None:
 
 
 def _obey(options: Any) -> None:
-    if options.rawbuf_check or options.rawbuf_strict:
+    if options.rawbuf_check or options.rawbuf_strict or switch.active:
         lists = {name: getattr(options, f"rawbuf_{name}") for name in switch.LISTS}
         switch.turn_on(options.rawbuf_strict, lists)
 

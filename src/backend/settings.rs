@@ -44,7 +44,7 @@ impl BackendKind {
     }
 }
 
-/// Sizes whose best values depend on the GPU. Each is the client option `cuda_<field>`.
+/// Settings whose best values depend on the GPU. Each is the client option `cuda_<field>`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct CudaTuning {
@@ -55,10 +55,20 @@ pub struct CudaTuning {
     pub kernel_threshold: usize,
     /// The most ranges in one call of the driver's batch copy. 0 turns it off.
     pub batch_limit: usize,
+    /// How many threads each GPU in use adds to those of `RAWBUF_THREADS`, which fill the chunks.
+    pub staging_threads: usize,
+    /// Whether the host's writes go round its caches, as it fills and empties the chunks.
+    pub streaming_stores: bool,
 }
 
 impl Default for CudaTuning {
     fn default() -> CudaTuning {
-        CudaTuning { staging_bytes: 8 << 20, kernel_threshold: 28 << 10, batch_limit: 8192 }
+        CudaTuning {
+            staging_bytes: 8 << 20,
+            kernel_threshold: 28 << 10,
+            batch_limit: 8192,
+            staging_threads: 0,
+            streaming_stores: false,
+        }
     }
 }

@@ -42,12 +42,26 @@ impl Window {
 
     /// The window's bytes that hold any element, as disjoint ranges in order.
     pub fn runs(&self) -> Vec<Range<usize>> {
+        self.merged(|elements| bytes_of(elements, self.element_bits))
+    }
+
+    /// The bytes that hold both one of the window's elements and some other bits, in order.
+    pub fn shared_bytes(&self) -> Vec<usize> {
+        let bits = self.element_bits;
+        let ends =
+            self.merged(|elements| elements).into_iter().flat_map(|run| [run.start, run.end]);
+        let mut shared: Vec<_> =
+            ends.filter(|end| !(*end * bits).is_multiple_of(8)).map(|end| end * bits / 8).collect();
+        shared.dedup();
+        shared
+    }
+
+    /// The runs of elements, as `convert` sees them, in order and with those that touch joined.
+    fn merged(&self, convert: impl Fn(Range<usize>) -> Range<usize>) -> Vec<Range<usize>> {
         let mut runs = Vec::new();
         for block in &self.blocks {
             let (outer, len) = split_run(&block.axes);
-            for_each_offset(outer, block.device_offset, &mut |start| {
-                runs.push(bytes_of(start..start + len, self.element_bits))
-            });
+            for_each_offset(outer, block.device_offset, &mut |at| runs.push(convert(at..at + len)));
         }
         runs.sort_unstable_by_key(|run| run.start);
         runs.dedup_by(|next, kept| {
@@ -95,7 +109,7 @@ fn clip(block: Block, elements: &Range<usize>, inside: &mut Vec<Block>) {
     }
 }
 
-fn rows(block: &Block, rows: Range<usize>) -> Block {
+pub fn rows(block: &Block, rows: Range<usize>) -> Block {
     let (mut block, outer) = (block.clone(), block.axes[0]);
     block.host_offset += rows.start as isize * outer.host_stride;
     block.device_offset += rows.start * outer.device_stride;

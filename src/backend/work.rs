@@ -197,6 +197,8 @@ pub struct Completion {
     // Declared first so that it is dropped first: see `finish`.
     keep_alive: Box<dyn Send>,
     promise: Promise,
+    /// A release that may take a while, and that the event waits for.
+    last_release: Option<Box<dyn FnOnce() -> Event + Send>>,
     /// The client that a panic in the work breaks.
     pub scope: Option<Arc<Scope>>,
     pub trace: Option<Box<Transfer>>,
@@ -204,7 +206,8 @@ pub struct Completion {
 
 impl Completion {
     pub fn new(promise: Promise, keep_alive: impl Send + 'static) -> Completion {
-        Completion { keep_alive: Box::new(keep_alive), promise, scope: None, trace: None }
+        let keep_alive = Box::new(keep_alive);
+        Completion { keep_alive, promise, last_release: None, scope: None, trace: None }
     }
 
     /// A completion for one step of some work, whose own completion keeps the memory alive.
@@ -214,8 +217,8 @@ impl Completion {
         (step, event)
     }
 
-    pub fn also_holding(self, more: impl Send + 'static) -> Completion {
-        Completion { keep_alive: Box::new((more, self.keep_alive)), ..self }
+    pub fn after_releasing(self, release: impl FnOnce() -> Event + Send + 'static) -> Completion {
+        Completion { last_release: Some(Box::new(release)), ..self }
     }
 
     /// Tells a trace how the work is done.
@@ -229,8 +232,11 @@ impl Completion {
     }
 
     /// Lets go of the memory first, so that a caller who has waited holds the last reference.
-    pub fn finish(self, result: Result) {
-        let Completion { keep_alive, promise, scope, trace } = self;
+    pub fn finish(mut self, result: Result) {
+        if let Some(release) = self.last_release.take() {
+            return release().then(|_| self.finish(result));
+        }
+        let Completion { keep_alive, promise, scope, trace, .. } = self;
         let result = catch_panic(|| {
             trace.into_iter().for_each(|trace| trace.end(&result));
             drop(keep_alive);

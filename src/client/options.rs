@@ -71,6 +71,8 @@ const NAMES: &[&str] = &[
     "cuda_staging_bytes",
     "cuda_kernel_threshold",
     "cuda_batch_limit",
+    "cuda_staging_threads",
+    "cuda_streaming_stores",
 ];
 
 fn warn_if_unknown(given: &str) {
@@ -120,6 +122,7 @@ impl ClientOptions {
             ("num_nodes", Some(self.job.num_nodes)),
             ("partition_index", self.job.partition_index),
             ("cuda_staging_bytes", Some(self.cuda.staging_bytes)),
+            ("cuda_staging_threads", Some(self.cuda.staging_threads)),
         ];
         let counts =
             counts.into_iter().filter_map(|(name, count)| Some((name, count?.to_string())));
@@ -172,6 +175,8 @@ impl ClientOptions {
             }
             "cuda_kernel_threshold" => cuda.kernel_threshold = value.bytes()?,
             "cuda_batch_limit" => cuda.batch_limit = value.integer(0..=1 << 24)?,
+            "cuda_staging_threads" => cuda.staging_threads = value.integer(0..=64)?,
+            "cuda_streaming_stores" => cuda.streaming_stores = value.flag()?,
             _ => unreachable!("{name} is listed but not handled"),
         }
         Ok(())

@@ -32,6 +32,24 @@ pub fn file_thread_count() -> usize {
     thread_count().unwrap_or(1).max(MIN_FILE_THREADS)
 }
 
+static EXTRA_THREADS: std::sync::atomic::AtomicUsize = std::sync::atomic::AtomicUsize::new(0);
+
+/// Allows more copy threads to start while it lives.
+pub struct ExtraThreads(usize);
+
+impl ExtraThreads {
+    pub fn new(count: usize) -> ExtraThreads {
+        EXTRA_THREADS.fetch_add(count, Ordering::Relaxed);
+        ExtraThreads(count)
+    }
+}
+
+impl Drop for ExtraThreads {
+    fn drop(&mut self) {
+        EXTRA_THREADS.fetch_sub(self.0, Ordering::Relaxed);
+    }
+}
+
 fn read_thread_count() -> Result<usize> {
     let Some(text) = env::var("RAWBUF_THREADS") else {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
@@ -139,7 +157,12 @@ pub fn start_file_work(job: &Arc<Job>) {
 }
 
 fn post_copy(job: &Arc<Job>, wanted: usize) {
-    POOL.get().post(job, wanted, "rawbuf-copy", thread_count().unwrap_or(1));
+    POOL.get().post(
+        job,
+        wanted,
+        "rawbuf-copy",
+        thread_count().unwrap_or(1) + EXTRA_THREADS.load(Ordering::Relaxed),
+    );
 }
 
 /// Works on `job` in a worker's place, if one has yet to start. That hides the time that a worker
@@ -173,7 +196,7 @@ impl Pool {
             state.threads += 1;
             state.idle += 1;
         }
-        let tickets = wanted.min(state.threads);
+        let tickets = wanted.min(state.threads).min(limit);
         state.tickets.extend(std::iter::repeat_n(job, tickets).cloned());
         // Waking a thread takes microseconds, so the caller wakes one, and that one the others.
         self.wake(state, 1);

@@ -29,7 +29,9 @@ pub(crate) enum Progress {
     /// With the work runner, where a thread that waits can lend a hand.
     Running(Weak<runner::Job>),
     /// Wholly in a device's queue, where later work can wait for it without the host.
-    Queued(Mark),
+    /// A thread that waits calls the function, which watches the device for a moment, and may end
+    /// the work itself.
+    Queued(Mark, Weak<dyn Fn(Deadline) + Send + Sync>),
 }
 
 pub(super) struct State {
@@ -92,10 +94,14 @@ impl State {
 
     fn block_until(&self, deadline: Deadline) {
         callbacks::before_blocking();
-        if let Some(Progress::Running(job)) = self.progress()
-            && runner::assist(&job, deadline)
-        {
-            spin_until(|| self.is_settled());
+        match self.progress() {
+            Some(Progress::Running(job)) if runner::assist(&job, deadline) => {
+                spin_until(|| self.is_settled());
+            }
+            Some(Progress::Queued(_, watch)) => {
+                callbacks::forbid_during(|| watch.upgrade().into_iter().for_each(|it| it(deadline)))
+            }
+            _ => {}
         }
         let mut waiters = self.waiters.lock();
         while !self.is_settled() && !deadline.has_passed() {
@@ -233,7 +239,7 @@ impl Event {
     /// The point in a device's queue at which the pending work ends.
     pub(crate) fn mark(&self) -> Option<Mark> {
         match self.pending_state()?.progress()? {
-            Progress::Queued(mark) => Some(mark),
+            Progress::Queued(mark, _) => Some(mark),
             Progress::Running(_) => None,
         }
     }

@@ -55,7 +55,8 @@ pub struct GuardBands {
     pub width: usize,
     /// The size of the buffer.
     pub size: usize,
-    pattern: u8,
+    /// The byte that reports give as the pattern, and the eight that the guards repeat.
+    pattern: (u8, [u8; 8]),
     label: Label,
 }
 
@@ -70,7 +71,12 @@ impl GuardBands {
     ) -> Result<Arc<GuardBands>> {
         let (width, total) = Self::sizes(size, options.width)?;
         let memory = Allocation::allocate_unguarded(space, total, allocator)?;
-        let bands = GuardBands::within(memory, width..width + size, options.pattern, label);
+        let bands = GuardBands::within(
+            memory,
+            width..width + size,
+            (options.pattern, label.word(options.pattern)),
+            label,
+        );
         bands.refill(&[Side::Left, Side::Right], &[]).wait().map(|()| bands)
     }
 
@@ -88,7 +94,7 @@ impl GuardBands {
     pub fn within(
         memory: Arc<Allocation>,
         buffer: Range<usize>,
-        pattern: u8,
+        pattern: (u8, [u8; 8]),
         label: Label,
     ) -> Arc<Self> {
         Arc::new(GuardBands { memory, width: buffer.start, size: buffer.len(), pattern, label })
@@ -149,7 +155,7 @@ impl GuardBands {
             first: damage.first as i64 - edge,
             last: damage.last as i64 - edge,
             count: damage.count,
-            expected: self.pattern,
+            expected: self.pattern.0,
             found,
         };
         (violation, self.refill(&[side], &[sampled]))
@@ -180,6 +186,6 @@ impl GuardBands {
             Side::Left => (base, self.width),
             Side::Right => (base.plus(right), self.memory.size - right),
         };
-        Guard { start, len, pattern: self.label.word(self.pattern) }
+        Guard { start, len, pattern: self.pattern.1 }
     }
 }

@@ -3,11 +3,14 @@
 use std::mem::MaybeUninit;
 use std::ptr::null_mut;
 
-use crate::backend::Place;
+use crate::backend::{DeviceSync, Place};
 use crate::buffer::RawBuffer;
 use crate::error::{Result, ensure, error, ignore_panic};
 use crate::shape::{ArrayShape, Dims, ElementType, Shape};
 use crate::sys::dlpack::*;
+
+const LEGACY_STREAM: usize = 1;
+const PER_THREAD_STREAM: usize = 2;
 
 /// A raw buffer seen as an array, ready to become a tensor that keeps the memory alive.
 pub struct DlpackExport {
@@ -18,6 +21,8 @@ pub struct DlpackExport {
     dtype: DLDataType,
     /// Whether elements below 8 bits each take a byte.
     padded: bool,
+    /// The stream in which the consumer uses the memory.
+    stream: Option<usize>,
 }
 
 impl DlpackExport {
@@ -46,7 +51,29 @@ impl DlpackExport {
             strides: element_strides(array),
             dtype,
             padded,
+            stream: None,
         })
+    }
+
+    /// For a consumer on a GPU, which may delete the tensor while its work is still queued: the memory
+    /// is then kept until that work has ended.
+    ///
+    /// # Safety
+    /// `stream` is a `CUstream` of the buffer's device, and outlives the tensor.
+    pub unsafe fn for_stream(self, stream: usize) -> DlpackExport {
+        // The tensor may be deleted on another thread. The legacy stream waits for every thread's own.
+        let stream = if stream == PER_THREAD_STREAM { LEGACY_STREAM } else { stream };
+        DlpackExport { stream: Some(stream), ..self }
+    }
+
+    fn release(self) {
+        let space = self.raw.space().clone();
+        let Some(stream) = self.stream.filter(|_| !space.is_inherited()) else { return };
+        // SAFETY: the caller of `for_stream` vouched for it.
+        if let Ok(used) = unsafe { space.backend().event_after(DeviceSync::Stream(stream)) } {
+            let raw = self.raw;
+            used.then(move |_| drop(raw));
+        }
     }
 
     /// A tensor of DLPack 1.x, whose deleter the caller must call once.
@@ -109,7 +136,7 @@ struct Managed<T>(MaybeUninit<T>, DlpackExport);
 /// `tensor` came from `leak`, and is not used again.
 unsafe extern "C" fn delete<T>(tensor: *mut T) {
     // SAFETY: the consumer calls this once, with the box from `leak`.
-    ignore_panic(|| drop(unsafe { Box::from_raw(tensor.cast::<Managed<T>>()) }));
+    ignore_panic(|| unsafe { Box::from_raw(tensor.cast::<Managed<T>>()) }.1.release());
 }
 
 fn element_strides(array: &ArrayShape) -> Dims {

@@ -29,6 +29,8 @@ pub struct Fault<'a> {
     pub address: usize,
     /// The address of the instruction.
     pub code: usize,
+    /// Whether the processor says that it was a write. Not all do, and it may be followed by one.
+    pub is_write: bool,
     /// The page, which was filled with the pattern as it was opened.
     pub page: &'a [u8],
 }
@@ -43,8 +45,8 @@ struct Watch {
     len: AtomicUsize,
     pattern: AtomicUsize,
     count: AtomicUsize,
-    /// The address of each fault, and that of its instruction.
-    faults: [[AtomicUsize; 2]; MOST_FAULTS],
+    /// The address of each fault, that of its instruction, and whether it is known to be a write.
+    faults: [[AtomicUsize; 3]; MOST_FAULTS],
 }
 
 #[derive(Default)]
@@ -67,7 +69,7 @@ fn page_size() -> usize {
 }
 
 impl GuardPages {
-    pub fn new(size: usize, pattern: u8) -> Result<GuardPages> {
+    pub fn new(size: usize, pattern: [u8; 8]) -> Result<GuardPages> {
         let size = size.next_multiple_of(page_size());
         let refused = || {
             let cause = io::Error::last_os_error();
@@ -83,7 +85,8 @@ impl GuardPages {
         }
         let (start, watch) = (start as usize, INSTALLED.get().lock().add_user());
         watch.count.store(0, SeqCst);
-        watch.pattern.store(pattern.into(), SeqCst);
+        watch.faults.iter().for_each(|noted| noted[0].store(0, SeqCst));
+        watch.pattern.store(usize::from_ne_bytes(pattern), SeqCst);
         watch.len.store(len, SeqCst);
         watch.start.store(start, SeqCst);
         let pages = GuardPages { watch, inside: start + REACH..start + REACH + size };
@@ -98,10 +101,11 @@ impl GuardPages {
     /// The first few faults. Whatever caused them must have ended.
     pub fn faults(&self) -> impl Iterator<Item = Fault<'_>> {
         self.watch.faults.iter().take(self.watch.count.load(SeqCst)).map(|noted| {
-            let ([address, code], size) = (noted.each_ref().map(|it| it.load(SeqCst)), page_size());
+            let ([address, code, is_write], size) =
+                (noted.each_ref().map(|it| it.load(SeqCst)), page_size());
             // SAFETY: the page was opened, and is in the mapping.
             let page = unsafe { std::slice::from_raw_parts((address / size * size) as _, size) };
-            Fault { address, code, page }
+            Fault { address, code, is_write: is_write != 0, page }
         })
     }
 }
@@ -213,33 +217,66 @@ unsafe extern "C" fn on_fault(signal: c_int, info: *mut libc::siginfo_t, context
 
 impl Watch {
     /// Notes a fault and opens its page, if it is in this mapping.
-    fn serve(&self, address: usize, code: usize) -> bool {
+    fn serve(&self, address: usize, (code, is_write): (usize, bool)) -> bool {
         let (start, len, size) = (self.start.load(SeqCst), self.len.load(SeqCst), page_size());
         // A jump into the mapping would fault for ever.
         if start == 0 || address.wrapping_sub(start) >= len || address == code {
             return false;
         }
         let page = address / size * size;
+        let mut earlier = self.faults.iter().take(self.count.load(SeqCst));
+        if earlier.any(|noted| noted[0].load(SeqCst) / size * size == page) {
+            // Another thread is opening it. If that fails, its fault ends the process.
+            return true;
+        }
         // SAFETY: both ranges are in the mapping, which the faulting code is still using.
         unsafe {
             let Some(noted) = self.faults.get(self.count.fetch_add(1, SeqCst)) else {
                 return open(start..start + len);
             };
-            noted.iter().zip([address, code]).for_each(|(place, value)| place.store(value, SeqCst));
-            let is_open = open(page..page + size);
-            is_open.then(|| (page as *mut u8).write_bytes(self.pattern.load(SeqCst) as u8, size));
-            is_open
+            let values = [address, code, is_write.into()];
+            noted.iter().zip(values).for_each(|(place, value)| place.store(value, SeqCst));
+            open_filled(page, self.pattern.load(SeqCst))
         }
     }
 }
 
+/// The page is filled elsewhere and then moved, or the fill could erase another thread's write.
+///
+/// # Safety
+/// It is a page of a mapping of ours.
+unsafe fn open_filled(page: usize, pattern: usize) -> bool {
+    let (size, access) = (page_size(), libc::PROT_READ | libc::PROT_WRITE);
+    // SAFETY: the new page is ours alone, and the caller vouches for its place.
+    unsafe {
+        let new = libc::mmap(
+            ptr::null_mut(),
+            size,
+            access,
+            libc::MAP_PRIVATE | libc::MAP_ANONYMOUS,
+            -1,
+            0,
+        );
+        new != libc::MAP_FAILED && {
+            std::slice::from_raw_parts_mut(new.cast(), size / size_of::<usize>()).fill(pattern);
+            libc::mremap(new, size, size, libc::MREMAP_MAYMOVE | libc::MREMAP_FIXED, page)
+                != libc::MAP_FAILED
+        }
+    }
+}
+
+/// The address of the instruction, and whether it is known to have been writing.
+///
 /// # Safety
 /// `context` is that of a signal.
-unsafe fn instruction(context: *mut c_void) -> usize {
+unsafe fn instruction(context: *mut c_void) -> (usize, bool) {
     // SAFETY: as the caller promised.
     let registers = unsafe { &(*context.cast::<libc::ucontext_t>()).uc_mcontext };
     #[cfg(target_arch = "x86_64")]
-    return registers.gregs[libc::REG_RIP as usize] as usize;
+    return (
+        registers.gregs[libc::REG_RIP as usize] as usize,
+        registers.gregs[libc::REG_ERR as usize] & 2 != 0,
+    );
     #[cfg(target_arch = "aarch64")]
-    return registers.pc as usize;
+    return (registers.pc as usize, false);
 }

@@ -1,8 +1,11 @@
 //! How often the driver is called, which is what most of the speed on a GPU comes down to.
 
+use std::time::Duration;
+
 use rawbuf::memory::GuardOptions;
 use rawbuf::redzone::{InitialValues, RedzoneAllocator, Tolerance, compare};
-use rawbuf::{Batch, Buffer, Client, Literal, MemoryKind, RawBuffer, Shape};
+use rawbuf::transfer::Region;
+use rawbuf::{Batch, Buffer, Client, HostArray, Literal, MemoryKind, RawBuffer, Shape};
 
 use crate::common::{contents, random_bytes, wait};
 use crate::fake::Fake;
@@ -241,4 +244,38 @@ fn a_client_starts_no_context_on_a_device_that_it_does_not_use() {
     // SAFETY: device 0 exists.
     assert_eq!(unsafe { (fake.api().cuDevicePrimaryCtxGetState)(0, &mut flags, &mut active) }, 0);
     assert_eq!(active, 0);
+}
+
+#[test]
+fn a_packed_region_downloads_only_the_bytes_that_it_shares() {
+    let fake = Fake::take();
+    let client = fake.client(&[]);
+    let shape: Shape = "u4[4,1000]".parse().unwrap();
+    for (origin, extent, shared) in
+        [([0, 0], [4, 1000], 0), ([1, 2], [3, 996], 0), ([1, 1], [3, 998], 6)]
+    {
+        let raw = allocate(&client, MemoryKind::Device, 2000);
+        raw.write(0, &[0xFF; 2000]).unwrap();
+        let (mut zeros, before) = (vec![0; 4000], fake.calls(&["downloaded_bytes"]));
+        // SAFETY: the zeros outlive the wait.
+        let host = unsafe { HostArray::new(zeros.as_mut_ptr(), zeros.len()) };
+        let region = Region { origin: &origin, extent: &extent };
+        wait(&raw.write_region(&shape, region, &host, &[]).unwrap()).unwrap();
+        assert_eq!(fake.calls(&["downloaded_bytes"]) - before, shared);
+        let cleared: u32 = contents(&raw).iter().map(|byte| byte.count_zeros()).sum();
+        assert_eq!(i64::from(cleared), 4 * extent[0] * extent[1]);
+    }
+}
+
+#[test]
+fn a_waiter_polls_for_itself() {
+    let fake = Fake::take();
+    let client = fake.client(&[]);
+    let raw = allocate(&client, MemoryKind::Device, 4);
+    fake.hold(true);
+    let (filled, before) = (raw.fill(0, 4, &[1], &[]).unwrap(), fake.calls(&["this_thread"]));
+    filled.wait_timeout(Some(Duration::from_millis(100))).unwrap_err();
+    assert!(fake.calls(&["this_thread"]) > before);
+    fake.hold(false);
+    wait(&filled).unwrap();
 }

@@ -13,6 +13,7 @@ mod captures;
 mod drivers;
 mod fake;
 mod faults;
+mod registered;
 mod same_as_cpu;
 mod stalls;
 mod streams;

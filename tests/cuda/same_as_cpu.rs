@@ -17,13 +17,15 @@ use crate::fake::Fake;
 /// Runs `scenario` on both back ends. The staging chunks are small, so that transfers span many.
 fn compare<T: PartialEq>(seeds: u64, scenario: impl Fn(&Client, &mut Rng) -> T) {
     let fake = Fake::take();
-    let cuda = fake.client(&[("cuda_staging_bytes", "16384"), ("cuda_kernel_threshold", "2000")]);
+    let small = [("cuda_staging_bytes", "16384"), ("cuda_kernel_threshold", "2000")];
+    let tuned = [("cuda_streaming_stores", "true"), ("cuda_staging_threads", "2")];
+    let clients = [fake.client(&small), fake.client(&[small, tuned].concat())];
     let mut options = ClientOptions::default();
-    options.device_count = cuda.devices().len();
+    options.device_count = clients[0].devices().len();
     let cpu = Client::new(&options).unwrap();
     for seed in 0..seeds {
-        let [ours, reference] =
-            [&cuda, &cpu].map(|client| scenario(client, &mut Rng::with_seed(seed)));
+        let [ours, reference] = [&clients[seed as usize % 2], &cpu]
+            .map(|client| scenario(client, &mut Rng::with_seed(seed)));
         assert!(ours == reference, "seed {seed} differs");
     }
 }
@@ -271,5 +273,29 @@ fn kernel_work_past_4_gib() {
         });
         wait(&batch.submit(&[filled])).unwrap();
         contents(&far)
+    });
+}
+
+#[test]
+fn tall_transpositions_that_are_staged_in_stripes() {
+    compare(40, |client, rng| {
+        let element = rng.choice(["u4", "u8", "bf16", "f32"]).unwrap();
+        let dims = [rng.i64(1..3), rng.i64(2..20), rng.i64(3000..9000)];
+        let layout = rng.choice(["", "", "{2,1,0:T(1,128)}"]).unwrap();
+        let text = format!("{element}[{},{},{}]{layout}", dims[0], dims[1], dims[2]);
+        let shape = text.parse::<Shape>().unwrap().to_device_shape().unwrap();
+        let raw = noisy(memory(client), rng, shape.device_size().unwrap());
+        let size = shape.as_array().unwrap().element_type.host_bytes() as i64;
+        let margin = [0, 0, rng.choice([0, 0, 1, 77]).unwrap()];
+        let extent = [dims[0], dims[1], dims[2] - 2 * margin[2]];
+        let strides = [size * dims[1] * dims[2], size, size * dims[1]];
+        let mut bytes = [(); 2].map(|()| random_bytes(rng, (strides[0] * dims[0]) as usize));
+        // SAFETY: the bytes outlive the waits.
+        let [src, dst] =
+            bytes.each_mut().map(|it| unsafe { HostArray::new(it.as_mut_ptr(), it.len()) });
+        let region = Region { origin: &margin, extent: &extent };
+        wait(&raw.write_region(&shape, region, &src.with_strides(&strides), &[]).unwrap()).unwrap();
+        wait(&raw.read_region(&shape, region, &dst.with_strides(&strides), &[]).unwrap()).unwrap();
+        (contents(&raw), bytes)
     });
 }

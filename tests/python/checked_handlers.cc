@@ -99,6 +99,7 @@ static ffi::Error Planted(Floats input, FloatResult output, FloatResult, std::st
   if (bug == "write" || bug == "write and fail") y[at] = 1.5;
   if (bug == "write input") x[at] = 1.5;
   if (bug == "add in place") y[at] += x[at];
+  if (bug == "min in place") y[at] = std::min(y[at], 3.0f);
   if (bug == "read") y[0] += x[at];
   if (bug == "max") y[0] = std::max(y[0], x[at]);
   if (bug == "read on a thread") std::thread([=] { y[0] += x[at]; }).join();
@@ -118,3 +119,12 @@ HANDLER(planted, Planted,
             .Attr<int64_t>("at"));
 
 extern "C" void untyped(float* y, const float** x) { *y = 2 * **x; }
+
+// Reads one index too many.
+static ffi::Error Gather(Floats x, ffi::Buffer<ffi::S32> indices, FloatResult y) {
+  for (size_t i = 0; i < y->element_count(); i++) {
+    y->typed_data()[i] = x.typed_data()[indices.typed_data()[i + 1]];
+  }
+  return ffi::Error::Success();
+}
+HANDLER(gather, Gather, ffi::Ffi::Bind().Arg<Floats>().Arg<ffi::Buffer<ffi::S32>>().Ret<Floats>());

@@ -69,6 +69,7 @@ def test_each_way_checks_targets_from_before_and_after_the_start(
     assert ("late: argument 0 (f32[13]): read on the right" in output) == (failures == 3)
     assert len(re.findall(f"checked 3 calls of 2 targets.*, and {failures} failed", output)) == 1
     assert "  early: 1 calls, 1 FAILED" in output
+    assert ("1 not fully checked for reads" in output) == ("RAWBUF_CHECK_STATEFUL" in environment)
 
 
 def test_without_the_switch_nothing_is_hooked(python):

@@ -242,6 +242,12 @@ STRICT_ONLY = [
     ("write", -FAR, RESULT + "4 bytes written on the left"),
     ("write input", FAR, ARGUMENT + "4 bytes written on the right"),
     ("run away", FAR, RESULT + "4096 bytes written on the right"),
+    (
+        "min in place",
+        13,
+        "written on the right, at bytes 0..3 past the end (element 13); found 3.0",
+    ),
+    ("min in place", FAR, RESULT + "1 byte written on the right"),
     ("+=", 0, RESULT + "its initial contents are read; element 1 of result 0 (f32[13]) is 2.0"),
 ]
 
@@ -266,6 +272,19 @@ def test_repeats_raise_no_false_alarm(library, oddity):
     for size in [*range(1, 20), 1024]:
         x = np.arange(size, dtype=np.float32)
         assert np.array_equal(plant(oddity, 0, target, x)[1:], 2 * x[1:])
+
+
+@pytest.mark.parametrize("size", [13, 16])
+def test_a_stray_index_crashes_nothing_and_is_blamed(library, size):
+    def gather(**options):
+        call = jax.ffi.ffi_call(
+            checked(library.gather, **options), jax.ShapeDtypeStruct([size], "f4")
+        )
+        return np.asarray(call(X, np.zeros(size, np.int32)))
+
+    gather()
+    with reports(f"argument 1 (s32[{size}]): read on the right, at byte 0 past the end"):
+        gather(strict=True)
 
 
 def test_a_stateful_handler_runs_once(library):

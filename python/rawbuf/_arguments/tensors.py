@@ -1,5 +1,6 @@
 """What is special about a PyTorch tensor. PyTorch is imported only by a caller who has one."""
 
+import contextlib
 import functools
 import sys
 from collections.abc import Callable
@@ -31,6 +32,12 @@ def with_fixed_storage(value: Any) -> Any:
         return value
     _storage(value)
     return value.detach()
+
+
+def on_its_device(value: Any) -> contextlib.AbstractContextManager[Any]:
+    """PyTorch exports a tensor only while its GPU is the current one."""
+    is_on_gpu = is_tensor(value) and value.is_cuda
+    return sys.modules["torch"].cuda.device(value.device) if is_on_gpu else contextlib.nullcontext()
 
 
 def host_view(tensor: Any) -> host.Array:

@@ -1,5 +1,7 @@
 """A handle with what is known of its memory, and the start of a copy between two sides."""
 
+import contextlib
+from collections import deque
 from collections.abc import Callable, Sequence
 from ctypes import byref
 from typing import Any, NoReturn, TypeAlias
@@ -42,6 +44,9 @@ class Buffer:
         is_packed = self._whole is not None and self._whole.element_bits < 8
         self._reads_directly = not (is_packed or (handle.owner and handle.owner.check))
         self._writes_directly = self._reads_directly and self._writable
+        # On a GPU, the writes that may be pending, for DLPack. Slices share the list.
+        is_on_gpu = device.startswith("cuda") and self._kind == "device"
+        self._writes: deque[Event] | None = deque() if is_on_gpu else None
 
     @property
     def nbytes(self) -> int:
@@ -115,6 +120,19 @@ class Buffer:
         owner = self._foreign
         return owner.audit_write() if owner and owner.audit_write else ()
 
+    def _note_write(self, event: Event) -> Event:
+        if (writes := self._writes) is not None:
+            writes.append(event)
+            with contextlib.suppress(IndexError):
+                while api.event_is_done(writes[0]._handle):
+                    # Another thread may have taken that one meanwhile.
+                    if not api.event_is_done((oldest := writes.popleft())._handle):
+                        writes.append(oldest)
+        return event
+
+    def _pending_writes(self) -> list[Event]:
+        return [write for write in list(self._writes or ()) if not write.done()]
+
     def _refuse_closed(self) -> NoReturn:
         raise Error(Code.FAILED_PRECONDITION, "the RawBuffer is closed")
 
@@ -146,8 +164,10 @@ def run(
             held.append(owner)
             can_stay_in_flight &= owner.is_held
             del owner  # A traceback would keep it.
+    if can_stay_in_flight and isinstance(dst, Buffer):
+        return dst._note_write(start(slot, after, held, dst._write_audits()))
     if can_stay_in_flight:
-        return start(slot, after, held, dst._write_audits() if isinstance(dst, Buffer) else ())
+        return start(slot, after, held)
     ready = join(after)
     settle(ready)  # First, so that the check for deletion comes just before the copy.
     return finish(start(slot, ready, held))

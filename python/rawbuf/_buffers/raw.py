@@ -17,6 +17,7 @@ from rawbuf._buffers.view_tables import write_cast
 from rawbuf._buffers.views import View, bytes_of, to_host, view_of
 from rawbuf._events.event import READY, Event, Events
 from rawbuf._events.flight import kept, tokens
+from rawbuf._events.streams import stream_handle, stream_wait
 from rawbuf._events.work import start, track
 from rawbuf._interop import dlpack
 from rawbuf._interop.owner import Handle
@@ -68,7 +69,7 @@ class RawBuffer(Buffer):
             return READY
         started = track(event.value, token, held, [], self._write_audits())
         check(error)
-        return started
+        return self._note_write(started)
 
     def _write(self, src: Any, offset: int, after: Events) -> Event:
         array = bytes_of(src, "src")
@@ -193,10 +194,12 @@ class RawBuffer(Buffer):
         dl_device: tuple[int, int] | None = None,
         copy: bool | None = None,
     ) -> Any:
-        """Shares the memory, as its array or else as bytes. Wait for your copies first.
+        """Shares the memory, as its array or else as bytes.
 
-        With `copy=True`, or with the CPU as the `dl_device` of a GPU's buffer, it blocks and gives
-        a copy.
+        On a GPU, `stream` waits for the pending writes through this buffer and its slices, and the
+        memory is not reused before the stream is done with it. Elsewhere, wait for them first.
+
+        With `copy=True`, or the CPU as the `dl_device` of a GPU's buffer, it blocks and copies.
         """
         own = self.__dlpack_device__()
         target = tuple(dl_device or own)
@@ -212,9 +215,21 @@ class RawBuffer(Buffer):
         source._wait_for_memory()
         is_versioned = max_version is not None and max_version[0] >= 1
         try:
-            return dlpack.export(source._source(), self._shape, is_versioned, source is not self)
+            consumer = source._hand_to(stream)
+            return dlpack.export(
+                source._source(), self._shape, is_versioned, source is not self, consumer
+            )
         except Error as error:
             raise BufferError(str(error)) from None
+
+    def _hand_to(self, stream: object) -> int | None:
+        """Orders a DLPack consumer's stream after our writes, and gives any handle that it has."""
+        if self._writes is None or stream == -1:
+            return None
+        handle = stream_handle(stream) or dlpack.LEGACY_STREAM
+        for write in self._pending_writes():
+            stream_wait(handle, write, self._device)
+        return handle
 
     def __dlpack_device__(self) -> tuple[int, int]:
         backend, index = devices.parse(self._device)
@@ -251,12 +266,14 @@ class RawBuffer(Buffer):
     def _view(self, offset: int, size: int, shape: shapes.Shape | None) -> "RawBuffer":
         owner = self._foreign  # First, since another thread may close this buffer.
         handle = Handle(create(api.raw_slice, self._source(), offset, size), owner)
-        return RawBuffer(handle, self._device, shape, name=self._name, whole=self._whole)
+        view = RawBuffer(handle, self._device, shape, name=self._name, whole=self._whole)
+        view._writes = self._writes
+        return view
 
     def _copy_in(self, device: str = "cpu:0", kind: str = "device") -> "RawBuffer":
         space = devices.space_handle(device, kind)
         copy = RawBuffer(Handle(create(api.raw_allocate, space, self._nbytes)), device)
-        copy.write(self).wait()
+        copy.write(self, after=self._pending_writes()).wait()
         return copy
 
 

@@ -17,7 +17,7 @@ def after_stream(stream: Any = None, device: str | Device = "cuda") -> Event:
     `stream` belongs to `device`. It is a `CUstream` as an int, a stream of PyTorch, CuPy or
     cuda.core, or None for the legacy default stream.
     """
-    return Event(create(api.event_after_stream, device_handle(device), _stream_handle(stream)))
+    return Event(create(api.event_after_stream, device_handle(device), stream_handle(stream)))
 
 
 def stream_wait(
@@ -28,7 +28,7 @@ def stream_wait(
     It blocks only until their work is queued on the device, and raises if that has failed. `stream`
     is as in `after_stream`, and `timeout` as in `Event.wait`.
     """
-    where, event = (device_handle(device), _stream_handle(stream)), join(events)
+    where, event = (device_handle(device), stream_handle(stream)), join(events)
     for milliseconds in time_slices(timeout):
         if event.done():
             return event.wait()
@@ -39,7 +39,7 @@ def stream_wait(
     raise timed_out(timeout)
 
 
-def _stream_handle(stream: Any) -> int:
+def stream_handle(stream: Any) -> int:
     if hasattr(stream, "__cuda_stream__"):
         stream = stream.__cuda_stream__()[1]
     stream = getattr(stream, "cuda_stream", getattr(stream, "ptr", stream))

@@ -14,7 +14,7 @@ from rawbuf._native.library import api, capsule_pointer, create, immortal, is_ca
 from rawbuf._native.table import BORROW, Source, SourceKind
 
 CPU, CUDA, _CUDA_MANAGED = 1, 2, 13
-_LEGACY_STREAM = 1
+LEGACY_STREAM = 1
 _MAX_RANK = 64
 _IS_COPIED, _IS_PADDED = 2, 4
 
@@ -60,10 +60,12 @@ class _Versioned(ctypes.Structure):
     )
 
 
-def export(raw: Handle, shape: shapes.Shape | None, is_versioned: bool, is_copy: bool) -> object:
-    """A capsule whose tensor keeps the memory of `raw`."""
+def export(
+    raw: Handle, shape: shapes.Shape | None, is_versioned: bool, is_copy: bool, stream: int | None
+) -> object:
+    """A capsule whose tensor keeps the memory of `raw`, and then until `stream` is done with it."""
     raw.keep_owner_for_exports()
-    tensor = create(api.raw_to_dlpack, raw, shape, is_versioned)
+    tensor = create(api.raw_to_dlpack_for_stream, raw, shape, is_versioned, stream)
     if is_versioned and is_copy:
         _Versioned.from_address(tensor).flags |= _IS_COPIED
     name = _VERSIONED_NAME if is_versioned else _LEGACY_NAME
@@ -77,8 +79,9 @@ class Export:
         self._name = name = type_name(producer)
         try:
             is_cuda = producer.__dlpack_device__()[0] in (CUDA, _CUDA_MANAGED)
-            self._stream = _LEGACY_STREAM if is_cuda else None
-            capsule = _ask(tensors.with_fixed_storage(producer), self._stream)
+            self._stream = LEGACY_STREAM if is_cuda else None
+            with tensors.on_its_device(producer):
+                capsule = _ask(tensors.with_fixed_storage(producer), self._stream)
             check = tensors.storage_check(producer) if tensors.is_tensor(producer) else None
         except Exception as error:
             raise invalid(f"the {name} has no DLPack export: {error}") from error

@@ -2,6 +2,7 @@
 
 import functools
 import os
+import sys
 
 from rawbuf._arguments.text import clean
 from rawbuf._native.error import Error
@@ -32,8 +33,11 @@ def initialize() -> None:
         )
     if not _register("rawbuf", "cpu"):
         return
+    # Starting the driver ruins CUDA in forked children. With a list of platforms, JAX starts it
+    # only if ours is among them.
+    has_list = bool(sys.modules["jax"].config.jax_platforms)
     # Any other fault, such as a bad setting, is for `jax.devices("rawbuf_cuda")` to report.
-    if (error := _try_cuda()) is None or error.code != Code.UNAVAILABLE:
+    if has_list or (error := _try_cuda()) is None or error.code != Code.UNAVAILABLE:
         _register("rawbuf_cuda", "cuda")
 
 

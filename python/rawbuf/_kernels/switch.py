@@ -123,7 +123,7 @@ class Switch:
     def summary(self) -> str:
         self.is_told = True
         self._look_for_the_unseen()
-        counts = {name: _counts(it) or (0, 0) for name, it in sorted(self._checked.items())}
+        counts = {name: _counts(it) or [0, 0, 0] for name, it in sorted(self._checked.items())}
         called = {name: it for name, it in counts.items() if any(it)}
         calls, failures = (sum(it[index] for it in called.values()) for index in (0, 1))
         mode = " strictly" if self.is_strict else ""
@@ -131,8 +131,10 @@ class Switch:
             f"rawbuf: checked {calls} calls of {len(called)} targets{mode}, and {failures} failed; "
             f"{len(counts) - len(called)} more targets were never called"
         ]
-        for name, (calls, failures) in called.items():
-            lines.append(f"  {name}: {calls} calls" + (f", {failures} FAILED" if failures else ""))
+        for name, (calls, failures, partial) in called.items():
+            notes = f", {failures} FAILED" if failures else ""
+            notes += f", {partial} not fully checked for reads" if partial else ""
+            lines.append(f"  {name}: {calls} calls{notes}")
         for reason, names in sorted(self._unchecked.items()):
             lines.append(f"  not checked ({reason}): {', '.join(sorted(names))}")
         return "\n".join([*lines, self.trouble] if self.trouble else lines)
@@ -197,10 +199,11 @@ def _execute(handler: Any) -> int:
     return address_of(handler["execute"] if isinstance(handler, Mapping) else handler)
 
 
-def _counts(entry_point: int) -> tuple[int, int] | None:
-    calls, failures = ctypes.c_int64(), ctypes.c_int64()
+def _counts(entry_point: int) -> list[int] | None:
+    """Its calls, its failures, and its strict calls that had state or random results."""
+    counts = [ctypes.c_int64() for _ in range(3)]
     try:
-        check(api.handler_counts(entry_point, ctypes.byref(calls), ctypes.byref(failures)))
+        check(api.handler_counts(entry_point, *map(ctypes.byref, counts)))
     except Error:
         return None
-    return calls.value, failures.value
+    return [count.value for count in counts]

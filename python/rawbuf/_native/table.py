@@ -535,5 +535,6 @@ class Api(ctypes.Structure):
         ("checkpoint_name", fn(ptr, ptr, size, ptr, ptr)),
         ("checkpoint_view", fn(ptr, ptr, size, ptr)),
         ("handler_checked_with", fn(ptr, ptr, text, ptr, ptr, ptr)),
-        ("handler_counts", fn(ptr, ptr, ptr, ptr)),
+        ("handler_counts", fn(ptr, ptr, ptr, ptr, ptr)),
+        ("raw_to_dlpack_for_stream", fn(ptr, ptr, ptr, flag, ptr, ptr)),
     )

@@ -43,11 +43,13 @@ pub extern "C" fn handler_counts(
     checked: *mut c_void,
     calls: Option<&mut i64>,
     failures: Option<&mut i64>,
+    partial: Option<&mut i64>,
 ) -> *mut rawbuf_error {
     fenced(|| {
         let unknown = || error!(InvalidArgument, "{checked:p} is not a checked handler");
         let wrapped = xla_ffi::wrapped_by(checked as usize).ok_or_else(unknown)?;
-        let (calls, failures) = (arg!(calls), arg!(failures));
+        let (calls, failures, partial) = (arg!(calls), arg!(failures), arg!(partial));
+        *partial = wrapped.checker.partial.load(Relaxed) as i64;
         *calls = wrapped.checker.calls.load(Relaxed) as i64;
         *failures = wrapped.failures.load(Relaxed) as i64;
         Ok(())

@@ -14,10 +14,25 @@ pub extern "C" fn raw_to_dlpack(
     versioned: bool,
     tensor: Option<&mut *mut c_void>,
 ) -> *mut rawbuf_error {
+    // SAFETY: there is no stream.
+    unsafe { raw_to_dlpack_for_stream(raw, shape, versioned, std::ptr::null_mut(), tensor) }
+}
+
+pub unsafe extern "C" fn raw_to_dlpack_for_stream(
+    raw: Option<&rawbuf_raw>,
+    shape: Option<&rawbuf_shape>,
+    versioned: bool,
+    stream: *mut c_void,
+    tensor: Option<&mut *mut c_void>,
+) -> *mut rawbuf_error {
     fenced(|| {
         let (raw, tensor) = (&arg!(raw).0, arg!(tensor));
         let bytes = Shape::array(ElementType::U8, &[raw.len() as i64]);
-        let export = DlpackExport::new(raw, shape.map_or(&bytes, |shape| &shape.shape))?;
+        let mut export = DlpackExport::new(raw, shape.map_or(&bytes, |shape| &shape.shape))?;
+        if !stream.is_null() {
+            // SAFETY: the header asks for a stream that outlives the tensor.
+            export = unsafe { export.for_stream(stream as usize) };
+        }
         *tensor =
             if versioned { export.into_versioned().cast() } else { export.into_legacy()?.cast() };
         Ok(())

@@ -267,4 +267,6 @@ static API: Shared<rawbuf_api> = Shared(rawbuf_api {
 
     handler_checked_with: checked::handler_checked_with,
     handler_counts: checked::handler_counts,
+
+    raw_to_dlpack_for_stream: dlpack::raw_to_dlpack_for_stream,
 });

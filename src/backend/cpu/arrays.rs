@@ -18,7 +18,7 @@ const MAX_SPARED_RUNS: usize = 1 << 15;
 
 /// # Safety
 /// The addresses are host pointers, and all arrays are valid until `done` is finished or dropped.
-pub unsafe fn copy(arrays: Vec<ArrayCopy>, done: Completion) {
+pub unsafe fn copy(arrays: Vec<ArrayCopy>, stores: Option<Stores>, done: Completion) {
     let padding = match lists::collect(arrays.iter().map(padding)) {
         Ok(padding) => padding.concat(),
         Err(error) => return done.finish(Err(error)),
@@ -29,12 +29,12 @@ pub unsafe fn copy(arrays: Vec<ArrayCopy>, done: Completion) {
             for FillRange { dst, len, pattern } in padding {
                 host_ops::fill(dst.as_ptr(), len, &pattern, Stores::Cached);
             }
-            return relayout(arrays, done);
+            return relayout(arrays, stores, done);
         }
         let (cleared, event) = Completion::step();
         ranges::fill(padding, cleared);
         event.then(move |result| match result {
-            Ok(()) => relayout(arrays, done),
+            Ok(()) => relayout(arrays, stores, done),
             failed => done.finish(failed),
         });
     }
@@ -77,11 +77,12 @@ fn data_bytes(array: &ArrayCopy) -> usize {
 
 /// # Safety
 /// As for [`copy`].
-unsafe fn relayout(arrays: Vec<ArrayCopy>, done: Completion) {
+unsafe fn relayout(arrays: Vec<ArrayCopy>, stores: Option<Stores>, done: Completion) {
     let host_bytes: usize = arrays.iter().map(ArrayCopy::host_bytes).sum();
     let device_bytes: usize = arrays.iter().map(data_bytes).sum();
     // Both sides compete for the cache, and those of a packed or cast array differ in size.
-    let plans = match plan(arrays, Stores::for_size(host_bytes.midpoint(device_bytes))) {
+    let stores = stores.unwrap_or(Stores::for_size(host_bytes.midpoint(device_bytes)));
+    let plans = match plan(arrays, stores) {
         Ok(plans) => plans,
         Err(error) => return done.finish(Err(error)),
     };

@@ -63,9 +63,9 @@ impl Backend for Cpu {
         // SAFETY: the caller vouches for the addresses, and this back end's place is the host.
         unsafe {
             match work {
-                Work::Copy(list) => ranges::copy(list, done),
+                Work::Copy(list) => ranges::copy(list, None, done),
                 Work::Fill(list) => ranges::fill(list, done),
-                Work::Arrays(list) => arrays::copy(list, done),
+                Work::Arrays(list) => arrays::copy(list, None, done),
                 Work::Compare { pair, found } => ranges::compare(pair, found, done),
                 Work::Scan { guards, found } => ranges::scan(guards, found, done),
             }
@@ -87,14 +87,21 @@ impl Backend for Cpu {
     }
 }
 
-/// Does work on host memory, with the help of the work runner, and blocks until it has ended.
+/// Stages a copy or arrays for another back end, with the help of the work runner, and blocks until
+/// that has ended. Without `stores`, the size decides.
 ///
 /// # Safety
 /// Every address is a host pointer that is valid for its access.
-pub unsafe fn run(work: Work) -> Result {
+pub unsafe fn stage(work: Work, stores: Option<Stores>) -> Result {
     let (done, event) = Completion::step();
     // SAFETY: as the caller promised, until the wait ends.
-    unsafe { Cpu.submit(work, &[], done) };
+    unsafe {
+        match work {
+            Work::Copy(list) => ranges::copy(list, stores, done),
+            Work::Arrays(list) => arrays::copy(list, stores, done),
+            other => Cpu.submit(other, &[], done),
+        }
+    }
     event.wait()
 }
 

@@ -8,19 +8,19 @@ use std::sync::{Arc, OnceLock};
 
 use super::parts::{PART_BYTES, run, run_ranges};
 use crate::backend::{ArrayPair, Completion, CopyList, CopyRange, FillRange, Guard};
-use crate::host_ops::{self, Damage, Mismatches};
+use crate::host_ops::{self, Damage, Mismatches, Stores};
 use crate::os::sync::Mutex;
 
-pub unsafe fn copy(ranges: CopyList, done: Completion) {
+pub unsafe fn copy(ranges: CopyList, wanted: Option<Stores>, done: Completion) {
     let measure = |range: &CopyRange| (range.len, !range.overlaps_itself());
-    run_ranges(ranges, measure, done, identity, |ranges, pieces, stores| {
+    run_ranges(ranges, measure, done, identity, move |ranges, pieces, stores| {
         let pointers = pieces.map(|(index, bytes)| {
             let CopyRange { src, dst, .. } = ranges[index];
             let [src, dst] = [src, dst].map(|start| start.plus(bytes.start).as_ptr());
             (src.cast_const(), dst, bytes.len())
         });
         // SAFETY: each piece lies in a valid range, and one that overlaps itself is not cut.
-        unsafe { host_ops::copy_many(pointers, stores) }
+        unsafe { host_ops::copy_many(pointers, wanted.unwrap_or(stores)) }
     });
 }
 

@@ -1,101 +1,72 @@
 //! Feeds an array copy through a lane. Elements are rearranged and packed on their way into or out
 //! of a slot, by several threads, while the DMA of another slot runs.
 
-use std::ops::Range;
-
-use super::copies::step_bytes;
 use super::dma::{self, Dma};
 use super::engine::Engine;
+use super::fill_and_scan;
 use super::lane::{Pipeline, TABLE_ENTRIES};
-use crate::backend::window::{self, Window};
-use crate::backend::{Address, ArrayCopy, CopyRange, Place, Work, cpu};
+use super::steps::{Piece, Step, Steps};
+use crate::backend::{Address, ArrayCopy, CopyRange, FillRange, Place, Work, cpu};
 use crate::error::Result;
 use crate::host_ops::Direction;
-
-/// Windows start at multiples of this, which is between elements and suits the vector kernels.
-const WINDOW_ALIGNMENT: usize = 64;
 
 /// # Safety
 /// Both arrays stay valid until the job ends.
 pub unsafe fn feed(engine: &Engine, pipeline: &mut Pipeline<'_>, mut array: ArrayCopy) -> Result {
-    array.blocks.iter_mut().for_each(window::sort_axes);
-    let overwrites = array.overwritten_bytes > 0;
-    let span = if overwrites {
-        0..array.overwritten_bytes
-    } else {
-        window::byte_span(&array.blocks, array.element_bits)
-    };
-    let (mut start, mut step) =
-        (span.start - span.start % WINDOW_ALIGNMENT, step_bytes(pipeline, span.len()));
-    while start < span.end {
-        let bytes = start..span.end.min(start + step);
-        let window = Window::new(&array.blocks, array.element_bits, &bytes);
-        if !overwrites && window.run_count() > TABLE_ENTRIES {
-            step = (step / 2).next_multiple_of(WINDOW_ALIGNMENT);
-            continue;
+    let steps = Steps::new(&mut array, pipeline.slot_bytes);
+    // SAFETY: as the caller promised.
+    unsafe {
+        if steps.needs_clearing {
+            let all =
+                FillRange { dst: array.device, len: array.overwritten_bytes, pattern: [0; 16] };
+            fill_and_scan::queue_memset(pipeline.stream, &all)?;
         }
-        start = bytes.end;
-        if overwrites || !window.blocks.is_empty() {
-            // SAFETY: as the caller promised.
-            unsafe { feed_window(engine, pipeline, &array, window, bytes) }?;
-        }
+        steps.each(&mut |step| feed_step(engine, pipeline, &array, step))
     }
-    Ok(())
 }
 
 /// # Safety
-/// As for [`feed`]. The window is that of `bytes`, which fit a slot.
-unsafe fn feed_window(
+/// As for [`feed`], and the step is one of that array's.
+unsafe fn feed_step(
     engine: &Engine,
     pipeline: &mut Pipeline<'_>,
     array: &ArrayCopy,
-    window: Window,
-    bytes: Range<usize>,
+    step: Step,
 ) -> Result {
     pipeline.acquire()?;
-    let (slot, device) =
-        (Address { place: Place::Host, value: pipeline.data()? }, array.device.plus(bytes.start));
-    let overwritten_bytes = if array.overwritten_bytes > 0 { bytes.len() } else { 0 };
-    let runs = if overwritten_bytes > 0 {
-        std::iter::once(0..bytes.len()).collect()
-    } else {
-        window.runs()
+    let slot = Address { place: Place::Host, value: pipeline.data()? };
+    let queue = |pipeline: &mut Pipeline<'_>, pieces: &[Piece], direction| {
+        let copy = |piece: &Piece| {
+            let (near, far) = (slot.plus(piece.slot), array.device.plus(piece.device));
+            let (src, dst) =
+                if direction == Direction::ToDevice { (near, far) } else { (far, near) };
+            Dma::new(CopyRange { src, dst, len: piece.len })
+        };
+        for (index, pieces) in pieces.chunks(TABLE_ENTRIES).enumerate() {
+            // The slot has one table.
+            (index > 0).then(|| pipeline.wait()).transpose()?;
+            // SAFETY: each piece lies in the device's array and in the slot, which is acquired.
+            unsafe { dma::queue_all(engine, pipeline, &Vec::from_iter(pieces.iter().map(copy))) }?;
+        }
+        Result::Ok(())
     };
-    let copies = |src: Address, dst: Address| -> Vec<Dma> {
-        runs.iter()
-            .map(|run| {
-                Dma::new(CopyRange {
-                    src: src.plus(run.start),
-                    dst: dst.plus(run.start),
-                    len: run.len(),
-                })
-            })
-            .collect()
-    };
-    let &ArrayCopy { direction, element_bits, cast, host, .. } = array;
-    let rearrange = Work::Arrays(vec![ArrayCopy {
-        direction,
-        element_bits,
-        cast,
-        blocks: window.blocks,
-        host,
-        device: slot,
-        overwritten_bytes,
-    }]);
+    let Step { blocks, overwritten_bytes, pieces, shared } = step;
+    let rearrange =
+        Work::Arrays(vec![ArrayCopy { blocks, device: slot, overwritten_bytes, ..*array }]);
 
-    // SAFETY: the window lies in the device array and fits the slot, which is acquired.
+    // SAFETY: the blocks lie in the host's array and in the slot.
     unsafe {
-        if direction == Direction::ToHost {
-            dma::queue_all(engine, pipeline, &copies(device, slot))?;
+        if array.direction == Direction::ToHost {
+            queue(pipeline, &pieces, Direction::ToHost)?;
             return Ok(pipeline.release(Some(rearrange))?);
         }
-        if element_bits < 8 && overwritten_bytes == 0 {
+        if !shared.is_empty() {
             // Neighbours in the same bytes must survive. This lane runs one such update at a time.
-            dma::queue_all(engine, pipeline, &copies(device, slot))?;
+            queue(pipeline, &shared, Direction::ToHost)?;
             pipeline.wait()?;
         }
-        cpu::run(rearrange)?;
-        dma::queue_all(engine, pipeline, &copies(slot, device))?;
+        cpu::stage(rearrange, pipeline.stores)?;
+        queue(pipeline, &pieces, Direction::ToDevice)?;
         Ok(pipeline.release(None)?)
     }
 }

@@ -9,12 +9,11 @@ use super::engine::{Engine, Route};
 use super::lane::{Pipeline, TABLE_ENTRIES};
 use super::peer::Peer;
 use super::routing::Copies;
+use super::steps::step_bytes;
 use crate::backend::{Address, CopyList, CopyRange, Place, Work, cpu};
 use crate::error::Result;
 use crate::sys::cuda::CUdeviceptr;
 
-/// A step shorter than this costs more in calls than its overlap with the next one gains.
-const SHORTEST_STEP: usize = 1 << 20;
 /// The kernel's widest word, which needs both ends equally aligned.
 const WORD: usize = 16;
 
@@ -39,11 +38,6 @@ pub unsafe fn feed(
     }
 }
 
-/// How many of `total` bytes to stage at once: few enough that the host and the DMA overlap.
-pub fn step_bytes(pipeline: &Pipeline<'_>, total: usize) -> usize {
-    (total / 4).max(SHORTEST_STEP).next_multiple_of(4096).min(pipeline.slot_bytes)
-}
-
 unsafe fn feed_pageable(
     engine: &Engine,
     pipeline: &mut Pipeline<'_>,
@@ -53,7 +47,7 @@ unsafe fn feed_pageable(
     let step = match ranges.len() {
         // Each step of a long list is a launch, and fewer of those are worth more than overlap.
         MANY_RANGES.. => pipeline.slot_bytes,
-        _ => step_bytes(pipeline, ranges.iter().map(|range| range.len).sum()),
+        _ => step_bytes(pipeline.slot_bytes, ranges.iter().map(|range| range.len).sum()),
     };
     let mut rest = ranges.as_mut_slice();
     while !rest.is_empty() {
@@ -62,7 +56,9 @@ unsafe fn feed_pageable(
         // SAFETY: each piece lies in one of the caller's ranges and in the slot, which is acquired.
         unsafe {
             let mut on_host = Some(Work::Copy(on_host));
-            on_host.take_if(|_| route == Route::Upload).map_or(Ok(()), |load| cpu::run(load))?;
+            on_host
+                .take_if(|_| route == Route::Upload)
+                .map_or(Ok(()), |load| cpu::stage(load, pipeline.stores))?;
             dma::queue_all(engine, pipeline, &on_device)?;
             pipeline.release(on_host)?;
         }
@@ -176,7 +172,7 @@ unsafe fn feed_from_peer(
     peer: &Stream,
     mut range: CopyRange,
 ) -> Result {
-    let step = step_bytes(pipeline, range.len);
+    let step = step_bytes(pipeline.slot_bytes, range.len);
     while range.len > 0 {
         pipeline.acquire()?;
         let (out, back) = through(

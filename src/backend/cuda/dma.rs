@@ -20,7 +20,8 @@ pub const MANY_RANGES: usize = 16;
 #[derive(Clone, Copy)]
 pub struct Dma {
     pub range: CopyRange,
-    /// What to add to the host end, if there is one, to get the address that kernels see.
+    /// What to add to the host end, if there is one, to get the address that kernels and
+    /// batches need. Only a plain copy takes the host's.
     pub mapping_offset: usize,
 }
 
@@ -59,11 +60,8 @@ pub unsafe fn queue_all(
         .as_ref()
         .ok()
         .filter(|_| copies.iter().filter(is_small).count() >= MANY_RANGES);
-    let rest: Vec<CopyRange> = copies
-        .iter()
-        .filter(|copy| kernels.is_none() || !is_small(copy))
-        .map(|copy| copy.range)
-        .collect();
+    let rest: Vec<&Dma> =
+        copies.iter().filter(|copy| kernels.is_none() || !is_small(copy)).collect();
     // SAFETY: as the caller promised. The slot keeps its table until the stream has passed.
     unsafe {
         if let Some(kernels) = kernels {
@@ -78,7 +76,7 @@ pub unsafe fn queue_all(
             Some(call) if are_independent(&rest) => rest
                 .chunks(engine.tuning.batch_limit)
                 .try_for_each(|ranges| queue_batch(call, pipeline.stream, ranges)),
-            _ => rest.iter().try_for_each(|range| queue_one(pipeline.stream, range)),
+            _ => rest.iter().try_for_each(|copy| queue_one(pipeline.stream, &copy.range)),
         }
     }
 }
@@ -103,8 +101,8 @@ pub unsafe fn queue_one(stream: &Stream, range: &CopyRange) -> DriverResult {
 
 /// Whether no range writes what another touches. Our callers may do that, and lose only those
 /// bytes, but it makes the whole of a driver's batch undefined.
-fn are_independent(ranges: &[CopyRange]) -> bool {
-    let ends = |range: &CopyRange| {
+fn are_independent(ranges: &[&Dma]) -> bool {
+    let ends = |&&Dma { range, .. }: &&Dma| {
         [(range.src.value, range.len, false), (range.dst.value, range.len, true)]
     };
     let mut accesses: Vec<_> = ranges.iter().flat_map(ends).collect();
@@ -122,10 +120,10 @@ fn are_independent(ranges: &[CopyRange]) -> bool {
 
 /// # Safety
 /// As for [`queue_one`], for each range.
-unsafe fn queue_batch(call: BatchCopy, stream: &Stream, ranges: &[CopyRange]) -> DriverResult {
-    let mut dsts: Vec<_> = ranges.iter().map(|range| range.dst.value as CUdeviceptr).collect();
-    let mut srcs: Vec<_> = ranges.iter().map(|range| range.src.value as CUdeviceptr).collect();
-    let mut sizes: Vec<_> = ranges.iter().map(|range| range.len).collect();
+unsafe fn queue_batch(call: BatchCopy, stream: &Stream, ranges: &[&Dma]) -> DriverResult {
+    let mut dsts: Vec<CUdeviceptr> = ranges.iter().map(|copy| copy.entry().dst).collect();
+    let mut srcs: Vec<CUdeviceptr> = ranges.iter().map(|copy| copy.entry().src).collect();
+    let mut sizes: Vec<_> = ranges.iter().map(|copy| copy.range.len).collect();
     let (dsts, srcs, sizes, count) =
         (dsts.as_mut_ptr(), srcs.as_mut_ptr(), sizes.as_mut_ptr(), ranges.len());
     // Any other order could read a source before earlier work in the stream has written it.

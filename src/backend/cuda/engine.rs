@@ -8,9 +8,10 @@ use super::driver::DriverResult;
 use super::kernels::Kernels;
 use super::lane::Lane;
 use super::peer::Peer;
-use super::watcher::Watcher;
+use super::watcher::{Watcher, is_soon_reached};
 use crate::backend::{Completion, CudaTuning, Place};
 use crate::error::Result;
+use crate::event::runner::ExtraThreads;
 use crate::event::{Event, Progress};
 use crate::os::sync::{Mutex, rank};
 use crate::sys::cuda::CUresult;
@@ -38,6 +39,7 @@ pub struct Engine {
     /// An error if the driver cannot compile PTX. Copies then do without.
     pub kernels: DriverResult<Kernels>,
     pub watcher: Watcher,
+    _threads: ExtraThreads,
     /// Idle streams that stand between a caller's event and ours.
     pub relays: Mutex<Vec<Stream>>,
     lanes: [Lane; 3],
@@ -58,6 +60,7 @@ impl Engine {
         Ok(Arc::new(Engine {
             lanes: [lane("rawbuf-upload")?, lane("rawbuf-download")?, lane("rawbuf-device")?],
             watcher: Watcher::start(&context)?,
+            _threads: ExtraThreads::new(tuning.staging_threads),
             context: context.clone(),
             tuning,
             kernels,
@@ -86,8 +89,24 @@ impl Engine {
 
     /// Finishes `done` at `recorded`, and until then lets later work wait for it on the device.
     pub fn finish_at(&self, queue: usize, recorded: Arc<Recorded>, done: Completion) {
-        done.event().set_progress(Progress::Queued(recorded.clone()));
-        self.watcher.watch(queue, recorded, |result| done.finish(result));
+        let event = done.event();
+        // The watcher's pauses make a short copy late, so whoever sees the end first finishes it.
+        let done = Arc::new(Mutex::<_>::new(Some(done)));
+        let finish = move |result| {
+            let taken = done.lock().take();
+            taken.into_iter().for_each(|done| done.finish(Result::clone(&result)));
+        };
+        let (point, finish_early) = (Arc::downgrade(&recorded), finish.clone());
+        let watch = Arc::new(move |deadline| {
+            if point.upgrade().is_some_and(|point| is_soon_reached(&point, deadline)) {
+                finish_early(Ok(()));
+            }
+        });
+        event.set_progress(Progress::Queued(recorded.clone(), Arc::downgrade(&watch) as _));
+        self.watcher.watch(queue, recorded, move |result| {
+            drop(watch);
+            finish(result);
+        });
     }
 }
 

@@ -10,9 +10,10 @@ use super::context::{Context, Recorded, Stream};
 use super::driver::DriverResult;
 use super::kernels::{Entry, Kernels};
 use super::pinned::Pinned;
-use crate::backend::{Work, cpu};
+use crate::backend::{CudaTuning, Work, cpu};
 use crate::error::{Result, catch_panic, ignore_panic};
 use crate::event::callbacks;
+use crate::host_ops::Stores;
 use crate::os::sync::{Mutex, MutexGuard, rank};
 use crate::os::thread;
 
@@ -80,12 +81,19 @@ impl Lane {
     /// if it has ended. After an error, too, nothing is left in flight.
     pub fn feed(
         &self,
-        slot_bytes: usize,
+        tuning: CudaTuning,
         feed: impl FnOnce(&mut Pipeline<'_>) -> Result,
     ) -> Result<Option<Arc<Recorded>>> {
         let _entered = self.stream.context().enter()?;
-        let mut pipeline =
-            Pipeline { stream: &self.stream, slot_bytes, ring: self.ring.lock(), used: false };
+        let (slot_bytes, stores) =
+            (tuning.staging_bytes, tuning.streaming_stores.then_some(Stores::Streaming));
+        let mut pipeline = Pipeline {
+            stream: &self.stream,
+            slot_bytes,
+            stores,
+            ring: self.ring.lock(),
+            used: false,
+        };
         catch_panic(|| feed(&mut pipeline).and_then(|()| pipeline.finish())).inspect_err(|_| {
             self.stream.drain();
             pipeline.ring.slots = Default::default();
@@ -97,6 +105,8 @@ impl Lane {
 pub struct Pipeline<'a> {
     pub stream: &'a Stream,
     pub slot_bytes: usize,
+    /// How the host fills and empties a slot.
+    pub stores: Option<Stores>,
     ring: MutexGuard<'a, Ring>,
     used: bool,
 }
@@ -106,7 +116,7 @@ impl Pipeline<'_> {
     pub fn acquire(&mut self) -> Result {
         self.ring.current = (self.ring.current + 1) % SLOTS;
         let current = self.ring.current;
-        self.ring.slots[current].settle()
+        self.ring.slots[current].settle(self.stores)
     }
 
     /// Marks the end of the device's use of the slot. The host runs `unload` once that is reached.
@@ -178,11 +188,11 @@ impl Pipeline<'_> {
 }
 
 impl Slot {
-    fn settle(&mut self) -> Result {
+    fn settle(&mut self, stores: Option<Stores>) -> Result {
         let Slot { busy, unload } = std::mem::take(self);
         busy.map_or(Ok(()), |busy| busy.wait())?;
         // SAFETY: `release` was promised that the work is valid, and its job has not ended.
-        unload.map_or(Ok(()), |work| unsafe { cpu::run(work) })
+        unload.map_or(Ok(()), |work| unsafe { cpu::stage(work, stores) })
     }
 }
 

@@ -17,6 +17,7 @@ mod routing;
 
 mod dma;
 mod engine;
+mod steps;
 
 mod kernels;
 mod lane;

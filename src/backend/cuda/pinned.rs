@@ -11,13 +11,18 @@ use parking_lot::RwLock;
 use super::context::Context;
 use super::driver::{DriverResult, cu};
 use super::frees;
+use crate::event::Event;
 use crate::sys::cuda::*;
+
+/// `CU_POINTER_ATTRIBUTE_ACCESS_FLAG_READ`.
+const READ_ONLY_ACCESS: u32 = 1;
 
 /// Page-locked host memory, for every device. Dropping it frees or unregisters it.
 pub struct Pinned {
     pub range: Range<usize>,
     /// Whether it is the caller's memory, which kernels may see at another address.
     registered: bool,
+    is_writable: bool,
     context: Arc<Context>,
 }
 
@@ -34,6 +39,7 @@ impl Pinned {
         Ok(Pinned {
             range: start as usize..start as usize + size,
             registered: false,
+            is_writable: true,
             context: context.clone(),
         })
     }
@@ -50,17 +56,36 @@ impl Pinned {
         // SAFETY: as the caller promised.
         let register =
             |flags| unsafe { cu!(cuMemHostRegister_v2(start as *mut c_void, size, flags)) };
-        register(flags).or_else(|refused| {
-            // This is how the driver refuses a read-only mapping, such as a file of weights.
+        let is_writable = register(flags).map(|()| true).or_else(|refused| {
+            // This is how the driver refuses a read-only mapping, or a shared one of a file.
             let read_only = refused.is(CUresult::CUDA_ERROR_INVALID_VALUE)
                 || refused.is(CUresult::CUDA_ERROR_OPERATING_SYSTEM);
             if read_only {
-                register(flags | CU_MEMHOSTREGISTER_READ_ONLY).map_err(|_| refused)
+                register(flags | CU_MEMHOSTREGISTER_READ_ONLY).map(|()| false).map_err(|_| refused)
             } else {
                 Err(refused)
             }
         })?;
-        Ok(Pinned { range: start..start + size, registered: true, context: context.clone() })
+        Ok(Pinned {
+            range: start..start + size,
+            registered: true,
+            is_writable,
+            context: context.clone(),
+        })
+    }
+
+    /// Lets go of what some work held. If that ends a registration, for which the driver may first
+    /// wait for the whole device, another thread does it, and the event tells when.
+    pub fn let_go(held: Vec<Arc<Pinned>>) -> Event {
+        let last = held.into_iter().filter_map(Arc::into_inner);
+        let ending = Vec::from_iter(last.filter(|pinned| pinned.registered));
+        if ending.is_empty() {
+            return Event::ready();
+        }
+        Event::of_user_code(|| {
+            drop(ending);
+            Ok(Event::ready())
+        })
     }
 
     /// Lets copies find the memory, and returns its address.
@@ -81,7 +106,7 @@ impl Drop for Pinned {
     fn drop(&mut self) {
         let (start, context) = (self.range.start, self.context.clone());
         if self.registered {
-            // This cannot be put off: the caller may unmap the memory once its work has ended.
+            // This precedes the event of the last work, after which the caller may unmap the memory.
             // SAFETY: this undoes `register`, and all work holds what it uses.
             return context.release(|| unsafe { cu!(cuMemHostUnregister(start as *mut c_void)) });
         }
@@ -96,6 +121,7 @@ pub struct Mapping {
     pub range: Range<usize>,
     /// Where kernels see its first byte.
     pub device_start: usize,
+    pub is_writable: bool,
 }
 
 /// Finds the pinned memory that one operation uses, with as few driver calls as it can.
@@ -149,8 +175,9 @@ impl<'a> Finder<'a> {
                 cu!(cuMemHostGetDevicePointer_v2(&mut device_start, range.start as *mut c_void, 0))
             }?;
         }
+        let is_writable = pinned.is_writable;
         self.held.push(pinned);
-        Ok(Mapping { range, device_start: device_start as usize })
+        Ok(Mapping { range, device_start: device_start as usize, is_writable })
     }
 
     /// Finds memory that another library pinned. For other addresses the driver answers with zeros.
@@ -161,19 +188,22 @@ impl<'a> Finder<'a> {
             CU_POINTER_ATTRIBUTE_DEVICE_POINTER,
             CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
             CU_POINTER_ATTRIBUTE_RANGE_SIZE,
+            CU_POINTER_ATTRIBUTE_ACCESS_FLAGS,
         ];
         let (mut kind, mut mapped, mut start, mut size) = (0u32, 0usize, 0usize, 0usize);
-        let mut values: [*mut c_void; 4] = [
+        let mut access = 0u32;
+        let mut values: [*mut c_void; 5] = [
             (&raw mut kind).cast(),
             (&raw mut mapped).cast(),
             (&raw mut start).cast(),
             (&raw mut size).cast(),
+            (&raw mut access).cast(),
         ];
         let _entered = self.context.enter()?;
         // SAFETY: each value has the type of its attribute.
         unsafe {
             cu!(cuPointerGetAttributes(
-                4,
+                5,
                 names.as_mut_ptr(),
                 values.as_mut_ptr(),
                 address as CUdeviceptr
@@ -190,6 +220,7 @@ impl<'a> Finder<'a> {
         Ok(offset.map(|offset| Mapping {
             range: address - offset..address - offset + size,
             device_start: mapped - offset,
+            is_writable: access != READ_ONLY_ACCESS,
         }))
     }
 }

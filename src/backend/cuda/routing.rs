@@ -58,8 +58,10 @@ pub fn route(engine: &Engine, ranges: &[CopyRange]) -> Result<Routed> {
 /// Cuts the range at the end of each pinned mapping. What follows the last one is staged.
 fn split_by_pinning(finder: &mut Finder<'_>, mut range: CopyRange, copies: &mut Copies) -> Result {
     while range.len > 0 {
-        let host = if range.src.place == Place::Host { range.src.value } else { range.dst.value };
-        let Some(mapping) = finder.find(host, range.len)? else {
+        let is_upload = range.src.place == Place::Host;
+        let host = if is_upload { range.src.value } else { range.dst.value };
+        let Some(mapping) = finder.find(host, range.len)?.filter(|it| is_upload || it.is_writable)
+        else {
             return lists::push(&mut copies.indirect, range);
         };
         let mapping_offset = mapping.device_start.wrapping_sub(mapping.range.start);

@@ -9,6 +9,7 @@ use super::context::{Recorded, Stream};
 use super::driver::{DriverError, DriverResult};
 use super::engine::{Engine, Route, mark_of};
 use super::lane::Pipeline;
+use super::pinned::Pinned;
 use super::routing::{self, Copies, Routed};
 use super::{arrays, compare, copies, dma, fill_and_scan};
 use crate::backend::{Completion, CopyRange, Work};
@@ -68,7 +69,7 @@ unsafe fn submit_copies(
         Ok(routed) => routed,
         Err(error) => return done.finish(Err(error)),
     };
-    let done = done.also_holding(pinned);
+    let done = done.after_releasing(|| Pinned::let_go(pinned));
     let start = |(route, copies): (Route, Copies), done| {
         // SAFETY: the caller vouches for the ranges until the whole work's completion is finished.
         unsafe {
@@ -177,7 +178,7 @@ fn feed(
     once_succeeded(after, done.taking_path(path), move |done| {
         engine.clone().lane(route).post(move || {
             let lane = engine.lane(route);
-            match lane.feed(engine.tuning.staging_bytes, |pipeline| work(&engine, pipeline)) {
+            match lane.feed(engine.tuning, |pipeline| work(&engine, pipeline)) {
                 Ok(Some(recorded)) => engine.finish_at(lane.stream.raw() as usize, recorded, done),
                 ended => {
                     drop(engine);

@@ -12,6 +12,7 @@ use super::context::{Context, Recorded};
 use super::driver::DriverResult;
 use crate::error::{Result, ignore_panic};
 use crate::event::callbacks;
+use crate::os::sync::Deadline;
 use crate::os::thread;
 
 /// Small copies end within this time, which is shorter than the shortest sleep.
@@ -19,6 +20,8 @@ const SPIN: Duration = Duration::from_micros(60);
 /// After that, each pause is this fraction of the time so far, which bounds the added latency.
 const PAUSE_DIVISOR: u32 = 16;
 const LONGEST_PAUSE: Duration = Duration::from_micros(500);
+/// A waiter polls for this long. After that, the pauses are small beside the work.
+const WAITER_SPIN: Duration = Duration::from_millis(1);
 
 struct Watch {
     /// Events in one queue are reached in order, so only the first of each needs polling.
@@ -50,6 +53,19 @@ impl Watcher {
         self.0
             .send(Watch { queue, recorded, then: Box::new(then) })
             .expect("the thread outlives the watcher");
+    }
+}
+
+/// Polls on a waiter's own thread. It leaves any failure to the watcher.
+pub fn is_soon_reached(recorded: &Recorded, deadline: Deadline) -> bool {
+    let (started, Ok(_entered)) = (Instant::now(), recorded.context.enter()) else { return false };
+    loop {
+        match recorded.is_reached() {
+            Ok(false) if started.elapsed() < WAITER_SPIN && !deadline.has_passed() => {
+                std::thread::yield_now()
+            }
+            reached => return reached.unwrap_or(false),
+        }
     }
 }
 

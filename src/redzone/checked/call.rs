@@ -6,6 +6,7 @@ use crate::backend::{BackendKind, DeviceSync, device_of};
 use crate::buffer::RawBuffer;
 use crate::error::{Result, ensure};
 use crate::guards::Label;
+use crate::host_ops::{Encoding, Scalar};
 use crate::memory::{Access, MemorySpace};
 use crate::shape::ArrayShape;
 
@@ -150,6 +151,14 @@ impl Call {
 }
 
 impl Original {
+    /// One element with this value, if the elements are integers that could index far from a buffer.
+    pub fn as_index(&self, value: i64) -> Option<Vec<u8>> {
+        let Scalar { bits, encoding } = Scalar::of(self.shape.element_type);
+        let value = if encoding == Encoding::Signed { value } else { value.abs() };
+        let is_index = bits >= 16 && !matches!(encoding, Encoding::Float(_));
+        is_index.then(|| value.to_le_bytes()[..bits / 8].to_vec())
+    }
+
     pub fn label(&self) -> Label {
         Label::of_array(&self.name, &self.shape)
     }

@@ -16,7 +16,8 @@ use crate::os::guard_pages::GuardPages;
 /// What XLA promises a handler.
 const ALIGNMENT: usize = 64;
 /// Guard patterns are rare in data, unlike 0x00 and 0xFF. As floats, a result's are far smaller than
-/// an argument's, so that `y[n] += x[n]` changes them. Calls and buffers take them in turn.
+/// an argument's, so that `y[n] += x[n]` changes them. Calls and buffers take them in turn, and the sign
+/// alternates.
 const RESULT_PATTERNS: Range<usize> = 0x81..0x9E;
 const ARGUMENT_PATTERNS: Range<usize> = 0xA1..0xBE;
 /// These make a result's fill from its pattern. Its bytes differ so that data seldom holds them all.
@@ -39,7 +40,10 @@ pub struct Guarded {
     /// Where the buffer is in the region, in this run.
     pub inside: Range<usize>,
     pub pages: Option<Arc<GuardPages>>,
-    pub pattern: u8,
+    /// What the guards repeat in the first run, and so the guard pages in all.
+    pub pattern: [u8; 8],
+    /// What they repeat in this run.
+    word: [u8; 8],
     /// What a result starts as, if it is not a copy of the caller's. One element has these bytes.
     pub fill: Option<Vec<u8>>,
 }
@@ -49,15 +53,22 @@ pub struct Guarded {
 pub struct Change {
     /// The position of the original.
     pub at: usize,
-    /// A guard and how far from the buffer it changes, or else the buffer's contents.
-    pub guard: Option<(Side, usize)>,
+    pub part: Part,
     pub fill: Vec<u8>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Part {
+    Contents,
+    Guards,
+    /// One guard, up to this many bytes from the buffer.
+    Guard(Side, usize),
 }
 
 impl Copies {
     /// `turn` counts the calls of the handler.
     pub fn allocate(call: Call, options: &CheckOptions, turn: usize) -> Result<Copies> {
-        let allocate = |(at, original)| Guarded::allocate(&call, original, options, turn + at);
+        let allocate = |(at, original)| Guarded::allocate(&call, original, options, (turn, at));
         let all = call.originals.iter().enumerate().map(allocate).collect::<Result<_>>()?;
         Ok(Copies { poisoned: Poisoned::default(), call, all, width: options.width })
     }
@@ -70,10 +81,19 @@ impl Copies {
         let armed =
             { pairs }.try_for_each(|(copy, original)| copy.arm(original, against, &mut started));
         Event::join(&started).wait().and(armed)?;
-        for Change { at, guard, fill } in changes {
-            let copy = &self.all[*at];
-            let range = guard.map_or(copy.inside.clone(), |(side, reach)| copy.guard(side, reach));
-            copy.region.fill(range.start, range.len(), fill, &[])?.wait()?;
+        for Change { at, part, fill } in changes {
+            let copy = &mut self.all[*at];
+            let ranges = match *part {
+                Part::Contents => vec![copy.inside.clone()],
+                Part::Guard(side, reach) => vec![copy.guard(side, reach)],
+                Part::Guards => {
+                    copy.word = word_of(fill);
+                    copy.guards().into()
+                }
+            };
+            for range in ranges {
+                copy.fill_with(range, word_of(fill))?.wait()?;
+            }
         }
         if self.call.space.place() == Place::Host {
             let guards = self.all.iter().flat_map(|copy| copy.guard_addresses(self.width));
@@ -99,11 +119,14 @@ impl Guarded {
         call: &Call,
         original: &Original,
         options: &CheckOptions,
-        turn: usize,
+        (turn, at): (usize, usize),
     ) -> Result<Self> {
         let (space, size) = (&call.space, original.bytes.len());
         let patterns = if original.is_result { RESULT_PATTERNS } else { ARGUMENT_PATTERNS };
-        let pattern = (patterns.start + turn % patterns.len()) as u8;
+        let byte = (patterns.start + (turn + at) % patterns.len()) as u8 ^ ((turn % 2) << 7) as u8;
+        // A stray index that is huge would crash the handler, and nobody would get a report.
+        let index = original.as_index(1 + (turn % 3) as i64).filter(|_| !original.is_result);
+        let pattern = word_of(&index.unwrap_or(vec![byte]));
         let is_paged = options.strict && space.place() == Place::Host;
         let pages = is_paged.then(|| GuardPages::new(size, pattern).map(Arc::new)).transpose()?;
         let (start, memory) = match &pages {
@@ -120,11 +143,10 @@ impl Guarded {
             }
         };
         let masks = if options.strict { TINY_FILL_MASKS } else { FILL_MASKS };
-        let fill =
-            masks.iter().take(original.shape.element_type.host_bytes()).map(|it| it ^ pattern);
+        let fill = masks.iter().take(original.shape.element_type.host_bytes()).map(|it| it ^ byte);
         let is_filled = !original.is_argument && (options.strict || options.unwritten_results);
         let (region, fill) = (RawBuffer::whole(memory), is_filled.then(|| fill.collect()));
-        Ok(Guarded { region, inside: start..start + size, pages, pattern, fill })
+        Ok(Guarded { region, inside: start..start + size, pages, pattern, word: pattern, fill })
     }
 
     fn arm(&mut self, original: &Original, against: Side, started: &mut Vec<Event>) -> Result {
@@ -134,14 +156,25 @@ impl Guarded {
             let start = if against == Side::Left { 0 } else { last_start };
             self.inside = start..start + size;
         }
-        for guard in [Side::Left, Side::Right].map(|side| self.guard(side, usize::MAX)) {
-            started.push(self.region.fill(guard.start, guard.len(), &[self.pattern], &[])?);
+        self.word = self.pattern;
+        for guard in self.guards() {
+            started.push(self.fill_with(guard, self.word)?);
         }
         started.push(match &self.fill {
             Some(fill) => self.region.fill(self.inside.start, size, fill, &[]),
             None => original.bytes.copy_range(0, &self.region, self.inside.start, size, &[]),
         }?);
         Ok(())
+    }
+
+    /// The range starts and ends between the repeats of whatever `word` was made of.
+    fn fill_with(&self, range: Range<usize>, word: [u8; 8]) -> Result<Event> {
+        let period = [1, 2, 4].into_iter().find(|&period| word[period..] == word[..8 - period]);
+        self.region.fill(range.start, range.len(), &word[..period.unwrap_or(8)], &[])
+    }
+
+    fn guards(&self) -> [Range<usize>; 2] {
+        [Side::Left, Side::Right].map(|side| self.guard(side, usize::MAX))
     }
 
     /// The part of the region that is at most `reach` bytes from that side of the buffer.
@@ -157,8 +190,7 @@ impl Guarded {
     fn guard_addresses(&self, width: usize) -> [Range<usize>; 2] {
         let (start, beyond) =
             (self.address(), self.pages.as_ref().map_or(0, |_| width.min(1 << 20)));
-        let [left, right] =
-            [Side::Left, Side::Right].map(|it| self.guard(it, usize::MAX).len() + beyond);
+        let [left, right] = self.guards().map(|guard| guard.len() + beyond);
         let end = start + self.inside.len();
         [start - left..start, end..end + right]
     }
@@ -173,6 +205,10 @@ impl Guarded {
 
     pub fn bands(&self, original: &Original) -> Arc<GuardBands> {
         let memory = self.region.memory.clone();
-        GuardBands::within(memory, self.inside.clone(), self.pattern, original.label())
+        GuardBands::within(memory, self.inside.clone(), (self.word[0], self.word), original.label())
     }
+}
+
+fn word_of(bytes: &[u8]) -> [u8; 8] {
+    std::array::from_fn(|at| bytes[at % bytes.len()])
 }

@@ -4,7 +4,7 @@ use super::call::Original;
 use super::copies::{Copies, Guarded};
 use crate::error::Result;
 use crate::guards::GuardBands;
-use crate::host_ops::{self, Encoding, Scalar};
+use crate::host_ops::{self, Damage, Encoding, Scalar};
 use crate::memory::{Side, Violation};
 use crate::os::guard_pages::Fault;
 use crate::os::symbols::{self, Location};
@@ -63,6 +63,8 @@ pub fn in_pages(copies: &Copies) -> Vec<String> {
     let mut lines = Vec::new();
     for (original, copy) in copies.pairs() {
         let mut firsts = [None, None];
+        let count = copy.pages.as_ref().map_or(0, |pages| pages.faults().count());
+        let more = if count > 1 { "; other pages were touched too" } else { "" };
         for fault in copy.pages.iter().flat_map(|pages| pages.faults()) {
             let write = write_in(&fault, original, copy);
             firsts[usize::from(write.is_none())].get_or_insert_with(|| {
@@ -70,7 +72,7 @@ pub fn in_pages(copies: &Copies) -> Vec<String> {
                     || describe_read(original, fault.address.wrapping_sub(copy.address()) as i64),
                     |write| describe_write(original, &write),
                 );
-                what + &symbols::locate(fault.code).map(describe_code).unwrap_or_default()
+                what + &symbols::locate(fault.code).map(describe_code).unwrap_or_default() + more
             });
         }
         lines.extend(firsts.into_iter().flatten());
@@ -79,7 +81,9 @@ pub fn in_pages(copies: &Copies) -> Vec<String> {
 }
 
 fn write_in(fault: &Fault<'_>, original: &Original, copy: &Guarded) -> Option<Violation> {
-    let damage = host_ops::scan(fault.page, copy.pattern)?;
+    let at = fault.address % fault.page.len();
+    let unseen = fault.is_write.then_some(Damage { first: at, last: at, count: 1 });
+    let damage = host_ops::scan_words(fault.page, copy.pattern).or(unseen)?;
     let page = fault.page.as_ptr().addr().wrapping_sub(copy.address()) as i64;
     let (first, last) = (page + damage.first as i64, page + damage.last as i64);
     let (side, edge, nearest_bit) = match page < 0 {
@@ -93,7 +97,7 @@ fn write_in(fault: &Fault<'_>, original: &Original, copy: &Guarded) -> Option<Vi
         first: first - edge,
         last: last - edge,
         count: damage.count,
-        expected: copy.pattern,
+        expected: copy.pattern[0],
         found: fault.page[damage.first..=damage.last].iter().take(SAMPLE_BYTES).copied().collect(),
         element: Some(nearest_bit.div_euclid(original.shape.element_bits() as i64)),
     })
@@ -107,6 +111,9 @@ fn describe_code(Location { file, offset, function }: Location) -> String {
 fn describe_write(original: &Original, violation: &Violation) -> String {
     let (scalar, found) = (Scalar::of(original.shape.element_type), &violation.found);
     let size = scalar.bits.div_ceil(8);
+    // With gaps in the damage, what follows the first value may be the guard's own.
+    let is_solid = violation.count as i64 == violation.last - violation.first + 1;
+    let found = &found[..if is_solid { found.len() } else { size.min(found.len()) }];
     let is_whole = violation.first % size as i64 == 0 && found.len().is_multiple_of(size);
     let values: Vec<_> = match is_whole && scalar.bits >= 8 {
         true => (0..found.len() / size).map(|index| value_at(scalar, found, index)).collect(),

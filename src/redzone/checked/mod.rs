@@ -22,24 +22,26 @@ pub struct Checker {
     pub options: CheckOptions,
     /// The calls that have begun.
     pub calls: AtomicUsize,
+    /// The strict ones that could not be repeated, or whose results could not all be compared.
+    pub partial: AtomicUsize,
 }
 
 /// A call that is being checked. The handler may end on another thread.
 pub struct Check {
-    options: &'static CheckOptions,
+    checker: &'static Checker,
     copies: Copies,
 }
 
 impl Checker {
     pub fn new(options: CheckOptions) -> Checker {
-        Checker { options, calls: AtomicUsize::new(0) }
+        Checker { options, calls: AtomicUsize::new(0), partial: AtomicUsize::new(0) }
     }
 
     /// Makes the copies, and gives the address that the handler gets for each operand.
     pub fn begin(&'static self, call: Call) -> Result<(Check, Vec<usize>)> {
         let mut copies = Copies::allocate(call, &self.options, self.calls.fetch_add(1, Relaxed))?;
         let addresses = copies.arm(Side::Right, &[])?;
-        Ok((Check { options: &self.options, copies }, addresses))
+        Ok((Check { checker: self, copies }, addresses))
     }
 }
 
@@ -49,7 +51,7 @@ impl Check {
         self.copies.end_run()?;
         let mut lines = damage::in_guards(&self.copies)?;
         lines.extend(damage::in_pages(&self.copies));
-        if self.options.modified_inputs {
+        if self.checker.options.modified_inputs {
             lines.extend(damage::in_arguments(&self.copies)?);
         }
         report(lines)
@@ -58,9 +60,10 @@ impl Check {
     /// After a clean run, makes the checks that need `again`, and then writes the caller's results.
     /// A handler that `has_state` is repeated only on request, for `unwritten_results`.
     pub fn finish(&mut self, again: Option<&mut Invoke<'_>>, has_state: bool) -> Result {
-        let CheckOptions { unwritten_results, strict, stateful, .. } = *self.options;
+        let CheckOptions { unwritten_results, strict, stateful, .. } = self.checker.options;
         let finds_reads = strict && !has_state;
         let Some(again) = again.filter(|_| !stateful && (finds_reads || unwritten_results)) else {
+            self.checker.partial.fetch_add(strict.into(), Relaxed);
             let mut results = self.copies.pairs().filter(|(original, _)| original.is_result);
             return results.try_for_each(|(to, from)| {
                 from.buffer()?.copy_range(0, &to.bytes, 0, to.bytes.len(), &[])?.wait()
@@ -71,8 +74,8 @@ impl Check {
         if unwritten_results {
             repeats.find_unwritten()?;
         }
-        if finds_reads {
-            repeats.find_stray_reads()?;
+        if strict && !(finds_reads && repeats.find_stray_reads()?) {
+            self.checker.partial.fetch_add(1, Relaxed);
         }
         let first = repeats.first.bytes;
         self.copies

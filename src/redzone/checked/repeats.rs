@@ -4,7 +4,7 @@
 //! then follow the change through many runs in an irregular order, all at the same addresses.
 
 use super::call::Original;
-use super::copies::{Change, Copies};
+use super::copies::{Change, Copies, Part};
 use super::damage::{self, describe_read, value_at};
 use crate::error::{Code, Error, Result};
 use crate::host_ops::{Encoding, Scalar};
@@ -51,8 +51,16 @@ impl<'a> Repeats<'a> {
     fn run(&mut self, against: Side, changes: &[Change]) -> Result<Outputs> {
         let has_succeeded = (self.invoke)(&self.copies.arm(against, changes)?)?;
         self.copies.end_run()?;
-        report(damage::in_pages(self.copies))?;
-        if changes.iter().all(|change| change.guard.is_none()) {
+        let mut faults = damage::in_pages(self.copies);
+        if !faults.is_empty()
+            && self.copies.call.originals.iter().any(|it| it.as_index(0).is_some())
+        {
+            faults.push(
+                "this was in a repeat, so an index may have come from outside its buffer".into(),
+            );
+        }
+        report(faults)?;
+        if changes.iter().all(|change| !matches!(change.part, Part::Guard(..))) {
             report(damage::in_guards(self.copies)?)?;
         }
         Outputs::read(self.copies, changes, has_succeeded)
@@ -67,7 +75,7 @@ impl<'a> Repeats<'a> {
     pub fn find_unwritten(&mut self) -> Result {
         let complement = |&at: &usize| {
             let fill = self.first.fills[at].as_ref()?.iter().map(|byte| !byte).collect();
-            self.first.unwritten(at).next().map(|_| Change { at, guard: None, fill })
+            self.first.unwritten(at).next().map(|_| Change { at, part: Part::Contents, fill })
         };
         let changes: Vec<_> = self.steady.iter().filter_map(complement).collect();
         if changes.is_empty() {
@@ -92,28 +100,32 @@ impl<'a> Repeats<'a> {
         report(changes.iter().filter_map(describe).collect())
     }
 
-    /// Reports reads outside the buffers, and of results that are not yet written.
-    pub fn find_stray_reads(&mut self) -> Result {
+    /// Reports reads outside the buffers, and of results that are not yet written. Says whether
+    /// every result could be compared.
+    pub fn find_stray_reads(&mut self) -> Result<bool> {
+        let count = self.steady.len();
         for (kind, against) in [Side::Left, Side::Right, Side::Right].into_iter().enumerate() {
             let changes = self.all_changes(kind);
             let varied = self.run(against, &changes)?;
             if self.effect(&varied).is_some() && self.follows(&changes)? {
-                return report(self.blame(&changes)?);
+                report(self.blame(&changes)?)?;
             }
         }
-        Ok(())
+        Ok(self.steady.len() == count)
     }
 
     /// Sums show a NaN, and comparisons one of the two huge values. A mask or a count shows zero.
+    /// An index must stay within reach of the guard pages.
     fn all_changes(&self, kind: usize) -> Vec<Change> {
         let mut changes = Vec::new();
         for (at, (original, copy)) in self.copies.pairs().enumerate() {
             let is_float =
                 matches!(Scalar::of(original.shape.element_type).encoding, Encoding::Float(_));
             let byte = [if is_float { 0xFF } else { 0 }, 0x7B, 0xFB][kind];
-            let guards = [Side::Left, Side::Right].map(|side| Some((side, usize::MAX)));
-            let parts = guards.into_iter().chain(copy.fill.as_ref().map(|_| None));
-            changes.extend(parts.map(|guard| Change { at, guard, fill: vec![byte] }));
+            let fill = original.as_index([0, 0x7B7B, -0x3D3D][kind]).unwrap_or(vec![byte]);
+            let parts =
+                [Part::Guards].into_iter().chain(copy.fill.as_ref().map(|_| Part::Contents));
+            changes.extend(parts.map(|part| Change { at, part, fill: fill.clone() }));
         }
         changes
     }
@@ -139,14 +151,19 @@ impl<'a> Repeats<'a> {
     /// One line for each change that makes a difference by itself.
     fn blame(&mut self, changes: &[Change]) -> Result<Vec<String>> {
         let mut lines = Vec::new();
-        for change in changes {
-            let Some(effect) = self.effect_of(std::slice::from_ref(change))? else { continue };
-            let cause = match change.guard {
-                Some((side, _)) => {
-                    let offset = self.nearest_read(change, side)?;
+        let split = |change: &Change| {
+            let sides = [Side::Left, Side::Right].map(|side| Part::Guard(side, usize::MAX));
+            let parts = if change.part == Part::Guards { &sides[..] } else { &[change.part] };
+            Vec::from_iter(parts.iter().map(|&part| Change { part, ..change.clone() }))
+        };
+        for change in changes.iter().flat_map(split) {
+            let Some(effect) = self.effect_of(std::slice::from_ref(&change))? else { continue };
+            let cause = match change.part {
+                Part::Guard(side, _) => {
+                    let offset = self.nearest_read(&change, side)?;
                     describe_read(self.original(change.at), offset)
                 }
-                None => format!(
+                _ => format!(
                     "{}: its initial contents are read",
                     self.original(change.at).label().name
                 ),
@@ -169,7 +186,7 @@ impl<'a> Repeats<'a> {
         let (mut harmless, mut enough) = (0, width.div_ceil(unit));
         while harmless + 1 < enough {
             let middle = harmless.midpoint(enough);
-            let nearer = Change { guard: Some((side, middle * unit)), ..change.clone() };
+            let nearer = Change { part: Part::Guard(side, middle * unit), ..change.clone() };
             *if self.effect_of(&[nearer])?.is_some() { &mut enough } else { &mut harmless } =
                 middle;
         }
@@ -212,7 +229,7 @@ impl Outputs {
             copy.buffer()?.read(0, &mut bytes).map(|()| bytes)
         });
         let mut fills: Vec<_> = copies.all.iter().map(|copy| copy.fill.clone()).collect();
-        for change in changes.iter().filter(|change| change.guard.is_none()) {
+        for change in changes.iter().filter(|change| change.part == Part::Contents) {
             fills[change.at] = Some(change.fill.clone());
         }
         Ok(Outputs { bytes: read.collect::<Result<_>>()?, fills, has_succeeded })

@@ -25,6 +25,7 @@ static DRIVER: LazyLock<Mutex<Driver>> = LazyLock::new(|| {
 });
 
 thread_local! {
+    pub static CALLS_OF_THREAD: Cell<u64> = const { Cell::new(0) };
     static IN_CALLBACK: Cell<bool> = const { Cell::new(false) };
     static HELD_OVER_FORK: Cell<Option<ManuallyDrop<Guard>>> = const { Cell::new(None) };
 }
@@ -90,6 +91,7 @@ pub fn enter(c_name: &'static CStr, class: Class, body: impl FnOnce(&mut Call) -
     let mut call = Call { name, driver: Some(lock()) };
     call.total_calls += 1;
     call.count(name);
+    CALLS_OF_THREAD.set(CALLS_OF_THREAD.get() + 1);
     let forced = call.inject(c_name).or(call.lost);
     if let Some(code) =
         forced.filter(|_| !matches!(class, Class::Release | Class::ReleaseInContext))

@@ -4,13 +4,14 @@ use std::collections::VecDeque;
 use std::ffi::{CStr, c_char};
 use std::ptr;
 
-use crate::call::lock;
+use crate::call::{CALLS_OF_THREAD, lock};
 use crate::driver::Injection;
 use crate::failure::die;
 use crate::schedule::UNBLOCKED;
 
 /// How often the function `name` was called, or all of them for null. "not_ready" counts the polls
-/// that answered so, and "pageable_copies" the copied ranges with an end in pageable memory.
+/// that answered so, "pageable_copies" the copied ranges with an end in pageable memory,
+/// "downloaded_bytes" what copies wrote on the host, and "this_thread" the caller's own calls.
 ///
 /// # Safety
 /// `name` is null or a C string.
@@ -21,6 +22,9 @@ pub unsafe extern "C" fn fake_cuda_calls(name: *const c_char) -> u64 {
     }
     // SAFETY: as the caller promised.
     let name = unsafe { CStr::from_ptr(name) }.to_string_lossy();
+    if name == "this_thread" {
+        return CALLS_OF_THREAD.get();
+    }
     lock().calls.get(&*name).copied().unwrap_or(0)
 }
 

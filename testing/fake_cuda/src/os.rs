@@ -61,12 +61,20 @@ impl DeviceAddresses {
     }
 }
 
-/// Whether all of `range` is mapped with permissions that start with `wanted`, "r" or "rw".
-pub fn is_mapped(range: &Range<usize>, wanted: &str) -> bool {
+/// Whether all of `range` can be pinned. Linux pins no shared map of a file on a disk for writing.
+pub fn can_pin(range: &Range<usize>, is_read_only: bool) -> bool {
+    let is_on_disk = |rest: &str| {
+        let in_memory = [" /memfd:", " /dev/", " /SYSV"].iter().any(|name| rest.contains(name));
+        rest.starts_with("rw-s") && !in_memory
+    };
+    let allows = |rest: &str| match is_read_only {
+        true => rest.starts_with('r'),
+        false => rest.starts_with("rw") && !is_on_disk(rest),
+    };
     let maps = std::fs::read("/proc/self/maps").expect("/proc is mounted");
     let mut next = range.start;
     for (mapping, permissions) in String::from_utf8_lossy(&maps).lines().filter_map(parse_mapping) {
-        if mapping.contains(&next) && permissions.starts_with(wanted) {
+        if mapping.contains(&next) && allows(permissions) {
             next = mapping.end;
         }
     }

@@ -1374,11 +1374,26 @@ pub struct rawbuf_api {
         extras: *const rawbuf_check_extras,
         checked: Option<&mut *mut c_void>,
     ) -> *mut rawbuf_error,
-    /// Gives how many calls a handler from `handler_checked` has checked, and how many it has failed.
+    /// Gives how many calls a handler from `handler_checked` has checked, how many it has failed,
+    /// and in how many strict ones it could not look for all reads, for state or randomness.
     pub handler_counts: extern "C" fn(
         checked: *mut c_void,
         calls: Option<&mut i64>,
         failures: Option<&mut i64>,
+        partial: Option<&mut i64>,
+    ) -> *mut rawbuf_error,
+
+    /// ---- DLPack, from version 2 ----
+    ///
+    /// Like `raw_to_dlpack`, for a consumer that queues work in a `CUstream`. Once the tensor is
+    /// deleted, its memory is kept until that stream's work so far has ended, so the stream must
+    /// outlive it. NULL means none; the legacy stream is `(void *)1`. The caller owns `tensor`.
+    pub raw_to_dlpack_for_stream: unsafe extern "C" fn(
+        raw: Option<&rawbuf_raw>,
+        shape: Option<&rawbuf_shape>,
+        versioned: bool,
+        stream: *mut c_void,
+        tensor: Option<&mut *mut c_void>,
     ) -> *mut rawbuf_error,
 }
 

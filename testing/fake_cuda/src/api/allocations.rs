@@ -10,7 +10,7 @@ use crate::call::Call;
 use crate::failure::{Outcome, broken, require};
 use crate::memory::{Allocation, Kind, POISON};
 use crate::order::Users;
-use crate::os::{Pages, is_mapped};
+use crate::os::{Pages, can_pin};
 
 /// The host reads pinned memory directly, so poisoning all of it would commit all of it.
 const POISONED_PINNED_BYTES: usize = 256 << 10;
@@ -81,7 +81,7 @@ export!(
         let range = address as usize..(address as usize).saturating_add(len);
         let read_only = flags & CU_MEMHOSTREGISTER_READ_ONLY != 0;
         // Trying is the only way for a program to find out that a mapping is read-only.
-        if !is_mapped(&range, if read_only { "r" } else { "rw" }) {
+        if !can_pin(&range, read_only) {
             return Err(CUDA_ERROR_INVALID_VALUE.into());
         }
         if call.memory.overlaps_any(&range) {
@@ -215,6 +215,10 @@ unsafe fn describe(
             if found.is_on_host() { found.range.start + offset } else { 0 }
         })),
         CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL => narrow(of(&|found, _| found.device)),
+        CU_POINTER_ATTRIBUTE_ACCESS_FLAGS => narrow(of(&|found, _| match found.kind {
+            Kind::Registered { read_only: true } => 1,
+            _ => 3,
+        })),
         CU_POINTER_ATTRIBUTE_IS_MANAGED => narrow(0),
         CU_POINTER_ATTRIBUTE_RANGE_START_ADDR => wide(of(&|_, offset| address - offset)),
         CU_POINTER_ATTRIBUTE_RANGE_SIZE => wide(of(&|found, _| found.range.len())),

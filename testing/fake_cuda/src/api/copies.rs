@@ -253,6 +253,9 @@ fn transfer(
         "the source and the destination overlap"
     );
     let transfer = Transfer { to, from, staged: None };
+    if transfer.to.is_on_host() {
+        *call.calls.entry("downloaded_bytes").or_default() += len as u64;
+    }
     if is_pageable(&transfer) {
         call.count("pageable_copies");
     }
@@ -316,6 +319,10 @@ unsafe fn batch(
             "{source_order} is no srcAccessOrder"
         );
         require_flags(flags, 1)?;
+        // Unlike a plain copy, a batch does not translate the host's address of registered memory.
+        for address in [to[at], from[at]].map(|address| address as usize) {
+            call.memory.find(address).map(|_| call.memory.seen_by_devices(address)).transpose()?;
+        }
         let Some(mut transfer) =
             transfer(call, Inferred(to[at]), Inferred(from[at]), lens[at], &place)?
         else {
