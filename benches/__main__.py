@@ -6,7 +6,17 @@ import os
 import platform
 
 import jax
-from benches import blocks, checks, device_put, files, live_arrays, native, random_shapes, trees
+from benches import (
+    blocks,
+    checks,
+    device_put,
+    files,
+    live_arrays,
+    native,
+    peers,
+    random_shapes,
+    trees,
+)
 from benches.measure import is_wanted, run_table
 
 import rawbuf
@@ -24,6 +34,7 @@ TABLES = [
     trees.GET,
     blocks.TABLE,
     files.TABLE,
+    peers.TABLE,
 ]
 
 

@@ -25,14 +25,16 @@ QUIET_ROUNDS, QUIET_FAULTS, MAX_ROUNDS = 8, 16, 60
 _timer: Timer  # The child's.
 
 
-def in_child(settings: dict[str, str], make_timer: Callable[[], Timer]) -> Timer:
+def in_child(
+    settings: dict[str, str], make_timer: Callable[[], Timer], warms_heap: bool = True
+) -> Timer:
     """The timer that `make_timer`, which must pickle, sets up under these environment variables.
 
     It replaces the last timer that was made with the same ones.
     """
     child = _child(*settings.items())
     with mock.patch.dict(os.environ, settings):
-        child.submit(_set_up, make_timer).result()
+        child.submit(_set_up, make_timer, warms_heap).result()
     return lambda check: child.submit(_run, check).result()
 
 
@@ -41,9 +43,11 @@ def _child(*_settings: tuple[str, str]) -> ProcessPoolExecutor:
     return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), rawbuf.initialize)
 
 
-def _set_up(make_timer: Callable[[], Timer]) -> None:
+def _set_up(make_timer: Callable[[], Timer], warms_heap: bool) -> None:
     global _timer
     _timer, quiet = make_timer(), 0
+    if not warms_heap:
+        return
     for _ in range(MAX_ROUNDS):
         before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
         _timer(False)

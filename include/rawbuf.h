@@ -49,6 +49,9 @@
 //     file_open, medium_destroy, medium_size, medium_read, medium_write, medium_copy, medium_sync,
 //     checkpoint_open, checkpoint_destroy, checkpoint_count, checkpoint_metadata, checkpoint_name,
 //     checkpoint_view
+// - Share memory with other processes and hosts
+//     agent_create, agent_close, agent_destroy, agent_share, agent_share_arrays, agent_refresh,
+//     agent_attach, card_data, card_size, card_destroy
 // - Feed a running program
 //     infeed_push, infeed_pop, outfeed_push, outfeed_pop, channels_create, channels_destroy,
 //     channels_on_send, channels_on_receive, channels_send, channels_receive, writer_add_chunk,
@@ -271,6 +274,9 @@ typedef struct PJRT_KeyValuePutCallback_Args PJRT_KeyValuePutCallback_Args;
 // PJRT's raw buffer. Whoever gets one owns it, until `PJRT_RawBuffer_Destroy`.
 typedef struct PJRT_RawBuffer PJRT_RawBuffer;
 
+// This process's place on a network. Whoever gets one owns it, until `agent_destroy`.
+typedef struct rawbuf_agent rawbuf_agent;
+
 // Host memory for the blocks of a paged cache. Whoever gets one owns it, until
 // `block_pool_destroy`.
 typedef struct rawbuf_block_pool rawbuf_block_pool;
@@ -283,11 +289,15 @@ typedef struct rawbuf_block_table rawbuf_block_table;
 // Whoever gets one owns it, until `buffer_destroy`.
 typedef struct rawbuf_buffer rawbuf_buffer;
 
+// The bytes that let a peer reach shared memory. Whoever gets one owns it, until `card_destroy`.
+typedef struct rawbuf_card rawbuf_card;
+
 // One replica's host callbacks for send and receive, by channel id. Whoever gets one owns it,
 // until `channels_destroy`.
 typedef struct rawbuf_channels rawbuf_channels;
 
-// The headers of a model's safetensors files. Whoever gets one owns it, until `checkpoint_destroy`.
+// The tensors of a model's safetensors files, or of a peer's snapshot. Whoever gets one owns it,
+// until `checkpoint_destroy`.
 typedef struct rawbuf_checkpoint rawbuf_checkpoint;
 
 // A set of devices on one back end. Whoever gets one owns it, until `client_destroy`.
@@ -1695,6 +1705,54 @@ typedef struct {
                                             bool versioned,
                                             void *stream,
                                             void **tensor);
+  // ---- Peers, from version 2 ----
+  //
+  // Starts to listen on one interface, such as "lo". Whoever reaches it can read and write the
+  // whole process. `library` is NIXL's libnixl_capi.so, or NULL for the loader to find it. Copies
+  // fail once their peer has been silent for `timeout_ms`. The caller owns `agent`.
+  rawbuf_error *(*agent_create)(const char *interface_name,
+                                const char *library,
+                                int64_t timeout_ms,
+                                rawbuf_agent **agent);
+  // Stops listening, fails its copies in flight, and lets go of what it shares. It blocks until then.
+  void (*agent_close)(const rawbuf_agent *agent);
+  // Closes the agent, and frees the handle.
+  void (*agent_destroy)(rawbuf_agent *agent);
+  // Lets peers read a buffer and, if it is mutable, write it. The agent keeps the memory until it
+  // is closed, and for good if a peer has written. The caller owns `card`.
+  rawbuf_error *(*agent_share)(const rawbuf_agent *agent, const rawbuf_raw *raw, rawbuf_card **card);
+  // Makes room for a snapshot of named arrays, which peers read once `agent_refresh` has filled
+  // it. The caller owns `card`.
+  rawbuf_error *(*agent_share_arrays)(const rawbuf_agent *agent,
+                                      const char *const *names,
+                                      const rawbuf_shape *const *shapes,
+                                      size_t count,
+                                      rawbuf_card **card);
+  // Copies the next version into this agent's snapshot, from views as in `copy_views`. Peers that
+  // still read the last one get `RAWBUF_ABORTED`. The caller owns `event`.
+  rawbuf_error *(*agent_refresh)(const rawbuf_agent *agent,
+                                 const void *card,
+                                 size_t card_size,
+                                 const rawbuf_view *views,
+                                 size_t view_count,
+                                 rawbuf_event *const *after,
+                                 size_t after_count,
+                                 rawbuf_event **event);
+  // Connects to a card's owner, and blocks until it has a complete version. `medium` gets the
+  // shared bytes. Unless it is NULL, `arrays` gets a snapshot's tensors, with their "version" as
+  // metadata, or NULL for a buffer. The caller owns both.
+  rawbuf_error *(*agent_attach)(const rawbuf_agent *agent,
+                                const void *card,
+                                size_t card_size,
+                                int64_t timeout_ms,
+                                rawbuf_medium **medium,
+                                rawbuf_checkpoint **arrays);
+  // The bytes to send, borrowed from the card.
+  const void *(*card_data)(const rawbuf_card *card);
+  // How many they are.
+  size_t (*card_size)(const rawbuf_card *card);
+  // Frees the handle. The memory stays shared.
+  void (*card_destroy)(rawbuf_card *card);
 } rawbuf_api;
 
 #ifdef __cplusplus

@@ -93,6 +93,8 @@ inline void destroy(rawbuf_block_pool* handle) { api().block_pool_destroy(handle
 inline void destroy(rawbuf_block_table* handle) { api().block_table_destroy(handle); }
 inline void destroy(rawbuf_buffer* handle) { api().buffer_destroy(handle); }
 inline void destroy(rawbuf_channels* handle) { api().channels_destroy(handle); }
+inline void destroy(rawbuf_card* handle) { api().card_destroy(handle); }
+inline void destroy(rawbuf_agent* handle) { api().agent_destroy(handle); }
 inline void destroy(rawbuf_checkpoint* handle) { api().checkpoint_destroy(handle); }
 inline void destroy(rawbuf_client* handle) { api().client_destroy(handle); }
 inline void destroy(rawbuf_delayed* handle) { api().delayed_fail(handle, nullptr); }
@@ -172,6 +174,8 @@ using BlockPool = Owner<rawbuf_block_pool>;
 using BlockTable = Owner<rawbuf_block_table>;
 using Buffer = Owner<rawbuf_buffer>;
 using Channels = Owner<rawbuf_channels>;
+using Agent = Owner<rawbuf_agent>;
+using Card = Owner<rawbuf_card>;
 using Checkpoint = Owner<rawbuf_checkpoint>;
 using Client = Owner<rawbuf_client>;
 using Event = Owner<rawbuf_event>;

@@ -242,3 +242,5 @@ ensure_rust_source() {
     # Cargo has no other way to be told of a source outside the toolchain.
     export __CARGO_TESTS_ONLY_SRC_ROOT=$TARGET/rust-source/$library
 }
+
+ensure_nixl() { ensure_wheels "$ROOT/target/nixl" "$REQUIREMENTS/nixl.txt"; }

@@ -29,6 +29,7 @@ END
 run_ctest() {
     need_cargo
     ensure_tools
+    ensure_nixl
     "$TOOLS/cmake" -S . -B "$BUILD" --log-level=WARNING
     "$TOOLS/cmake" --build "$BUILD" --parallel "$(nproc)"
     "$TOOLS/ctest" --test-dir "$BUILD" --parallel "$(nproc)" --output-on-failure \
@@ -85,6 +86,7 @@ stage_python() {
     local python status=0
     ensure_jax
     ensure_model
+    ensure_nixl
     build_release
     say "Running tests/python; each log is pytest.log in its interpreter's directory under target/"
     printf '%s\0' "${JAX_PYTHONS[@]}" | xargs -0 -n 1 -P "$(nproc)" bash -c \
@@ -110,7 +112,7 @@ stage_package() {
 }
 
 # Later stages need these, and the Rust tests leave a core idle. They redo and report what fails here.
-prepare_later_stages() { (ensure_jax && ensure_model && build_release) >/dev/null 2>&1 || true; }
+prepare_later_stages() { (ensure_jax && ensure_model && ensure_nixl && build_release) >/dev/null 2>&1 || true; }
 
 is_whole_run=$(($# == 0))
 (($#)) || set -- rust models c driver valgrind python package

@@ -26,6 +26,7 @@ mod models;
 mod abi;
 
 pub mod interop;
+pub mod peers;
 pub mod redzone;
 
 pub mod blocks;
@@ -66,5 +67,6 @@ pub use client::{Client, ClientOptions, Device};
 pub use error::{Code, Error, Result};
 pub use event::{Event, Promise};
 pub use memory::{Access, FileMode, FileOptions, Medium, MemoryKind, MemorySpace};
+pub use peers::{Agent, AgentOptions};
 pub use shape::{ElementType, Shape};
 pub use transfer::{HostArray, Literal, View, ViewCopy};

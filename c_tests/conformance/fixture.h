@@ -219,6 +219,8 @@ typedef void (*Destructor)(void*);
       rawbuf_block_table*: (Destructor)rb->block_table_destroy,       \
       rawbuf_buffer*: (Destructor)rb->buffer_destroy,                 \
       rawbuf_channels*: (Destructor)rb->channels_destroy,             \
+      rawbuf_agent*: (Destructor)rb->agent_destroy,                   \
+      rawbuf_card*: (Destructor)rb->card_destroy,                     \
       rawbuf_checkpoint*: (Destructor)rb->checkpoint_destroy,         \
       rawbuf_client*: (Destructor)rb->client_destroy,                 \
       rawbuf_comparison*: (Destructor)rb->comparison_destroy,         \

@@ -8,7 +8,8 @@
 #include "pjrt_scene.h"
 #include "stray_writes.h"
 
-TEST(table_takes_bad_input_at_every_slot) { SWEEP(rb, error_create, rb->struct_size); }
+// The slots after these are in peer_calls.c.
+TEST(table_takes_bad_input_at_every_slot) { SWEEP(rb, error_create, SLOT_OFFSET(rb, agent_create)); }
 
 #define ENTRY(slot, ...) ENTRY_IN(rb, slot, __VA_ARGS__)
 #define ACTION(slot, ...) ACTION_IN(rb, slot, __VA_ARGS__)

@@ -1,10 +1,10 @@
-"""Byte-level access to XLA device memory.
+"""Moves arrays into, out of and between XLA's memory, and checks the kernels that use it.
 
-    with rawbuf.alias(array) as dev:
-        dev.write(block, offset=4096).wait()
+    params = rawbuf.put(rawbuf.open_safetensors(path), shardings)
+    params = rawbuf.assign(params, newer)
 
-Start with `alias` or `allocate`, which give a `RawBuffer`. Copies give an `Event`, and failures
-raise `Error`.
+`BlockPool` offloads paged caches, `Agent` reaches other hosts, and `checked` watches a custom call.
+`alias` gives the bytes of any array. Copies give an `Event`, and failures raise `Error`.
 """
 
 from rawbuf._arguments.devices import Device, devices
@@ -45,9 +45,12 @@ from rawbuf._kernels.kernel_buffers import KernelBuffers
 from rawbuf._native.error import Error
 from rawbuf._native.paths import include_dir, library_path
 from rawbuf._native.table import Code
+from rawbuf._peers.agent import Agent
+from rawbuf._peers.remote import RemoteArrays, RemoteBuffer
 from rawbuf._trees.calls import assign, get, put
 
 __all__ = [
+    "Agent",
     "BlockPool",
     "Checkpoint",
     "Code",
@@ -66,6 +69,8 @@ __all__ = [
     "RawBuffer",
     "RedzoneError",
     "Redzones",
+    "RemoteArrays",
+    "RemoteBuffer",
     "Violation",
     "after_stream",
     "alias",

@@ -9,6 +9,7 @@ import rawbuf
 from rawbuf._interop.jax_plugin import why_cuda_is_unavailable
 from rawbuf._kernels import switch
 from rawbuf._native.library import api
+from rawbuf._peers import nixl
 
 
 def describe() -> None:
@@ -21,6 +22,8 @@ def describe() -> None:
         print(f"  {device.name} ({device.model})")
     if reason := why_cuda_is_unavailable():
         print(f"CUDA is unavailable: {reason}")
+    print("ends of copies: host memory, device memory, files, and peers")
+    print(f"NIXL, for peers: {nixl.describe()}")
 
 
 def run_checked(options: argparse.Namespace) -> None:

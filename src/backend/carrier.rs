@@ -3,6 +3,13 @@
 use std::sync::Arc;
 
 use super::work::Completion;
+use crate::error::Result;
+use crate::os::lists;
+
+/// The most that one thread moves before it takes another part.
+const PART_BYTES: usize = 8 << 20;
+/// What a span costs besides its bytes, in bytes.
+const CALL_COST: usize = 2 << 10;
 
 /// Which way bytes go, as the medium's user sees it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,12 +35,39 @@ pub trait Carrier: Send + Sync {
     fn identity(&self) -> [u64; 2];
 
     /// Starts the spans, in no fixed order, and moves no byte on this thread. It finishes `done`
-    /// when no memory will be touched again.
+    /// when no memory will be touched again. If they are `in_one_allocation`, the host memory
+    /// between them is mapped too.
     ///
     /// # Safety
     /// The host memory is valid for its access until `done` is finished or dropped.
-    unsafe fn submit(self: Arc<Self>, flow: Flow, spans: Vec<Span>, done: Completion);
+    unsafe fn submit(
+        self: Arc<Self>,
+        flow: Flow,
+        spans: Vec<Span>,
+        in_one_allocation: bool,
+        done: Completion,
+    );
 
     /// Finishes `done` once all that has been written would outlast a crash of the machine.
     fn sync(self: Arc<Self>, done: Completion);
+}
+
+/// At least one part, with the spans in the medium's order, which a file's read-ahead needs.
+pub fn into_parts(mut spans: Vec<Span>) -> Result<Vec<Vec<Span>>> {
+    spans.sort_unstable_by_key(|span| span.offset);
+    let (mut parts, mut part, mut load) = (Vec::new(), Vec::new(), 0);
+    for piece in spans.into_iter().flat_map(|span| pieces(span, PART_BYTES)) {
+        if load >= PART_BYTES {
+            lists::push(&mut parts, std::mem::take(&mut part))?;
+            load = 0;
+        }
+        load += piece.len + CALL_COST;
+        lists::push(&mut part, piece)?;
+    }
+    lists::push(&mut parts, part).map(|()| parts)
+}
+
+pub fn pieces(Span { offset, host, len }: Span, most: usize) -> impl Iterator<Item = Span> {
+    let piece = move |at| Span { offset: offset + at, host: host + at, len: most.min(len - at) };
+    (0..len).step_by(most).map(piece)
 }

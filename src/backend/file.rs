@@ -8,17 +8,12 @@ use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
-use super::carrier::{Carrier, Flow, Span};
+use super::carrier::{Carrier, Flow, Span, into_parts, pieces};
 use super::work::Completion;
 use crate::error::{Error, Result, error};
 use crate::event::runner::{self, Job};
 use crate::os::files::{self, from_io};
-use crate::os::lists;
 
-/// The most that one thread moves before it takes another part.
-const PART_BYTES: usize = 8 << 20;
-/// What a system call costs besides its bytes, in bytes.
-const CALL_COST: usize = 2 << 10;
 /// Direct I/O needs offsets, sizes and addresses that are multiples of this.
 const SECTOR: usize = 4096;
 /// The most that direct I/O moves at once through aligned memory of its own.
@@ -97,7 +92,7 @@ impl Carrier for FileCarrier {
         self.identity
     }
 
-    unsafe fn submit(self: Arc<Self>, flow: Flow, spans: Vec<Span>, done: Completion) {
+    unsafe fn submit(self: Arc<Self>, flow: Flow, spans: Vec<Span>, _: bool, done: Completion) {
         let done = done.taking_path(if self.direct.is_some() { "direct" } else { "cached" });
         let parts = match into_parts(spans) {
             Ok(parts) => parts,
@@ -131,26 +126,6 @@ fn run(count: usize, done: Completion, part: impl Fn(usize) -> Result + Send + S
     };
     let finish = move |result| done.finish(found.get().cloned().map_or(result, Err));
     runner::start_file_work(&Job::new(count, run_part, finish));
-}
-
-/// At least one part, with the spans in the file's order, which the kernel's read-ahead needs.
-fn into_parts(mut spans: Vec<Span>) -> Result<Vec<Vec<Span>>> {
-    spans.sort_unstable_by_key(|span| span.offset);
-    let (mut parts, mut part, mut load) = (Vec::new(), Vec::new(), 0);
-    for piece in spans.into_iter().flat_map(|span| pieces(span, PART_BYTES)) {
-        if load >= PART_BYTES {
-            lists::push(&mut parts, std::mem::take(&mut part))?;
-            load = 0;
-        }
-        load += piece.len + CALL_COST;
-        lists::push(&mut part, piece)?;
-    }
-    lists::push(&mut parts, part).map(|()| parts)
-}
-
-fn pieces(Span { offset, host, len }: Span, most: usize) -> impl Iterator<Item = Span> {
-    let piece = move |at| Span { offset: offset + at, host: host + at, len: most.min(len - at) };
-    (0..len).step_by(most).map(piece)
 }
 
 /// # Safety

@@ -7,6 +7,7 @@ mod cuda;
 
 mod cpu;
 mod file;
+pub mod peer;
 
 mod carrier;
 mod interface;

@@ -29,7 +29,7 @@ use crate::os::lists;
 use crate::shape::ArrayShape;
 use crate::transfer::View;
 
-/// The tensors of one safetensors file, or of all the files of a model.
+/// The tensors of one safetensors file, of all the files of a model, or of a peer's snapshot.
 #[derive(Debug, Default)]
 pub struct Checkpoint {
     tensors: Vec<Tensor>,
@@ -55,6 +55,16 @@ impl Checkpoint {
             Found::Files(files) => files.iter().try_for_each(|file| all.add_file(file, options))?,
         }
         Ok(all)
+    }
+
+    /// Tensors that are described elsewhere than in their medium.
+    pub(crate) fn in_medium(
+        medium: &Medium,
+        entries: Vec<Entry>,
+        metadata: BTreeMap<String, String>,
+    ) -> Result<Checkpoint> {
+        let mut all = Checkpoint { metadata, ..Default::default() };
+        all.add(medium, entries).map(|()| all)
     }
 
     fn add_index(&mut self, path: &Path, options: FileOptions) -> Result {
@@ -85,8 +95,13 @@ impl Checkpoint {
         let size =
             Header::size(&read_start(&file, file.len().min(32))?, file.len()).map_err(named)?;
         let header = Header::parse(&read_start(&file, size)?, file.len()).map_err(named)?;
-        self.by_name.try_reserve(header.tensors.len())?;
-        for entry in header.tensors {
+        self.metadata.extend(header.metadata);
+        self.add(&file, header.tensors)
+    }
+
+    fn add(&mut self, file: &Medium, entries: Vec<Entry>) -> Result {
+        self.by_name.try_reserve(entries.len())?;
+        for entry in entries {
             if let Some(first) = self.by_name.insert(entry.name.clone(), self.tensors.len()) {
                 let (name, other) = (&entry.name, &self.tensors[first].file);
                 return Err(error!(
@@ -96,7 +111,6 @@ impl Checkpoint {
             }
             lists::push(&mut self.tensors, Tensor { entry, file: file.clone() })?;
         }
-        self.metadata.extend(header.metadata);
         Ok(())
     }
 

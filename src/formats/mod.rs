@@ -1,5 +1,6 @@
 //! Other projects' text and files: bytes in, descriptions out.
 
+pub(crate) mod card;
 mod hlo;
 pub(crate) mod pool_file;
 pub mod safetensors;

@@ -11,7 +11,7 @@ use crate::error::{Result, ensure, error};
 use crate::os::files::{self, from_io};
 use crate::os::fork::Origin;
 
-/// A file, as an end of copies. Clones are the same medium, and work in flight keeps it open.
+/// A file or a peer's memory, as an end of copies. Clones are the same medium, and work in flight keeps it open.
 #[derive(Clone)]
 pub struct Medium(Arc<Inner>);
 

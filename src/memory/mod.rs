@@ -18,6 +18,7 @@ pub(crate) use allocator::Supplied;
 pub use allocator::{ALIGNMENT, Allocator};
 pub(crate) use guard_state::GuardMode;
 pub use guard_state::GuardOptions;
+pub(crate) use medium::Writes;
 pub use medium::{FileMode, FileOptions, Medium};
 pub use policy::{AllocatorConfig, AllocatorKind};
 pub use space::{MemoryKind, MemorySpace};

@@ -7,6 +7,7 @@ pub(crate) mod fork;
 pub(crate) mod guard_pages;
 pub(crate) mod headroom;
 pub(crate) mod leak;
+pub(crate) mod library;
 pub(crate) mod lists;
 mod log;
 pub(crate) mod pages;

@@ -1,4 +1,4 @@
-//! Names the function that an address of code lies in.
+//! Reads libraries' symbols: the function that an address lies in, and the place of an import.
 
 use std::ffi::{CStr, OsStr};
 use std::fs::File;
@@ -44,4 +44,16 @@ fn symbol_at(path: &Path, offset: usize) -> Option<String> {
 fn demangled(name: &str) -> Option<String> {
     let options = cpp_demangle::DemangleOptions::new().no_params().no_return_type();
     cpp_demangle::Symbol::new(name).ok()?.demangle_with_options(&options).ok()
+}
+
+/// Where a library keeps the address of a function that it imports, from the library's start.
+pub fn import_slot(path: &Path, name: &str) -> Option<usize> {
+    let mut file = ElfStream::<AnyEndian, _>::open_stream(File::open(path).ok()?).ok()?;
+    let (symbols, names) = file.dynamic_symbol_table().ok()??;
+    let index = symbols.iter().position(|it| names.get(it.st_name as usize).ok() == Some(name))?;
+    let tables = file.section_headers().clone();
+    tables.iter().filter(|it| it.sh_type == elf::abi::SHT_RELA).find_map(|table| {
+        let found = file.section_data_as_relas(table).ok()?.find(|it| it.r_sym as usize == index);
+        found.map(|it| it.r_offset as usize)
+    })
 }

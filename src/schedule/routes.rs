@@ -126,6 +126,7 @@ impl Route {
         let span =
             |it| Ok(Span { host: address(1 - far, it).value, offset: it.at[far], len: it.len });
         let (spans, carrier) = (lists::collect(ranges.iter().map(span))?, medium.carrier().clone());
+        let in_one_allocation = matches!(sites[1 - far], Site::Memory(_));
         let mut done = Completion::new(Promise::internal(), sites);
         done.trace = called.map(|called| {
             let name = if flow == Flow::Read { "read" } else { "write" };
@@ -134,7 +135,7 @@ impl Route {
         });
         let event = done.event();
         // SAFETY: `done` holds the allocation, and the caller vouches for other host memory.
-        unsafe { carrier.submit(flow, spans, done) };
+        unsafe { carrier.submit(flow, spans, in_one_allocation, done) };
         Ok(event)
     }
 

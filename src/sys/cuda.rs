@@ -4,6 +4,7 @@
 //! newer driver's codes are undefined behaviour. So we keep a table with plain `u32` results, and
 //! have the compiler hold each entry's arguments against `cudarc`'s.
 
+use super::declare::symbol;
 use std::ffi::{CStr, c_char, c_int, c_uchar, c_uint, c_void};
 
 pub use cudarc::driver::sys::{
@@ -50,14 +51,6 @@ macro_rules! driver_table {
             }
         }
     };
-}
-
-/// # Safety
-/// `F` is the function pointer type of the symbol.
-unsafe fn symbol<F: Copy>(resolve: Resolve<'_>, name: &'static str) -> Result<F, &'static str> {
-    let address = resolve(&std::ffi::CString::new(name).map_err(|_| name)?);
-    // SAFETY: as the caller promised.
-    if address.is_null() { Err(name) } else { Ok(unsafe { std::mem::transmute_copy(&address) }) }
 }
 
 driver_table! {

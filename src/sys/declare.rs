@@ -129,3 +129,16 @@ macro_rules! declare {
 }
 
 pub(super) use declare;
+
+/// The function of this name in a library, or else the name.
+///
+/// # Safety
+/// `F` is the function pointer type of the symbol.
+pub(super) unsafe fn symbol<F: Copy>(
+    resolve: &dyn Fn(&std::ffi::CStr) -> *mut std::ffi::c_void,
+    name: &'static str,
+) -> Result<F, &'static str> {
+    let address = resolve(&std::ffi::CString::new(name).map_err(|_| name)?);
+    // SAFETY: as the caller promised.
+    if address.is_null() { Err(name) } else { Ok(unsafe { std::mem::transmute_copy(&address) }) }
+}

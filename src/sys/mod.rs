@@ -5,6 +5,7 @@
 pub mod cuda;
 mod declare;
 pub mod dlpack;
+pub(crate) mod nixl;
 pub mod pjrt;
 pub mod xla_ffi;
 

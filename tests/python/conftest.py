@@ -8,14 +8,18 @@ import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
 PACKAGES = str(ROOT / "python")
+# scripts/test.sh installs it.
+NIXL = str(ROOT / "target/nixl")
 FAKE_CUDA = ROOT / os.environ.get("CARGO_TARGET_DIR", "target") / "release/libfake_cuda.so"
 
 # Each JAX platform to test, and the back end behind it.
 PLATFORMS = {"rawbuf": "cpu", "rawbuf_cuda": "cuda"}
 
 sys.path.insert(0, PACKAGES)
+sys.path.append(NIXL)
 # Child processes inherit these.
-os.environ.update(PYTHONPATH=PACKAGES, RAWBUF_DEVICE_COUNT="4", JAX_ENABLE_X64="1")
+os.environ.update(PYTHONPATH=f"{PACKAGES}:{NIXL}")
+os.environ.update(RAWBUF_DEVICE_COUNT="4", JAX_ENABLE_X64="1")
 os.environ.update(RAWBUF_CUDA_DRIVER=str(FAKE_CUDA), FAKE_CUDA_DEVICES="4")
 os.environ.update(JAX_NUM_CPU_DEVICES="4")
 os.environ.pop("JAX_PLATFORMS", None)

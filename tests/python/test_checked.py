@@ -247,7 +247,8 @@ STRICT_ONLY = [
         13,
         "written on the right, at bytes 0..3 past the end (element 13); found 3.0",
     ),
-    ("min in place", FAR, RESULT + "1 byte written on the right"),
+    # That far out, it finds a NaN, and so stores what was there.
+    ("min in place", FAR, f"{RESULT}read on the right, at byte {4 * FAR - 52} past the end"),
     ("+=", 0, RESULT + "its initial contents are read; element 1 of result 0 (f32[13]) is 2.0"),
 ]
 

@@ -41,6 +41,12 @@ def test_a_kv_cache_is_offloaded_and_restored():
     assert "as if it had never left" in run_example("kv_offload")
 
 
+def test_a_request_moves_from_a_prefill_process_to_a_decode_process():
+    output = run_example("prefill_decode")
+    tokens = re.search(r"Decoded \[(.*)\], the same tokens as a single process", output)[1]
+    assert len(set(tokens.split(", "))) > 3
+
+
 def test_a_published_model_is_loaded_and_continues_a_prompt():
     (folder,) = MODEL.glob("snapshots/*")
     output = run_example("load_safetensors", folder)

@@ -33,9 +33,9 @@ def copy(
 ) -> Event:
     """Copies `sizes[i]` bytes from `src_offsets[i]` in `src` to `dst_offsets[i]` in `dst`.
 
-    Each side is a `RawBuffer`, a `File`, or a contiguous array or buffer. The three lists are
-    integers or integer arrays of any library, which broadcast as in NumPy; the default size is all
-    of `src`. An entry that is masked in any of them is left out.
+    Each side is a `RawBuffer`, a `File`, a `RemoteBuffer`, or a contiguous array or buffer. The
+    three lists are integers or integer arrays of any library, which broadcast as in NumPy; the
+    default size is all of `src`. An entry that is masked in any of them is left out.
 
     Every range is checked before a byte moves. Ranges run in no fixed order, so bytes that one
     writes and another touches are unspecified; one range that overlaps itself is fine. A

@@ -24,7 +24,7 @@ class BadShapeError(Error, ValueError):
 
 
 class LazyArray:
-    """An array in a file. Slicing, transposing and reshaping it read nothing.
+    """An array in a file, or a peer's. Slicing, transposing and reshaping it read nothing.
 
     Pass it to `put`, `assign`, `get` or `save_safetensors`, or read it with `np.asarray`.
     """

@@ -23,7 +23,7 @@ class Checkpoint(LazyArrays):
 
     __module__ = "rawbuf"
 
-    def __init__(self, handle: Owned, path: str) -> None:
+    def __init__(self, handle: Owned | Borrowed, path: str) -> None:
         self.path = path
         self.metadata: dict[str, str] = json.loads(api.checkpoint_metadata(handle))
         self._indices = {

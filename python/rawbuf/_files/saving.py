@@ -136,9 +136,7 @@ def _source_of(name: Any, array: Any) -> Located:
     if not isinstance(name, str) or name == "__metadata__":
         raise invalid(f"{name!r} cannot be the name of a tensor")
     try:
-        if isinstance(array, Mapping):
-            raise invalid("it is a mapping, but a file has one level of names")
-        source = sources.source_of(array)
+        source = sources.named_source(array)
         if shapes.xla_type(source.form.dtype) not in _TYPES:
             raise invalid(f"{source.form.dtype} cannot be saved in safetensors")
     except Error as error:

@@ -1,7 +1,7 @@
 """Finds the memory of a leaf, and the type that it will be copied as."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import jax
@@ -63,6 +63,13 @@ def source_of(value: Any) -> Located:
         if (found := target_of(value)).is_on_host:
             return Located(found.form, addresses(jax_arrays.computed(value)), value)
     return locate(view_of(value, "the leaf"))
+
+
+def named_source(value: Any) -> Located:
+    """The same, for an entry of a flat mapping."""
+    if isinstance(value, Mapping):
+        raise invalid("it is a mapping, but there is only one level of names")
+    return source_of(value)
 
 
 def addresses(array: Any) -> list[int]:

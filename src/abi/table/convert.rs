@@ -12,9 +12,11 @@ pub use crate::abi::error::fenced;
 pub use crate::abi::fence::{UserData, need, quietly, unsigned};
 use crate::abi::{error, fence};
 use crate::buffer::{Buffer, RawBuffer};
+use crate::checkpoint::{Checkpoint, Tensor};
 use crate::error::{Error, Result, ensure, error};
 use crate::event::Event;
 use crate::memory::{MemoryKind, MemorySpace};
+use crate::os::lists;
 use crate::shape::Shape;
 
 /// Refuses a null argument, by the name that it has in the header.
@@ -245,6 +247,18 @@ impl rawbuf_memory_space {
 impl From<Shape> for rawbuf_shape {
     fn from(shape: Shape) -> rawbuf_shape {
         rawbuf_shape { shape, text: OnceBox::new() }
+    }
+}
+
+impl rawbuf_checkpoint {
+    pub fn new(checkpoint: Checkpoint) -> Result<rawbuf_checkpoint> {
+        let handles = |tensor: &Tensor| {
+            let shape = tensor.shape().ok().map(|it| Shape::Array(it.clone()).into());
+            Ok((format!("{}\0", tensor.name()), shape, rawbuf_medium(tensor.file().clone())))
+        };
+        let tensors = lists::collect(checkpoint.tensors().iter().map(handles))?;
+        let metadata = fence::c_string(&serde_json::json!(checkpoint.metadata()).to_string());
+        Ok(rawbuf_checkpoint { checkpoint, metadata, tensors })
     }
 }
 

@@ -6,11 +6,9 @@ use std::ptr;
 use super::convert::*;
 use super::header::*;
 use crate::abi::fence;
-use crate::checkpoint::{Checkpoint, Tensor};
+use crate::checkpoint::Checkpoint;
 use crate::error::{Result, ensure};
 use crate::memory::{FileMode, FileOptions, Medium};
-use crate::os::lists;
-use crate::shape::Shape;
 
 fn is_direct(flags: u32) -> Result<bool> {
     ensure!(flags & !RAWBUF_DIRECT == 0, InvalidArgument, "unknown flags {flags:#x}");
@@ -57,14 +55,7 @@ pub unsafe extern "C" fn checkpoint_open(
     give(checkpoint, "checkpoint", || {
         // SAFETY: it is null or a C string.
         let path = need(unsafe { fence::path(path) }, "path")?;
-        let checkpoint = Checkpoint::open(path, is_direct(flags)?)?;
-        let handles = |tensor: &Tensor| {
-            let shape = tensor.shape().ok().map(|it| Shape::Array(it.clone()).into());
-            Ok((format!("{}\0", tensor.name()), shape, rawbuf_medium(tensor.file().clone())))
-        };
-        let tensors = lists::collect(checkpoint.tensors().iter().map(handles))?;
-        let metadata = fence::c_string(&serde_json::json!(checkpoint.metadata()).to_string());
-        Ok(rawbuf_checkpoint { checkpoint, metadata, tensors })
+        rawbuf_checkpoint::new(Checkpoint::open(path, is_direct(flags)?)?)
     })
 }
 

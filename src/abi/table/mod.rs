@@ -22,6 +22,7 @@ mod inboxes;
 mod jobs;
 mod kernel_buffers;
 mod literals;
+mod peers;
 mod pjrt;
 mod raw;
 mod redzones;
@@ -269,4 +270,15 @@ static API: Shared<rawbuf_api> = Shared(rawbuf_api {
     handler_counts: checked::handler_counts,
 
     raw_to_dlpack_for_stream: dlpack::raw_to_dlpack_for_stream,
+
+    agent_create: peers::agent_create,
+    agent_close: peers::agent_close,
+    agent_destroy: convert::destroy,
+    agent_share: peers::agent_share,
+    agent_share_arrays: peers::agent_share_arrays,
+    agent_refresh: peers::agent_refresh,
+    agent_attach: peers::agent_attach,
+    card_data: peers::card_data,
+    card_size: peers::card_size,
+    card_destroy: convert::destroy,
 });

@@ -1,13 +1,13 @@
 //! Opens the driver at run time, and turns its result codes into errors.
 
-use std::ffi::{CStr, CString};
+use std::ffi::CStr;
 use std::ptr;
 
 use once_cell::race::OnceBox;
 
 use crate::error::{Code, Error, Result, ensure, error};
-use crate::os::env;
 use crate::os::fork::Origin;
+use crate::os::library;
 use crate::sys::cuda::{Api, CUresult};
 
 /// The driver's own name. Plain `libcuda.so` may be a toolkit's stub.
@@ -55,25 +55,15 @@ pub fn api() -> &'static Api {
 }
 
 fn load() -> Result<Api> {
-    // SAFETY: it only reads a value that the kernel gave the process.
-    let privileged = unsafe { libc::getauxval(libc::AT_SECURE) } != 0;
-    let path = env::var("RAWBUF_CUDA_DRIVER")
-        .filter(|_| !privileged)
-        .unwrap_or_else(|| LIBRARY.to_owned());
-    let c_path = CString::new(path.as_str()).unwrap_or_default();
-    // SAFETY: the path is a C string, and names a CUDA driver, whose symbols are never unloaded.
+    let path = library::named_by("RAWBUF_CUDA_DRIVER").unwrap_or_else(|| LIBRARY.into());
+    let shown = path.display();
+    // SAFETY: the path names a CUDA driver, whose symbols are never unloaded.
     unsafe {
-        let library = libc::dlopen(c_path.as_ptr(), libc::RTLD_NOW | libc::RTLD_LOCAL);
-        if library.is_null() {
-            let cause = libc::dlerror().as_ref().map(|text| CStr::from_ptr(text).to_string_lossy());
-            return Err(error!(
-                Unavailable,
-                "cannot open the CUDA driver {path}: {}",
-                cause.unwrap_or_default()
-            ));
-        }
-        Api::load(&|name| libc::dlsym(library, name.as_ptr()))
-            .map_err(|name| error!(Unavailable, "the CUDA driver {path} lacks the function {name}"))
+        let resolve = library::open(&path)
+            .map_err(|cause| error!(Unavailable, "cannot open the CUDA driver {shown}: {cause}"))?;
+        Api::load(&resolve).map_err(|name| {
+            error!(Unavailable, "the CUDA driver {shown} lacks the function {name}")
+        })
     }
 }
 

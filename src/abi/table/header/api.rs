@@ -1395,6 +1395,67 @@ pub struct rawbuf_api {
         stream: *mut c_void,
         tensor: Option<&mut *mut c_void>,
     ) -> *mut rawbuf_error,
+
+    /// ---- Peers, from version 2 ----
+    ///
+    /// Starts to listen on one interface, such as "lo". Whoever reaches it can read and write the
+    /// whole process. `library` is NIXL's libnixl_capi.so, or NULL for the loader to find it. Copies
+    /// fail once their peer has been silent for `timeout_ms`. The caller owns `agent`.
+    pub agent_create: unsafe extern "C" fn(
+        interface_name: *const c_char,
+        library: *const c_char,
+        timeout_ms: i64,
+        agent: Option<&mut *mut rawbuf_agent>,
+    ) -> *mut rawbuf_error,
+    /// Stops listening, fails its copies in flight, and lets go of what it shares. It blocks until then.
+    pub agent_close: extern "C" fn(agent: Option<&rawbuf_agent>),
+    /// Closes the agent, and frees the handle.
+    pub agent_destroy: extern "C" fn(agent: Option<Box<rawbuf_agent>>),
+    /// Lets peers read a buffer and, if it is mutable, write it. The agent keeps the memory until it
+    /// is closed, and for good if a peer has written. The caller owns `card`.
+    pub agent_share: extern "C" fn(
+        agent: Option<&rawbuf_agent>,
+        raw: Option<&rawbuf_raw>,
+        card: Option<&mut *mut rawbuf_card>,
+    ) -> *mut rawbuf_error,
+    /// Makes room for a snapshot of named arrays, which peers read once `agent_refresh` has filled
+    /// it. The caller owns `card`.
+    pub agent_share_arrays: unsafe extern "C" fn(
+        agent: Option<&rawbuf_agent>,
+        names: *const *const c_char,
+        shapes: *const *const rawbuf_shape,
+        count: usize,
+        card: Option<&mut *mut rawbuf_card>,
+    ) -> *mut rawbuf_error,
+    /// Copies the next version into this agent's snapshot, from views as in `copy_views`. Peers that
+    /// still read the last one get `RAWBUF_ABORTED`. The caller owns `event`.
+    pub agent_refresh: unsafe extern "C" fn(
+        agent: Option<&rawbuf_agent>,
+        card: *const c_void,
+        card_size: usize,
+        views: *const rawbuf_view,
+        view_count: usize,
+        after: *const *mut rawbuf_event,
+        after_count: usize,
+        event: *mut *mut rawbuf_event,
+    ) -> *mut rawbuf_error,
+    /// Connects to a card's owner, and blocks until it has a complete version. `medium` gets the
+    /// shared bytes. Unless it is NULL, `arrays` gets a snapshot's tensors, with their "version" as
+    /// metadata, or NULL for a buffer. The caller owns both.
+    pub agent_attach: unsafe extern "C" fn(
+        agent: Option<&rawbuf_agent>,
+        card: *const c_void,
+        card_size: usize,
+        timeout_ms: i64,
+        medium: Option<&mut *mut rawbuf_medium>,
+        arrays: Option<&mut *mut rawbuf_checkpoint>,
+    ) -> *mut rawbuf_error,
+    /// The bytes to send, borrowed from the card.
+    pub card_data: extern "C" fn(card: Option<&rawbuf_card>) -> *const c_void,
+    /// How many they are.
+    pub card_size: extern "C" fn(card: Option<&rawbuf_card>) -> usize,
+    /// Frees the handle. The memory stays shared.
+    pub card_destroy: extern "C" fn(card: Option<Box<rawbuf_card>>),
 }
 
 unsafe extern "C" {

@@ -15,6 +15,7 @@ use crate::checkpoint::Checkpoint;
 use crate::client::{Client, Device};
 use crate::event::{Event, Inbox, Promise};
 use crate::memory::Medium;
+use crate::peers::Agent;
 use crate::redzone::{Comparison, KernelBuffers, RedzoneAllocator, RedzoneReport};
 use crate::shape::Shape;
 use crate::transfer::{Channels, ChunkWriter, CopyProgress, Upload};
@@ -97,7 +98,14 @@ pub struct rawbuf_block_table(pub BlockTable);
 /// A file, as an end of copies. Whoever gets one owns it, until `medium_destroy`.
 pub struct rawbuf_medium(pub Medium);
 
-/// The headers of a model's safetensors files. Whoever gets one owns it, until `checkpoint_destroy`.
+/// This process's place on a network. Whoever gets one owns it, until `agent_destroy`.
+pub struct rawbuf_agent(pub Agent);
+
+/// The bytes that let a peer reach shared memory. Whoever gets one owns it, until `card_destroy`.
+pub struct rawbuf_card(pub Vec<u8>);
+
+/// The tensors of a model's safetensors files, or of a peer's snapshot. Whoever gets one owns it,
+/// until `checkpoint_destroy`.
 pub struct rawbuf_checkpoint {
     pub checkpoint: Checkpoint,
     /// The metadata, as JSON.

@@ -1,0 +1,84 @@
+// The slots for agents: a recipe for each, and both jobs between two agents on loopback.
+
+#include "scene.h"
+
+TEST(peer_slots_take_bad_input) { SWEEP(rb, agent_create, rb->struct_size); }
+
+#define ENTRY(slot, ...) ENTRY_IN(rb, slot, __VA_ARGS__)
+#define OUT(type) NEED((rawbuf_##type**)output(DESTRUCTOR((rawbuf_##type*)NULL)))
+#define BYTES_OF(card) rb->card_data(card), rb->card_size(card)
+
+static rawbuf_agent* new_agent(void) { return NEW(agent, agent_create, "lo", NIXL, PATIENCE_MS); }
+
+static rawbuf_agent* the_agent(void) { ONCE_A_ROUND(new_agent()); }
+
+static rawbuf_card* new_card(void) {
+  return NEW(card, agent_share_arrays, the_agent(), (const char*[]){"a"},
+             (const rawbuf_shape*[]){shape_of(ARRAY)}, 1);
+}
+
+#define AGENT NEED(the_agent())
+#define CARD(card)                                                                      \
+  NEED(rb->card_data(card)), NUMBER(rb->card_size(card), NEGATIVES, {0, INVALID, "card"}, \
+                                    {20, RAWBUF_DATA_LOSS, "cut short"})
+
+ENTRY(agent_create, NEED(WORD("lo")), NIXL, NUMBER(PATIENCE_MS, SERVE(-1), REFUSE(0)), OUT(agent))
+ACTION_IN(rb, agent_close, MAYBE(new_agent()))
+ACTION_IN(rb, agent_destroy, MAYBE(CONSUMED(new_agent())))
+ENTRY(agent_share, AGENT, NEED(the_raw()), OUT(card))
+ENTRY(agent_share_arrays, AGENT, NEED((const char*[]){NEED(PROSE("a"))}),
+      NEED((const rawbuf_shape*[]){NEED(shape_of(ARRAY))}), LENGTH(1), OUT(card))
+RECIPE(rb, agent_refresh) {
+  rawbuf_card* card = new_card();
+  rawbuf_view view = {
+      .array = NUMBER(0, {1, INVALID, "array 0"}), .shape = shape_of(ARRAY), .raw = the_raw()};
+  judge(rb->agent_refresh(AGENT, CARD(card), NEED(&view), LENGTH(1),
+                          NEED((rawbuf_event*[]){NEED(the_event())}), LENGTH(1),
+                          NEED(output(finish_event))));
+}
+RECIPE(rb, agent_attach) {
+  rawbuf_card* card = NEW(card, agent_share, the_agent(), the_raw());
+  judge(rb->agent_attach(AGENT, CARD(card), NUMBER(PATIENCE_MS, SERVE(-1), SERVE(INT64_MAX)),
+                         OUT(medium), MAYBE(&(rawbuf_checkpoint*){0})));
+}
+GETTER_IN(rb, card_data, new_card())
+GETTER_IN(rb, card_size, new_card())
+ACTION_IN(rb, card_destroy, MAYBE(CONSUMED(new_card())))
+
+TEST(peer_reads_and_writes_a_buffer) {
+  rawbuf_raw *shared = raw_filled(4, 'a'), *own = raw_filled(4, 'b');
+  rawbuf_card* card = NEW(card, agent_share, new_agent(), shared);
+  rawbuf_medium* remote;
+  OK(rb->agent_attach(new_agent(), BYTES_OF(card), PATIENCE_MS, &remote, NULL));
+  rawbuf_event* read = START(medium_read, KEEP(remote), DIMS(0), own, DIMS(1), NULL, 2, 1, NOW);
+  SUCCEEDS(START(medium_write, own, DIMS(0), remote, DIMS(2), NULL, 2, 1, AFTER(read)));
+  CHECK_HOLDS_BYTES(own, "baab", 4);
+  CHECK_HOLDS_BYTES(shared, "aaba", 4);
+}
+
+TEST(peer_sees_only_complete_versions_of_a_snapshot) {
+  rawbuf_agent* reader = new_agent();
+  rawbuf_card* card = new_card();
+  rawbuf_view ours = {.shape = shape_of(ARRAY), .raw = raw_filled(SIZE, 0)}, theirs,
+              first = {.shape = ours.shape, .raw = raw_filled(SIZE, '1')};
+  rawbuf_medium* memory;
+  rawbuf_checkpoint* arrays;
+  FAILS(DEADLINE_EXCEEDED, "", rb->agent_attach(reader, BYTES_OF(card), 20, &memory, &arrays));
+  SUCCEEDS(START(agent_refresh, the_agent(), BYTES_OF(card), &first, 1, NOW));
+
+  // A refresh that never starts leaves the last version as it was.
+  Gate gate = new_gate();
+  rawbuf_event* late = START(agent_refresh, the_agent(), BYTES_OF(card), &ours, 1, AFTER(gate.event));
+  REFUSED(FAILED_PRECONDITION, "has not ended", agent_refresh, the_agent(), BYTES_OF(card), &ours, 1, NOW);
+  fail_gate(gate);
+  ENDS_AS_GATE_DID(late);
+  OK(rb->agent_attach(reader, BYTES_OF(card), PATIENCE_MS, &memory, &arrays));
+  KEEP(memory);
+  CHECK(!strcmp(rb->checkpoint_metadata(KEEP(arrays)), "{\"version\":\"1\"}"));
+  OK(rb->checkpoint_view(arrays, 0, &theirs));
+  SUCCEEDS(START(copy_views, &theirs, 1, &ours, 1, NOW));
+  CHECK_HOLDS_ONLY(ours.raw, '1');
+
+  SUCCEEDS(START(agent_refresh, the_agent(), BYTES_OF(card), &ours, 1, NOW));
+  ENDS_WITH(ABORTED, "has replaced version 1", START(copy_views, &theirs, 1, &ours, 1, NOW));
+}

@@ -1,0 +1,1 @@
+"""Memory that is shared between processes and hosts."""

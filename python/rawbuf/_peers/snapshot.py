@@ -1,0 +1,43 @@
+"""Describes a dict of arrays to the library, as the contents of a snapshot."""
+
+from collections.abc import Mapping
+from typing import Any, TypeAlias
+
+from rawbuf._buffers.view_tables import Located
+from rawbuf._native.error import Error, invalid, type_name
+from rawbuf._trees import sources
+
+# The type and shape of each array.
+Layout: TypeAlias = dict[str, tuple[Any, tuple[int, ...]]]
+
+
+def locate(arrays: Any) -> dict[str, Located]:
+    """The memory of each array, once it has been computed."""
+    if not isinstance(arrays, Mapping):
+        raise invalid(f"arrays is a {type_name(arrays)}, not a mapping from names to arrays")
+    return {name: _source_of(name, array) for name, array in arrays.items()}
+
+
+def _source_of(name: Any, array: Any) -> Located:
+    if not (isinstance(name, str) and name.isprintable()):
+        raise invalid(f"{name!r} cannot be the name of an array")
+    try:
+        return sources.named_source(array)
+    except Error as error:
+        raise Error(error.code, f"at {name!r}: {error.args[1]}") from None
+
+
+def layout_of(found: dict[str, Located]) -> Layout:
+    return {name: (it.form.dtype, tuple(it.form.shape)) for name, it in found.items()}
+
+
+def check_fit(found: dict[str, Located], layout: Layout) -> None:
+    given = layout_of(found)
+    for name in given | layout:
+        if given.get(name) != layout.get(name):
+            old, new = (_describe(it.get(name)) for it in (layout, given))
+            raise invalid(f"at {name!r}: the card has {old}, but the refresh has {new}")
+
+
+def _describe(form: tuple[Any, tuple[int, ...]] | None) -> str:
+    return f"{form[0]}{list(form[1])}" if form else "nothing"

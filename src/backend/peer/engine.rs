@@ -1,0 +1,343 @@
+//! One NIXL agent with its UCX back end, behind calls that free what they make.
+
+use std::cell::Cell;
+use std::ffi::{CStr, CString, c_int};
+use std::hash::{BuildHasher, RandomState};
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::ptr::{self, null_mut};
+use std::sync::mpsc;
+
+use serde::{Deserialize, Serialize};
+
+use super::replies;
+use crate::backend::carrier::{Flow, Span};
+use crate::error::{Result, ensure, error};
+use crate::os::fork::PerProcess;
+use crate::os::sync::{Mutex, rank};
+use crate::os::{env, library, thread};
+use crate::sys::nixl::{self, Api, Config, Handle};
+
+const INSTALL: &str = "pip install --no-deps nixl-cu12==1.5.2";
+/// How long NIXL's thread sleeps when nothing arrives. Without it, that thread spins.
+const IDLE_SLEEP_US: u64 = 100_000;
+/// UCX takes these as it is loaded.
+const SIGNALS: [c_int; 5] = [libc::SIGHUP, libc::SIGILL, libc::SIGSEGV, libc::SIGBUS, libc::SIGFPE];
+
+/// Held while an engine starts, so that none saves the handlers that another has yet to undo.
+static STARTING: PerProcess<Mutex<(), { rank::DRIVER }>> = PerProcess::new();
+
+/// Calls NIXL inside the caller's `unsafe` block, and gives any status that is no failure.
+macro_rules! nixl {
+    ($api:expr, $name:ident($($argument:expr),*)) => {
+        match ($api.$name)($($argument),*) {
+            status @ 0.. => Ok(status),
+            status => Err(error!(Unavailable, "NIXL's {} gave {status}", stringify!($name))),
+        }
+    };
+}
+
+/// The library, and the one interface that its engines use.
+#[derive(Clone)]
+pub struct Network {
+    api: Api,
+    interface: String,
+}
+
+/// Memory that an engine has registered.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Region {
+    pub address: usize,
+    pub len: usize,
+    /// NIXL's device number. For host memory it is new for each region, so that none overlap.
+    pub key: u64,
+    pub is_on_gpu: bool,
+}
+
+/// Once it is dropped, it touches no memory, and answers no peer.
+pub struct Engine {
+    api: Api,
+    agent: Owned,
+    pub name: String,
+    keys: u64,
+}
+
+/// A list of registered ranges.
+pub struct Registration(Owned);
+
+/// A transfer that has been posted, and the local memory that it has registered.
+pub struct Request {
+    handle: Cell<Handle>,
+    local: Registration,
+}
+
+struct Owned(Handle, unsafe extern "C" fn(Handle) -> c_int);
+
+// SAFETY: NIXL's objects belong to no thread.
+unsafe impl Send for Owned {}
+
+impl Owned {
+    /// # Safety
+    /// `create` gives a handle that `destroy` frees.
+    unsafe fn new(
+        destroy: unsafe extern "C" fn(Handle) -> c_int,
+        create: impl FnOnce(*mut Handle) -> Result<c_int>,
+    ) -> Result<Owned> {
+        let mut handle = null_mut();
+        create(&mut handle).map(|_| Owned(handle, destroy))
+    }
+}
+
+impl Drop for Owned {
+    fn drop(&mut self) {
+        // SAFETY: as `new` was promised.
+        unsafe { self.1(self.0) };
+    }
+}
+
+impl Network {
+    /// Opens the library. It starts nothing.
+    pub fn new(interface: &str, library: Option<&Path>) -> Result<Network> {
+        let interface = env::clean(interface).to_owned();
+        check_interface(&interface)?;
+        let path = library::named_by("RAWBUF_NIXL_LIBRARY")
+            .or(library.map(Path::to_owned))
+            .unwrap_or_else(|| PathBuf::from("libnixl_capi.so"));
+        check_no_clash(&path)?;
+        let missing = |cause| error!(Unavailable, "an agent needs NIXL ({cause}); run `{INSTALL}`");
+        let lacks = |name| missing(format!("{} lacks {name}", path.display()));
+        // SAFETY: the path names NIXL's library, which is never unloaded.
+        let api = unsafe { Api::load(&library::open(&path).map_err(missing)?).map_err(lacks)? };
+        Ok(Network { api, interface })
+    }
+}
+
+/// UCX only warns of a name that it does not know, and prefers its variable to what it is told.
+fn check_interface(interface: &str) -> Result {
+    let rdma_device = interface.split_once(':').map(|(device, _)| ("infiniband", device));
+    let (class, name) = rdma_device.unwrap_or(("net", interface));
+    let is_plain = !name.is_empty() && !name.starts_with('.') && !interface.contains(['/', ',']);
+    ensure!(
+        is_plain && Path::new("/sys/class").join(class).join(name).exists(),
+        InvalidArgument,
+        "there is no interface {interface:?}: give one name, such as lo, eth0 or mlx5_0:1"
+    );
+    match std::env::var_os("UCX_NET_DEVICES") {
+        Some(other) if other != interface => Err(error!(
+            FailedPrecondition,
+            "UCX_NET_DEVICES={other:?} would override the interface {interface}: unset it"
+        )),
+        _ => Ok(()),
+    }
+}
+
+/// The wheel's protobuf has symbols that are unique in a process, and crashes as it loads beside another.
+fn check_no_clash(library: &Path) -> Result {
+    match library::mapped_files().iter().find(|(_, path)| path.contains("/libprotobuf.so")) {
+        Some((_, other)) if library.to_string_lossy().contains(".mesonpy.libs/") => Err(error!(
+            Unavailable,
+            "NIXL's wheel would crash beside {other}, which this process has loaded: give the path of a NIXL that was built with it"
+        )),
+        _ => Ok(()),
+    }
+}
+
+/// A number that is not 0, and that no other process or call has.
+pub fn unique() -> u64 {
+    RandomState::new().hash_one((std::process::id(), std::time::Instant::now())).max(1)
+}
+
+impl Engine {
+    /// Starts to listen, with a thread that answers peers.
+    pub fn serving(network: &Network) -> Result<Engine> {
+        let (network, (started, engine)) = (network.clone(), mpsc::channel());
+        thread::spawn(replies::THREAD_NAME, move || {
+            drop(started.send(Engine::start(&network, true)))
+        })?;
+        engine.recv().unwrap_or_else(|_| Err(error!(Internal, "the start of an agent panicked")))
+    }
+
+    /// Unless it `serves`, it moves bytes only while it is polled. NIXL's threads take the signal
+    /// mask of this one, which must be ours.
+    pub(super) fn start(network: &Network, serves: bool) -> Result<Engine> {
+        let (api, name) = (network.api, format!("rawbuf-{:016x}", unique()));
+        let config = Config {
+            has_progress_thread: serves,
+            sync: nixl::SYNC_STRICT,
+            workers: 1,
+            progress_delay_us: IDLE_SLEEP_US,
+            ..Default::default()
+        };
+        let (c_name, devices) = (c_text(&name)?, format!("NET_DEVICES={}", network.interface));
+        // SAFETY: every pointer is to a live value of the type that the function takes.
+        let start = || unsafe {
+            let agent = Owned::new(api.destroy_agent, |out| {
+                nixl!(api, create_configured_agent(c_name.as_ptr(), &config, out))
+            })?;
+            let params = Owned::new(api.destroy_params, |out| nixl!(api, create_params(out)))?;
+            let (key, value) = (c"engine_config", c_text(&devices)?);
+            nixl!(api, params_add(params.0, key.as_ptr(), value.as_ptr()))?;
+            // This frees only the handle: the back end is the agent's.
+            Owned::new(api.destroy_backend, |out| {
+                nixl!(api, create_backend(agent.0, c"UCX".as_ptr(), params.0, out))
+            })?;
+            replies::make_harmless().map(|()| agent)
+        };
+        let _alone = STARTING.get().lock();
+        let agent: Result<_> = library::keeping_handlers(SIGNALS, start);
+        let named = format_args!("cannot start an agent on {}", network.interface);
+        Ok(Engine { api, agent: agent.map_err(|it| it.context(named))?, name, keys: 0 })
+    }
+
+    /// What a peer needs to connect.
+    pub fn address(&self) -> Result<Vec<u8>> {
+        self.describe(&self.list(false, 0, &[])?)
+    }
+
+    /// Registers memory until the engine ends, and gives what a peer needs to reach it.
+    ///
+    /// # Safety
+    /// The memory stays valid for as long as peers can reach it.
+    pub unsafe fn offer(
+        &mut self,
+        bytes: Range<usize>,
+        gpu: Option<u32>,
+    ) -> Result<(Region, Vec<u8>)> {
+        let key = gpu.map_or_else(|| self.next_key(), u64::from);
+        let region =
+            Region { address: bytes.start, len: bytes.len(), key, is_on_gpu: gpu.is_some() };
+        let registered = self.register(region.is_on_gpu, key, &[bytes])?;
+        Ok((region, self.describe(&registered)?))
+    }
+
+    /// Takes in what a peer's [`address`](Self::address) or [`offer`](Self::offer) gave.
+    pub fn learn(&self, description: &[u8]) -> Result {
+        let (bytes, mut name) = (description.as_ptr().cast(), null_mut());
+        // SAFETY: the bytes are live, and the name comes from `malloc`.
+        unsafe {
+            nixl!(self.api, load_remote_md(self.agent.0, bytes, description.len(), &mut name))?;
+            libc::free(name.cast());
+        }
+        Ok(())
+    }
+
+    /// Prepares to move spans, whose offsets count in `far`. `local` covers their host memory.
+    pub fn prepare(
+        &mut self,
+        (peer, far): (&CStr, Region),
+        flow: Flow,
+        spans: &[Span],
+        local: &[Range<usize>],
+    ) -> Result<Request> {
+        let (api, key) = (self.api, self.next_key());
+        let side = |is_on_gpu, key, address: &dyn Fn(&Span) -> usize| {
+            // SAFETY: the calls only fill a list.
+            unsafe {
+                let list = Owned::new(api.destroy_xfer_dlist, |out| {
+                    nixl!(api, create_xfer_dlist(memory_type(is_on_gpu), out))
+                })?;
+                for span in spans {
+                    nixl!(api, xfer_dlist_add_desc(list.0, address(span), span.len, key))?;
+                }
+                Ok::<_, crate::error::Error>(list)
+            }
+        };
+        let ours = side(false, key, &|span| span.host)?;
+        let theirs = side(far.is_on_gpu, far.key, &|span| far.address + span.offset)?;
+        let (local, mut handle) = (self.register(false, key, local)?, null_mut());
+        let (agent, peer) = (self.agent.0, peer.as_ptr());
+        let verb = if flow == Flow::Read { nixl::READ } else { nixl::WRITE };
+        // SAFETY: the handles are live, and nothing moves yet.
+        unsafe {
+            nixl!(
+                api,
+                create_xfer_req(agent, verb, ours.0, theirs.0, peer, &mut handle, null_mut())
+            )?
+        };
+        Ok(Request { handle: Cell::new(handle), local })
+    }
+
+    /// Starts a request. Between processes of one host, that does the whole copy.
+    ///
+    /// # Safety
+    /// Its host memory stays valid until it [has ended](Self::has_ended), or the engine is dropped.
+    pub unsafe fn post(&self, request: &Request) -> Result {
+        // SAFETY: as the caller promised.
+        unsafe { nixl!(self.api, post_xfer_req(self.agent.0, request.handle.get(), null_mut())) }
+            .map(drop)
+    }
+
+    /// Drives a request on. After an error, only dropping the engine is sure to stop it.
+    pub fn has_ended(&self, request: &Request) -> Result<bool> {
+        // SAFETY: the handles are live.
+        let status =
+            unsafe { nixl!(self.api, get_xfer_status(self.agent.0, request.handle.get())) };
+        status.map(|it| it != nixl::IN_PROGRESS)
+    }
+
+    /// Frees a request that has ended.
+    pub fn release(&self, request: Request) {
+        self.abandon(&request);
+        // SAFETY: the handles are live.
+        unsafe { (self.api.deregister_mem)(self.agent.0, request.local.0.0, null_mut()) };
+    }
+
+    /// Frees a request's handle, which does not stop it.
+    pub fn abandon(&self, request: &Request) {
+        let handle = request.handle.replace(null_mut());
+        // SAFETY: the handle is live or null, which NIXL refuses, and is not used again.
+        unsafe {
+            (self.api.release_xfer_req)(self.agent.0, handle);
+            (self.api.destroy_xfer_req)(handle);
+        }
+    }
+
+    fn next_key(&mut self) -> u64 {
+        self.keys += 1;
+        self.keys
+    }
+
+    fn list(&self, is_on_gpu: bool, key: u64, ranges: &[Range<usize>]) -> Result<Registration> {
+        // SAFETY: the calls only fill a list.
+        unsafe {
+            let list = Owned::new(self.api.destroy_reg_dlist, |out| {
+                nixl!(self.api, create_reg_dlist(memory_type(is_on_gpu), out))
+            })?;
+            for it in ranges {
+                nixl!(
+                    self.api,
+                    reg_dlist_add_desc(list.0, it.start, it.len(), key, ptr::null(), 0)
+                )?;
+            }
+            Ok(Registration(list))
+        }
+    }
+
+    fn register(&self, is_on_gpu: bool, key: u64, ranges: &[Range<usize>]) -> Result<Registration> {
+        let list = self.list(is_on_gpu, key, ranges)?;
+        // SAFETY: the handles are live, and registering changes no byte.
+        unsafe { nixl!(self.api, register_mem(self.agent.0, list.0.0, null_mut())) }.map(|_| list)
+    }
+
+    fn describe(&self, list: &Registration) -> Result<Vec<u8>> {
+        let (agent, mut bytes, mut len) = (self.agent.0, null_mut(), 0);
+        // SAFETY: the handles are live, and on success `bytes` has `len` bytes from `malloc`.
+        unsafe {
+            nixl!(
+                self.api,
+                get_local_partial_md(agent, list.0.0, &mut bytes, &mut len, null_mut())
+            )?;
+            let description = std::slice::from_raw_parts(bytes.cast::<u8>(), len).to_vec();
+            libc::free(bytes);
+            Ok(description)
+        }
+    }
+}
+
+fn memory_type(is_on_gpu: bool) -> c_int {
+    if is_on_gpu { nixl::VRAM } else { nixl::DRAM }
+}
+
+pub fn c_text(text: &str) -> Result<CString> {
+    CString::new(text).map_err(|_| error!(InvalidArgument, "{text:?} holds a NUL"))
+}

@@ -1,0 +1,12 @@
+//! The carrier of another process's memory, on NIXL.
+
+mod carrier;
+mod engine;
+mod link;
+mod replies;
+mod stamp;
+
+pub use carrier::{PeerCarrier, Target};
+pub use engine::{Engine, Network, Region};
+pub use link::Link;
+pub use stamp::Stamp;

@@ -1,0 +1,374 @@
+"""Agents in real processes, over real NIXL on loopback: through the kernel, and over TCP."""
+
+import ast
+import contextlib
+import os
+import re
+import signal
+import subprocess
+import sys
+import textwrap
+import time
+import weakref
+import zlib
+from pathlib import Path
+
+import jax
+import ml_dtypes
+import numpy as np
+import pytest
+from processes import ROOT, run_python
+
+import rawbuf
+
+BLOCK, BLOCKS = 4096, 64
+NOISE = np.random.default_rng(0).integers(0, 256, (BLOCKS, BLOCK), np.uint8)
+SERVER = """
+import sys, numpy as np, rawbuf, zlib
+agent = rawbuf.Agent("lo")
+def share_noise(repeats=1):
+    global host
+    host = np.tile(np.random.default_rng(0).integers(0, 256, (64, 4096), np.uint8), (repeats, 1))
+    return agent.share(rawbuf.alias(host))
+for line in sys.stdin:
+    *statements, expression = eval(line).strip().split("\\n")
+    exec("\\n".join(statements))
+    print(repr(eval(expression)), flush=True)
+"""
+
+
+# The PyTorch of conda-forge loads it. Processes without PyTorch are not affected.
+CLASHES = "/libprotobuf.so" in Path("/proc/self/maps").read_text()
+
+
+def new_agent(**options):
+    if CLASHES:
+        with fails("UNAVAILABLE", "NIXL's wheel would crash beside"):
+            rawbuf.Agent()
+        pytest.skip("this process has a protobuf beside which NIXL's wheel cannot be loaded")
+    return rawbuf.Agent("lo", **options)
+
+
+class Peer(subprocess.Popen):
+    """A process with an `agent`. Calling it runs code there, and gives the last line's value."""
+
+    def __init__(self):
+        super().__init__([sys.executable, "-c", SERVER], stdin=-1, stdout=-1, text=True)
+
+    def send(self, code):
+        print(repr(textwrap.dedent(code)), file=self.stdin, flush=True)
+
+    def answer(self):
+        # UCX logs to the standard output.
+        return ast.literal_eval(next(line for line in self.stdout if " UCX " not in line))
+
+    def __call__(self, code):
+        self.send(code)
+        return self.answer()
+
+    def __exit__(self, *failure):
+        self.kill()
+        super().__exit__(*failure)
+
+
+@pytest.fixture(params=["all", "tcp"])
+def transport(request, monkeypatch):
+    monkeypatch.setenv("UCX_TLS", request.param)
+
+
+@pytest.fixture
+def tcp(monkeypatch):
+    monkeypatch.setenv("UCX_TLS", "tcp")
+
+
+@pytest.fixture
+def agent():
+    with new_agent() as agent:
+        yield agent
+
+
+@pytest.fixture
+def peer():
+    with Peer() as peer:
+        yield peer
+
+
+def fails(code, message):
+    return pytest.raises(rawbuf.Error, match=f"{code}: .*{re.escape(message)}")
+
+
+def read_all(remote):
+    host = np.zeros(remote.nbytes, np.uint8)
+    rawbuf.copy(src=remote, dst=host).wait()
+    return host
+
+
+def test_blocks_go_both_ways_and_between_peers(transport, agent, peer, tmp_path):
+    remote = agent.attach(peer("share_noise()"))
+    here, there = np.random.default_rng(1).permuted(np.tile(np.arange(BLOCKS), (2, 1)), axis=1)
+    for device in "cpu:0", "cuda:0":
+        raw, gate = rawbuf.allocate(NOISE.nbytes, device), rawbuf.Promise()
+        tables = {"src_blocks": there, "dst_blocks": here, "block_bytes": BLOCK}
+        pulled = rawbuf.copy_blocks(src=remote, dst=raw, after=gate.event, **tables)
+        assert not pulled.done()
+        gate.set()
+        pulled.wait()
+        assert np.array_equal(read_all(raw).reshape(NOISE.shape)[here], NOISE[there])
+    tables = {"src_blocks": here, "dst_blocks": there[::-1], "block_bytes": BLOCK}
+    rawbuf.copy_blocks(src=raw, dst=remote, **tables).wait()
+    expected = np.empty_like(NOISE)
+    expected[there[::-1]] = NOISE[there]
+    assert peer("zlib.crc32(host)") == zlib.crc32(expected)
+
+    own = np.zeros_like(NOISE)
+    with rawbuf.open_file(tmp_path / "copy", "w") as file:
+        saved = rawbuf.copy(src=remote, dst=file)
+        rawbuf.copy(
+            src=remote, dst=agent.attach(agent.share(rawbuf.alias(own))), after=saved
+        ).wait()
+    assert own.tobytes() == (tmp_path / "copy").read_bytes() == expected.tobytes()
+
+
+WEIGHTS = """
+import jax, ml_dtypes
+def weights(step):
+    matrix = np.arange(512 * 768, dtype="f4").reshape(512, 768) + step
+    by_rows = jax.NamedSharding(jax.make_mesh([4], ["x"]), jax.P("x"))
+    small = np.array([step, -8, 7], ml_dtypes.int4)
+    sharded = jax.device_put(matrix, by_rows)
+    return {"w": sharded, "é": small, "step": np.int32(step), "no": matrix[:0]}
+"""
+
+
+def test_weights_are_resharded_and_refreshed_and_never_mixed(transport, agent, peer):
+    card = peer(WEIGHTS + "(card := agent.share(weights(1)))")
+    matrix = np.arange(512 * 768, dtype="f4").reshape(512, 768)
+    mesh = jax.sharding.Mesh(np.reshape(jax.devices("cpu"), (2, 2)), ("x", "y"))
+    by_columns, whole = (jax.NamedSharding(mesh, it) for it in (jax.P(None, "y"), jax.P()))
+    first = agent.attach(card)
+    params = rawbuf.put(first, {**dict.fromkeys(first, whole), "w": by_columns})
+    assert (first.version, list(first)) == (1, ["w", "é", "step", "no"])
+    assert np.array_equal(params["w"], matrix + 1)
+    assert params["w"].sharding == by_columns
+
+    peer("agent.refresh(card, weights(2))")
+    with fails("ABORTED", "has replaced version 1"):
+        np.asarray(first["w"])
+    second = agent.attach(card)
+    params = rawbuf.assign(params, second)
+    assert second.version == params["step"] == 2
+    assert params["é"].tolist() == [2, -8, 7]
+    assert np.array_equal(params["w"], matrix + 2)
+    assert params["no"].shape == (0, 768)
+    turned = rawbuf.put(second["w"][8:24].T, by_columns, dtype="bfloat16")
+    assert np.array_equal(turned, (matrix + 2)[8:24].T.astype(ml_dtypes.bfloat16))
+
+    peer.send("""
+        for step in range(3, 400): agent.refresh(card, weights(step))
+        0""")
+    version, refusals = 0, set()
+    while version < 399:
+        newest = agent.attach(card)
+        try:
+            values, version = rawbuf.get(newest), newest.version
+        except rawbuf.Error as error:
+            refusals.add(error.code)
+        else:
+            assert values["step"] == version
+            assert np.array_equal(values["w"], matrix + version)
+    assert refusals <= {rawbuf.Code.ABORTED}
+
+
+def test_eight_samplers_each_pull_only_their_own_rows(agent, tmp_path, monkeypatch):
+    matrix = np.arange(8 * 256 * 512, dtype="f4").reshape(-1, 512)
+    card = agent.share({"w": matrix})
+    with contextlib.ExitStack() as stack:
+        samplers = []
+        for index in range(8):
+            monkeypatch.setenv("RAWBUF_TRACE", str(tmp_path / f"{index}.json"))
+            monkeypatch.setenv("UCX_TLS", ["all", "tcp"][index % 2])
+            samplers.append(stack.enter_context(Peer()))
+        for step in range(2):
+            for index, sampler in enumerate(samplers):
+                rows = f"agent.attach({card})['w'][{index * 256}:{index * 256 + 256}]"
+                sampler.send(f"zlib.crc32(np.asarray({rows}))")
+            expected = [zlib.crc32(rows) for rows in np.split(matrix + step, 8)]
+            assert [sampler.answer() for sampler in samplers] == expected
+            agent.refresh(card, {"w": matrix + step + 1})
+        for sampler in samplers:
+            sampler.stdin.close()
+            assert sampler.wait() == 0
+    reads = [line for line in (tmp_path / "3.json").read_text().splitlines() if "a peer" in line]
+    assert sum(int(re.search(r'"bytes": ?(\d+)', it)[1]) for it in reads) == 2 * matrix.nbytes // 8
+
+
+def test_a_killed_peer_fails_its_copies_and_no_others(transport, agent, peer):
+    card = peer("share_noise(256)")
+    with Peer() as other:
+        healthy, remote = agent.attach(other("share_noise()")), agent.attach(card)
+        host = np.empty(remote.nbytes, np.uint8)
+        copies = [rawbuf.copy(src=remote, dst=host) for _ in range(200)]
+        copies[0].wait()
+        peer.kill()
+        for later in copies[-1], rawbuf.copy(src=host, dst=remote):
+            with fails("UNAVAILABLE", f"the peer with pid {peer.pid} on "):
+                later.wait(30)
+        assert read_all(healthy).tobytes() == NOISE.tobytes()
+    with fails("UNAVAILABLE", "after a restart it has new cards"):
+        agent.attach(card)
+
+
+def test_an_owner_outlives_a_killed_reader(transport, agent, peer):
+    card = agent.share(rawbuf.alias(np.tile(NOISE, (256, 1))))
+    peer(f"""
+        remote = agent.attach({card})
+        host = np.empty(remote.nbytes, "u1")
+        [rawbuf.copy(src=remote, dst=host) for _ in range(200)][0].wait()""")
+    peer.kill()
+    with Peer() as other:
+        assert other(f"agent.attach({card}).nbytes") == 256 * NOISE.nbytes
+
+
+def test_a_stopped_peer_ends_waits_and_then_copies_by_their_timeouts(tcp, peer):
+    card = peer("share_noise()")
+    with new_agent(timeout=2) as agent:
+        remote, host = agent.attach(card), np.zeros_like(NOISE)
+        for resumes_in_time in True, False:
+            peer.send_signal(signal.SIGSTOP)
+            os.waitpid(peer.pid, os.WUNTRACED)
+            host[:] = 0
+            copied = rawbuf.copy(src=remote, dst=host)
+            with fails("DEADLINE_EXCEEDED", "still pending"):
+                copied.wait(0.05)
+            if not resumes_in_time:
+                with fails("UNAVAILABLE", "gave no answer for 2s"):
+                    copied.wait()
+            peer.send_signal(signal.SIGCONT)
+            # This goes after the late reply to the earlier copy, which nobody may be there for.
+            assert read_all(agent.attach(card)).tobytes() == NOISE.tobytes()
+            assert np.array_equal(host, NOISE * resumes_in_time)
+        remote = agent.attach(card)
+        peer.send_signal(signal.SIGSTOP)
+        os.waitpid(peer.pid, os.WUNTRACED)
+        copied = rawbuf.copy(src=remote, dst=host)
+    with fails("CANCELLED", "has been closed"):
+        copied.wait(0)
+
+
+@pytest.mark.parametrize("is_written", [False, True])
+def test_closing_frees_only_what_no_peer_can_write(transport, agent, is_written):
+    host = NOISE.copy()
+    with rawbuf.Agent("lo") as owner, rawbuf.alias(host) as raw:
+        card, kept = owner.share(raw), weakref.ref(host)
+        assert owner.share(raw) == card
+        remote = agent.attach(card)
+        rawbuf.copy(
+            **{"src": NOISE, "dst": remote} if is_written else {"src": remote, "dst": host}
+        ).wait()
+    for sides in {"src": np.zeros_like(NOISE), "dst": remote}, {"src": remote, "dst": NOISE.copy()}:
+        with fails("UNAVAILABLE", "the peer with pid"):
+            rawbuf.copy(**sides).wait()
+    assert np.array_equal(host, NOISE)
+    del host
+    for _ in range(20 if is_written else 3000):
+        time.sleep(0.01 * (kept() is not None))
+    assert (kept() is not None) == is_written
+
+
+def test_bad_input_is_refused_before_anything_is_sent(agent):
+    frozen = NOISE.copy()
+    frozen.flags.writeable = False
+    card, arrays = agent.share(rawbuf.alias(frozen)), agent.share({"a": NOISE})
+    remote, flipped = agent.attach(bytearray(card)), card[:-9] + b"7" + card[-9:]
+    for code, message, call in [
+        (
+            "INVALID_ARGUMENT",
+            "for the 262144 bytes of the peer",
+            lambda: rawbuf.copy(src=remote, dst=NOISE.copy(), src_offsets=1),
+        ),
+        ("INVALID_ARGUMENT", "is read-only", lambda: rawbuf.copy(src=NOISE, dst=remote)),
+        ("INVALID_ARGUMENT", "not a card", lambda: agent.attach(b"")),
+        ("INVALID_ARGUMENT", "a card is bytes", lambda: agent.attach(card.hex())),
+        ("DATA_LOSS", "cut short", lambda: agent.attach(card[:12])),
+        ("DATA_LOSS", "damaged", lambda: agent.attach(flipped)),
+        ("UNIMPLEMENTED", "version 2", lambda: agent.attach(card[:8] + b"\2" + card[9:])),
+        ("INVALID_ARGUMENT", "cannot share a", lambda: agent.share(NOISE)),
+        (
+            "UNAVAILABLE",
+            "cannot share the memory of GPU 0",
+            lambda: agent.share(rawbuf.allocate(8, "cuda:0")),
+        ),
+        ("INVALID_ARGUMENT", "at 'a': it is a mapping", lambda: agent.share({"a": {"b": NOISE}})),
+        ("INVALID_ARGUMENT", "not for arrays", lambda: agent.refresh(card, {"a": NOISE})),
+        (
+            "INVALID_ARGUMENT",
+            "has uint8[64, 4096], but the refresh has nothing",
+            lambda: agent.refresh(arrays, {}),
+        ),
+        (
+            "INVALID_ARGUMENT",
+            "refresh has uint8[4096, 64]",
+            lambda: agent.refresh(arrays, {"a": NOISE.T}),
+        ),
+        *[
+            ("INVALID_ARGUMENT", "no interface", lambda it=it: rawbuf.Agent(it))
+            for it in ("", "all", "lo,eth0", "..")
+        ],
+        ("INVALID_ARGUMENT", "timeout", lambda: rawbuf.Agent(timeout=0)),
+        (
+            "UNAVAILABLE",
+            "pip install --no-deps nixl-cu12==1.5.2",
+            lambda: rawbuf.Agent(library="/absent.so"),
+        ),
+        ("UNAVAILABLE", "lacks nixl_capi_", lambda: rawbuf.Agent(library="libm.so.6")),
+    ]:
+        with fails(code, message):
+            call()
+    assert np.array_equal(agent.attach(arrays)["a"], NOISE)
+    assert (
+        agent.attach(agent.share(rawbuf.allocate(0))).nbytes
+        == len(agent.attach(agent.share({})))
+        == 0
+    )
+    agent.close()
+    with fails("FAILED_PRECONDITION", "closed"):
+        agent.attach(card)
+
+
+def test_the_environment_cannot_widen_the_interface(monkeypatch):
+    monkeypatch.setenv("UCX_NET_DEVICES", "all")
+    with fails("FAILED_PRECONDITION", 'UCX_NET_DEVICES="all" would override'):
+        rawbuf.Agent("\ufeff lo\r\n")
+
+
+def test_without_nixl_only_agents_are_missing():
+    program = "import pytest, rawbuf; print(pytest.raises(rawbuf.Error, rawbuf.Agent).value)"
+    output = run_python(program, PYTHONPATH=str(ROOT / "python")).stdout
+    assert re.match(r"UNAVAILABLE: an agent needs NIXL .*pip install --no-deps nixl-cu12", output)
+
+
+def listeners(pid):
+    """The local address of each of the process's listening TCP and bound UDP sockets."""
+    own = {os.readlink(it) for it in Path(f"/proc/{pid}/fd").iterdir()}
+    tables = [Path("/proc/net", name) for name in ("tcp", "tcp6", "udp", "udp6")]
+    rows = [row.split() for it in tables if it.exists() for row in it.read_text().splitlines()[1:]]
+    return [
+        it[1].split(":")[0] for it in rows if it[3] in ("0A", "07") and f"socket:[{it[9]}]" in own
+    ]
+
+
+def test_an_agent_listens_only_where_it_is_told_and_leaves_its_host_alone(peer):
+    peer("remote = agent.attach(share_noise())\n0")
+    assert listeners(peer.pid) == ["0100007F"] * 2
+    status = Path(f"/proc/{peer.pid}/status").read_text()
+    assert int(re.search(r"SigCgt:\s*(\w+)", status)[1], 16) % 2**31 == 1 << signal.SIGINT - 1
+    # Counts of CPU time, unlike the clock, do not depend on how busy the machine is.
+    idle = """
+        import os, time
+        before = time.process_time(); time.sleep(0.5)
+        time.process_time() - before"""
+    assert peer(idle) < 0.1
+    assert peer("os.waitpid(os.fork() or os._exit(agent.close() or 0), 0)[1]") == 0
+    assert peer("len(np.asarray(agent.attach(agent.share({'a': host}))['a']))") == BLOCKS
+    peer("agent.close()")
+    assert listeners(peer.pid) == []
