@@ -24,6 +24,7 @@ import rawbuf
 TABLES = [
     device_put.TABLE,
     live_arrays.TABLE,
+    live_arrays.DISTANCES,
     checks.TABLE,
     random_shapes.TO_DEVICE,
     random_shapes.TO_HOST,

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -90,6 +91,40 @@ def update_contenders() -> Iterator[dict[str, Timer]]:
         }
 
 
+@contextmanager
+def read_contenders(size: int, distance: int) -> Iterator[dict[str, Timer]]:
+    """The destination is `distance` past the source within a page, and for memcpy half a page."""
+    source, room = (
+        random_blocks(size // BLOCK_BYTES).view(np.uint8).ravel(),
+        np.ones(size * 2, "u1"),
+    )
+    near, far = (
+        room[(source.ctypes.data + ahead - room.ctypes.data) % 4096 :][:size]
+        for ahead in (distance, 2048)
+    )
+    with rawbuf.alias(source) as device:
+        yield {
+            OURS: timer(lambda: device.read_into(near).wait(), lambda _: same(near, source)),
+            MEMCPY: timer(lambda: np.copyto(far, source), lambda _: same(far, source)),
+        }
+
+
+DISTANCES = Table(
+    "read_into, by distance",
+    [MEMCPY],
+    [
+        Row(
+            f"{size >> 10} KiB, {ahead} B ahead",
+            size,
+            partial(read_contenders, size, ahead),
+            {MEMCPY: 0.7},
+            10,
+        )
+        for size in (256 << 10, 1 << 20, 8 << 20)
+        for ahead in (0, 1, 16, 48, 100, 4095)
+    ],
+    mean_targets={MEMCPY: 0.7},
+)
 TABLE = Table(
     "into a live array",
     [MEMCPY, JIT],

@@ -133,14 +133,17 @@ _CASES = [random_case(seed) for seed in range(CASES)]
 TO_DEVICE = Table(
     "random shapes to the device",
     [MEMCPY, WARM],
-    [Row(case.name, case.source.nbytes, partial(to_device, case), {WARM: 1}) for case in _CASES],
-    mean_targets={MEMCPY: 0.6},
+    [
+        Row(case.name, case.source.nbytes, partial(to_device, case), {MEMCPY: 0.5, WARM: 1})
+        for case in _CASES
+    ],
+    mean_targets={MEMCPY: 0.9},
 )
 TO_HOST = Table(
     "random shapes to the host",
     [MEMCPY],
-    [Row(case.name, case.source.nbytes, partial(to_host, case), {}) for case in _CASES],
-    mean_targets={MEMCPY: 0.6},
+    [Row(case.name, case.source.nbytes, partial(to_host, case), {MEMCPY: 0.5}) for case in _CASES],
+    mean_targets={MEMCPY: 0.9},
 )
 LEVELS = Table(
     "capped at AVX2",

@@ -707,7 +707,7 @@ typedef struct {
   size_t struct_size;
   // The newest version that the library serves.
   uint32_t version;
-  // The library's release, such as "0.1.0", which is static.
+  // The library's release, such as "0.2.0", which is static.
   const char *library_version;
   // ---- Errors ----
   //

@@ -22,7 +22,7 @@ def describe() -> None:
         print(f"  {device.name} ({device.model})")
     if reason := why_cuda_is_unavailable():
         print(f"CUDA is unavailable: {reason}")
-    print("ends of copies: host memory, device memory, files, and peers")
+    print("copies reach host memory, device memory, files and peers, and can cast on the way")
     print(f"NIXL, for peers: {nixl.describe()}")
 
 

@@ -78,7 +78,10 @@ mod tests {
     fn a_released_card_reads_and_no_damaged_one_does() {
         let card = Card::parse(RELEASED).unwrap();
         let array = Array { name: "w".into(), shape: "f32[2,3]{1,0}".into(), offset: 0 };
-        assert_eq!((card.data.len, card.is_writable, &card.arrays), (24, false, &Some(vec![array])));
+        assert_eq!(
+            (card.data.len, card.is_writable, &card.arrays),
+            (24, false, &Some(vec![array]))
+        );
         assert_eq!(card.to_bytes(), RELEASED);
         for at in 0..RELEASED.len() {
             let mut flipped = RELEASED.to_vec();

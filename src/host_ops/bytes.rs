@@ -1,6 +1,8 @@
 //! Copies, fills and scans of plain byte ranges.
 
-use super::kernels::ranges::{Fill, MIN_STREAMED, Reader, Scan, StreamCopy};
+use super::kernels::ranges::{
+    CopyBackwards, Fill, MIN_STREAMED, Reader, Scan, StreamCopy, is_slow_in_libc,
+};
 use super::scalar::{self, Damage};
 use super::vector::{Isa, fence, prefetch};
 
@@ -35,8 +37,31 @@ pub unsafe fn copy(src: *const u8, dst: *mut u8, len: usize, stores: Stores) {
     // SAFETY: the caller's promise.
     unsafe {
         match stores {
-            Stores::Cached => dst.copy_from_nonoverlapping(src, len),
+            Stores::Cached => move_cached(src, dst, len),
             Stores::Streaming => copy_many(std::iter::once((src, dst, len)), stores),
+        }
+    }
+}
+
+/// Like `memmove`, at the same speed for any distance between the two.
+///
+/// # Safety
+/// `src` is readable and `dst` is writable for `len` bytes.
+#[inline]
+pub(crate) unsafe fn move_cached(src: *const u8, dst: *mut u8, len: usize) {
+    // SAFETY: the caller's promise.
+    unsafe { move_with(Isa::active, src, dst, len) }
+}
+
+/// # Safety
+/// As for [`move_cached`].
+#[inline]
+unsafe fn move_with(isa: impl FnOnce() -> Option<Isa>, src: *const u8, dst: *mut u8, len: usize) {
+    // SAFETY: the caller's promise; a range that overlaps itself is never slow.
+    unsafe {
+        match is_slow_in_libc(src, dst, len).then(isa).flatten() {
+            Some(isa) => isa.run(CopyBackwards { src, dst, len }),
+            None => dst.copy_from(src, len),
         }
     }
 }
@@ -82,7 +107,7 @@ pub(super) unsafe fn copy_many_with(
                 }
                 _ => {
                     prefetch(next);
-                    dst.copy_from(src, len);
+                    move_with(|| isa, src, dst, len);
                 }
             }
         }

@@ -25,7 +25,7 @@ mod vector;
 mod workspace;
 
 pub use block::{Axis, Block, Direction};
-pub(crate) use bytes::{SHORT_RANGE, scan_words};
+pub(crate) use bytes::{SHORT_RANGE, move_cached, scan_words};
 pub use bytes::{Stores, copy, copy_many, fill, scan};
 pub(crate) use cast::Cast;
 pub use compare::{Criterion, Mismatches};

@@ -22,7 +22,7 @@ use crate::shape::{ArrayShape, Shape};
 use crate::transfer::View;
 
 /// Links that nothing uses are kept for the next attach, up to this many in all.
-const MOST_LINKS: usize = 64;
+const MOST_LINKS: usize = 16;
 /// How long an attach waits between looks at a snapshot that is being refreshed.
 const RETRY: Duration = Duration::from_millis(2);
 
@@ -130,7 +130,8 @@ impl Agent {
         let entries = arrays.map(|all| lists::collect(all.into_iter().map(entry))).transpose()?;
         let link = self.with_state(|state| state.link_to(agent, self.timeout))?;
         let (learnt, name) = (link.learn(nixl), format!("the peer {owner}"));
-        let target = Target { link, name: name.clone(), id, stamp, data };
+        let target =
+            Target { link, name: name.clone(), id, stamp, data, is_here: owner == this_process() };
         let version = complete_version(&target, &learnt, Deadline::after(timeout))
             .map_err(|cause| cause.context(&name))?;
         let writes = if is_writable { Writes::Within } else { Writes::Nowhere };

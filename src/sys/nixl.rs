@@ -55,7 +55,8 @@ macro_rules! nixl_table {
 nixl_table! {
     create_configured_agent(*const c_char, *const Config, *mut Handle);
     destroy_agent(Handle);
-    create_params(*mut Handle);
+    get_plugin_params(Handle, *const c_char, *mut Handle, *mut Handle);
+    destroy_mem_list(Handle);
     params_add(Handle, *const c_char, *const c_char);
     destroy_params(Handle);
     create_backend(Handle, *const c_char, Handle, *mut Handle);

@@ -7,3 +7,4 @@ mod pins;
 
 mod items_0_1;
 mod program_0_1;
+mod program_0_2;

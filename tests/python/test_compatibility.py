@@ -5,7 +5,8 @@ import inspect
 from inspect import Parameter
 
 import pytest
-import released_api
+import released_api_0_1
+import released_api_0_2
 from processes import ROOT
 from released_header import breaks
 
@@ -16,13 +17,17 @@ RELEASED = (ROOT / "c_tests/compatibility/0.1/rawbuf.h").read_text()
 # ---- The header ----
 
 
-def test_the_released_header_is_as_it_was_released():
-    digest = hashlib.sha256(RELEASED.encode()).hexdigest()
-    assert digest == "9f5b48685314b38677808792aa111f3955aaca895af9b516ad1234ce1af79c98"
-
-
-def test_the_header_keeps_all_that_was_released():
-    assert list(breaks(RELEASED, (ROOT / "include/rawbuf.h").read_text())) == []
+@pytest.mark.parametrize(
+    ("release", "digest"),
+    [
+        ("0.1", "9f5b48685314b38677808792aa111f3955aaca895af9b516ad1234ce1af79c98"),
+        ("0.2", "536676240491edc4b7c7489c3679978e4ddcbb16e16a3d381db7d72df03f3b94"),
+    ],
+)
+def test_the_header_keeps_all_that_was_released(release, digest):
+    released = (ROOT / f"c_tests/compatibility/{release}/rawbuf.h").read_text()
+    assert hashlib.sha256(released.encode()).hexdigest() == digest
+    assert list(breaks(released, (ROOT / "include/rawbuf.h").read_text())) == []
 
 
 def edited(old, new):
@@ -99,9 +104,12 @@ def released_names(namespace):
     }
 
 
-@pytest.mark.parametrize("name", released_names(released_api))
-def test_a_released_name_keeps_its_signature(name):
-    old, new = getattr(released_api, name), getattr(rawbuf, name)
+@pytest.mark.parametrize(
+    ("stubs", "name"),
+    [(it, name) for it in (released_api_0_1, released_api_0_2) for name in released_names(it)],
+)
+def test_a_released_name_keeps_its_signature(stubs, name):
+    old, new = getattr(stubs, name), getattr(rawbuf, name)
     assert name in rawbuf.__all__
     if not isinstance(old, type):
         assert accepts_every_call(old, new)
@@ -116,11 +124,11 @@ def test_a_released_name_keeps_its_signature(name):
 
 
 def test_released_records_keep_their_fields():
-    for name, fields in released_api.TUPLES.items():
+    for name, fields in released_api_0_1.TUPLES.items():
         assert getattr(rawbuf, name)._fields == tuple(fields.split())
-    for name, fields in released_api.ATTRIBUTES.items():
+    for name, fields in released_api_0_1.ATTRIBUTES.items():
         assert set(fields.split()) <= inspect.get_annotations(getattr(rawbuf, name)).keys()
-    assert [rawbuf.Code(number).name for number in range(17)] == released_api.CODES.split()
+    assert [rawbuf.Code(number).name for number in range(17)] == released_api_0_1.CODES.split()
     assert rawbuf.Error(3, "message").code is rawbuf.Code.INVALID_ARGUMENT
     assert rawbuf.RedzoneError(15, "message").violations == []
     assert isinstance(rawbuf.Promise().event, rawbuf.Event)

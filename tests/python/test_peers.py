@@ -335,6 +335,27 @@ def test_bad_input_is_refused_before_anything_is_sent(agent):
         agent.attach(card)
 
 
+def test_a_process_that_is_short_of_descriptors_is_refused(peer):
+    program = """
+        import os, pytest, resource
+        card = share_noise()
+        resource.setrlimit(resource.RLIMIT_NOFILE, [len(os.listdir("/dev/fd")) + 4] * 2)
+        str(pytest.raises(rawbuf.Error, agent.attach, card).value)"""
+    assert re.match("RESOURCE_EXHAUSTED: .*file descriptors", peer(program))
+
+
+def test_a_range_of_our_own_card_may_not_overlap_itself(agent):
+    raw = rawbuf.alias(host := NOISE.copy())
+    with fails("INVALID_ARGUMENT", "overlaps itself"):
+        rawbuf.copy(src=agent.attach(agent.share(raw)), dst=raw, dst_offsets=4, sizes=99).wait()
+    assert np.array_equal(host, NOISE)
+
+
+def test_keys_are_shared_as_their_bits(agent):
+    remote = agent.attach(agent.share({"key": (key := jax.random.key(3))}))
+    assert np.array_equal(remote["key"], jax.random.key_data(key))
+
+
 def test_the_environment_cannot_widen_the_interface(monkeypatch):
     monkeypatch.setenv("UCX_NET_DEVICES", "all")
     with fails("FAILED_PRECONDITION", 'UCX_NET_DEVICES="all" would override'):
@@ -360,6 +381,10 @@ def listeners(pid):
 def test_an_agent_listens_only_where_it_is_told_and_leaves_its_host_alone(peer):
     peer("remote = agent.attach(share_noise())\n0")
     assert listeners(peer.pid) == ["0100007F"] * 2
+    inherited = peer(
+        "import subprocess\nsubprocess.check_output('ls -l /dev/fd/'.split(), close_fds=False)"
+    )
+    assert not re.search(rb" (?![012] )\d+ -> socket", inherited)
     status = Path(f"/proc/{peer.pid}/status").read_text()
     assert int(re.search(r"SigCgt:\s*(\w+)", status)[1], 16) % 2**31 == 1 << signal.SIGINT - 1
     # Counts of CPU time, unlike the clock, do not depend on how busy the machine is.

@@ -15,6 +15,7 @@ mod origins;
 mod raw_arrays;
 mod round_trips;
 mod tracked_buffers;
+mod views;
 mod worker;
 mod world;
 

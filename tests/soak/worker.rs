@@ -22,7 +22,7 @@ pub struct Worker<'a> {
 
 impl<'a> Worker<'a> {
     /// Each with its weight.
-    const OPERATIONS: [(u32, Operation<'a>); 22] = [
+    const OPERATIONS: [(u32, Operation<'a>); 24] = [
         (8, Self::replace_array),
         (12, Self::write),
         (6, Self::fill),
@@ -41,6 +41,8 @@ impl<'a> Worker<'a> {
         (2, Self::take_external_reference),
         (1, Self::delete),
         (4, Self::literal_in_a_layout),
+        (2, Self::load_from_a_file),
+        (2, Self::pass_through_a_pool),
         (1, Self::overrun_a_guard),
         (2, Self::pass_through_a_feed),
         (1, Self::abandon_a_client),

@@ -3,6 +3,7 @@
 import ctypes
 import math
 import numbers
+import threading
 import weakref
 from collections.abc import Mapping
 from typing import Any, Self
@@ -43,6 +44,7 @@ class Agent:
         limit = FOREVER if timeout is None else math.ceil(min(timeout * 1000, 2**62))
         handle = create(api.agent_create, self.interface.encode(), path and path_bytes(path), limit)
         self._handle = Owned(handle, api.agent_destroy)
+        self._refreshing = threading.Lock()
         self._layouts: dict[bytes, Any] = {}
         # At exit too: NIXL's threads must end before its static objects do.
         self._close = weakref.finalize(self, api.agent_close, self._handle)
@@ -131,7 +133,8 @@ class Agent:
     def _fill(self, card: bytes, sources: list[view_tables.Located]) -> None:
         given = self._handle, card, len(card), *view_tables.arguments(sources)
         # Not even Ctrl-C ends this wait, since the caller may donate the sources next.
-        finish(start(lambda *end: api.agent_refresh(*given, *end), (), [sources])).wait()
+        with self._refreshing:
+            finish(start(lambda *end: api.agent_refresh(*given, *end), (), [sources])).wait()
 
 
 def _bytes_of(handle: int) -> bytes:

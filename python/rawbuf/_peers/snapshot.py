@@ -22,7 +22,7 @@ def _source_of(name: Any, array: Any) -> Located:
     if not (isinstance(name, str) and name.isprintable()):
         raise invalid(f"{name!r} cannot be the name of an array")
     try:
-        return sources.named_source(array)
+        return sources.named_source(sources.bits(array))
     except Error as error:
         raise Error(error.code, f"at {name!r}: {error.args[1]}") from None
 

@@ -5,7 +5,6 @@ mod pages;
 mod parts;
 mod ranges;
 
-use std::ptr;
 use std::time::Duration;
 
 use self::parts::INLINE_BYTES;
@@ -116,7 +115,7 @@ pub unsafe fn copy_now(range: CopyRange) -> bool {
         len == 0 || len <= INLINE_BYTES && src.place == Place::Host && dst.place == Place::Host;
     if now {
         // SAFETY: the caller vouches for the ranges, and a copy of no bytes takes any pointer.
-        unsafe { ptr::copy(src.as_ptr(), dst.as_ptr(), len) };
+        unsafe { host_ops::move_cached(src.as_ptr(), dst.as_ptr(), len) };
     }
     now
 }

@@ -8,7 +8,7 @@ use super::link::{Link, Movement};
 use super::stamp::Stamp;
 use crate::backend::carrier::{Carrier, Flow, Span};
 use crate::backend::work::Completion;
-use crate::error::{Result, ensure};
+use crate::error::{Result, ensure, error};
 use crate::event::Event;
 
 /// Shared memory, as its card describes it.
@@ -19,6 +19,8 @@ pub struct Target {
     pub id: u64,
     pub stamp: Region,
     pub data: Region,
+    /// Whether it is in this process.
+    pub is_here: bool,
 }
 
 /// One version of a target.
@@ -120,6 +122,14 @@ impl Carrier for PeerCarrier {
         in_one_allocation: bool,
         done: Completion,
     ) {
+        let Target { name, data, is_here, .. } = &self.target;
+        let overlaps =
+            |it: &Span| (1..it.len).contains(&it.host.abs_diff(data.address + it.offset));
+        if *is_here && spans.iter().any(overlaps) {
+            let cause =
+                error!(InvalidArgument, "{name} is this process, and a range overlaps itself");
+            return done.finish(Err(cause));
+        }
         // SAFETY: as the caller promised.
         let carry = move |it: &Arc<Self>| unsafe {
             it.target.carry(it.target.data, flow, spans, in_one_allocation)

@@ -10,7 +10,7 @@ use std::sync::mpsc;
 
 use serde::{Deserialize, Serialize};
 
-use super::replies;
+use super::sockets;
 use crate::backend::carrier::{Flow, Span};
 use crate::error::{Result, ensure, error};
 use crate::os::fork::PerProcess;
@@ -151,7 +151,7 @@ impl Engine {
     /// Starts to listen, with a thread that answers peers.
     pub fn serving(network: &Network) -> Result<Engine> {
         let (network, (started, engine)) = (network.clone(), mpsc::channel());
-        thread::spawn(replies::THREAD_NAME, move || {
+        thread::spawn(sockets::THREAD_NAME, move || {
             drop(started.send(Engine::start(&network, true)))
         })?;
         engine.recv().unwrap_or_else(|_| Err(error!(Internal, "the start of an agent panicked")))
@@ -171,17 +171,24 @@ impl Engine {
         let (c_name, devices) = (c_text(&name)?, format!("NET_DEVICES={}", network.interface));
         // SAFETY: every pointer is to a live value of the type that the function takes.
         let start = || unsafe {
+            sockets::check_room()?;
             let agent = Owned::new(api.destroy_agent, |out| {
                 nixl!(api, create_configured_agent(c_name.as_ptr(), &config, out))
             })?;
-            let params = Owned::new(api.destroy_params, |out| nixl!(api, create_params(out)))?;
+            // This loads UCX, which has yet to open a socket.
+            let mut kinds = null_mut();
+            let params = Owned::new(api.destroy_params, |out| {
+                nixl!(api, get_plugin_params(agent.0, c"UCX".as_ptr(), &mut kinds, out))
+            })?;
+            (api.destroy_mem_list)(kinds);
+            sockets::mend()?;
             let (key, value) = (c"engine_config", c_text(&devices)?);
             nixl!(api, params_add(params.0, key.as_ptr(), value.as_ptr()))?;
             // This frees only the handle: the back end is the agent's.
             Owned::new(api.destroy_backend, |out| {
                 nixl!(api, create_backend(agent.0, c"UCX".as_ptr(), params.0, out))
             })?;
-            replies::make_harmless().map(|()| agent)
+            Ok(agent)
         };
         let _alone = STARTING.get().lock();
         let agent: Result<_> = library::keeping_handlers(SIGNALS, start);

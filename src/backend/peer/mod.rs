@@ -3,7 +3,7 @@
 mod carrier;
 mod engine;
 mod link;
-mod replies;
+mod sockets;
 mod stamp;
 
 pub use carrier::{PeerCarrier, Target};

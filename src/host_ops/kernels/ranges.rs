@@ -1,5 +1,7 @@
 //! Kernels over plain byte ranges.
 
+use std::sync::atomic::{Ordering::SeqCst, compiler_fence};
+
 use crate::host_ops::scalar::{self, Damage};
 use crate::host_ops::vector::{Kernel, LANE, LINE, Vector, prefetch};
 
@@ -29,7 +31,9 @@ pub unsafe fn copy_ends<const N: usize>(src: *const u8, dst: *mut u8, len: usize
 pub unsafe fn copy_inline<V: Vector>(src: *const u8, dst: *mut u8, len: usize) {
     // SAFETY: every move lies in the `len` bytes that the caller vouches for.
     unsafe {
-        if len > 1024 {
+        if is_slow_in_libc(src, dst, len) {
+            CopyBackwards { src, dst, len }.run::<V>();
+        } else if len > 1024 {
             dst.copy_from_nonoverlapping(src, len);
         } else if len >= LINE {
             for at in steps(len, LINE) {
@@ -45,6 +49,42 @@ pub unsafe fn copy_inline<V: Vector>(src: *const u8, dst: *mut u8, len: usize) {
                 1 => *dst = *src,
                 0 => {}
             }
+        }
+    }
+}
+
+/// For such ranges libc uses `rep movsb`, which AMD's cores run ten times slower if the destination
+/// is a few bytes past the source within a page, as NumPy's arrays are past ours.
+#[inline(always)]
+pub fn is_slow_in_libc(src: *const u8, dst: *mut u8, len: usize) -> bool {
+    let ahead = || dst.addr().wrapping_sub(src.addr()) % 4096;
+    len > 2048 && (1..2 * LINE).contains(&ahead()) && dst.addr().abs_diff(src.addr()) >= len
+}
+
+/// Copies at least a line from the end, so that no load looks like an earlier store to the core.
+pub struct CopyBackwards {
+    pub src: *const u8,
+    pub dst: *mut u8,
+    pub len: usize,
+}
+
+impl Kernel for CopyBackwards {
+    type Output = ();
+
+    #[inline(always)]
+    unsafe fn run<V: Vector>(self) {
+        let CopyBackwards { src, dst, len } = self;
+        let mut at = len - (dst.addr() + len) % LINE;
+        // SAFETY: the last line's worth, the aligned lines and the first make up the range.
+        unsafe {
+            copy_line::<V>(src.add(len - LINE), dst.add(len - LINE));
+            while at >= LINE {
+                at -= LINE;
+                // The compiler would otherwise make the loop a call of `memcpy`.
+                compiler_fence(SeqCst);
+                copy_line::<V>(src.add(at), dst.add(at));
+            }
+            copy_line::<V>(src, dst);
         }
     }
 }

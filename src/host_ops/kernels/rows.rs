@@ -149,6 +149,8 @@ impl Rows<'_, '_> {
                     gather::<V, E>(src, src_step, dst, len);
                 } else if dst_step == E as isize && len * E > LANE {
                     gather::<Lane, E>(src, src_step, dst, len);
+                } else if src_step == E as isize && dst_step == 2 * E as isize && E < LANE {
+                    spread::<V, E>(src, dst, len * E);
                 } else {
                     move_each::<E>(src, dst, self.row);
                 }
@@ -330,6 +332,38 @@ unsafe fn every_other<V: Vector, const E: usize>(src: *const u8, dst: *mut u8, b
             first.unzip_whole::<E>(second).0.store(dst.add(at));
         }
         dst.add(body).copy_from_nonoverlapping(src.add(2 * body), E);
+    }
+}
+
+/// Puts `bytes` of `src` in every other element of `dst`. The gaps may be another thread's, so they
+/// are not even written back as they were.
+#[inline(always)]
+unsafe fn spread<V: Vector, const E: usize>(src: *const u8, dst: *mut u8, bytes: usize) {
+    const GROUP: usize = 16;
+    // SAFETY: every load lies in the row, and every store is of its elements.
+    unsafe {
+        if V::HAS_MASKS && bytes >= V::BYTES {
+            for at in steps(bytes, V::BYTES) {
+                let vector = V::load(src.add(at));
+                let (low, high) = vector.zip_whole::<E>(vector);
+                low.store_evens::<E>(dst.add(2 * at));
+                high.store_evens::<E>(dst.add(2 * at + V::BYTES));
+            }
+            return;
+        }
+        let body = bytes / GROUP * GROUP;
+        for at in (0..body).step_by(GROUP) {
+            for word in [at, at + 8] {
+                // One load serves several stores, which are all that limits this.
+                let loaded = u64::from_le(src.add(word).cast::<u64>().read_unaligned());
+                for i in (0..8).step_by(E) {
+                    let element = (loaded >> (8 * i)).to_le_bytes();
+                    dst.add(2 * (word + i)).copy_from_nonoverlapping(element.as_ptr(), E.min(8));
+                }
+            }
+        }
+        let rest = Dim { len: (bytes - body) / E, src: E as isize, dst: 2 * E as isize };
+        move_each::<E>(src.add(body), dst.wrapping_add(2 * body), rest);
     }
 }
 

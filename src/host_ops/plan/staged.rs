@@ -101,7 +101,7 @@ impl Staged {
         let ready = destination_layout(region, &tile, element.size);
         let innermost = region.dims[source_order[0]];
         let stepped = innermost.src.unsigned_abs() > element.size
-            && tile[source_order[0]] * element.size >= LINE / 2;
+            && even_run(region, &tile, &source_order) * element.size >= LINE / 2;
         let shuffles_from = |strides: &[isize], origin| {
             matrices::plan(isa, between(strides, origin, &ready), element.size)
         };
@@ -120,6 +120,16 @@ impl Staged {
     pub fn passes(&self) -> usize {
         usize::from(self.gather.is_some()) + self.shuffles.len()
     }
+}
+
+/// How many elements of a tile follow each other in the source at one stride, over any dimensions.
+fn even_run(region: &Region, tile: &[usize], order: &[usize]) -> usize {
+    let step = region.dims[order[0]].src;
+    let extend = |run: usize, &i: &usize| match region.dims[i].src == step * run as isize {
+        true => Ok(run * tile[i]),
+        false => Err(run),
+    };
+    order.iter().try_fold(1, extend).unwrap_or_else(|run| run)
 }
 
 /// A small tile, unless its runs in memory would be short and a large one makes them longer.

@@ -37,6 +37,25 @@ fn a_copy_writes_its_range_and_nothing_else() {
 }
 
 #[test]
+fn a_destination_just_past_its_source_in_a_page_gets_the_same_bytes() {
+    let mut rng = Rng::with_seed(7);
+    let before = random_bytes(&mut rng, 4 * 4096);
+    // The first of each pair of distances overlaps.
+    let distances = (0..140).flat_map(|it| [it, it + 8192]);
+    for (distance, isa) in distances.flat_map(|it| Isa::all().into_iter().map(move |isa| (it, isa)))
+    {
+        let (from, len) = (rng.usize(..64), rng.usize(2040..6000));
+        let (mut bytes, mut expected) = (before.clone(), before.clone());
+        expected.copy_within(from..from + len, from + distance);
+        let src = bytes[from..].as_mut_ptr();
+        let range = (src.cast_const(), src.wrapping_add(distance), len);
+        // SAFETY: both ranges lie in the buffer.
+        unsafe { copy_many_with(isa, [range].into_iter(), crate::host_ops::Stores::Cached) };
+        assert_eq!(first_difference(&bytes, &expected), None, "{len} bytes by {distance}, {isa:?}");
+    }
+}
+
+#[test]
 fn ranges_that_overlap_themselves_act_as_memmove() {
     let mut rng = Rng::with_seed(2);
     let before = random_bytes(&mut rng, 100 * 4096);

@@ -2,7 +2,7 @@
 
 use std::arch::x86_64::*;
 
-use super::traits::{Kernel, Vector, evens_first_order, reverse_order};
+use super::traits::{Kernel, Vector, evens_first_order, evens_mask, reverse_order};
 
 #[target_feature(enable = "avx512f,avx512bw")]
 pub unsafe fn run<K: Kernel>(kernel: K) -> K::Output {
@@ -11,6 +11,7 @@ pub unsafe fn run<K: Kernel>(kernel: K) -> K::Output {
 
 impl Vector for __m512i {
     const BYTES: usize = 64;
+    const HAS_MASKS: bool = true;
 
     #[inline(always)]
     unsafe fn splat(byte: u8) -> Self {
@@ -40,6 +41,11 @@ impl Vector for __m512i {
         _mm512_extracti32x4_epi32::<1>(self).store(dst(1));
         _mm512_extracti32x4_epi32::<2>(self).store(dst(2));
         _mm512_extracti32x4_epi32::<3>(self).store(dst(3));
+    }
+
+    #[inline(always)]
+    unsafe fn store_evens<const E: usize>(self, dst: *mut u8) {
+        _mm512_mask_storeu_epi8(dst.cast(), evens_mask(E), self)
     }
 
     #[inline(always)]

@@ -17,6 +17,7 @@ fn word(bytes: &[u8; WIDTH], i: usize) -> u16 {
 
 impl Vector for [u8; WIDTH] {
     const BYTES: usize = WIDTH;
+    const HAS_MASKS: bool = true;
 
     unsafe fn splat(byte: u8) -> Self {
         [byte; WIDTH]
@@ -38,6 +39,13 @@ impl Vector for [u8; WIDTH] {
         for (i, lane) in self.chunks(LANE).enumerate() {
             dst(i).copy_from(lane.as_ptr(), LANE);
         }
+    }
+
+    unsafe fn store_evens<const E: usize>(self, dst: *mut u8) {
+        let mut bytes = [0; 64];
+        self.store(bytes.as_mut_ptr());
+        let is_stored = |at: &usize| super::traits::evens_mask(E) >> at & 1 != 0;
+        (0..64).filter(is_stored).for_each(|at| *dst.add(at) = bytes[at]);
     }
 
     unsafe fn stream(self, dst: *mut u8) {

@@ -12,6 +12,8 @@ pub const LINE: usize = 64;
 pub trait Vector: Copy {
     /// The width.
     const BYTES: usize;
+    /// Whether it has [`store_evens`](Self::store_evens).
+    const HAS_MASKS: bool = false;
 
     unsafe fn splat(byte: u8) -> Self;
     unsafe fn load(src: *const u8) -> Self;
@@ -20,6 +22,10 @@ pub trait Vector: Copy {
     unsafe fn store(self, dst: *mut u8);
     /// Stores lane `i` at `dst(i)`.
     unsafe fn store_lanes(self, dst: impl Fn(usize) -> *mut u8);
+    /// Stores the even elements in their places, and does not touch the bytes of the odd ones.
+    unsafe fn store_evens<const E: usize>(self, _dst: *mut u8) {
+        unreachable!("this set has no masks")
+    }
     /// Stores past the cache. `dst` is aligned to the width, and [`fence`](super::fence) must follow.
     unsafe fn stream(self, dst: *mut u8);
 
@@ -76,6 +82,12 @@ pub trait Vector: Copy {
         let (even, odd) = self.unzip_lanes(other);
         even.unzip::<E>(odd)
     }
+}
+
+/// A bit for each byte of a line, which is set in the even elements.
+#[cfg(any(test, target_arch = "x86_64"))]
+pub const fn evens_mask(element: usize) -> u64 {
+    u64::MAX / ((1 << element) + 1)
 }
 
 /// For each byte of a lane, where [`Vector::evens_first`] takes it from.

@@ -1,0 +1,1801 @@
+// rawbuf: byte-level access to XLA device memory. SPDX-License-Identifier: Apache-2.0
+//
+// The slots of rawbuf_api, by task:
+//
+// - Handle errors, and ask about the library
+//     error_create, error_code, error_message, error_destroy, simd_level
+// - Open a client, and find its devices and memory spaces
+//     client_create, client_destroy, client_platform_name, client_device_count, client_device,
+//     device_id, device_kind, device_memory_space, device_reset, memory_space_id,
+//     memory_space_kind, memory_space_device_id, memory_space_is_host_visible, client_default
+// - Allocate bytes, or take in memory that exists
+//     raw_allocate, raw_allocate_with, raw_wrap, raw_delayed, delayed_allocate, delayed_fail,
+//     raw_slice, raw_destroy, raw_alias, factory_register, factory_unregister
+// - Ask about raw buffers
+//     raw_size, raw_memory_space, raw_host_pointer, raw_device_pointer, raw_is_mutable,
+//     raw_allocation_event, raw_release_event
+// - Copy bytes
+//     raw_write, raw_read, raw_copy, raw_fill, copy_batch, copy_ranges, raw_copy_to
+// - Wait, and order work
+//     event_is_done, event_wait, event_on_done, event_join, event_retain, event_destroy,
+//     promise_create, promise_set, promise_destroy, inbox_create, inbox_destroy, inbox_watch,
+//     inbox_take, work_run
+// - Describe shapes and layouts
+//     shape_parse, shape_array, shape_tuple, shape_destroy, shape_text, shape_describe,
+//     shape_member, shape_device_size, shape_host_size, shape_to_device, shape_to_compact,
+//     shape_to_destination, shape_memory_kinds
+// - Make, copy and end arrays
+//     buffer_allocate, buffer_over_raw, buffer_failed, buffer_placeholder, fulfiller_set,
+//     fulfiller_fail, buffer_destroy, buffer_delete, buffer_copy_to_space, buffer_bitcast,
+//     buffer_allocate_destination
+// - Ask about arrays
+//     buffer_is_deleted, buffer_shape, buffer_size, buffer_memory_space, buffer_ready_event,
+//     buffer_idle_event, buffer_logical_shape, raw_logical_shape, buffers_check_sizes
+// - Reach an array's bytes, hold it or donate it
+//     buffer_alias, buffer_alias_member, buffer_read_raw, buffer_donate_after, buffer_hold,
+//     hold_raw, hold_ready_event, hold_commit, hold_destroy, raw_without_metadata
+// - Move values between the host and an array
+//     buffer_from_literal, buffer_write_literal, buffer_read_literal, buffer_write_region,
+//     buffer_read_region, raw_write_region, raw_read_region, upload_create, upload_write,
+//     upload_write_literal, upload_fail, upload_destroy
+// - Move and cast whole sharded arrays
+//     copy_views, view_copy_start, view_copy_bytes_done, view_copy_bytes_total, view_copy_destroy,
+//     results_handler
+// - Offload and restore the blocks of a paged cache
+//     block_pool_create, block_pool_destroy, block_pool_buffer, block_pool_slot_bytes,
+//     block_pool_landed, block_pool_prefetch, block_table_create, block_table_destroy,
+//     block_table_offload, block_table_restore, blocks_handler
+// - Read and write files, and load safetensors
+//     file_open, medium_destroy, medium_size, medium_read, medium_write, medium_copy, medium_sync,
+//     checkpoint_open, checkpoint_destroy, checkpoint_count, checkpoint_metadata, checkpoint_name,
+//     checkpoint_view
+// - Share memory with other processes and hosts
+//     agent_create, agent_close, agent_destroy, agent_share, agent_share_arrays, agent_refresh,
+//     agent_attach, card_data, card_size, card_destroy
+// - Feed a running program
+//     infeed_push, infeed_pop, outfeed_push, outfeed_pop, channels_create, channels_destroy,
+//     channels_on_send, channels_on_receive, channels_send, channels_receive, writer_add_chunk,
+//     writer_total_bytes, writer_current_bytes, writer_destroy
+// - Watch and control memory
+//     client_register_host_memory, client_unregister_host_memory, memory_space_stats,
+//     memory_space_trim, memory_space_set_allocator
+// - Catch writes out of bounds
+//     redzones_create, redzones_destroy, redzones_allocate, redzones_check, report_count,
+//     report_violation, report_message, report_destroy, redzones_allocate_shape,
+//     client_check_redzones, handler_checked, handler_checked_with, handler_counts
+// - Test a kernel's results
+//     raw_initialize, raw_compare, comparison_describe, comparison_destroy, kernel_buffers_create,
+//     kernel_buffers_destroy, kernel_buffers_input_count, kernel_buffers_output_count,
+//     kernel_buffers_input, kernel_buffers_output, kernel_buffers_output_shape,
+//     kernel_buffers_check, hlo_signature
+// - Mix with PJRT and DLPack
+//     client_from_pjrt, client_to_pjrt, buffer_from_pjrt, buffer_to_pjrt, raw_from_pjrt,
+//     raw_to_pjrt, event_from_pjrt, event_to_pjrt, event_from_device_event, writer_to_pjrt,
+//     raw_to_dlpack, raw_to_dlpack_for_stream,
+//     dlpack_capsule_destructor
+// - Order work with CUDA streams
+//     event_after_stream, event_after_cuda_event, stream_wait_event, cuda_event_record
+// - Run in a job of several processes
+//     client_process_index, client_global_device_count, client_describe_device,
+//     client_set_incarnations
+//
+// Get the table with rawbuf_get_api(RAWBUF_API_VERSION). These rules hold for every call in it:
+//
+// - A call that returns `rawbuf_error *` gives NULL for success. Otherwise the caller owns the
+//   error, no out-parameter was written and no byte was moved. Later failures come through events.
+// - The caller owns each handle that it gets through an out-parameter, unless the comment says
+//   "borrowed", and ends it as the comment of its type says. Handles may be destroyed in any order:
+//   work in flight keeps its memory alive. Destroying NULL does nothing.
+// - A `const` handle argument, a string and a list are borrowed for the call. A call "consumes" a
+//   handle if it takes it over, which it does whether or not it succeeds.
+// - A getter gives 0, false or NULL for a NULL handle.
+// - `after` lists `after_count` events that must succeed before the work starts. If one fails, the
+//   work takes that error and moves nothing. `event` gets the event that ends the work, and may
+//   point into `after`. Host memory must stay valid until that event settles.
+// - A range is legal when offset >= 0, size >= 0 and offset + size <= length. A NULL pointer is
+//   fine for no bytes or no items.
+// - Timeouts are in milliseconds: 0 polls, and RAWBUF_FOREVER has no limit.
+// - A struct that starts with `struct_size` needs it set to the struct's sizeof. Options have
+//   an initialiser, at the end of this file, that sets it and the defaults, which are not all zero.
+// - Every call is thread-safe. Callbacks and their `user_data` must be usable from any thread, and
+//   must not unwind.
+// - PJRT's types are named as in upstream's headers, which may be included before this one, after
+//   it or not at all.
+
+#ifndef RAWBUF_H
+#define RAWBUF_H
+
+// Generated by cbindgen: edit src/abi/table/header and run scripts/header.sh.
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+// The version of the table that this header describes. A later library serves it too.
+#define RAWBUF_API_VERSION 2
+
+// A timeout with no limit.
+#define RAWBUF_FOREVER -1
+
+// A tolerance that asks for equal bits.
+#define RAWBUF_EXACT -1
+
+// A flag of `raw_wrap` and of a source: writes to the memory are refused.
+#define RAWBUF_READ_ONLY 1
+
+// A flag of a source: another library's memory may be written although its object says otherwise.
+#define RAWBUF_WRITABLE 2
+
+// A flag of a source: a DLPack tensor stays the caller's, and its deleter is never called.
+#define RAWBUF_BORROW 4
+
+// A flag of `file_open` and `checkpoint_open`: I/O goes round the page cache, with `O_DIRECT`.
+#define RAWBUF_DIRECT 8
+
+// Status codes, numbered as in PJRT, Abseil and gRPC.
+typedef enum {
+  RAWBUF_OK = 0,
+  RAWBUF_CANCELLED = 1,
+  RAWBUF_UNKNOWN = 2,
+  RAWBUF_INVALID_ARGUMENT = 3,
+  RAWBUF_DEADLINE_EXCEEDED = 4,
+  RAWBUF_NOT_FOUND = 5,
+  RAWBUF_ALREADY_EXISTS = 6,
+  RAWBUF_PERMISSION_DENIED = 7,
+  RAWBUF_RESOURCE_EXHAUSTED = 8,
+  RAWBUF_FAILED_PRECONDITION = 9,
+  RAWBUF_ABORTED = 10,
+  RAWBUF_OUT_OF_RANGE = 11,
+  RAWBUF_UNIMPLEMENTED = 12,
+  RAWBUF_INTERNAL = 13,
+  RAWBUF_UNAVAILABLE = 14,
+  RAWBUF_DATA_LOSS = 15,
+  RAWBUF_UNAUTHENTICATED = 16,
+} rawbuf_code;
+
+// Element types, numbered as in PJRT. Types below 8 bits are packed on the device, element 0 in
+// the low bits, and take one byte for each element on the host.
+typedef enum {
+  RAWBUF_PRED = 1,
+  RAWBUF_S8 = 2,
+  RAWBUF_S16 = 3,
+  RAWBUF_S32 = 4,
+  RAWBUF_S64 = 5,
+  RAWBUF_U8 = 6,
+  RAWBUF_U16 = 7,
+  RAWBUF_U32 = 8,
+  RAWBUF_U64 = 9,
+  RAWBUF_F16 = 10,
+  RAWBUF_F32 = 11,
+  RAWBUF_F64 = 12,
+  RAWBUF_BF16 = 13,
+  RAWBUF_C64 = 14,
+  RAWBUF_C128 = 15,
+  RAWBUF_F8E5M2 = 16,
+  RAWBUF_F8E4M3FN = 17,
+  RAWBUF_F8E4M3B11FNUZ = 18,
+  RAWBUF_F8E5M2FNUZ = 19,
+  RAWBUF_F8E4M3FNUZ = 20,
+  RAWBUF_S4 = 21,
+  RAWBUF_U4 = 22,
+  RAWBUF_S2 = 24,
+  RAWBUF_U2 = 25,
+  RAWBUF_F8E4M3 = 26,
+  RAWBUF_F8E3M4 = 27,
+  RAWBUF_F8E8M0FNU = 28,
+  RAWBUF_F4E2M1FN = 29,
+  RAWBUF_S1 = 30,
+  RAWBUF_U1 = 31,
+  RAWBUF_F6E2M3FN = 32,
+  RAWBUF_F6E3M2FN = 33,
+} rawbuf_element_type;
+
+// What a shape is.
+typedef enum {
+  RAWBUF_SHAPE_ARRAY = 0,
+  RAWBUF_SHAPE_TUPLE = 1,
+  RAWBUF_SHAPE_TOKEN = 2,
+  RAWBUF_SHAPE_OPAQUE = 3,
+  // XLA's `b(...)`, which parses and prints but cannot be allocated.
+  RAWBUF_SHAPE_BUFFER = 4,
+} rawbuf_shape_kind;
+
+// What the `object` of a `rawbuf_source` is.
+typedef enum {
+  // A `rawbuf_buffer *` of this copy of the library.
+  RAWBUF_SOURCE_BUFFER = 1,
+  // A `PJRT_Buffer *`. The `context` is the `PJRT_Api *` of the plugin that owns it, or NULL if
+  // that is not known. Copies wait until another plugin's buffer is ready. Its handle may be
+  // deleted, but must not be destroyed before `release` runs.
+  RAWBUF_SOURCE_PJRT_BUFFER = 2,
+  // A `PJRT_RawBuffer *` of any runtime. The alias takes a reference of its own.
+  RAWBUF_SOURCE_PJRT_RAW_BUFFER = 3,
+  // A contiguous `DLManagedTensor *`. On success the alias owns it, and calls its deleter.
+  RAWBUF_SOURCE_DLPACK = 4,
+  // The same for a `DLManagedTensorVersioned *`.
+  RAWBUF_SOURCE_DLPACK_VERSIONED = 5,
+  // The first of `size` bytes in `space`, or on the host. They stay valid until `release` runs.
+  RAWBUF_SOURCE_POINTER = 6,
+  // This and all higher kinds are for callers and their own factories.
+  RAWBUF_SOURCE_USER = 1024,
+} rawbuf_source_kind;
+
+// Why a buffer is held.
+typedef enum {
+  // To read it. The hold counts as a use, which writes and donations wait for.
+  RAWBUF_HOLD_USAGE = 0,
+  // To point into it. The memory stays valid, and donation is refused.
+  RAWBUF_HOLD_EXTERNAL_REFERENCE = 1,
+  // To take its memory. The buffer counts as deleted while the hold is open.
+  RAWBUF_HOLD_DONATION = 2,
+} rawbuf_hold_kind;
+
+// A side of a guarded buffer.
+typedef enum {
+  // Before the first byte.
+  RAWBUF_LEFT = 0,
+  // After the last byte.
+  RAWBUF_RIGHT = 1,
+} rawbuf_side;
+
+// Which buffers of a kernel to create.
+typedef enum {
+  RAWBUF_INPUTS = 0,
+  // The inputs, and the result or each member of a tuple result.
+  RAWBUF_INPUTS_AND_OUTPUTS = 1,
+  // The same without the last member of a tuple result, which is scratch memory.
+  RAWBUF_INPUTS_AND_OUTPUTS_BUT_SCRATCH = 2,
+} rawbuf_buffers_to_create;
+
+// PJRT's buffer. Whoever gets one owns it, until `PJRT_Buffer_Destroy`.
+typedef struct PJRT_Buffer PJRT_Buffer;
+
+// PJRT's client. Whoever gets one owns it, until `PJRT_Client_Destroy`.
+typedef struct PJRT_Client PJRT_Client;
+
+// PJRT's copy-to-device stream. Whoever gets one owns it, until `PJRT_CopyToDeviceStream_Destroy`.
+typedef struct PJRT_CopyToDeviceStream PJRT_CopyToDeviceStream;
+
+// The vtable of a PJRT device event. The event's runtime owns it.
+typedef struct PJRT_DeviceEvent_FunctionTable PJRT_DeviceEvent_FunctionTable;
+
+// PJRT's error. The library takes over one that a callback returns.
+typedef struct PJRT_Error PJRT_Error;
+
+// PJRT's event. Whoever gets one owns it, until `PJRT_Event_Destroy`.
+typedef struct PJRT_Event PJRT_Event;
+
+// The arguments of the store's get callback, which borrows them for the call.
+typedef struct PJRT_KeyValueGetCallback_Args PJRT_KeyValueGetCallback_Args;
+
+// The arguments of the store's put callback, which borrows them for the call.
+typedef struct PJRT_KeyValuePutCallback_Args PJRT_KeyValuePutCallback_Args;
+
+// PJRT's raw buffer. Whoever gets one owns it, until `PJRT_RawBuffer_Destroy`.
+typedef struct PJRT_RawBuffer PJRT_RawBuffer;
+
+// This process's place on a network. Whoever gets one owns it, until `agent_destroy`.
+typedef struct rawbuf_agent rawbuf_agent;
+
+// Host memory for the blocks of a paged cache. Whoever gets one owns it, until
+// `block_pool_destroy`.
+typedef struct rawbuf_block_pool rawbuf_block_pool;
+
+// The shards of a cache, prepared for one pool. Whoever gets one owns it, until
+// `block_table_destroy`.
+typedef struct rawbuf_block_table rawbuf_block_table;
+
+// A tracked buffer: memory with a shape. Operations wait for its definition and record a use.
+// Whoever gets one owns it, until `buffer_destroy`.
+typedef struct rawbuf_buffer rawbuf_buffer;
+
+// The bytes that let a peer reach shared memory. Whoever gets one owns it, until `card_destroy`.
+typedef struct rawbuf_card rawbuf_card;
+
+// One replica's host callbacks for send and receive, by channel id. Whoever gets one owns it,
+// until `channels_destroy`.
+typedef struct rawbuf_channels rawbuf_channels;
+
+// The tensors of a model's safetensors files, or of a peer's snapshot. Whoever gets one owns it,
+// until `checkpoint_destroy`.
+typedef struct rawbuf_checkpoint rawbuf_checkpoint;
+
+// A set of devices on one back end. Whoever gets one owns it, until `client_destroy`.
+typedef struct rawbuf_client rawbuf_client;
+
+// The result of one comparison. Whoever gets one owns it, until `comparison_destroy`.
+typedef struct rawbuf_comparison rawbuf_comparison;
+
+// The right to supply the memory of a delayed raw buffer. Whoever gets one owns it, until
+// `delayed_allocate` or `delayed_fail`.
+typedef struct rawbuf_delayed rawbuf_delayed;
+
+// One device. It is borrowed from its client's handle.
+typedef struct rawbuf_device rawbuf_device;
+
+// A status code and a message. It is also a `PJRT_Error` of this library. Whoever gets one owns
+// it, until `error_destroy` or a call that consumes it.
+typedef struct rawbuf_error rawbuf_error;
+
+// The end of some work: pending, then settled for good with success or an error. Whoever gets one
+// owns it, until `event_destroy`.
+typedef struct rawbuf_event rawbuf_event;
+
+// The right to say which buffer a placeholder stands for. Whoever gets one owns it, until
+// `fulfiller_set` or `fulfiller_fail`.
+typedef struct rawbuf_fulfiller rawbuf_fulfiller;
+
+// A hold on a buffer, of one `rawbuf_hold_kind`. Whoever gets one owns it, until `hold_destroy` or
+// a call that consumes it.
+typedef struct rawbuf_hold rawbuf_hold;
+
+// A queue of tokens, each of which arrives when its event has settled. Whoever gets one owns it,
+// until `inbox_destroy`.
+typedef struct rawbuf_inbox rawbuf_inbox;
+
+// The guarded inputs and outputs of one kernel. Whoever gets one owns it, until
+// `kernel_buffers_destroy`.
+typedef struct rawbuf_kernel_buffers rawbuf_kernel_buffers;
+
+// A file, as an end of copies. Whoever gets one owns it, until `medium_destroy`.
+typedef struct rawbuf_medium rawbuf_medium;
+
+// One kind of memory of one device. It is borrowed, and valid while its client or any buffer in it
+// is. One space always has the same pointer.
+typedef struct rawbuf_memory_space rawbuf_memory_space;
+
+// The right to settle one event. Whoever gets one owns it, until `promise_destroy` or a call that
+// consumes it.
+typedef struct rawbuf_promise rawbuf_promise;
+
+// A raw buffer: a range of bytes that keeps its memory alive, with no shape and no record of uses.
+// Whoever gets one owns it, until `raw_destroy`.
+typedef struct rawbuf_raw rawbuf_raw;
+
+// An allocator of buffers that lie between guard bands. Whoever gets one owns it, until
+// `redzones_destroy`.
+typedef struct rawbuf_redzones rawbuf_redzones;
+
+// The damage that one check of guard bands found. Whoever gets one owns it, until
+// `report_destroy`.
+typedef struct rawbuf_report rawbuf_report;
+
+// An XLA shape: an array, a token, or a tuple of shapes. It never changes. Whoever gets one owns
+// it, until `shape_destroy`.
+typedef struct rawbuf_shape rawbuf_shape;
+
+// The writing end of a buffer that is filled in chunks. Whoever gets one owns it, until
+// `upload_destroy`.
+typedef struct rawbuf_upload rawbuf_upload;
+
+// A copy between sharded views that has started. Whoever gets one owns it, until
+// `view_copy_destroy`.
+typedef struct rawbuf_view_copy rawbuf_view_copy;
+
+// The writing end of a receive. Whoever gets one owns it, until `writer_destroy` or a call that
+// consumes it.
+typedef struct rawbuf_writer rawbuf_writer;
+
+// Gets an event's result: NULL, or an error that it owns and must destroy.
+typedef void (*rawbuf_event_callback)(rawbuf_error *error, void *user_data);
+
+// One client option. Numbers and flags are given as text. Both strings are borrowed for the call.
+typedef struct {
+  // Such as "device_count".
+  const char *name;
+  // Such as "4".
+  const char *value;
+} rawbuf_option;
+
+// How to build a client. It, and all that it points to, is borrowed for the call. Start from
+// `RAWBUF_CLIENT_CONFIG_INIT`.
+typedef struct {
+  size_t struct_size;
+  // An option that is not here comes from `RAWBUF_<NAME>`. An unknown name is ignored, with a
+  // warning in the log.
+  const rawbuf_option *options;
+  // How many `options` there are.
+  size_t option_count;
+  // For `num_nodes` above 1, the job's store: a `PJRT_KeyValueGetCallback`, which is called only
+  // during `client_create`. The library takes over its error.
+  PJRT_Error *(*kv_get)(PJRT_KeyValueGetCallback_Args *args);
+  // The `user_arg` of `kv_get`.
+  void *kv_get_user_arg;
+  // Its `PJRT_KeyValuePutCallback`. The library takes over its error.
+  PJRT_Error *(*kv_put)(PJRT_KeyValuePutCallback_Args *args);
+  // The `user_arg` of `kv_put`.
+  void *kv_put_user_arg;
+} rawbuf_client_config;
+
+// A snapshot of one memory space's allocations, without foreign memory.
+typedef struct {
+  size_t struct_size;
+  // Bytes that live allocations asked for.
+  int64_t bytes_in_use;
+  // The most that this has been.
+  int64_t peak_bytes_in_use;
+  // Allocations made so far.
+  int64_t allocation_count;
+  // The bytes of the largest of them.
+  int64_t largest_allocation;
+  // Bytes that the space's pool, which spaces may share, has from the system. -1 without a pool.
+  int64_t pool_bytes;
+  // How many of them are not in use. -1 without a pool.
+  int64_t pool_free_bytes;
+  // The most that the space may allocate. -1 without a limit.
+  int64_t limit_bytes;
+} rawbuf_memory_stats;
+
+// A source of memory. The struct is copied.
+typedef struct {
+  size_t struct_size;
+  // Returns `size` bytes, never 0, of the space's kind of memory at a multiple of `alignment`,
+  // or NULL if there are none. The library owns them until `deallocate`.
+  void *(*allocate)(size_t size, size_t alignment, void *user_data);
+  // Frees one allocation. It runs where a `rawbuf_release` does.
+  void (*deallocate)(void *data, size_t size, void *user_data);
+  // Goes to both. The caller keeps it until the last `deallocate` and, if the allocator was set
+  // for a space, as long as that is valid.
+  void *user_data;
+} rawbuf_allocator;
+
+// What a shape is. The pointers are borrowed from the shape.
+typedef struct {
+  size_t struct_size;
+  // A `rawbuf_shape_kind`.
+  int32_t kind;
+  // A `rawbuf_element_type`; 0 for anything but an array.
+  int32_t element_type;
+  // The number of dimensions; 0 for anything but an array.
+  size_t rank;
+  // The size of each dimension; for a dynamic one, its bound.
+  const int64_t *dims;
+  // The dimensions in memory order, fastest-varying first.
+  const int64_t *minor_to_major;
+  // Bit `i` is set if dimension `i` is dynamic.
+  uint64_t dynamic_mask;
+  // The bits that one element takes in this layout.
+  int64_t element_bits;
+  // The direct members of a tuple.
+  size_t member_count;
+  // The arrays at any depth: how many `rawbuf_host_array`s a literal of this shape has.
+  size_t array_count;
+} rawbuf_shape_info;
+
+// Told, once, that the library is done with some memory. It runs on the thread that lets go of it
+// last if that is one of the caller's, and otherwise on a callback thread. The caller then owns
+// `data` alone again.
+typedef void (*rawbuf_release)(void *data, void *user_data);
+
+// A tagged object to alias. Set unused fields to zero. The struct is borrowed for the call, and
+// each `rawbuf_source_kind` says who owns the object.
+typedef struct {
+  size_t struct_size;
+  // A `rawbuf_source_kind`.
+  int32_t kind;
+  // The object, which may be NULL.
+  void *object;
+  // What else the kind needs.
+  const void *context;
+  // The size of a bare pointer's memory.
+  int64_t size;
+  // The space for another library's memory. NULL means that of a default client.
+  const rawbuf_memory_space *space;
+  // A `CUstream` that was handed the object: copies of device memory wait for its work so far.
+  // NULL means none; the legacy default stream is `(void *)1`.
+  void *stream;
+  // `RAWBUF_READ_ONLY` or `RAWBUF_WRITABLE`, and `RAWBUF_BORROW`.
+  uint32_t flags;
+  // If it is not NULL and the call succeeds, it gets `object` once the alias no longer needs it.
+  rawbuf_release release;
+  // Goes to `release`. The caller keeps it until then.
+  void *user_data;
+} rawbuf_source;
+
+// Borrows `source` for the call. Answers with a new handle in `*raw`, or with an error; the
+// library takes over either. It declines by doing neither, and the next factory is asked. It runs
+// with no lock held.
+typedef rawbuf_error *(*rawbuf_factory)(const rawbuf_source *source,
+                                        void *user_data,
+                                        rawbuf_raw **raw);
+
+// One entry of a batch. Each side is a raw buffer or, if that is NULL, a host pointer; its offset
+// counts from the start of either. Handles are borrowed for the call, and host memory until the
+// event settles.
+typedef struct {
+  // The buffer to read, or NULL.
+  const rawbuf_raw *src;
+  // The host memory to read, or NULL.
+  const void *src_host;
+  // Where to start reading.
+  int64_t src_offset;
+  // The buffer to write, or NULL.
+  const rawbuf_raw *dst;
+  // The host memory to write, or NULL.
+  void *dst_host;
+  // Where to start writing.
+  int64_t dst_offset;
+  // How many bytes to copy.
+  int64_t size;
+} rawbuf_copy;
+
+// One array in host memory. A transfer that would leave `data[0..size)` is refused.
+//
+// A literal is a host shape and one of these for each array in it, depth first.
+typedef struct {
+  // The caller keeps it until the transfer's event settles.
+  void *data;
+  // The bytes at `data`.
+  int64_t size;
+  // Where in `data` the element with all indices 0 is.
+  int64_t offset;
+  // One stride in bytes for each dimension, which may be negative, unaligned or, for a source,
+  // 0. NULL means dense, in the order of the host shape's `minor_to_major`. They are borrowed
+  // for the call.
+  const int64_t *byte_strides;
+} rawbuf_host_array;
+
+// Gets all the bytes of a send, borrowed for the call. The library takes over the error.
+typedef rawbuf_error *(*rawbuf_send_callback)(const void *data, int64_t size, void *user_data);
+
+// Gets the writer of a receive, which it owns and may keep for later.
+typedef void (*rawbuf_receive_callback)(rawbuf_writer *writer, void *user_data);
+
+// The width and content of guard bands. Start from `RAWBUF_REDZONE_OPTIONS_INIT`.
+typedef struct {
+  size_t struct_size;
+  // The least number of bytes on each side. It is rounded up to a multiple of 256.
+  int64_t width;
+  // The byte that fills them, from 0 to 255.
+  int32_t pattern;
+  // The most that all buffers may take together, without their guards. 0 means no limit.
+  int64_t limit_bytes;
+} rawbuf_redzone_options;
+
+// The damage to one side of one buffer. The pointers are borrowed from the report.
+typedef struct {
+  size_t struct_size;
+  // The buffer's name, with its shape if it has one.
+  const char *name;
+  // The buffer's position in the order of allocation.
+  size_t index;
+  // A `rawbuf_side`.
+  int32_t side;
+  // The guard's pattern.
+  int32_t expected;
+  // The lowest damaged byte, from the buffer's edge: 0 is the byte after the last one, and -1
+  // the byte before the first.
+  int64_t first;
+  // The highest damaged byte, counted in the same way.
+  int64_t last;
+  // How many bytes differ from the pattern.
+  int64_t count;
+  // The bytes from `first` to `last`, or the first 16 of them.
+  const uint8_t *found;
+  // How many bytes `found` has.
+  size_t found_size;
+  // Whether the buffer has a shape.
+  bool has_element;
+  // If so, the index that the damaged element nearest to the buffer would have.
+  int64_t element;
+} rawbuf_violation;
+
+// One pair of values that failed a comparison. For a complex type, they are the part that failed.
+typedef struct {
+  // The element's position in device order.
+  int64_t index;
+  // The value in the first buffer.
+  double actual;
+  // The value in the second.
+  double expected;
+  // Their relative error, which is infinite if only one is a NaN.
+  double error;
+} rawbuf_mismatch;
+
+// What a comparison found. The pointers are borrowed from it.
+typedef struct {
+  size_t struct_size;
+  // How many values were compared. A complex element has two.
+  int64_t value_count;
+  // How many of them failed.
+  int64_t mismatch_count;
+  // The first with the largest error, if there are any.
+  rawbuf_mismatch worst;
+  // The first five.
+  const rawbuf_mismatch *samples;
+  // How many `samples` there are.
+  size_t sample_count;
+  // All of that as one line.
+  const char *message;
+} rawbuf_comparison_info;
+
+// How to create the buffers of a kernel, as in XLA's `RedzoneBuffers`. Start from
+// `RAWBUF_KERNEL_BUFFER_OPTIONS_INIT`.
+typedef struct {
+  size_t struct_size;
+  // A `rawbuf_buffers_to_create`.
+  int32_t create;
+  // Unless it is 0, inputs and then outputs get the values of `raw_initialize`.
+  int32_t should_init_buffers;
+  // If it is 0, only the bytes that round each buffer up to 4 are guarded.
+  int32_t should_check_correctness;
+  // The byte that fills the inputs' guards. The outputs' have it XOR 0x5A.
+  int32_t pattern;
+  // Their width.
+  int64_t padding_bytes;
+} rawbuf_kernel_buffer_options;
+
+// What a checked handler looks for. Start from `RAWBUF_CHECK_OPTIONS_INIT`.
+typedef struct {
+  size_t struct_size;
+  // The least number of guard bytes on each side of each buffer, or 0 for 64 KiB.
+  int64_t width;
+  // If not 0, an argument that changed is reported, unless it is also a result.
+  int32_t modified_inputs;
+  // If not 0, result bytes that were never written are reported. The handler may then run twice.
+  int32_t unwritten_results;
+} rawbuf_check_options;
+
+// One device of a job, in any process.
+typedef struct {
+  size_t struct_size;
+  // The `node_id` of the process that can address it.
+  int32_t process_index;
+  // That process's partition.
+  int32_t partition_index;
+  // Its index among that process's devices.
+  int32_t ordinal;
+  // Whether that process is this one.
+  bool is_addressable;
+  // Whether `client_set_incarnations` has named that process.
+  bool has_incarnation;
+  // The latest incarnation of its process, if `has_incarnation`.
+  uint64_t incarnation;
+  // Its multiprocessors, or the machine's cores.
+  int64_t core_count;
+  // All of its memory.
+  int64_t memory_bytes;
+} rawbuf_device_info;
+
+// Work for `work_run`. The library takes over the error.
+typedef rawbuf_error *(*rawbuf_work)(void *user_data);
+
+// One shard of an array, or all of it, in a raw buffer or in host memory. The views of one array
+// stand together in their list. All is borrowed for the call, and host memory until the event
+// settles.
+typedef struct {
+  // The number of its array. In a list, the numbers never fall.
+  size_t array;
+  // The element type and the dimensions of the shard and, without strides, its device layout.
+  const rawbuf_shape *shape;
+  // The indices of its first element in the whole array. NULL means zeros.
+  const int64_t *origin;
+  // The buffer that holds it from its first byte on, or NULL.
+  const rawbuf_raw *raw;
+  // Or else the host address of its first element.
+  void *data;
+  // For host memory or a medium, one stride in bytes for each dimension, or NULL. They may be
+  // negative, unaligned or, for a source, 0. With strides or in a medium, a sub-byte element takes
+  // a byte.
+  const int64_t *byte_strides;
+  // Or else the medium that holds it.
+  const rawbuf_medium *medium;
+  // The offset of its first element in that medium.
+  int64_t medium_offset;
+} rawbuf_view;
+
+// More about a checked handler. Zero is the default of each field.
+typedef struct {
+  size_t struct_size;
+  // What reports call the handler, borrowed for the call. NULL means its symbol.
+  const char *name;
+  // If not 0, far writes, stray reads and reads of unwritten results are reported too. The handler
+  // then runs several times, and on the CPU a handler of SIGSEGV is installed during each call.
+  int32_t strict;
+  // If not 0, the handler runs once for each call, and checks that need more runs are left out.
+  int32_t stateful;
+  // The indices of results whose contents do not matter, such as workspaces. They are borrowed for
+  // the call.
+  const size_t *exempt_results;
+  // How many those are.
+  size_t exempt_count;
+} rawbuf_check_extras;
+
+// The functions of the library. The table is static, and later versions only add to its end.
+typedef struct {
+  // The size of the library's table, which may be larger than this header's.
+  size_t struct_size;
+  // The newest version that the library serves.
+  uint32_t version;
+  // The library's release, such as "0.2.0", which is static.
+  const char *library_version;
+  // ---- Errors ----
+  //
+  // Creates an error, for a promise or a callback to fail with. The message is copied. Gives
+  // NULL for `RAWBUF_OK`, and takes an unknown code as `RAWBUF_UNKNOWN`. The caller owns the
+  // error.
+  rawbuf_error *(*error_create)(int32_t code, const char *message);
+  // The `rawbuf_code`; `RAWBUF_OK` for NULL.
+  int32_t (*error_code)(const rawbuf_error *error);
+  // What went wrong, borrowed from the error; "" for NULL.
+  const char *(*error_message)(const rawbuf_error *error);
+  // Frees an error.
+  void (*error_destroy)(rawbuf_error *error);
+  // ---- Events ----
+  //
+  // Whether the event has settled, in either way.
+  bool (*event_is_done)(const rawbuf_event *event);
+  // Blocks until the event settles and gives its result, or gives `RAWBUF_DEADLINE_EXCEEDED`
+  // after the timeout. The work then goes on.
+  rawbuf_error *(*event_wait)(const rawbuf_event *event, int64_t timeout_ms);
+  // Runs `callback` exactly once, with no lock held: inside this call if the event has settled,
+  // and otherwise on a callback thread. It may use the library, wait, and destroy the event. The
+  // caller keeps `user_data` until then.
+  rawbuf_error *(*event_on_done)(const rawbuf_event *event,
+                                 rawbuf_event_callback callback,
+                                 void *user_data);
+  // An event that settles when all of `after` have, with the first error in their order. The
+  // caller owns `event`.
+  rawbuf_error *(*event_join)(rawbuf_event *const *after, size_t after_count, rawbuf_event **event);
+  // Another handle to the same event, which the caller owns.
+  rawbuf_event *(*event_retain)(const rawbuf_event *event);
+  // Frees the handle. The work and its callbacks go on.
+  void (*event_destroy)(rawbuf_event *event);
+  // Creates a pending event and the promise that settles it. The caller owns `promise` and
+  // `event`.
+  rawbuf_error *(*promise_create)(rawbuf_promise **promise, rawbuf_event **event);
+  // Settles the event: with success if `error` is NULL. Consumes both.
+  rawbuf_error *(*promise_set)(rawbuf_promise *promise, rawbuf_error *error);
+  // Frees a promise that was not set, which fails its event with `RAWBUF_CANCELLED`.
+  void (*promise_destroy)(rawbuf_promise *promise);
+  // ---- Clients, devices and memory spaces ----
+  //
+  // Creates a client. `config` may be NULL. The caller owns `client`.
+  rawbuf_error *(*client_create)(const rawbuf_client_config *config, rawbuf_client **client);
+  // Frees the handle, without blocking. With a client's last handle, whatever still waits for
+  // the caller (an unfinished upload, a copy behind an unset promise) fails with
+  // `RAWBUF_CANCELLED`.
+  void (*client_destroy)(rawbuf_client *client);
+  // The name that JAX knows the platform by, borrowed from the handle.
+  const char *(*client_platform_name)(const rawbuf_client *client);
+  // How many devices this process can address.
+  size_t (*client_device_count)(const rawbuf_client *client);
+  // One of those devices, borrowed from the handle.
+  rawbuf_error *(*client_device)(const rawbuf_client *client,
+                                 size_t index,
+                                 const rawbuf_device **device);
+  // Prepares host memory for DMA. It must stay mapped until it is unregistered or the client
+  // ends. Ranges may touch but not overlap. The caller still owns it.
+  rawbuf_error *(*client_register_host_memory)(const rawbuf_client *client, void *data, int64_t size);
+  // Undoes the registration that began at `data`. No copy may be using it.
+  rawbuf_error *(*client_unregister_host_memory)(const rawbuf_client *client, void *data);
+  // The device's number, unique within its job.
+  int32_t (*device_id)(const rawbuf_device *device);
+  // The model, borrowed from the device.
+  const char *(*device_kind)(const rawbuf_device *device);
+  // The borrowed space of `kind`: "device" (or NULL), "pinned_host" or "unpinned_host".
+  rawbuf_error *(*device_memory_space)(const rawbuf_device *device,
+                                       const char *kind,
+                                       const rawbuf_memory_space **space);
+  // Fails, with `RAWBUF_ABORTED`, what is queued in the device's feeds and who waits on them.
+  // The device and its buffers stay usable.
+  rawbuf_error *(*device_reset)(const rawbuf_device *device);
+  // The space's number, unique within its client.
+  int32_t (*memory_space_id)(const rawbuf_memory_space *space);
+  // The name of the space's kind, which is static.
+  const char *(*memory_space_kind)(const rawbuf_memory_space *space);
+  // The id of the device that the space belongs to.
+  int32_t (*memory_space_device_id)(const rawbuf_memory_space *space);
+  // Whether the host may follow pointers into the space.
+  bool (*memory_space_is_host_visible)(const rawbuf_memory_space *space);
+  // Fills `stats`, which the caller owns.
+  rawbuf_error *(*memory_space_stats)(const rawbuf_memory_space *space, rawbuf_memory_stats *stats);
+  // Gives the pool's cached memory back to the system. `released_bytes` may be NULL.
+  rawbuf_error *(*memory_space_trim)(const rawbuf_memory_space *space, int64_t *released_bytes);
+  // Makes all later allocations in the space use `allocator`. It can be set once.
+  rawbuf_error *(*memory_space_set_allocator)(const rawbuf_memory_space *space,
+                                              const rawbuf_allocator *allocator);
+  // ---- Shapes ----
+  //
+  // Parses XLA's shape text, such as `(f32[2,<=3]{0,1}, s4[5])`. Like XLA it checks only the
+  // syntax; the calls that use a shape check the rest. The caller owns `shape`.
+  rawbuf_error *(*shape_parse)(const char *text, rawbuf_shape **shape);
+  // A static array of a `rawbuf_element_type`. A NULL `minor_to_major` means row-major. The
+  // caller owns `shape`.
+  rawbuf_error *(*shape_array)(int32_t element_type,
+                               const int64_t *dims,
+                               const int64_t *minor_to_major,
+                               size_t rank,
+                               rawbuf_shape **shape);
+  // A tuple of copies of `members`. The caller owns `shape`.
+  rawbuf_error *(*shape_tuple)(const rawbuf_shape *const *members,
+                               size_t member_count,
+                               rawbuf_shape **shape);
+  // Frees a shape.
+  void (*shape_destroy)(rawbuf_shape *shape);
+  // The shape as XLA prints it, borrowed from the shape. It is empty if memory has run out.
+  const char *(*shape_text)(const rawbuf_shape *shape);
+  // Fills the caller's `info`, whose pointers are borrowed from the shape.
+  rawbuf_error *(*shape_describe)(const rawbuf_shape *shape, rawbuf_shape_info *info);
+  // A copy of one member of a tuple. The caller owns `member`.
+  rawbuf_error *(*shape_member)(const rawbuf_shape *shape, size_t index, rawbuf_shape **member);
+  // The device bytes in the shape's own layout, with tile padding and the sizes of a dynamic
+  // array. A tuple takes only its index table of pointers.
+  rawbuf_error *(*shape_device_size)(const rawbuf_shape *shape, int64_t *size);
+  // The bytes of an array's dense host form, with dynamic dimensions at their bounds.
+  rawbuf_error *(*shape_host_size)(const rawbuf_shape *shape, int64_t *size);
+  // Keeps each `minor_to_major`, drops all other layout attributes, and packs sub-byte types.
+  // The caller owns `device_shape`.
+  rawbuf_error *(*shape_to_device)(const rawbuf_shape *shape, rawbuf_shape **device_shape);
+  // Makes every array row-major, and packs sub-byte types. The caller owns `compact_shape`.
+  rawbuf_error *(*shape_to_compact)(const rawbuf_shape *shape, rawbuf_shape **compact_shape);
+  // ---- Raw buffers ----
+  //
+  // Allocates `size` bytes with unspecified contents, aligned to 64. The caller owns `raw`.
+  rawbuf_error *(*raw_allocate)(const rawbuf_memory_space *space, int64_t size, rawbuf_raw **raw);
+  // Like `raw_allocate`, from `allocator`. The caller owns `raw`.
+  rawbuf_error *(*raw_allocate_with)(const rawbuf_memory_space *space,
+                                     int64_t size,
+                                     const rawbuf_allocator *allocator,
+                                     rawbuf_raw **raw);
+  // Wraps memory of the space's kind that the caller owns, at any alignment. `flags` is 0 or
+  // `RAWBUF_READ_ONLY`. On success `release`, unless it is NULL, runs at the last release. The
+  // caller keeps `data` and `user_data` until then, and owns `raw`.
+  rawbuf_error *(*raw_wrap)(const rawbuf_memory_space *space,
+                            void *data,
+                            int64_t size,
+                            uint32_t flags,
+                            rawbuf_release release,
+                            void *user_data,
+                            rawbuf_raw **raw);
+  // A raw buffer whose memory does not exist yet. Copies queue until `delayed` is used. The
+  // caller owns `raw` and `delayed`.
+  rawbuf_error *(*raw_delayed)(const rawbuf_memory_space *space,
+                               int64_t size,
+                               rawbuf_raw **raw,
+                               rawbuf_delayed **delayed);
+  // Allocates the memory, from the space if `allocator` is NULL. On an error the queued copies
+  // fail too. Consumes `delayed`.
+  rawbuf_error *(*delayed_allocate)(rawbuf_delayed *delayed, const rawbuf_allocator *allocator);
+  // Fails the memory and the queued copies: with `error`, or `RAWBUF_CANCELLED` if that is NULL.
+  // Consumes both.
+  void (*delayed_fail)(rawbuf_delayed *delayed, rawbuf_error *error);
+  // A raw buffer over a range of `raw`. The caller owns `slice`.
+  rawbuf_error *(*raw_slice)(const rawbuf_raw *raw, int64_t offset, int64_t size, rawbuf_raw **slice);
+  // Frees the handle. The memory lasts while any alias, slice, buffer or work uses it.
+  void (*raw_destroy)(rawbuf_raw *raw);
+  // The size in bytes, which is known even before delayed memory exists.
+  int64_t (*raw_size)(const rawbuf_raw *raw);
+  // The borrowed space that the bytes are in.
+  const rawbuf_memory_space *(*raw_memory_space)(const rawbuf_raw *raw);
+  // The first byte, borrowed; NULL if the host may not follow it or it does not exist yet.
+  void *(*raw_host_pointer)(const rawbuf_raw *raw);
+  // The first byte's address on its device, borrowed; NULL if it does not exist yet.
+  void *(*raw_device_pointer)(const rawbuf_raw *raw);
+  // Whether the buffer may be written.
+  bool (*raw_is_mutable)(const rawbuf_raw *raw);
+  // The event that succeeds once the memory exists. The caller owns `event`.
+  rawbuf_error *(*raw_allocation_event)(const rawbuf_raw *raw, rawbuf_event **event);
+  // ---- Aliases and their factories ----
+  //
+  // Makes a raw alias of `source`: directly for our own buffers, and otherwise through the first
+  // factory that answers: the registered ones, then those built in for each known kind. If none
+  // does, a NULL object is `RAWBUF_INVALID_ARGUMENT` and any other is `RAWBUF_UNIMPLEMENTED`.
+  // The caller owns `raw`; after an error it still owns the source's object.
+  rawbuf_error *(*raw_alias)(const rawbuf_source *source, rawbuf_raw **raw);
+  // Adds a factory, for the whole process, after those registered so far. The caller keeps
+  // `user_data` until it is removed.
+  rawbuf_error *(*factory_register)(rawbuf_factory factory, void *user_data, uint64_t *id);
+  // Removes a factory, and waits for the calls to it that other threads have under way.
+  // If one of those is itself waiting for this thread, as when two factories remove each other,
+  // the factory is removed all the same, but the result is `RAWBUF_ABORTED`: calls are still under
+  // way, and its `user_data` must stay valid for them.
+  rawbuf_error *(*factory_unregister)(uint64_t id);
+  // ---- Raw copies ----
+  // They wait for the allocation and for `after`, and for nothing else.
+  //
+  // Copies `size` bytes from the host into `raw` at `offset`. The caller owns `event`.
+  rawbuf_error *(*raw_write)(const rawbuf_raw *raw,
+                             int64_t offset,
+                             const void *src,
+                             int64_t size,
+                             rawbuf_event *const *after,
+                             size_t after_count,
+                             rawbuf_event **event);
+  // Copies `size` bytes of `raw` at `offset` to the host. The caller owns `event`.
+  rawbuf_error *(*raw_read)(const rawbuf_raw *raw,
+                            int64_t offset,
+                            void *dst,
+                            int64_t size,
+                            rawbuf_event *const *after,
+                            size_t after_count,
+                            rawbuf_event **event);
+  // Copies between raw buffers in any spaces of any clients. Overlap behaves like `memmove`. The
+  // caller owns `event`.
+  rawbuf_error *(*raw_copy)(const rawbuf_raw *src,
+                            int64_t src_offset,
+                            const rawbuf_raw *dst,
+                            int64_t dst_offset,
+                            int64_t size,
+                            rawbuf_event *const *after,
+                            size_t after_count,
+                            rawbuf_event **event);
+  // Repeats a pattern of 1, 2, 4, 8 or 16 bytes, which is copied, over a whole number of its
+  // size. The caller owns `event`.
+  rawbuf_error *(*raw_fill)(const rawbuf_raw *raw,
+                            int64_t offset,
+                            int64_t size,
+                            const void *pattern,
+                            size_t pattern_size,
+                            rawbuf_event *const *after,
+                            size_t after_count,
+                            rawbuf_event **event);
+  // Runs up to 2^24 copies with one event. The whole list is checked, and copied, before a byte
+  // moves. Entries run in no fixed order: bytes that one writes and another touches are
+  // unspecified. The caller owns `event`.
+  rawbuf_error *(*copy_batch)(const rawbuf_copy *copies,
+                              size_t count,
+                              rawbuf_event *const *after,
+                              size_t after_count,
+                              rawbuf_event **event);
+  // A batch between two raw buffers, from lists of offsets. Entry `i` has `sizes[i]` bytes, or
+  // `size` bytes if `sizes` is NULL. The caller owns `event`.
+  rawbuf_error *(*copy_ranges)(const rawbuf_raw *src,
+                               const int64_t *src_offsets,
+                               const rawbuf_raw *dst,
+                               const int64_t *dst_offsets,
+                               const int64_t *sizes,
+                               int64_t size,
+                               size_t count,
+                               rawbuf_event *const *after,
+                               size_t after_count,
+                               rawbuf_event **event);
+  // XLA's `ScheduleCopyTo`: copies all of `src` to the start of `dst`. `allocation` succeeds
+  // when `after` has, as the signal to allocate a delayed `dst`; `definition` settles when `dst`
+  // has the bytes, and `usage` when `src` is no longer read. Consumes the promises, which may be
+  // NULL, and gives them any error too.
+  rawbuf_error *(*raw_copy_to)(const rawbuf_raw *src,
+                               const rawbuf_raw *dst,
+                               rawbuf_event *const *after,
+                               size_t after_count,
+                               rawbuf_promise *allocation,
+                               rawbuf_promise *definition,
+                               rawbuf_promise *usage);
+  // ---- Tracked buffers ----
+  //
+  // Allocates a buffer with unspecified contents. It keeps the shape's layouts, and packs
+  // sub-byte types unless their layout says `E(8)`. So do all calls that take a device shape.
+  // The caller owns `buffer`.
+  rawbuf_error *(*buffer_allocate)(const rawbuf_memory_space *space,
+                                   const rawbuf_shape *shape,
+                                   rawbuf_buffer **buffer);
+  // A buffer, of any shape but a tuple, over the start of `raw`. It is ready once `after` has
+  // succeeded. The caller owns `buffer`.
+  rawbuf_error *(*buffer_over_raw)(const rawbuf_raw *raw,
+                                   const rawbuf_shape *shape,
+                                   rawbuf_event *const *after,
+                                   size_t after_count,
+                                   rawbuf_buffer **buffer);
+  // A buffer with no memory, whose every use fails with `error`. Consumes the error. The caller
+  // owns `buffer`.
+  rawbuf_error *(*buffer_failed)(const rawbuf_memory_space *space,
+                                 const rawbuf_shape *shape,
+                                 rawbuf_error *error,
+                                 rawbuf_buffer **buffer);
+  // A buffer, of any shape but a tuple, that will share the memory of another. The caller owns
+  // `buffer` and `fulfiller`.
+  rawbuf_error *(*buffer_placeholder)(const rawbuf_memory_space *space,
+                                      const rawbuf_shape *shape,
+                                      rawbuf_buffer **buffer,
+                                      rawbuf_fulfiller **fulfiller);
+  // Makes the placeholder stand for `source`, of the same shape, or fails it with the error that
+  // is returned. Consumes the fulfiller.
+  rawbuf_error *(*fulfiller_set)(rawbuf_fulfiller *fulfiller, const rawbuf_buffer *source);
+  // Fails the placeholder: with `error`, or `RAWBUF_CANCELLED` if that is NULL. Consumes both.
+  void (*fulfiller_fail)(rawbuf_fulfiller *fulfiller, rawbuf_error *error);
+  // Frees the handle. The last one also deletes the buffer.
+  void (*buffer_destroy)(rawbuf_buffer *buffer);
+  // Lets go of the memory without blocking. It is freed once all work and aliases are done with
+  // it.
+  void (*buffer_delete)(const rawbuf_buffer *buffer);
+  // Whether the buffer has been deleted or donated, or a donation hold is open.
+  bool (*buffer_is_deleted)(const rawbuf_buffer *buffer);
+  // A copy of the shape, with the layout that the bytes have on the device. The caller owns
+  // `shape`.
+  rawbuf_error *(*buffer_shape)(const rawbuf_buffer *buffer, rawbuf_shape **shape);
+  // The size in bytes; for a tuple, that of its index table.
+  int64_t (*buffer_size)(const rawbuf_buffer *buffer);
+  // The borrowed space that the buffer is in.
+  const rawbuf_memory_space *(*buffer_memory_space)(const rawbuf_buffer *buffer);
+  // The event that succeeds when the contents are valid. It has failed if the buffer is deleted.
+  // The caller owns `event`.
+  rawbuf_error *(*buffer_ready_event)(const rawbuf_buffer *buffer, rawbuf_event **event);
+  // The event that settles, with the definition's result, once all work so far has ended. The
+  // caller owns `event`.
+  rawbuf_error *(*buffer_idle_event)(const rawbuf_buffer *buffer, rawbuf_event **event);
+  // A raw alias. It does not wait for the definition, records no use, and outlives deletion. The
+  // caller owns `raw`.
+  rawbuf_error *(*buffer_alias)(const rawbuf_buffer *buffer, rawbuf_raw **raw);
+  // Like `buffer_alias`, for the tuple member that the indices in `path` lead to. The caller
+  // owns `raw`.
+  rawbuf_error *(*buffer_alias_member)(const rawbuf_buffer *buffer,
+                                       const size_t *path,
+                                       size_t depth,
+                                       rawbuf_raw **raw);
+  // Like `raw_read`, but waits for the definition and records a use. The caller owns `event`.
+  rawbuf_error *(*buffer_read_raw)(const rawbuf_buffer *buffer,
+                                   int64_t offset,
+                                   void *dst,
+                                   int64_t size,
+                                   rawbuf_event *const *after,
+                                   size_t after_count,
+                                   rawbuf_event **event);
+  // A copy of the buffer in any space of any client. The caller owns `copy`.
+  rawbuf_error *(*buffer_copy_to_space)(const rawbuf_buffer *buffer,
+                                        const rawbuf_memory_space *space,
+                                        rawbuf_buffer **copy);
+  // Donates the memory to a new buffer that reads the same bytes as `shape`, of the same size.
+  // The caller owns `heir`.
+  rawbuf_error *(*buffer_bitcast)(const rawbuf_buffer *buffer,
+                                  const rawbuf_shape *shape,
+                                  rawbuf_buffer **heir);
+  // Donates the memory to a new buffer, which is ready once all work so far and `dependency`
+  // are. The caller owns `heir`.
+  rawbuf_error *(*buffer_donate_after)(const rawbuf_buffer *buffer,
+                                       const rawbuf_event *dependency,
+                                       rawbuf_buffer **heir);
+  // ---- Holds ----
+  // None of these calls blocks.
+  //
+  // Takes a hold of a `rawbuf_hold_kind`. Fails if the buffer is deleted or donated. The caller
+  // owns `hold`.
+  rawbuf_error *(*buffer_hold)(const rawbuf_buffer *buffer, int32_t kind, rawbuf_hold **hold);
+  // A raw alias of the held memory. The caller owns `raw`.
+  rawbuf_error *(*hold_raw)(const rawbuf_hold *hold, rawbuf_raw **raw);
+  // What to wait for before touching the memory: the definition and, for a donation, every use.
+  // The caller owns `event`.
+  rawbuf_error *(*hold_ready_event)(const rawbuf_hold *hold, rawbuf_event **event);
+  // Ends a hold whose work has started. A usage hold lasts until `work`, if that is not NULL,
+  // settles; a donation becomes final. Consumes the hold.
+  rawbuf_error *(*hold_commit)(rawbuf_hold *hold, const rawbuf_event *work);
+  // Frees a hold, which ends at once. A donation hold gives the memory back to its buffer.
+  void (*hold_destroy)(rawbuf_hold *hold);
+  // ---- Literals and regions ----
+  // Of a host shape's layouts only `minor_to_major` counts, and a NULL host shape is the
+  // buffer's own, row-major.
+  //
+  // Allocates a buffer and starts to fill it from a literal. Its ready event also tells when the
+  // host arrays are no longer read. The caller owns `buffer`.
+  rawbuf_error *(*buffer_from_literal)(const rawbuf_memory_space *space,
+                                       const rawbuf_shape *device_shape,
+                                       const rawbuf_shape *host_shape,
+                                       const rawbuf_host_array *arrays,
+                                       size_t array_count,
+                                       rawbuf_buffer **buffer);
+  // Overwrites the buffer after all work so far, and becomes its definition. The literal's
+  // dimensions become the sizes of any dynamic ones. The caller owns `event`.
+  rawbuf_error *(*buffer_write_literal)(const rawbuf_buffer *buffer,
+                                        const rawbuf_shape *host_shape,
+                                        const rawbuf_host_array *arrays,
+                                        size_t array_count,
+                                        rawbuf_event *const *after,
+                                        size_t after_count,
+                                        rawbuf_event **event);
+  // Reads the buffer into a literal. Where the buffer is dynamic, the literal has either the
+  // run-time size or a dynamic bound, and an array without strides is dense at the run-time
+  // sizes. The caller owns `event`.
+  rawbuf_error *(*buffer_read_literal)(const rawbuf_buffer *buffer,
+                                       const rawbuf_shape *host_shape,
+                                       const rawbuf_host_array *arrays,
+                                       size_t array_count,
+                                       rawbuf_event *const *after,
+                                       size_t after_count,
+                                       rawbuf_event **event);
+  // Writes the box of size `extent` at `origin`, each with one number for each dimension, after
+  // all work so far, and becomes the definition. Neighbours in the same byte stay as they were.
+  // A box that is the whole array also clears the padding. The caller owns `event`.
+  rawbuf_error *(*buffer_write_region)(const rawbuf_buffer *buffer,
+                                       const int64_t *origin,
+                                       const int64_t *extent,
+                                       const rawbuf_host_array *src,
+                                       rawbuf_event *const *after,
+                                       size_t after_count,
+                                       rawbuf_event **event);
+  // Reads such a box. A host array without strides is row-major. The caller owns `event`.
+  rawbuf_error *(*buffer_read_region)(const rawbuf_buffer *buffer,
+                                      const int64_t *origin,
+                                      const int64_t *extent,
+                                      const rawbuf_host_array *dst,
+                                      rawbuf_event *const *after,
+                                      size_t after_count,
+                                      rawbuf_event **event);
+  // Like `buffer_write_region`, for the array of `shape` in `raw`, and ordered like a raw copy.
+  // The caller owns `event`.
+  rawbuf_error *(*raw_write_region)(const rawbuf_raw *raw,
+                                    const rawbuf_shape *shape,
+                                    const int64_t *origin,
+                                    const int64_t *extent,
+                                    const rawbuf_host_array *src,
+                                    rawbuf_event *const *after,
+                                    size_t after_count,
+                                    rawbuf_event **event);
+  // Like `buffer_read_region`, for the array of `shape` in `raw`, and ordered like a raw copy.
+  // The caller owns `event`.
+  rawbuf_error *(*raw_read_region)(const rawbuf_raw *raw,
+                                   const rawbuf_shape *shape,
+                                   const int64_t *origin,
+                                   const int64_t *extent,
+                                   const rawbuf_host_array *dst,
+                                   rawbuf_event *const *after,
+                                   size_t after_count,
+                                   rawbuf_event **event);
+  // Blocks until the contents are valid, and gives the shape with each dynamic dimension at its
+  // run-time size. A size that is negative or above its bound is `RAWBUF_INVALID_ARGUMENT`. The
+  // caller owns `logical`.
+  rawbuf_error *(*buffer_logical_shape)(const rawbuf_buffer *buffer,
+                                        int64_t timeout_ms,
+                                        rawbuf_shape **logical);
+  // Like `buffer_logical_shape`, for the array of `shape` in `raw`. The caller owns `logical`.
+  rawbuf_error *(*raw_logical_shape)(const rawbuf_raw *raw,
+                                     const rawbuf_shape *shape,
+                                     int64_t timeout_ms,
+                                     rawbuf_shape **logical);
+  // A slice with only the data of a dynamic array whose static shape is `logical`. The caller
+  // owns `data`.
+  rawbuf_error *(*raw_without_metadata)(const rawbuf_raw *raw,
+                                        const rawbuf_shape *logical,
+                                        rawbuf_raw **data);
+  // ---- Uploads in chunks ----
+  //
+  // Allocates a buffer that is ready once the upload's last chunk, and all before it, have
+  // arrived. The caller owns `buffer` and `upload`.
+  rawbuf_error *(*upload_create)(const rawbuf_memory_space *space,
+                                 const rawbuf_shape *shape,
+                                 rawbuf_buffer **buffer,
+                                 rawbuf_upload **upload);
+  // Copies bytes in device form to `offset`, in any order. A refused chunk leaves the upload
+  // open. The caller owns `event`.
+  rawbuf_error *(*upload_write)(const rawbuf_upload *upload,
+                                int64_t offset,
+                                const void *src,
+                                int64_t size,
+                                bool is_last,
+                                rawbuf_event **event);
+  // Writes the whole buffer from a literal, and finishes the upload. The caller owns `event`.
+  rawbuf_error *(*upload_write_literal)(const rawbuf_upload *upload,
+                                        const rawbuf_shape *host_shape,
+                                        const rawbuf_host_array *arrays,
+                                        size_t array_count,
+                                        rawbuf_event **event);
+  // Finishes the upload by failing its buffer. Consumes the error.
+  rawbuf_error *(*upload_fail)(const rawbuf_upload *upload, rawbuf_error *error);
+  // Frees the handle. An unfinished upload fails its buffer with `RAWBUF_CANCELLED`.
+  void (*upload_destroy)(rawbuf_upload *upload);
+  // ---- Infeed and outfeed: bounded queues ----
+  // A call that times out has changed nothing. `taken` succeeds when the value leaves the queue,
+  // and fails if it is discarded.
+  //
+  // The host's end of the infeed. The host arrays are not read after the call. The caller owns
+  // `taken`.
+  rawbuf_error *(*infeed_push)(const rawbuf_device *device,
+                               const rawbuf_shape *host_shape,
+                               const rawbuf_host_array *arrays,
+                               size_t array_count,
+                               int64_t timeout_ms,
+                               rawbuf_event **taken);
+  // The device's end of the infeed. The caller owns `buffer`.
+  rawbuf_error *(*infeed_pop)(const rawbuf_device *device,
+                              int64_t timeout_ms,
+                              rawbuf_buffer **buffer);
+  // The device's end of the outfeed. It queues a copy of the buffer. The caller owns `taken`.
+  rawbuf_error *(*outfeed_push)(const rawbuf_device *device,
+                                const rawbuf_buffer *buffer,
+                                int64_t timeout_ms,
+                                rawbuf_event **taken);
+  // The host's end of the outfeed; `event` ends the read. A value that does not fit stays
+  // queued. The caller owns `event`.
+  rawbuf_error *(*outfeed_pop)(const rawbuf_device *device,
+                               const rawbuf_shape *host_shape,
+                               const rawbuf_host_array *arrays,
+                               size_t array_count,
+                               int64_t timeout_ms,
+                               rawbuf_event **event);
+  // ---- Send and receive ----
+  //
+  // Creates an empty set of channels. The caller owns `channels`.
+  rawbuf_error *(*channels_create)(rawbuf_channels **channels);
+  // Frees the handle. Sends under way still call their callbacks.
+  void (*channels_destroy)(rawbuf_channels *channels);
+  // Sets, once, what is done with the bytes sent on `channel`. It runs on a callback thread. The
+  // caller keeps `user_data` until the channels are destroyed and their sends have ended.
+  rawbuf_error *(*channels_on_send)(const rawbuf_channels *channels,
+                                    int64_t channel,
+                                    rawbuf_send_callback callback,
+                                    void *user_data);
+  // Sets, once, what supplies the bytes received on `channel`. It runs inside
+  // `channels_receive`. The caller keeps `user_data` until the channels are destroyed.
+  rawbuf_error *(*channels_on_receive)(const rawbuf_channels *channels,
+                                       int64_t channel,
+                                       rawbuf_receive_callback callback,
+                                       void *user_data);
+  // Gives all of `src` to the channel's callback. The event settles with what that returns. The
+  // caller owns `event`.
+  rawbuf_error *(*channels_send)(const rawbuf_channels *channels,
+                                 int64_t channel,
+                                 const rawbuf_raw *src,
+                                 rawbuf_event *const *after,
+                                 size_t after_count,
+                                 rawbuf_event **event);
+  // Asks the channel's callback to fill `dst`. The event succeeds when the last byte has
+  // arrived. The caller owns `event`.
+  rawbuf_error *(*channels_receive)(const rawbuf_channels *channels,
+                                    int64_t channel,
+                                    const rawbuf_raw *dst,
+                                    rawbuf_event *const *after,
+                                    size_t after_count,
+                                    rawbuf_event **event);
+  // Appends a chunk. One that overflows the destination also fails the receive. The caller owns
+  // `event`.
+  rawbuf_error *(*writer_add_chunk)(const rawbuf_writer *writer,
+                                    const void *src,
+                                    int64_t size,
+                                    rawbuf_event **event);
+  // The size of the destination.
+  int64_t (*writer_total_bytes)(const rawbuf_writer *writer);
+  // The bytes added so far.
+  int64_t (*writer_current_bytes)(const rawbuf_writer *writer);
+  // Frees the handle. A writer that is still short fails its receive with `RAWBUF_CANCELLED`.
+  void (*writer_destroy)(rawbuf_writer *writer);
+  // ---- Redzones ----
+  // Guards see neither reads, nor writes that jump over them.
+  //
+  // Creates an allocator of guarded buffers. NULL `options` mean 8 MiB a side of 0xFF. The
+  // caller owns `redzones`.
+  rawbuf_error *(*redzones_create)(const rawbuf_memory_space *space,
+                                   const rawbuf_redzone_options *options,
+                                   rawbuf_redzones **redzones);
+  // Frees the handle. Each buffer lasts as long as its own handles.
+  void (*redzones_destroy)(rawbuf_redzones *redzones);
+  // Allocates `size` bytes with unspecified contents, and blocks until their guards are filled.
+  // The right guard starts at the byte after the last. The name, for reports, is copied. The
+  // caller owns `raw`.
+  rawbuf_error *(*redzones_allocate)(const rawbuf_redzones *redzones,
+                                     const char *name,
+                                     int64_t size,
+                                     rawbuf_raw **raw);
+  // Blocks until `after` has succeeded and all guards are checked. Damage is no error: it is in
+  // the report, and repaired so that the next check starts clean. The caller owns `report`.
+  rawbuf_error *(*redzones_check)(const rawbuf_redzones *redzones,
+                                  rawbuf_event *const *after,
+                                  size_t after_count,
+                                  rawbuf_report **report);
+  // How many sides of buffers were damaged.
+  size_t (*report_count)(const rawbuf_report *report);
+  // Fills the caller's `violation` with one of them. Its pointers are borrowed from the report.
+  rawbuf_error *(*report_violation)(const rawbuf_report *report,
+                                    size_t index,
+                                    rawbuf_violation *violation);
+  // One line for each of them, borrowed from the report.
+  const char *(*report_message)(const rawbuf_report *report);
+  // Frees a report.
+  void (*report_destroy)(rawbuf_report *report);
+  // ---- PJRT ----
+  //
+  // Each conversion gives a new handle to the same object, and leaves its argument with the
+  // caller. A handle of another plugin, or of another copy of this library, is refused.
+  //
+  // Our handle for a PJRT client. The client lives until its last handle, of either table, is
+  // destroyed. The caller owns `client`.
+  rawbuf_error *(*client_from_pjrt)(const PJRT_Client *pjrt_client, rawbuf_client **client);
+  // A PJRT handle for a client. The caller owns `pjrt_client`.
+  rawbuf_error *(*client_to_pjrt)(const rawbuf_client *client, PJRT_Client **pjrt_client);
+  // Our handle for a PJRT buffer. Deleting either deletes both; destroying one leaves the other.
+  // The caller owns `buffer`.
+  rawbuf_error *(*buffer_from_pjrt)(const PJRT_Buffer *pjrt_buffer, rawbuf_buffer **buffer);
+  // A PJRT handle for a buffer. Tuples are refused. The caller owns `pjrt_buffer`.
+  rawbuf_error *(*buffer_to_pjrt)(const rawbuf_buffer *buffer, PJRT_Buffer **pjrt_buffer);
+  // Our handle for a PJRT raw buffer. The caller owns `raw`.
+  rawbuf_error *(*raw_from_pjrt)(const PJRT_RawBuffer *pjrt_raw, rawbuf_raw **raw);
+  // A PJRT handle for a raw buffer. The caller owns `pjrt_raw`.
+  rawbuf_error *(*raw_to_pjrt)(const rawbuf_raw *raw, PJRT_RawBuffer **pjrt_raw);
+  // Our handle for a PJRT event. The caller owns `event`.
+  rawbuf_error *(*event_from_pjrt)(const PJRT_Event *pjrt_event, rawbuf_event **event);
+  // A PJRT handle for an event. The caller owns `pjrt_event`.
+  rawbuf_error *(*event_to_pjrt)(const rawbuf_event *event, PJRT_Event **pjrt_event);
+  // An event that settles as a `PJRT_DeviceEvent` of any runtime does, given its two fields. The
+  // caller keeps its reference. A NULL `device_event` has succeeded. It owns `event`.
+  rawbuf_error *(*event_from_device_event)(const PJRT_DeviceEvent_FunctionTable *vtable,
+                                           void *device_event,
+                                           rawbuf_event **event);
+  // Consumes a writer, and gives it as a PJRT stream. The caller owns `stream`.
+  rawbuf_error *(*writer_to_pjrt)(rawbuf_writer *writer, PJRT_CopyToDeviceStream **stream);
+  // ---- The caller's CUDA streams and events ----
+  // They must belong to `device`. A NULL stream is the legacy default stream. On the CPU the
+  // first two calls give a ready event, and the last two block until `event` settles.
+  //
+  // An event that settles when the work so far in a `CUstream` has ended. Copies of pinned or
+  // device memory wait for it on the device. The stream is borrowed for the call, and the caller
+  // owns `event`.
+  rawbuf_error *(*event_after_stream)(const rawbuf_device *device,
+                                      void *stream,
+                                      rawbuf_event **event);
+  // The same for a `CUevent` as it is recorded now. The caller may then reuse or destroy it. The
+  // caller owns `event`.
+  rawbuf_error *(*event_after_cuda_event)(const rawbuf_device *device,
+                                          void *cuda_event,
+                                          rawbuf_event **event);
+  // Makes later work in a `CUstream` wait for `event`. It blocks only until the work behind
+  // `event` is all queued on a device, or has ended. If that has failed, it gives the error.
+  rawbuf_error *(*stream_wait_event)(const rawbuf_device *device,
+                                     void *stream,
+                                     const rawbuf_event *event,
+                                     int64_t timeout_ms);
+  // Records a `CUevent` so that it stands for `event`. It blocks like `stream_wait_event`.
+  rawbuf_error *(*cuda_event_record)(const rawbuf_device *device,
+                                     void *cuda_event,
+                                     const rawbuf_event *event,
+                                     int64_t timeout_ms);
+  // ---- Other libraries and language bindings ----
+  //
+  // A handle to the process's own client of `backend`, "cpu" or "cuda", which is made on first
+  // use and never ends. Aliases go in its spaces unless their source names one. The caller owns
+  // the handle.
+  rawbuf_error *(*client_default)(const char *backend, rawbuf_client **client);
+  // The event that succeeds once no alias, slice, buffer, tensor or work uses the memory any
+  // more. The caller owns `event`.
+  rawbuf_error *(*raw_release_event)(const rawbuf_raw *raw, rawbuf_event **event);
+  // Exports the start of `raw` as a static, untiled array, or as bytes if `shape` is NULL. The
+  // caller owns the `DLManagedTensorVersioned *` or `DLManagedTensor *`, which keeps the memory.
+  // It waits for no copy.
+  rawbuf_error *(*raw_to_dlpack)(const rawbuf_raw *raw,
+                                 const rawbuf_shape *shape,
+                                 bool versioned,
+                                 void **tensor);
+  // A destructor for a Python capsule that holds such a tensor. Only Python may call it. It
+  // frees a tensor that no consumer has taken.
+  void (*dlpack_capsule_destructor)(void *capsule);
+  // Creates an inbox, with which a thread of the caller's can wait for any of many events. The
+  // caller owns `inbox`.
+  rawbuf_error *(*inbox_create)(rawbuf_inbox **inbox);
+  // Frees an inbox on which nobody waits.
+  void (*inbox_destroy)(rawbuf_inbox *inbox);
+  // Queues `token` once `event` has settled, in either way.
+  rawbuf_error *(*inbox_watch)(const rawbuf_inbox *inbox, const rawbuf_event *event, uint64_t token);
+  // Blocks until a token is queued, and takes the oldest.
+  rawbuf_error *(*inbox_take)(const rawbuf_inbox *inbox, int64_t timeout_ms, uint64_t *token);
+  // The instruction set that the kernels use, such as "avx2", which is static.
+  const char *(*simd_level)(void);
+  // ---- Checking kernels ----
+  //
+  // Like `redzones_allocate`, for any shape but a tuple. Reports then give the shape and an
+  // element. The caller owns `raw`.
+  rawbuf_error *(*redzones_allocate_shape)(const rawbuf_redzones *redzones,
+                                           const char *name,
+                                           const rawbuf_shape *shape,
+                                           rawbuf_raw **raw);
+  // In the guard mode of the option `redzone_bytes`, blocks and reports the damage to every live
+  // allocation, and to those freed since the last check. A NULL client means all in the process.
+  // The caller owns `report`.
+  rawbuf_error *(*client_check_redzones)(const rawbuf_client *client, rawbuf_report **report);
+  // Fills the array at the start of `raw` with XLA's seeded values, from `*cursor`, which it
+  // advances. A NULL `cursor` starts at 0. The caller owns `event`.
+  rawbuf_error *(*raw_initialize)(const rawbuf_raw *raw,
+                                  const rawbuf_shape *shape,
+                                  int64_t *cursor,
+                                  rawbuf_event *const *after,
+                                  size_t after_count,
+                                  rawbuf_event **event);
+  // Blocks until `after` has succeeded and two arrays in one place are compared there. A pair
+  // fails if |a - b| / (max(|a|, |b|) + 1) exceeds `tolerance` (XLA's is 0.1), or for
+  // `RAWBUF_EXACT` if its bits differ. A difference is no error. The caller owns `comparison`.
+  rawbuf_error *(*raw_compare)(const rawbuf_raw *actual,
+                               const rawbuf_raw *expected,
+                               const rawbuf_shape *shape,
+                               double tolerance,
+                               rawbuf_event *const *after,
+                               size_t after_count,
+                               rawbuf_comparison **comparison);
+  // Fills the caller's `info`, whose pointers are borrowed from the comparison.
+  rawbuf_error *(*comparison_describe)(const rawbuf_comparison *comparison,
+                                       rawbuf_comparison_info *info);
+  // Frees a comparison.
+  void (*comparison_destroy)(rawbuf_comparison *comparison);
+  // Allocates guarded buffers for the members of the tuple `inputs` and for `result`, and blocks
+  // until they are ready. NULL `options` mean all outputs, initial values and 8 MiB of 0xFF. The
+  // caller owns `buffers`.
+  rawbuf_error *(*kernel_buffers_create)(const rawbuf_memory_space *space,
+                                         const rawbuf_shape *inputs,
+                                         const rawbuf_shape *result,
+                                         const rawbuf_kernel_buffer_options *options,
+                                         rawbuf_kernel_buffers **buffers);
+  // Frees the handle. Each buffer lasts as long as its own handles.
+  void (*kernel_buffers_destroy)(rawbuf_kernel_buffers *buffers);
+  // How many inputs there are.
+  size_t (*kernel_buffers_input_count)(const rawbuf_kernel_buffers *buffers);
+  // How many outputs were created.
+  size_t (*kernel_buffers_output_count)(const rawbuf_kernel_buffers *buffers);
+  // New handles for one input and, unless `shape` is NULL, its shape. The caller owns both.
+  rawbuf_error *(*kernel_buffers_input)(const rawbuf_kernel_buffers *buffers,
+                                        size_t index,
+                                        rawbuf_raw **raw,
+                                        rawbuf_shape **shape);
+  // The same for one output. The caller owns `raw` and `shape`.
+  rawbuf_error *(*kernel_buffers_output)(const rawbuf_kernel_buffers *buffers,
+                                         size_t index,
+                                         rawbuf_raw **raw,
+                                         rawbuf_shape **shape);
+  // The one output's shape, or else a tuple of all. It fails if only inputs were asked for. The
+  // caller owns `shape`.
+  rawbuf_error *(*kernel_buffers_output_shape)(const rawbuf_kernel_buffers *buffers,
+                                               rawbuf_shape **shape);
+  // Like `redzones_check`. The buffers are called "input 0", "result 0" and so on. The caller
+  // owns `report`.
+  rawbuf_error *(*kernel_buffers_check)(const rawbuf_kernel_buffers *buffers,
+                                        rawbuf_event *const *after,
+                                        size_t after_count,
+                                        rawbuf_report **report);
+  // ---- HLO text ----
+  //
+  // Reads `size` bytes (256 MiB at most) of HLO text as JAX prints it, before or after
+  // compilation. Gives the parameters, as a tuple, and the result of the entry computation if
+  // `name` is NULL, or else those of the computation, or the operands and result of the
+  // instruction, with that name. Where a name is used twice, "computation/instruction" and
+  // "computation/" say which is meant. The caller owns `inputs` and `result`.
+  rawbuf_error *(*hlo_signature)(const char *text,
+                                 size_t size,
+                                 const char *name,
+                                 rawbuf_shape **inputs,
+                                 rawbuf_shape **result);
+  // ---- Checked custom calls ----
+  //
+  // Gives an `XLA_FFI_Handler*` that runs `handler`, which is one too, on guarded copies of its
+  // buffers, and fails with DATA_LOSS after a stray write. Of a bundle, wrap only `execute`,
+  // and leave out `record`. `platform` is "cpu" or "cuda", and `options` may be NULL. The same
+  // arguments give the same handler. A process can have 4096 different ones, which last until
+  // it ends. Nobody owns or frees `checked`.
+  rawbuf_error *(*handler_checked)(void *handler,
+                                   const char *platform,
+                                   const rawbuf_check_options *options,
+                                   void **checked);
+  // ---- Jobs and programs ----
+  //
+  // This process's `node_id`.
+  int32_t (*client_process_index)(const rawbuf_client *client);
+  // How many devices the job has in all processes. Their ids run from 0.
+  size_t (*client_global_device_count)(const rawbuf_client *client);
+  // Fills `info`, which the caller owns, for any device of the job.
+  rawbuf_error *(*client_describe_device)(const rawbuf_client *client,
+                                          int32_t id,
+                                          rawbuf_device_info *info);
+  // Sets the incarnation of each process from 0 to `count` - 1, and forgets those of the rest.
+  rawbuf_error *(*client_set_incarnations)(const rawbuf_client *client,
+                                           const uint64_t *incarnations,
+                                           size_t count);
+  // The shape that an array or a token takes in `space`: `shape_to_device`, and `S(5)` if
+  // pinned. The caller owns `destination`.
+  rawbuf_error *(*shape_to_destination)(const rawbuf_shape *shape,
+                                        const rawbuf_memory_space *space,
+                                        rawbuf_shape **destination);
+  // Fills `kinds` with the static name of the memory kind that the layout of the shape, or of each
+  // direct member of a tuple, asks for. A NULL `default_kind` is "device".
+  rawbuf_error *(*shape_memory_kinds)(const rawbuf_shape *shape,
+                                      const char *default_kind,
+                                      const char **kinds,
+                                      size_t count);
+  // Allocates a buffer of that destination shape, which is ready once `after` has succeeded. It
+  // has `pack_size` bytes unless that is 0, and no fewer than the shape needs. The caller owns
+  // `buffer`.
+  rawbuf_error *(*buffer_allocate_destination)(const rawbuf_memory_space *space,
+                                               const rawbuf_shape *host_shape,
+                                               int64_t pack_size,
+                                               rawbuf_event *const *after,
+                                               size_t after_count,
+                                               rawbuf_buffer **buffer);
+  // Checks that there is one buffer for each size, with exactly that many bytes.
+  rawbuf_error *(*buffers_check_sizes)(const rawbuf_buffer *const *buffers,
+                                       size_t buffer_count,
+                                       const int64_t *sizes,
+                                       size_t size_count);
+  // Runs `work` on a callback thread; the event takes its result. Waiting for that cannot
+  // deadlock, even from other such work. The caller keeps `user_data` until then, and owns
+  // `event`.
+  rawbuf_error *(*work_run)(rawbuf_work work, void *user_data, rawbuf_event **event);
+  // ---- Sharded views, from version 2 ----
+  //
+  // Copies each array from its views in `src` to all its views in `dst`, and casts it if their
+  // element types differ. The sources must cover the destinations. Those with equal boxes are
+  // replicas, of which one is read, and others may not overlap. All is checked before a byte
+  // moves. The caller owns `event`.
+  rawbuf_error *(*copy_views)(const rawbuf_view *src,
+                              size_t src_count,
+                              const rawbuf_view *dst,
+                              size_t dst_count,
+                              rawbuf_event *const *after,
+                              size_t after_count,
+                              rawbuf_event **event);
+  // Like `copy_views`, for a copy that can be watched and cancelled. If `results` is not NULL,
+  // the destinations name no memory: they are, in order, the results in that space of the next
+  // call of `results_handler` with `ticket`. The caller owns `copy` and `event`.
+  rawbuf_error *(*view_copy_start)(const rawbuf_view *src,
+                                   size_t src_count,
+                                   const rawbuf_view *dst,
+                                   size_t dst_count,
+                                   const rawbuf_memory_space *results,
+                                   uint64_t ticket,
+                                   rawbuf_view_copy **copy,
+                                   rawbuf_event *const *after,
+                                   size_t after_count,
+                                   rawbuf_event **event);
+  // The bytes of the destinations that are written so far, which may lag behind the event.
+  int64_t (*view_copy_bytes_done)(const rawbuf_view_copy *copy);
+  // The bytes of all destinations.
+  int64_t (*view_copy_bytes_total)(const rawbuf_view_copy *copy);
+  // Frees the handle, without blocking. A copy that is not complete stops within some dozens of
+  // MiB, and its event then fails with `RAWBUF_CANCELLED`.
+  void (*view_copy_destroy)(rawbuf_view_copy *copy);
+  // Gives the static XLA FFI handler, for the platform "cpu" or "cuda", that lends its results to
+  // a copy. Its first argument holds the ticket, in 8 bytes. Others are donated to the results.
+  // It returns when the copy has ended, whose own event tells how. With a ticket that no copy
+  // waits for, it writes nothing.
+  rawbuf_error *(*results_handler)(const char *platform, void **handler);
+  // ---- Paged caches, from version 2 ----
+  //
+  // Makes `slots` slots in host memory that `device` can reach. Each holds one block of `count`
+  // whole arrays: one index along `axes[i]` of `shapes[i]`. With a `path`, the memory is that
+  // file, which is created if it is missing or empty, and must otherwise have been made for the
+  // same blocks and slots. A `key` other than 0 names the pool to `blocks_handler`. The caller
+  // owns `pool`.
+  rawbuf_error *(*block_pool_create)(const rawbuf_device *device,
+                                     const rawbuf_shape *const *shapes,
+                                     const size_t *axes,
+                                     size_t count,
+                                     int64_t slots,
+                                     const char *path,
+                                     uint64_t key,
+                                     rawbuf_block_pool **pool);
+  // Frees the handle and its key, without blocking. Tables, buffers and work keep the memory.
+  void (*block_pool_destroy)(rawbuf_block_pool *pool);
+  // Gives all the slots, end to end. Copies through it are outside the pool's order. The caller
+  // owns `raw`.
+  rawbuf_error *(*block_pool_buffer)(const rawbuf_block_pool *pool, rawbuf_raw **raw);
+  // The size of a slot.
+  int64_t (*block_pool_slot_bytes)(const rawbuf_block_pool *pool);
+  // Gives the event of the offloads so far reaching their slots. It fails if one of them does,
+  // or has since the last call. The caller owns `event`.
+  rawbuf_error *(*block_pool_landed)(const rawbuf_block_pool *pool, rawbuf_event **event);
+  // Copies the shares of `views`, whose memory is ignored, in `slots` to an accelerator's `space`,
+  // where the next restore of each finds it. It replaces the last prefetch there, and takes the
+  // first slots that fit 256 MiB. For host memory it does nothing. The caller owns `event`.
+  rawbuf_error *(*block_pool_prefetch)(const rawbuf_block_pool *pool,
+                                       const rawbuf_memory_space *space,
+                                       const rawbuf_view *views,
+                                       size_t view_count,
+                                       const int64_t *slots,
+                                       size_t count,
+                                       rawbuf_event *const *after,
+                                       size_t after_count,
+                                       rawbuf_event **event);
+  // Describes the shards of some of the pool's arrays, without tiles. Host memory is borrowed
+  // until the table and its work have ended. The caller owns `table`.
+  rawbuf_error *(*block_table_create)(const rawbuf_block_pool *pool,
+                                      const rawbuf_view *views,
+                                      size_t view_count,
+                                      rawbuf_block_table **table);
+  // Frees the handle, without blocking.
+  void (*block_table_destroy)(rawbuf_block_table *table);
+  // Copies `blocks[i]` to `slots[i]`, after earlier work on those slots, and skips a negative
+  // block. A number out of range, or a destination given twice, is refused. The event settles
+  // when the cache may change again: see `block_pool_landed` for the slots. The caller owns it.
+  rawbuf_error *(*block_table_offload)(const rawbuf_block_table *table,
+                                       const int64_t *blocks,
+                                       const int64_t *slots,
+                                       size_t count,
+                                       rawbuf_event *const *after,
+                                       size_t after_count,
+                                       rawbuf_event **event);
+  // Likewise copies `slots[i]` to `blocks[i]`, in every replica. The caller owns `event`.
+  rawbuf_error *(*block_table_restore)(const rawbuf_block_table *table,
+                                       const int64_t *blocks,
+                                       const int64_t *slots,
+                                       size_t count,
+                                       rawbuf_event *const *after,
+                                       size_t after_count,
+                                       rawbuf_event **event);
+  // Gives the static XLA FFI handler, for the platform "cpu" or "cuda", that moves blocks. Its
+  // arguments are a plan and the shards; its results are a status and the same shards, in place.
+  //
+  // The plan is 32-bit words: flags, a count of failures, the pool's key (low word first), a
+  // count, that many blocks, and that many slots. Then each shard has its array's number, whether
+  // an offload reads it, and its origin. Flag 1 restores. With flag 2, a failure only sets the
+  // 32-bit status to 1, which is otherwise 0, so that all devices reach a sum of it. With flag 4
+  // nothing moves, and the call fails if the count of failures is not 0.
+  rawbuf_error *(*blocks_handler)(const char *platform, void **handler);
+  // ---- Files, from version 2 ----
+  //
+  // Opens a regular file. The mode is "r", "r+", "w" (create or empty) or "x" (create). If `size`
+  // is not -1, the file gets at least that many bytes. Otherwise one that is created grows as it
+  // is written. The flags are 0 or `RAWBUF_DIRECT`. The caller owns `medium`.
+  rawbuf_error *(*file_open)(const char *path,
+                             const char *mode,
+                             int64_t size,
+                             uint32_t flags,
+                             rawbuf_medium **medium);
+  // Frees the handle, without blocking. Work in flight keeps the file open.
+  void (*medium_destroy)(rawbuf_medium *medium);
+  // The size in bytes. That of a file that grows includes the writes that are still to come.
+  int64_t (*medium_size)(const rawbuf_medium *medium);
+  // Like `copy_ranges`, from a medium to any memory. The caller owns `event`.
+  rawbuf_error *(*medium_read)(const rawbuf_medium *src,
+                               const int64_t *src_offsets,
+                               const rawbuf_raw *dst,
+                               const int64_t *dst_offsets,
+                               const int64_t *sizes,
+                               int64_t size,
+                               size_t count,
+                               rawbuf_event *const *after,
+                               size_t after_count,
+                               rawbuf_event **event);
+  // Likewise from any memory to a medium. The caller owns `event`.
+  rawbuf_error *(*medium_write)(const rawbuf_raw *src,
+                                const int64_t *src_offsets,
+                                const rawbuf_medium *dst,
+                                const int64_t *dst_offsets,
+                                const int64_t *sizes,
+                                int64_t size,
+                                size_t count,
+                                rawbuf_event *const *after,
+                                size_t after_count,
+                                rawbuf_event **event);
+  // Likewise between two. A range may not overlap itself. The caller owns `event`.
+  rawbuf_error *(*medium_copy)(const rawbuf_medium *src,
+                               const int64_t *src_offsets,
+                               const rawbuf_medium *dst,
+                               const int64_t *dst_offsets,
+                               const int64_t *sizes,
+                               int64_t size,
+                               size_t count,
+                               rawbuf_event *const *after,
+                               size_t after_count,
+                               rawbuf_event **event);
+  // Once `after` has succeeded, makes all that has been written outlast a crash of the machine.
+  // The caller owns `event`.
+  rawbuf_error *(*medium_sync)(const rawbuf_medium *medium,
+                               rawbuf_event *const *after,
+                               size_t after_count,
+                               rawbuf_event **event);
+  // Reads and checks the headers of a safetensors file, of the files of an index whose name ends
+  // in ".json", or of a folder that has either. The flags are 0 or `RAWBUF_DIRECT`. The caller
+  // owns `checkpoint`.
+  rawbuf_error *(*checkpoint_open)(const char *path, uint32_t flags, rawbuf_checkpoint **checkpoint);
+  // Frees the handle, without blocking. Work in flight keeps its files open.
+  void (*checkpoint_destroy)(rawbuf_checkpoint *checkpoint);
+  // The number of tensors, which are listed file by file, in the order of their bytes.
+  size_t (*checkpoint_count)(const rawbuf_checkpoint *checkpoint);
+  // The metadata as a JSON object of strings, borrowed from the checkpoint.
+  const char *(*checkpoint_metadata)(const rawbuf_checkpoint *checkpoint);
+  // Gives a tensor's name, in UTF-8 and borrowed from the checkpoint. A name may hold NUL, so
+  // `size`, unless it is NULL, gets its length.
+  rawbuf_error *(*checkpoint_name)(const rawbuf_checkpoint *checkpoint,
+                                   size_t index,
+                                   const char **name,
+                                   size_t *size);
+  // Fills `view` with all of a tensor, as the array `index`, for `copy_views`. Its shape and medium
+  // are borrowed from the checkpoint. A type that cannot be read gives `RAWBUF_UNIMPLEMENTED`.
+  rawbuf_error *(*checkpoint_view)(const rawbuf_checkpoint *checkpoint,
+                                   size_t index,
+                                   rawbuf_view *view);
+  // ---- Checked custom calls, from version 2 ----
+  //
+  // Like `handler_checked`, with `extras`, which may be NULL. Nobody owns or frees `checked`.
+  rawbuf_error *(*handler_checked_with)(void *handler,
+                                        const char *platform,
+                                        const rawbuf_check_options *options,
+                                        const rawbuf_check_extras *extras,
+                                        void **checked);
+  // Gives how many calls a handler from `handler_checked` has checked, how many it has failed,
+  // and in how many strict ones it could not look for all reads, for state or randomness.
+  rawbuf_error *(*handler_counts)(void *checked, int64_t *calls, int64_t *failures, int64_t *partial);
+  // ---- DLPack, from version 2 ----
+  //
+  // Like `raw_to_dlpack`, for a consumer that queues work in a `CUstream`. Once the tensor is
+  // deleted, its memory is kept until that stream's work so far has ended, so the stream must
+  // outlive it. NULL means none; the legacy stream is `(void *)1`. The caller owns `tensor`.
+  rawbuf_error *(*raw_to_dlpack_for_stream)(const rawbuf_raw *raw,
+                                            const rawbuf_shape *shape,
+                                            bool versioned,
+                                            void *stream,
+                                            void **tensor);
+  // ---- Peers, from version 2 ----
+  //
+  // Starts to listen on one interface, such as "lo". Whoever reaches it can read and write the
+  // whole process. `library` is NIXL's libnixl_capi.so, or NULL for the loader to find it. Copies
+  // fail once their peer has been silent for `timeout_ms`. The caller owns `agent`.
+  rawbuf_error *(*agent_create)(const char *interface_name,
+                                const char *library,
+                                int64_t timeout_ms,
+                                rawbuf_agent **agent);
+  // Stops listening, fails its copies in flight, and lets go of what it shares. It blocks until then.
+  void (*agent_close)(const rawbuf_agent *agent);
+  // Closes the agent, and frees the handle.
+  void (*agent_destroy)(rawbuf_agent *agent);
+  // Lets peers read a buffer and, if it is mutable, write it. The agent keeps the memory until it
+  // is closed, and for good if a peer has written. The caller owns `card`.
+  rawbuf_error *(*agent_share)(const rawbuf_agent *agent, const rawbuf_raw *raw, rawbuf_card **card);
+  // Makes room for a snapshot of named arrays, which peers read once `agent_refresh` has filled
+  // it. The caller owns `card`.
+  rawbuf_error *(*agent_share_arrays)(const rawbuf_agent *agent,
+                                      const char *const *names,
+                                      const rawbuf_shape *const *shapes,
+                                      size_t count,
+                                      rawbuf_card **card);
+  // Copies the next version into this agent's snapshot, from views as in `copy_views`. Peers that
+  // still read the last one get `RAWBUF_ABORTED`. The caller owns `event`.
+  rawbuf_error *(*agent_refresh)(const rawbuf_agent *agent,
+                                 const void *card,
+                                 size_t card_size,
+                                 const rawbuf_view *views,
+                                 size_t view_count,
+                                 rawbuf_event *const *after,
+                                 size_t after_count,
+                                 rawbuf_event **event);
+  // Connects to a card's owner, and blocks until it has a complete version. `medium` gets the
+  // shared bytes. Unless it is NULL, `arrays` gets a snapshot's tensors, with their "version" as
+  // metadata, or NULL for a buffer. The caller owns both.
+  rawbuf_error *(*agent_attach)(const rawbuf_agent *agent,
+                                const void *card,
+                                size_t card_size,
+                                int64_t timeout_ms,
+                                rawbuf_medium **medium,
+                                rawbuf_checkpoint **arrays);
+  // The bytes to send, borrowed from the card.
+  const void *(*card_data)(const rawbuf_card *card);
+  // How many they are.
+  size_t (*card_size)(const rawbuf_card *card);
+  // Frees the handle. The memory stays shared.
+  void (*card_destroy)(rawbuf_card *card);
+} rawbuf_api;
+
+#ifdef __cplusplus
+extern "C" {
+#endif // __cplusplus
+
+// Gives the static table, or NULL if the library cannot serve `version`.
+extern const rawbuf_api *rawbuf_get_api(uint32_t version);
+
+#ifdef __cplusplus
+}  // extern "C"
+#endif  // __cplusplus
+
+#endif  /* RAWBUF_H */
+
+#ifndef RAWBUF_CLIENT_CONFIG_INIT
+// The defaults of a rawbuf_client_config. Each such initialiser means the same as passing NULL.
+#define RAWBUF_CLIENT_CONFIG_INIT {sizeof(rawbuf_client_config), NULL, 0, NULL, NULL, NULL, NULL}
+// Those of a rawbuf_redzone_options: 8 MiB of 0xFF on each side, and no limit.
+#define RAWBUF_REDZONE_OPTIONS_INIT {sizeof(rawbuf_redzone_options), 8 << 20, 0xFF, 0}
+// Those of a rawbuf_kernel_buffer_options: inputs and outputs, with values and with such guards.
+#define RAWBUF_KERNEL_BUFFER_OPTIONS_INIT \
+  {sizeof(rawbuf_kernel_buffer_options), RAWBUF_INPUTS_AND_OUTPUTS, 1, 1, 0xFF, 8 << 20}
+// Those of a rawbuf_check_options: guards of 64 KiB, and no other check.
+#define RAWBUF_CHECK_OPTIONS_INIT {sizeof(rawbuf_check_options), 64 << 10, 0, 0}
+#endif
+
+#ifndef RAWBUF_REGISTER_FACTORY
+// Registers `factory`, a rawbuf_factory, when the program or library that holds this line is
+// loaded, and removes it when that is unloaded. Use it at file scope, in code that links rawbuf.
+#define RAWBUF_REGISTER_FACTORY(factory)                                              \
+  static uint64_t rawbuf_factory_id_##factory;                                        \
+  __attribute__((constructor)) static void rawbuf_register_##factory(void) {          \
+    const rawbuf_api *rawbuf_table = rawbuf_get_api(RAWBUF_API_VERSION);              \
+    if (rawbuf_table)                                                                 \
+      rawbuf_table->error_destroy(                                                    \
+          rawbuf_table->factory_register(factory, NULL, &rawbuf_factory_id_##factory)); \
+  }                                                                                   \
+  __attribute__((destructor)) static void rawbuf_unregister_##factory(void) {         \
+    const rawbuf_api *rawbuf_table = rawbuf_get_api(RAWBUF_API_VERSION);              \
+    if (rawbuf_table)                                                                 \
+      rawbuf_table->error_destroy(                                                    \
+          rawbuf_table->factory_unregister(rawbuf_factory_id_##factory));             \
+  }                                                                                   \
+  struct rawbuf_factory_needs_a_semicolon
+#endif

@@ -1,0 +1,264 @@
+// rawbuf for C++17: owners for the handles of rawbuf.h, and ways to check its errors.
+// SPDX-License-Identifier: Apache-2.0
+//
+// The calls are those of the C table, which rawbuf::api() gives. An owner passes as a borrowed
+// handle by itself, takes a new one through out(), and gives it to a consuming call with release():
+//
+//   rawbuf::Raw raw;
+//   RAWBUF_TRY(rawbuf::api().raw_allocate(space, 4096, raw.out()));
+//
+// A program that opens the library with dlopen defines RAWBUF_DLOPEN, and calls rawbuf::use().
+
+#ifndef RAWBUF_HPP
+#define RAWBUF_HPP
+
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <type_traits>
+#include <utility>
+
+#include "rawbuf.h"
+
+#ifdef __cpp_exceptions
+#include <new>
+#include <stdexcept>
+#endif
+
+namespace rawbuf {
+
+// The type of rawbuf_get_api.
+using GetApi = const rawbuf_api* (*)(uint32_t version);
+
+namespace detail {
+
+// The table that use() chose, and that of a library which is older than this header.
+inline const rawbuf_api* chosen = nullptr;
+inline rawbuf_api older;
+
+template <typename... Arguments>
+rawbuf_error* too_old(Arguments...) {
+  char message[160];
+  std::snprintf(message, sizeof message,
+                "librawbuf %.32s has version %u of the table, but the program was built for %u; "
+                "install a later library",
+                older.library_version, older.version, unsigned{RAWBUF_API_VERSION});
+  return older.error_create(RAWBUF_FAILED_PRECONDITION, message);
+}
+
+// The table for this header. On an older library it is a copy in which opening a client fails, as
+// does each slot that the library lacks.
+inline const rawbuf_api* table_of(GetApi get_api) noexcept {
+  if (const rawbuf_api* table = get_api(RAWBUF_API_VERSION)) return table;
+  const rawbuf_api* table = get_api(1);
+  if (!table) return nullptr;
+  const size_t size = table->struct_size < sizeof older ? table->struct_size : sizeof older;
+  std::memcpy(&older, table, size);
+  rawbuf_error* (*const refuse)() = too_old;
+  for (size_t at = size; at < sizeof older; at += sizeof refuse) {
+    std::memcpy(reinterpret_cast<char*>(&older) + at, &refuse, sizeof refuse);
+  }
+  older.client_create = too_old;
+  older.client_default = too_old;
+  older.client_from_pjrt = too_old;
+  return &older;
+}
+
+}  // namespace detail
+
+// Makes api() and all owners use the library that has this rawbuf_get_api, which may come from
+// dlsym. Call it before the rest of this header, and before other threads start. It is false for
+// null, and for a library that is older than this header.
+[[nodiscard]] inline bool use(GetApi get_api) noexcept {
+  detail::chosen = get_api ? detail::table_of(get_api) : nullptr;
+  return detail::chosen && detail::chosen != &detail::older;
+}
+
+// The table that use() chose, or else that of the library that the program links. If the library is
+// older than this header, opening a client gives RAWBUF_FAILED_PRECONDITION.
+inline const rawbuf_api& api() noexcept {
+  if (detail::chosen) return *detail::chosen;
+#ifndef RAWBUF_DLOPEN
+  static const rawbuf_api* const linked = detail::table_of(rawbuf_get_api);
+  if (linked) return *linked;
+#endif
+  // Without a library there is nothing to make an error with.
+  std::fputs("rawbuf::api() has no library: call rawbuf::use() first\n", stderr);
+  std::abort();
+}
+
+namespace detail {
+
+inline void destroy(rawbuf_block_pool* handle) { api().block_pool_destroy(handle); }
+inline void destroy(rawbuf_block_table* handle) { api().block_table_destroy(handle); }
+inline void destroy(rawbuf_buffer* handle) { api().buffer_destroy(handle); }
+inline void destroy(rawbuf_channels* handle) { api().channels_destroy(handle); }
+inline void destroy(rawbuf_card* handle) { api().card_destroy(handle); }
+inline void destroy(rawbuf_agent* handle) { api().agent_destroy(handle); }
+inline void destroy(rawbuf_checkpoint* handle) { api().checkpoint_destroy(handle); }
+inline void destroy(rawbuf_client* handle) { api().client_destroy(handle); }
+inline void destroy(rawbuf_delayed* handle) { api().delayed_fail(handle, nullptr); }
+inline void destroy(rawbuf_error* handle) { api().error_destroy(handle); }
+inline void destroy(rawbuf_event* handle) { api().event_destroy(handle); }
+inline void destroy(rawbuf_fulfiller* handle) { api().fulfiller_fail(handle, nullptr); }
+inline void destroy(rawbuf_hold* handle) { api().hold_destroy(handle); }
+inline void destroy(rawbuf_comparison* handle) { api().comparison_destroy(handle); }
+inline void destroy(rawbuf_inbox* handle) { api().inbox_destroy(handle); }
+inline void destroy(rawbuf_kernel_buffers* handle) { api().kernel_buffers_destroy(handle); }
+inline void destroy(rawbuf_medium* handle) { api().medium_destroy(handle); }
+inline void destroy(rawbuf_promise* handle) { api().promise_destroy(handle); }
+inline void destroy(rawbuf_raw* handle) { api().raw_destroy(handle); }
+inline void destroy(rawbuf_redzones* handle) { api().redzones_destroy(handle); }
+inline void destroy(rawbuf_report* handle) { api().report_destroy(handle); }
+inline void destroy(rawbuf_shape* handle) { api().shape_destroy(handle); }
+inline void destroy(rawbuf_upload* handle) { api().upload_destroy(handle); }
+inline void destroy(rawbuf_view_copy* handle) { api().view_copy_destroy(handle); }
+inline void destroy(rawbuf_writer* handle) { api().writer_destroy(handle); }
+
+}  // namespace detail
+
+// Owns one handle, or none, and destroys it.
+template <typename Handle>
+class Owner {
+ public:
+  // An out-parameter. Its owner changes at the end of the statement, and only if the call wrote it.
+  class Out {
+   public:
+    explicit Out(Owner& owner) noexcept : owner_(owner) {}
+    Out(const Out&) = delete;
+    Out& operator=(const Out&) = delete;
+    ~Out() {
+      if (written_) owner_.reset(written_);
+    }
+    operator Handle**() && noexcept { return &written_; }
+
+   private:
+    Owner& owner_;
+    Handle* written_ = nullptr;
+  };
+
+  Owner() noexcept = default;
+  explicit Owner(Handle* handle) noexcept : handle_(handle) {}
+  Owner(Owner&& other) noexcept : handle_(other.release()) {}
+  Owner& operator=(Owner&& other) noexcept {
+    reset(other.release());
+    return *this;
+  }
+  ~Owner() { reset(); }
+
+  explicit operator bool() const noexcept { return handle_ != nullptr; }
+
+  // Only to const, so that a call that would consume the handle does not compile.
+  operator const Handle*() const noexcept { return handle_; }
+
+  Handle* get() const noexcept { return handle_; }
+
+  // The handle as a list of one, such as `after`.
+  Handle* const* as_list() const noexcept { return &handle_; }
+
+  // For a call to put a new handle in. The old one may be an argument of the same call.
+  [[nodiscard]] Out out() noexcept { return Out(*this); }
+
+  // Gives the handle up without destroying it.
+  [[nodiscard]] Handle* release() noexcept { return std::exchange(handle_, nullptr); }
+
+  void reset(Handle* handle = nullptr) noexcept {
+    if (Handle* old = std::exchange(handle_, handle)) detail::destroy(old);
+  }
+
+ private:
+  Handle* handle_ = nullptr;
+};
+
+using BlockPool = Owner<rawbuf_block_pool>;
+using BlockTable = Owner<rawbuf_block_table>;
+using Buffer = Owner<rawbuf_buffer>;
+using Channels = Owner<rawbuf_channels>;
+using Agent = Owner<rawbuf_agent>;
+using Card = Owner<rawbuf_card>;
+using Checkpoint = Owner<rawbuf_checkpoint>;
+using Client = Owner<rawbuf_client>;
+using Event = Owner<rawbuf_event>;
+using Hold = Owner<rawbuf_hold>;
+using Comparison = Owner<rawbuf_comparison>;
+using Inbox = Owner<rawbuf_inbox>;
+using KernelBuffers = Owner<rawbuf_kernel_buffers>;
+using Medium = Owner<rawbuf_medium>;
+using Raw = Owner<rawbuf_raw>;
+using Redzones = Owner<rawbuf_redzones>;
+using Report = Owner<rawbuf_report>;
+using Shape = Owner<rawbuf_shape>;
+
+// Destroying one of these before its job is done fails what waits for it with RAWBUF_CANCELLED.
+using Delayed = Owner<rawbuf_delayed>;
+using Fulfiller = Owner<rawbuf_fulfiller>;
+using Promise = Owner<rawbuf_promise>;
+using Upload = Owner<rawbuf_upload>;
+using ViewCopy = Owner<rawbuf_view_copy>;
+using Writer = Owner<rawbuf_writer>;
+
+// The result of a call, which is true if it failed: `if (rawbuf::Error error = call) ...`.
+class [[nodiscard]] Error : public Owner<rawbuf_error> {
+ public:
+  Error(rawbuf_error* error = nullptr) noexcept : Owner(error) {}
+  Error(rawbuf_code code, const char* message) noexcept
+      : Owner(api().error_create(code, message)) {}
+
+  rawbuf_code code() const noexcept { return static_cast<rawbuf_code>(api().error_code(get())); }
+
+  // Borrowed from this error; "" for success.
+  const char* message() const noexcept { return api().error_message(get()); }
+};
+
+// Returns a call's error from the enclosing function, whose result is rawbuf::Error or
+// rawbuf_error*.
+#define RAWBUF_TRY(...)                                                            \
+  do {                                                                             \
+    if (rawbuf_error* rawbuf_try_error = ::rawbuf::Error(__VA_ARGS__).release()) { \
+      return rawbuf_try_error;                                                     \
+    }                                                                              \
+  } while (false)
+
+#ifdef __cpp_exceptions
+
+// What check() throws.
+class Exception : public std::runtime_error {
+ public:
+  Exception(rawbuf_code code, const char* message) : std::runtime_error(message), code_(code) {}
+
+  rawbuf_code code() const noexcept { return code_; }
+
+ private:
+  rawbuf_code code_;
+};
+
+// Throws if a call failed.
+inline void check(Error error) {
+  if (error) throw Exception(error.code(), error.message());
+}
+
+// Runs `body` and gives what it throws as an error, for factories and callbacks, which must not
+// unwind.
+template <typename Body>
+[[nodiscard]] rawbuf_error* catching(Body&& body) noexcept {
+  static_assert(std::is_void_v<decltype(body())>,
+                "the body must throw its errors, not return them");
+  try {
+    std::forward<Body>(body)();
+    return nullptr;
+  } catch (const Exception& failure) {
+    return api().error_create(failure.code(), failure.what());
+  } catch (const std::bad_alloc& failure) {
+    return api().error_create(RAWBUF_RESOURCE_EXHAUSTED, failure.what());
+  } catch (const std::exception& failure) {
+    return api().error_create(RAWBUF_UNKNOWN, failure.what());
+  } catch (...) {
+    return api().error_create(RAWBUF_UNKNOWN, "an exception that is no std::exception");
+  }
+}
+
+#endif  // __cpp_exceptions
+
+}  // namespace rawbuf
+
+#endif  // RAWBUF_HPP

@@ -1,0 +1,74 @@
+//! Whole jobs in small: sharded views with a cast, a file, and a pool of blocks.
+
+use rawbuf::blocks::{BlockPool, BlockTable};
+use rawbuf::shape::ArrayShape;
+use rawbuf::{
+    Batch, ElementType, FileMode, FileOptions, Medium, RawBuffer, Result, View, ViewCopy,
+};
+
+use crate::common::random_bytes;
+use crate::worker::Worker;
+
+impl Worker<'_> {
+    /// Saves a matrix of bytes, and loads it as f32 into two shards of columns.
+    pub fn load_from_a_file(&mut self) -> Result {
+        let longest = if self.rng.u8(..20) == 0 { 900 } else { 40 };
+        let [rows, half] = [(); 2].map(|()| self.rng.usize(1..longest));
+        let bytes = random_bytes(&mut self.rng, rows * half * 2);
+        let (file, mut batch) = (unnamed_file(self.rng.u64(..))?, Batch::new());
+        let raw = RawBuffer::allocate(self.any_space(), bytes.len())?;
+        let written = self.watch(raw.write_async(0, bytes.clone(), &[self.gate()])?);
+        batch.push(raw.at(0), file.at(0), bytes.len())?;
+        let saved = self.watch(batch.submit(&[written]));
+
+        let shape = |kind, columns: usize| ArrayShape::new(kind, &[rows as i64, columns as i64]);
+        let stored = View::in_medium(&file, &shape(ElementType::U8, half * 2), 0, None)?;
+        let (mut shards, mut views) = (Vec::new(), Vec::new());
+        for side in 0..2 {
+            shards.push(RawBuffer::allocate(self.any_space(), rows * half * 4)?);
+            let view = View::new(&shards[side], &shape(ElementType::F32, half))?;
+            views.push(view.at(&[0, (side * half) as i64])?);
+        }
+        let mut copy = ViewCopy::new(
+            self.round.world.clients[0].devices()[0].memory_space(rawbuf::MemoryKind::UnpinnedHost),
+        );
+        copy.add(&[stored], &views)?;
+        let loaded = self.watch(copy.start(&[saved]).0);
+
+        let (round, side) = (self.round, self.rng.usize(..2));
+        let own = bytes.chunks(half).skip(side).step_by(2).flatten();
+        let expected = Vec::from_iter(own.flat_map(|&byte| f32::from(byte).to_le_bytes()));
+        let read = shards[side].read_async(0, expected.len(), &[loaded])?;
+        self.check_later(&read.event().clone(), move |_| {
+            read.wait(None).map(|found| round.assert_same(found, &expected))
+        });
+        Ok(())
+    }
+
+    /// Offloads one block of a cache, and restores it over another.
+    pub fn pass_through_a_pool(&mut self) -> Result {
+        let (device, size) = (&self.round.world.clients[0].devices()[0], self.any_size() / 4 + 1);
+        let shape = ArrayShape::new(ElementType::U8, &[4, size as i64]);
+        let mut model = random_bytes(&mut self.rng, 4 * size);
+        let cache = RawBuffer::allocate(device.default_memory(), model.len())?;
+        let written = self.watch(cache.write_async(0, model.clone(), &[self.gate()])?);
+        let pool = BlockPool::new(device, &[(shape.clone(), 0)], 2, None)?;
+        let table = BlockTable::new(&pool, &[(0, View::new(&cache, &shape)?)])?;
+        let [from, to] = [(); 2].map(|()| self.rng.usize(..4));
+        let offloaded = self.watch(table.offload(&[from as i64], &[1], &[written])?);
+        let restored = self.watch(table.restore(&[to as i64], &[1], &[offloaded])?);
+        model.copy_within(from * size..(from + 1) * size, to * size);
+        let (round, read) = (self.round, cache.read_async(0, model.len(), &[restored])?);
+        self.check_later(&read.event().clone(), move |_| {
+            read.wait(None).map(|found| round.assert_same(found, &model))
+        });
+        Ok(())
+    }
+}
+
+fn unnamed_file(number: u64) -> Result<Medium> {
+    let path = std::env::temp_dir().join(format!("rawbuf-soak-{}-{number}", std::process::id()));
+    let mut options = FileOptions::default();
+    options.mode = FileMode::CreateNew;
+    Medium::open_file(&path, options).inspect(|_| std::fs::remove_file(&path).unwrap())
+}
