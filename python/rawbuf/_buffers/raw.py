@@ -18,7 +18,7 @@ from rawbuf._buffers.views import View, bytes_of, to_host, view_of
 from rawbuf._events.event import READY, Event, Events
 from rawbuf._events.flight import kept, tokens
 from rawbuf._events.streams import stream_handle, stream_wait
-from rawbuf._events.work import start, track
+from rawbuf._events.work import track
 from rawbuf._interop import dlpack
 from rawbuf._interop.owner import Handle
 from rawbuf._native.error import Error, invalid
@@ -52,14 +52,17 @@ class RawBuffer(Buffer):
             and not src.dtype.hasobject
         ):
             return self._write(src, int64(offset, "offset"), after)
-        # `host.address` and `run`, inlined: each Python call is a few percent of a small write.
-        event, token, interface = c_void_p(), next(tokens), src.__array_struct__
-        kept[token] = held = [src, self._foreign]
-        error = api.raw_write_unconverted(
+        return self._copy_at_once(api.raw_write_unconverted, src, offset, True)
+
+    def _copy_at_once(self, slot: Any, array: host.Array, offset: int, is_write: bool) -> Event:
+        # `host.address` and `run`, inlined: each Python call is a few percent of a small copy.
+        event, token, interface = c_void_p(), next(tokens), array.__array_struct__
+        kept[token] = held = [array, self._foreign]
+        error = slot(
             self._handle,
             _as_int64(offset),
             _pointer_at(capsule_pointer(interface, None) + DATA_FIELD),
-            _as_int64(src.nbytes),
+            _as_int64(array.nbytes),
             None,
             _NO_EVENTS,
             byref(event),
@@ -67,9 +70,9 @@ class RawBuffer(Buffer):
         if event.value == api.ready_event:
             del kept[token]
             return READY
-        started = track(event.value, token, held, [], self._write_audits())
+        started = track(event.value, token, held, [], self._write_audits() if is_write else ())
         check(error)
-        return self._note_write(started)
+        return self._note_write(started) if is_write else started
 
     def _write(self, src: Any, offset: int, after: Events) -> Event:
         array = bytes_of(src, "src")
@@ -93,14 +96,14 @@ class RawBuffer(Buffer):
         if not (
             type(out) is ndarray
             and self._reads_directly
+            and type(offset) is int
+            and 0 <= offset <= INT64_MAX
+            and after is _NOW
             and out.flags.carray
             and not out.dtype.hasobject
         ):
             return self._read_into(out, int64(offset, "offset"), after)
-        where = int64(offset, "offset"), host.address(out), out.nbytes
-        return start(
-            lambda *end: api.raw_read(self._source(), *where, *end), after, [out, self._foreign]
-        )
+        return self._copy_at_once(api.raw_read_unconverted, out, offset, False)
 
     def _read_into(self, out: Any, offset: int, after: Events) -> Event:
         array = bytes_of(out, "out", is_written=True)

@@ -34,7 +34,8 @@ def _load() -> dict[str, Any]:
     slots = {name: getattr(table.contents, name) for name, *_ in Api._fields_}
     # Work that ends within its call gives this one static event, as does a join of nothing.
     slots["ready_event"] = create(slots["event_join"], None, 0)
-    slots["raw_write_unconverted"] = _without_conversions(slots["raw_write"])
+    for name in "raw_write", "raw_read":
+        slots[f"{name}_unconverted"] = _without_conversions(slots[name])
     return slots
 
 
