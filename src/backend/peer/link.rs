@@ -53,7 +53,7 @@ impl Link {
     /// The link ends if the peer lets `patience` pass with no part ended.
     pub fn start(network: &Network, peer: &str, patience: Duration) -> Result<Link> {
         let ((orders, incoming), ended) = (mpsc::channel(), Promise::internal());
-        let link = Link { orders, failure: Arc::default(), ended: ended.event() };
+        let link = Link { orders, failure: Arc::new(OnceLock::new()), ended: ended.event() };
         let (network, peer, failure) = (network.clone(), c_text(peer)?, link.failure.clone());
         thread::spawn("rawbuf-peer", move || {
             let mut server =
