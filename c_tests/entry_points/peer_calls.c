@@ -45,6 +45,7 @@ GETTER_IN(rb, card_data, new_card())
 GETTER_IN(rb, card_size, new_card())
 ACTION_IN(rb, card_destroy, MAYBE(CONSUMED(new_card())))
 
+// Its agents are destroyed by an exit handler that runs after NIXL's own destructors.
 TEST(peer_reads_and_writes_a_buffer) {
   rawbuf_raw *shared = raw_filled(4, 'a'), *own = raw_filled(4, 'b');
   rawbuf_card* card = NEW(card, agent_share, new_agent(), shared);

@@ -2,7 +2,8 @@
 
 use std::collections::HashMap;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use super::snapshot::Snapshot;
@@ -10,12 +11,12 @@ use crate::backend::Place;
 use crate::backend::peer::{Engine, Link, Network, PeerCarrier, Region, Stamp, Target};
 use crate::buffer::RawBuffer;
 use crate::checkpoint::Checkpoint;
-use crate::error::{Error, Result, ensure, error};
+use crate::error::{Error, Result, ensure, error, ignore_panic};
 use crate::event::Event;
 use crate::formats::card::{Array, Card};
 use crate::formats::safetensors::Entry;
 use crate::memory::{Medium, MemorySpace, Writes};
-use crate::os::fork::Origin;
+use crate::os::fork::{Origin, PerProcess};
 use crate::os::lists;
 use crate::os::sync::{Deadline, Mutex, rank};
 use crate::shape::{ArrayShape, Shape};
@@ -44,13 +45,20 @@ impl Default for AgentOptions {
     }
 }
 
-/// This process's place on a network. Dropping it closes it.
+/// This process's place on a network. Dropping it closes it, and so does the process's exit.
 pub struct Agent {
-    /// `None` once it is closed.
-    state: Mutex<Option<State>, { rank::WORK }>,
+    state: Arc<OpenState>,
     timeout: Duration,
     origin: Origin,
 }
+
+/// `None` once the agent is closed.
+type OpenState = Mutex<Option<State>, { rank::WORK }>;
+
+/// The agents to close as the process exits, while NIXL's static objects still exist.
+static AGENTS: PerProcess<Mutex<Vec<Weak<OpenState>>>> = PerProcess::new();
+static HAS_EXIT_HANDLER: AtomicBool = AtomicBool::new(false);
+static IS_EXITING: AtomicBool = AtomicBool::new(false);
 
 struct State {
     network: Network,
@@ -81,10 +89,12 @@ impl Agent {
     /// Starts to listen. Without NIXL, it fails with `UNAVAILABLE`.
     pub fn new(options: &AgentOptions) -> Result<Agent> {
         ensure!(!options.timeout.is_zero(), InvalidArgument, "the timeout cannot be 0");
+        ensure!(!IS_EXITING.load(SeqCst), FailedPrecondition, "the process is exiting");
         let network = Network::new(&options.interface, options.library.as_deref())?;
         let (engine, (shares, links)) = (Engine::serving(&network)?, Default::default());
         tracing::info!("the agent {} listens on {}", engine.name, options.interface);
-        let state = Mutex::new(Some(State { network, engine, shares, links }));
+        let state = Arc::new(Mutex::new(Some(State { network, engine, shares, links })));
+        close_at_exit(&state);
         Ok(Agent { state, timeout: options.timeout, origin: Origin::current() })
     }
 
@@ -145,16 +155,9 @@ impl Agent {
     /// Stops listening, fails its copies in flight with `CANCELLED`, and lets go of what it shares.
     /// A buffer that a peer has written is kept for good, since a late write cannot be stopped.
     pub fn close(&self) {
-        if self.origin.is_inherited() {
-            return;
+        if !self.origin.is_inherited() {
+            close(&self.state);
         }
-        let Some(State { engine, shares, links, .. }) = self.state.lock().take() else { return };
-        let stopped = Vec::from_iter(links.values().map(|link| link.stop()));
-        let (written, rest): (Vec<_>, Vec<_>) =
-            shares.into_values().partition(|it| it.stamp.withdraw());
-        drop((engine, rest));
-        std::mem::forget(written);
-        stopped.iter().for_each(|ended| drop(ended.wait()));
     }
 
     fn with_state<T>(&self, work: impl FnOnce(&mut State) -> Result<T>) -> Result<T> {
@@ -171,9 +174,37 @@ impl Agent {
 impl Drop for Agent {
     fn drop(&mut self) {
         self.close();
-        // In a forked child, its sockets and threads are the parent's.
-        std::mem::forget(std::mem::take(&mut self.state));
+        if self.origin.is_inherited() {
+            // Its sockets and threads are the parent's.
+            std::mem::forget(self.state.clone());
+        }
     }
+}
+
+fn close(state: &OpenState) {
+    let Some(State { engine, shares, links, .. }) = state.lock().take() else { return };
+    let stopped = Vec::from_iter(links.values().map(|link| link.stop()));
+    let (written, rest): (Vec<_>, Vec<_>) =
+        shares.into_values().partition(|it| it.stamp.withdraw());
+    drop((engine, rest));
+    std::mem::forget(written);
+    stopped.iter().for_each(|ended| drop(ended.wait()));
+}
+
+/// Exit handlers run in reverse order, so this comes after NIXL has been loaded and started.
+fn close_at_exit(state: &Arc<OpenState>) {
+    extern "C" fn close_all() {
+        IS_EXITING.store(true, SeqCst);
+        let all = std::mem::take(&mut *AGENTS.get().lock());
+        ignore_panic(|| all.iter().filter_map(Weak::upgrade).for_each(|it| close(&it)));
+    }
+    if !HAS_EXIT_HANDLER.swap(true, SeqCst) {
+        // SAFETY: the function is ours, and the library is never unloaded.
+        unsafe { libc::atexit(close_all) };
+    }
+    let mut all = AGENTS.get().lock();
+    all.retain(|it| it.strong_count() > 0);
+    all.push(Arc::downgrade(state));
 }
 
 impl State {

@@ -46,7 +46,7 @@ class Agent:
         self._handle = Owned(handle, api.agent_destroy)
         self._refreshing = threading.Lock()
         self._layouts: dict[bytes, Any] = {}
-        # At exit too: NIXL's threads must end before its static objects do.
+        # At exit too, before Python frees the arrays that peers may be reading.
         self._close = weakref.finalize(self, api.agent_close, self._handle)
 
     def share(self, shared: Any) -> bytes:
