@@ -12,7 +12,7 @@ from numpy import ndarray
 from rawbuf._arguments import host, shapes
 from rawbuf._arguments.host import Array
 from rawbuf._arguments.integers import coordinates
-from rawbuf._events.event import Event, Events
+from rawbuf._events.event import READY, Event, Events
 from rawbuf._events.flight import Audit
 from rawbuf._events.work import finish, join, settle, start
 from rawbuf._interop.owner import Handle
@@ -121,7 +121,7 @@ class Buffer:
         return owner.audit_write() if owner and owner.audit_write else ()
 
     def _note_write(self, event: Event) -> Event:
-        if (writes := self._writes) is not None:
+        if (writes := self._writes) is not None and event is not READY:
             writes.append(event)
             with contextlib.suppress(IndexError):
                 while api.event_is_done(writes[0]._handle):
