@@ -146,7 +146,7 @@ impl Installed {
         let key = |action: &libc::sigaction| (action.sa_sigaction, action.sa_flags);
         // Passing faults to one that passes them back would never end.
         if !self.was_buried && known.map(key) != Some(key(&found)) {
-            EARLIER.store(Box::leak(Box::new(found)), SeqCst);
+            EARLIER.store(super::leak::leak(found), SeqCst);
         }
         let sa_flags = libc::SA_SIGINFO | libc::SA_ONSTACK;
         set_action(Some(libc::sigaction { sa_sigaction: our_handler(), sa_flags, ..found }));

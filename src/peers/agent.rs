@@ -187,7 +187,7 @@ fn close(state: &OpenState) {
     let (written, rest): (Vec<_>, Vec<_>) =
         shares.into_values().partition(|it| it.stamp.withdraw());
     drop((engine, rest));
-    std::mem::forget(written);
+    written.into_iter().for_each(crate::os::leak::keep_for_ever);
     stopped.iter().for_each(|ended| drop(ended.wait()));
 }
 

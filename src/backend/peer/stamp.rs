@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst, fence};
 
 use super::engine::unique;
+use crate::os::leak::leak;
 
 /// Peers read all of it, and write `is_written`. It is never freed, because a peer on the same host
 /// reaches memory through the kernel, even after the owner's engine has ended.
@@ -25,7 +26,7 @@ impl Stamp {
 
     pub fn new(version: u64) -> &'static Stamp {
         let (id, version) = (unique().into(), version.into());
-        Box::leak(Box::new(Stamp { id, version, is_written: 0.into() }))
+        leak(Stamp { id, version, is_written: 0.into() })
     }
 
     pub fn bytes(&self) -> Range<usize> {
