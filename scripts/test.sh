@@ -83,14 +83,18 @@ stage_valgrind() {
 
 # Each run keeps about one core busy, so they go side by side, and their output comes afterwards.
 stage_python() {
-    local python status=0
+    local python status=0 left_out=
     ensure_jax
     ensure_model
     ensure_nixl
     build_release
     say "Running tests/python; each log is pytest.log in its interpreter's directory under target/"
-    printf '%s\0' "${JAX_PYTHONS[@]}" | xargs -0 -n 1 -P "$(nproc)" bash -c \
-        '"$0" -m pytest -ra -p no:cacheprovider tests/python >"${0%/bin/*}/pytest.log" 2>&1' ||
+    for python in "${JAX_PYTHONS[@]}"; do
+        printf '%s\0%s\0' "$python" "$left_out"
+        # These test the host's kernels, which no version of JAX changes, so once is enough.
+        left_out="--ignore=tests/python/test_layouts.py --ignore=tests/python/test_simd_levels.py"
+    done | xargs -0 -n 2 -P "$(nproc)" bash -c \
+        '"$0" -m pytest -ra -p no:cacheprovider $1 tests/python >"${0%/bin/*}/pytest.log" 2>&1' ||
         status=$?
     for python in "${JAX_PYTHONS[@]}"; do
         ran+=("$(describe_jax "$python")")

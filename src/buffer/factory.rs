@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use arc_swap::ArcSwapOption;
-use rpds::RedBlackTreeMapSync;
+use rpds::RedBlackTreeMap;
 
 use super::factory_calls::{self, Call};
 use super::{ForeignSource, RawBuffer};
@@ -27,7 +27,8 @@ struct Entry {
 }
 
 /// By id. Each version shares all but a few nodes with the one before.
-type Entries = RedBlackTreeMapSync<u64, Arc<Entry>>;
+// The standard library's `Arc`, unlike the default one, is understood by ThreadSanitizer.
+type Entries = RedBlackTreeMap<u64, Arc<Entry>, archery::ArcK>;
 
 /// Lock-free, because a forked child must keep the factories but cannot inherit a lock.
 static ENTRIES: ArcSwapOption<Entries> = ArcSwapOption::const_empty();
