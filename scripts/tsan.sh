@@ -11,7 +11,7 @@ BUILD=$TARGET/tsan
 # Building a test leaves both libraries here.
 OUTPUT=$BUILD/$TRIPLE/debug/deps
 # The fake driver's check of thousands of ranges takes minutes here, past these cases' timeouts.
-TOO_SLOW_ON_CUDA='^(guards_are_exact_for_every_size|huge_batch_scatters)'
+TOO_SLOW_ON_CUDA='^(guards_are_exact_for_every_size|huge_batch_scatters|files_take_and_give_views_larger)'
 
 # run_rust_test NAME [FILTER...]. The program exports the sanitizer, which the fake driver needs.
 run_rust_test() {
