@@ -3,6 +3,7 @@
 //! Each module's `check` panics on a fault, and says whether the library accepted the input.
 //! `scripts/fuzz.sh` drives them with libFuzzer, and `tests/seeds.rs` with the seeds alone.
 
+pub mod card;
 pub mod client_options;
 pub mod hlo_text;
 pub mod relayout;

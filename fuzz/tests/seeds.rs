@@ -12,32 +12,13 @@ fn replay(target: &str, check: fn(&[u8]) -> bool) {
     }
 }
 
-#[test]
-fn client_options() {
-    replay("client_options", rawbuf_fuzz::client_options::check);
+macro_rules! replay {
+    ($($target:ident),*) => {$(
+        #[test]
+        fn $target() {
+            replay(stringify!($target), rawbuf_fuzz::$target::check);
+        }
+    )*};
 }
 
-#[test]
-fn hlo_text() {
-    replay("hlo_text", rawbuf_fuzz::hlo_text::check);
-}
-
-#[test]
-fn relayout() {
-    replay("relayout", rawbuf_fuzz::relayout::check);
-}
-
-#[test]
-fn safetensors() {
-    replay("safetensors", rawbuf_fuzz::safetensors::check);
-}
-
-#[test]
-fn shape_text() {
-    replay("shape_text", rawbuf_fuzz::shape_text::check);
-}
-
-#[test]
-fn topology() {
-    replay("topology", rawbuf_fuzz::topology::check);
-}
+replay!(card, client_options, hlo_text, relayout, safetensors, shape_text, topology);

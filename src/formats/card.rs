@@ -5,9 +5,11 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::safetensors::Entry;
 use crate::backend::peer::Region;
 use crate::error::{Result, ensure, error};
 use crate::os::headroom;
+use crate::shape::Shape;
 
 const MAGIC: &[u8; 8] = b"rawbufcd";
 const VERSION: u32 = 1;
@@ -39,6 +41,14 @@ pub struct Array {
     /// As XLA prints it.
     pub shape: String,
     pub offset: usize,
+}
+
+impl Array {
+    /// A shape that cannot be read spoils only this entry.
+    pub fn into_entry(self) -> Entry {
+        let shape = self.shape.parse::<Shape>().and_then(|it| it.expect_array().cloned());
+        Entry { name: self.name, shape, offset: self.offset }
+    }
 }
 
 impl Card {

@@ -1,6 +1,7 @@
 //! Other projects' text and files: bytes in, descriptions out.
 
-pub(crate) mod card;
+#[doc(hidden)] // Only the fuzzer reaches it from outside.
+pub mod card;
 mod hlo;
 pub(crate) mod pool_file;
 pub mod safetensors;

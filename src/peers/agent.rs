@@ -14,12 +14,11 @@ use crate::checkpoint::Checkpoint;
 use crate::error::{Error, Result, ensure, error, ignore_panic};
 use crate::event::Event;
 use crate::formats::card::{Array, Card};
-use crate::formats::safetensors::Entry;
 use crate::memory::{Medium, MemorySpace, Writes};
 use crate::os::fork::{Origin, PerProcess};
 use crate::os::lists;
 use crate::os::sync::{Deadline, Mutex, rank};
-use crate::shape::{ArrayShape, Shape};
+use crate::shape::ArrayShape;
 use crate::transfer::View;
 
 /// Links that nothing uses are kept for the next attach, up to this many in all.
@@ -69,7 +68,7 @@ struct State {
 }
 
 struct Share {
-    card: Card,
+    card: Vec<u8>,
     stamp: &'static Stamp,
     memory: RawBuffer,
     snapshot: Option<Arc<Snapshot>>,
@@ -108,7 +107,7 @@ impl Agent {
             key(&it.memory) == key(raw)
         };
         self.with_state(|state| match state.shares.values().find(is_same) {
-            Some(share) => Ok(share.card.to_bytes()),
+            Some(share) => Ok(share.card.clone()),
             None => state.share(raw.clone(), Stamp::new(1), None),
         })
     }
@@ -137,7 +136,9 @@ impl Agent {
     /// Connects to a card's owner, and waits for a complete version, or until `timeout`.
     pub fn attach(&self, card: &[u8], timeout: Option<Duration>) -> Result<Remote> {
         let Card { agent, owner, id, stamp, data, is_writable, nixl, arrays } = Card::parse(card)?;
-        let entries = arrays.map(|all| lists::collect(all.into_iter().map(entry))).transpose()?;
+        let entries =
+            |all: Vec<Array>| lists::collect(all.into_iter().map(|it| Ok(it.into_entry())));
+        let entries = arrays.map(entries).transpose()?;
         let link = self.with_state(|state| state.link_to(agent, self.timeout))?;
         let (learnt, name) = (link.learn(nixl), format!("the peer {owner}"));
         let target =
@@ -187,7 +188,7 @@ fn close(state: &OpenState) {
     let (written, rest): (Vec<_>, Vec<_>) =
         shares.into_values().partition(|it| it.stamp.withdraw());
     drop((engine, rest));
-    written.into_iter().for_each(crate::os::leak::keep_for_ever);
+    written.into_iter().for_each(|share| crate::os::leak::keep_for_ever(share.memory));
     stopped.iter().for_each(|ended| drop(ended.wait()));
 }
 
@@ -236,9 +237,9 @@ impl State {
             nixl,
             arrays: snapshot.as_ref().map(|it| it.arrays.clone()),
         };
-        let bytes = card.to_bytes();
-        self.shares.insert(card.id, Share { card, stamp, memory, snapshot });
-        Ok(bytes)
+        let card = card.to_bytes();
+        self.shares.insert(stamp.id(), Share { card: card.clone(), stamp, memory, snapshot });
+        Ok(card)
     }
 
     fn link_to(&mut self, peer: String, patience: Duration) -> Result<Arc<Link>> {
@@ -256,11 +257,6 @@ impl State {
 fn this_process() -> String {
     let host = std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default();
     format!("with pid {} on {}", std::process::id(), host.trim())
-}
-
-fn entry(Array { name, shape, offset }: Array) -> Result<Entry> {
-    let shape = shape.parse::<Shape>().and_then(|it| it.expect_array().cloned());
-    Ok(Entry { name, shape, offset })
 }
 
 fn complete_version(target: &Target, learnt: &Event, deadline: Deadline) -> Result<u64> {
