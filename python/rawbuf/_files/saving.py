@@ -37,8 +37,7 @@ _TYPES = {
 def save(
     path: PathLike, arrays: Any, metadata: Any, durable: bool, progress: Progress, timeout: float
 ) -> None:
-    if not isinstance(arrays, Mapping):
-        raise invalid(f"arrays is a {type_name(arrays)}, not a mapping from names to arrays")
+    sources.check_mapping(arrays)
     placed = [it.sharding.device_set for it in arrays.values() if _is_placed(it)]
     processes = {device.process_index for devices in placed for device in devices}
     if processes and jax.process_index() not in processes:
@@ -135,12 +134,9 @@ def _joined(boxes: list[Box]) -> tuple[Box, ...]:
 def _source_of(name: Any, array: Any) -> Located:
     if not isinstance(name, str) or name == "__metadata__":
         raise invalid(f"{name!r} cannot be the name of a tensor")
-    try:
-        source = sources.named_source(array)
-        if shapes.xla_type(source.form.dtype) not in _TYPES:
-            raise invalid(f"{source.form.dtype} cannot be saved in safetensors")
-    except Error as error:
-        raise Error(error.code, f"at {name!r}: {error.args[1]}") from None
+    source = sources.named_source(name, array)
+    if shapes.xla_type(source.form.dtype) not in _TYPES:
+        raise invalid(f"at {name!r}: {source.form.dtype} cannot be saved in safetensors")
     return source
 
 

@@ -4,6 +4,7 @@ import importlib.metadata
 import os
 from pathlib import Path
 
+from rawbuf._arguments.text import clean
 from rawbuf._native.error import Error
 from rawbuf._native.table import Code
 
@@ -12,9 +13,13 @@ VERSION = "1.5.2"
 _WHEELS = "nixl_cu12", "nixl_cu13"
 
 
+def _named_library() -> str:
+    return clean(os.environ.get("RAWBUF_NIXL_LIBRARY", ""))
+
+
 def find_library() -> Path | None:
     """None leaves it to `RAWBUF_NIXL_LIBRARY` or the loader."""
-    if os.environ.get("RAWBUF_NIXL_LIBRARY", "").strip():
+    if _named_library():
         return None
     found = [(name, it) for name in _WHEELS for it in importlib.metadata.distributions(name=name)]
     for name, wheel in found:
@@ -32,7 +37,7 @@ def find_library() -> Path | None:
 def describe() -> str:
     """Which library an agent would open. It opens nothing."""
     try:
-        path = find_library() or os.environ.get("RAWBUF_NIXL_LIBRARY", "").strip()
+        path = find_library() or _named_library()
     except Error as error:
         return str(error.args[1])
     return str(path or "no wheel is installed")

@@ -1,10 +1,9 @@
 """Describes a dict of arrays to the library, as the contents of a snapshot."""
 
-from collections.abc import Mapping
 from typing import Any, TypeAlias
 
 from rawbuf._buffers.view_tables import Located
-from rawbuf._native.error import Error, invalid, type_name
+from rawbuf._native.error import invalid
 from rawbuf._trees import sources
 
 # The type and shape of each array.
@@ -13,18 +12,14 @@ Layout: TypeAlias = dict[str, tuple[Any, tuple[int, ...]]]
 
 def locate(arrays: Any) -> dict[str, Located]:
     """The memory of each array, once it has been computed."""
-    if not isinstance(arrays, Mapping):
-        raise invalid(f"arrays is a {type_name(arrays)}, not a mapping from names to arrays")
+    sources.check_mapping(arrays)
     return {name: _source_of(name, array) for name, array in arrays.items()}
 
 
 def _source_of(name: Any, array: Any) -> Located:
     if not (isinstance(name, str) and name.isprintable()):
         raise invalid(f"{name!r} cannot be the name of an array")
-    try:
-        return sources.named_source(sources.bits(array))
-    except Error as error:
-        raise Error(error.code, f"at {name!r}: {error.args[1]}") from None
+    return sources.named_source(name, sources.bits(array))
 
 
 def layout_of(found: dict[str, Located]) -> Layout:

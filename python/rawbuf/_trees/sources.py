@@ -14,7 +14,7 @@ from rawbuf._buffers.lazy import LazyArray
 from rawbuf._buffers.view_tables import Located, locate, locate_host, snapshot
 from rawbuf._buffers.views import view_of
 from rawbuf._interop import jax_arrays
-from rawbuf._native.error import Error, invalid
+from rawbuf._native.error import Error, invalid, type_name
 from rawbuf._native.library import api
 from rawbuf._native.table import Code
 from rawbuf._trees.targets import target_of
@@ -65,11 +65,19 @@ def source_of(value: Any) -> Located:
     return locate(view_of(value, "the leaf"))
 
 
-def named_source(value: Any) -> Located:
-    """The same, for an entry of a flat mapping."""
-    if isinstance(value, Mapping):
-        raise invalid("it is a mapping, but there is only one level of names")
-    return source_of(value)
+def check_mapping(arrays: Any) -> None:
+    if not isinstance(arrays, Mapping):
+        raise invalid(f"arrays is a {type_name(arrays)}, not a mapping from names to arrays")
+
+
+def named_source(name: str, value: Any) -> Located:
+    """`source_of` for an entry of a flat mapping."""
+    try:
+        if isinstance(value, Mapping):
+            raise invalid("it is a mapping, but there is only one level of names")
+        return source_of(value)
+    except Error as error:
+        raise Error(error.code, f"at {name!r}: {error.args[1]}") from None
 
 
 def addresses(array: Any) -> list[int]:
