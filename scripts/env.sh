@@ -48,9 +48,11 @@ pip_install() {
         "${pins[@]/#/--requirement=}" >&2 || die "pip could not install ${pins[*]}"
 }
 
+ensure_conda_installer() { ensure_wheels "$TARGET/rattler" "$REQUIREMENTS/conda.txt"; }
+
 # conda_install DIRECTORY PIN_FILE: replaces the directory with those packages of conda-forge.
 conda_install() {
-    ensure_wheels "$TARGET/rattler" "$REQUIREMENTS/conda.txt"
+    ensure_conda_installer
     say "Installing ${2#"$ROOT"/} into ${1#"$ROOT"/}"
     rm -rf "$1"
     PYTHONPATH=$TARGET/rattler "$TOOLS/python" "$ROOT/scripts/conda_install.py" "$2" "$1" ||
@@ -243,4 +245,5 @@ ensure_rust_source() {
     export __CARGO_TESTS_ONLY_SRC_ROOT=$TARGET/rust-source/$library
 }
 
-ensure_nixl() { ensure_wheels "$ROOT/target/nixl" "$REQUIREMENTS/nixl.txt"; }
+# Puts NIXL's wheel in target/nixl.
+ensure_nixl() { ensure_wheels "$TARGET/nixl" "$REQUIREMENTS/nixl.txt"; }

@@ -12,8 +12,8 @@ usage() {
 usage: scripts/test.sh [STAGE...]
 
 Runs the named stages, or all of them, and stops at the first that fails.
-  rust      the Rust tests of the workspace
   models    events, holds and the pool under a model checker
+  rust      the Rust tests of the workspace
   c         the CTest suite
   driver    the CUDA back end against NVIDIA's own header and libraries, and with no driver
   valgrind  the C cases under Valgrind, and how instructions and memory grow with the input
@@ -38,7 +38,9 @@ run_ctest() {
 
 stage_rust() {
     need_cargo
+    ensure_nixl
     cargo test --workspace
+    cargo test --workspace --test soak -- --ignored
     ran+=("Rust")
 }
 
@@ -116,10 +118,11 @@ stage_package() {
 }
 
 # Later stages need these, and the Rust tests leave a core idle. They redo and report what fails here.
-prepare_later_stages() { (ensure_jax && ensure_model && ensure_nixl && build_release) >/dev/null 2>&1 || true; }
+prepare_later_stages() { (ensure_jax && ensure_model && build_release) >/dev/null 2>&1 || true; }
 
 is_whole_run=$(($# == 0))
-(($#)) || set -- rust models c driver valgrind python package
+# The models come first, because their build replaces the library that `rust`, `c` and `driver` share.
+(($#)) || set -- models rust c driver valgrind python package
 for stage in "$@"; do
     if [[ $stage == -h || $stage == --help ]]; then
         usage
@@ -129,7 +132,10 @@ for stage in "$@"; do
         die "there is no stage '$stage'"
     fi
 done
-((!is_whole_run)) || prepare_later_stages &
+if ((is_whole_run)); then
+    ensure_tools
+    prepare_later_stages &
+fi
 trap wait EXIT
 for stage in "$@"; do
     [[ $stage == rust || $stage == models ]] || wait

@@ -12,6 +12,7 @@ mod fake;
 
 mod footprint;
 mod origins;
+mod peers;
 mod raw_arrays;
 mod round_trips;
 mod tracked_buffers;
@@ -45,23 +46,41 @@ fn setting(name: &str) -> u64 {
 
 #[test]
 fn on_the_cpu() {
-    // Memory is measured for the whole process, so the two tests take turns.
-    let _turn = Fake::take();
-    soak("cpu", None);
+    on("cpu", false);
 }
 
 #[test]
 fn on_the_fake_cuda_driver() {
-    let fake = Fake::take();
-    soak("cuda", Some(&fake));
-    fake.assert_all_released("after the context was lost");
-    fake.recover();
+    on("cuda", false);
 }
 
-fn soak(backend: &'static str, fake: Option<&Fake>) {
+#[test]
+#[ignore = "it needs NIXL, which `scripts/test.sh rust` installs"]
+fn with_agents_on_the_cpu() {
+    on("cpu", true);
+}
+
+#[test]
+#[ignore = "it needs NIXL, which `scripts/test.sh rust` installs"]
+fn with_agents_on_the_fake_cuda_driver() {
+    on("cuda", true);
+}
+
+fn on(backend: &'static str, has_agents: bool) {
+    // Memory is measured for the whole process, so the tests take turns.
+    let fake = Fake::take();
     footprint::use_no_more_arenas();
+    let has_driver = backend == "cuda";
+    soak(World::new(backend, has_agents), has_driver.then_some(&fake));
+    if has_driver {
+        fake.assert_all_released("after the context was lost");
+        fake.recover();
+    }
+}
+
+fn soak(world: World, fake: Option<&Fake>) {
     let (seed, duration) = (setting("SOAK_SEED"), Duration::from_secs(setting("SOAK_SECONDS")));
-    let (world, mut rng, start) = (World::new(backend), Rng::with_seed(seed), Instant::now());
+    let (backend, mut rng, start) = (world.backend, Rng::with_seed(seed), Instant::now());
     let (mut rounds, mut warm) = (0, None);
     while rounds < LEAST_ROUNDS || start.elapsed() < duration {
         // Every other round has no fault of the driver to excuse a failure with.
@@ -88,7 +107,7 @@ fn soak(backend: &'static str, fake: Option<&Fake>) {
         start.elapsed(),
         world.tally
     );
-    world.tally.assert_all_happened(fake.is_some());
+    world.tally.assert_all_happened(fake.is_some(), world.shared.is_some());
 }
 
 fn run_round(world: &World, rng: &mut Rng, faults: Option<(&Fake, DriverFault)>) {

@@ -22,7 +22,7 @@ pub struct Worker<'a> {
 
 impl<'a> Worker<'a> {
     /// Each with its weight.
-    const OPERATIONS: [(u32, Operation<'a>); 24] = [
+    const OPERATIONS: [(u32, Operation<'a>); 27] = [
         (8, Self::replace_array),
         (12, Self::write),
         (6, Self::fill),
@@ -43,6 +43,9 @@ impl<'a> Worker<'a> {
         (4, Self::literal_in_a_layout),
         (2, Self::load_from_a_file),
         (2, Self::pass_through_a_pool),
+        (2, Self::pass_through_a_peer),
+        (1, Self::refresh_a_snapshot),
+        (2, Self::pull_a_snapshot),
         (1, Self::overrun_a_guard),
         (2, Self::pass_through_a_feed),
         (1, Self::abandon_a_client),

@@ -9,6 +9,7 @@ use rawbuf::client::OptionValue;
 use rawbuf::{Buffer, Client, ClientOptions, Code, Error, MemorySpace, Result};
 
 use crate::common::eventually;
+use crate::peers::{Peers, Shared};
 use crate::raw_arrays::RawArray;
 use crate::worker::Worker;
 
@@ -22,6 +23,8 @@ pub struct World {
     pub backend: &'static str,
     pub clients: [Client; 3],
     pub spaces: Vec<MemorySpace>,
+    /// Without it, there are no agents.
+    pub shared: Option<Shared>,
     pub tally: Tally,
     /// Each callback, release function and allocation of ours holds a clone until it has ended.
     pub debts: Arc<()>,
@@ -38,6 +41,9 @@ pub struct Tally {
     pub errors_from_the_driver: AtomicUsize,
     /// Calls on a buffer that another thread had just deleted, donated or referenced.
     pub lost_races: AtomicUsize,
+    pub snapshots_pulled: AtomicUsize,
+    /// Pulls that a refresh overtook.
+    pub pulls_aborted: AtomicUsize,
 }
 
 /// The numbers are CUDA's.
@@ -57,6 +63,7 @@ pub struct Round<'a> {
     pub raw_arrays: Vec<Mutex<Option<RawArray>>>,
     /// The lock covers only the swap of one buffer for another.
     pub tracked_buffers: Vec<Mutex<Option<Arc<Buffer>>>>,
+    pub peers: Option<Peers>,
     errands: Mutex<VecDeque<Errand>>,
     seed: u64,
 }
@@ -75,7 +82,7 @@ pub fn try_client(backend: &str, options: &[(&str, &str)]) -> Result<Client> {
 }
 
 impl World {
-    pub fn new(backend: &'static str) -> World {
+    pub fn new(backend: &'static str, has_agents: bool) -> World {
         let options: [&[_]; 3] = [
             &[],
             &[("memory_limit_bytes", "4194304"), ("max_inflight_computations", "2")],
@@ -83,7 +90,8 @@ impl World {
         ];
         let clients = options.map(|options| try_client(backend, options).unwrap());
         let spaces = clients.iter().flat_map(Client::spaces).cloned().collect();
-        World { backend, clients, spaces, tally: Tally::default(), debts: Arc::default() }
+        let shared = has_agents.then(Shared::new);
+        World { backend, clients, spaces, shared, tally: Tally::default(), debts: Arc::default() }
     }
 
     pub fn assert_all_given_back(&self) {
@@ -104,7 +112,7 @@ impl World {
 
 impl Tally {
     /// A soak in which nothing fails, or everything, proves nothing.
-    pub fn assert_all_happened(&self, has_driver: bool) {
+    pub fn assert_all_happened(&self, has_driver: bool, has_agents: bool) {
         let counts = [
             &self.bytes_compared,
             &self.broken_promises,
@@ -113,6 +121,9 @@ impl Tally {
         ];
         assert!(counts.iter().all(|count| count.load(Relaxed) > 0), "{self:?}");
         assert_eq!(self.errors_from_the_driver.load(Relaxed) > 0, has_driver, "{self:?}");
+        for count in [&self.snapshots_pulled, &self.pulls_aborted] {
+            assert_eq!(count.load(Relaxed) > 0, has_agents, "{self:?}");
+        }
     }
 }
 
@@ -123,6 +134,7 @@ impl<'a> Round<'a> {
             fault,
             raw_arrays: (0..RAW_ARRAYS).map(|_| Mutex::default()).collect(),
             tracked_buffers: (0..TRACKED_BUFFERS).map(|_| Mutex::default()).collect(),
+            peers: world.shared.as_ref().map(|shared| Peers::new(shared).unwrap()),
             errands: Mutex::default(),
             seed: rng.u64(..),
         }
@@ -155,6 +167,8 @@ impl<'a> Round<'a> {
             (Code::InvalidArgument, _) if says("deleted or donated") || says("external ref") => {
                 &tally.lost_races
             }
+            (Code::FailedPrecondition, _) if says("last refresh") => &tally.lost_races,
+            (Code::Aborted, _) if says("attach again") => &tally.pulls_aborted,
             _ => panic!("nothing explains {error}"),
         };
         count.fetch_add(1, Relaxed);
