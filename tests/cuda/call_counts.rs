@@ -7,7 +7,7 @@ use rawbuf::redzone::{InitialValues, RedzoneAllocator, Tolerance, compare};
 use rawbuf::transfer::Region;
 use rawbuf::{Batch, Buffer, Client, HostArray, Literal, MemoryKind, RawBuffer, Shape};
 
-use crate::common::{contents, random_bytes, wait};
+use crate::common::{contents, eventually, random_bytes, wait};
 use crate::fake::Fake;
 
 const MIB: usize = 1 << 20;
@@ -141,6 +141,9 @@ fn a_redzone_check_is_one_launch_and_one_wait() {
     };
     for added in [1, 30, 1000] {
         (0..added).for_each(|size| drop(redzones.allocate("buffer", size).unwrap()));
+        // The watcher may still poll those fills. It alone settles this one, and so has passed them.
+        let last = allocate(&client, MemoryKind::Device, 1).fill(0, 1, &[0], &[]).unwrap();
+        assert!(eventually(|| last.is_done()));
         let [launches, waits, copies] = counts();
         assert_eq!(redzones.check(&[]).unwrap().violations, []);
         assert_eq!(counts(), [launches + 1, waits + 1, copies]);
