@@ -1,6 +1,7 @@
 """Starts JAX with the checkout's package and release library, and gives the shared fixtures."""
 
 import os
+import signal
 import sys
 from pathlib import Path
 
@@ -23,6 +24,8 @@ os.environ.update(RAWBUF_DEVICE_COUNT="4", JAX_ENABLE_X64="1")
 os.environ.update(RAWBUF_CUDA_DRIVER=str(FAKE_CUDA), FAKE_CUDA_DEVICES="4")
 os.environ.update(JAX_NUM_CPU_DEVICES="4")
 os.environ.pop("JAX_PLATFORMS", None)
+# A shell's background job starts with Ctrl-C ignored, and tests send it here and to children.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 pytest.register_assert_rewrite("arrays", "processes", "trees")
 
 
