@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Runs the threaded Rust tests and the C conformance suite under ThreadSanitizer, on both back ends.
-# All of it is instrumented, the standard library and the fake driver too, so nothing is suppressed.
+# All but NIXL is instrumented, the standard library and the fake driver too. Nothing is suppressed.
 set -euo pipefail
 source "$(dirname "$0")/env.sh"
 cd "$ROOT"
@@ -50,10 +50,13 @@ run_conformance_on_cuda() {
 }
 
 ensure_rust_source
+ensure_nixl
 # Some tests ask for more memory than there is, and expect an error.
 export TSAN_OPTIONS="halt_on_error=1 allocator_may_return_null=1 atexit_sleep_ms=0 ${TSAN_OPTIONS:-}"
 
-for name in soak state_machine lifetimes pool; do
+# UCX's hooks on mmap would replace the sanitizer's.
+UCX_MEM_EVENTS=no run_rust_test soak --include-ignored
+for name in state_machine lifetimes pool; do
     run_rust_test "$name"
 done
 run_rust_test cuda a_lost_context stalls:: streams::
