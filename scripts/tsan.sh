@@ -54,8 +54,7 @@ ensure_nixl
 # Some tests ask for more memory than there is, and expect an error.
 export TSAN_OPTIONS="halt_on_error=1 allocator_may_return_null=1 atexit_sleep_ms=0 ${TSAN_OPTIONS:-}"
 
-# UCX's hooks on mmap would replace the sanitizer's.
-UCX_MEM_EVENTS=no run_rust_test soak --include-ignored
+run_rust_test soak --include-ignored
 for name in state_machine lifetimes pool; do
     run_rust_test "$name"
 done
