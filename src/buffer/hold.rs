@@ -13,66 +13,58 @@ use crate::event::{Event, Promise};
 use crate::os::headroom;
 use crate::shape::Shape;
 
-/// Counts as a use of the buffer until it is dropped or handed to an event.
-pub struct UsageHold {
+/// Keeps a buffer's memory valid until it is dropped or [committed](Self::commit).
+pub struct Hold {
     nodes: Nodes,
-    definition: Event,
-    /// `None` once handed to an event.
-    in_use: Option<Promise>,
+    ready: Event,
+    /// `None` once committed.
+    kind: Option<Kind>,
 }
 
-/// Keeps the memory valid, and the buffer from being donated, while other code points into it.
-pub struct ExternalReference {
-    nodes: Nodes,
-    definition: Event,
-    shared: Arc<Shared>,
-}
-
-/// A donation that is not final yet. Dropping it unconfirmed gives the memory back to the buffer.
-pub struct DonationHold {
-    /// `None` once confirmed.
-    storage: Option<Storage>,
-    nodes: Nodes,
-    idle: Event,
-    shared: Arc<Shared>,
+enum Kind {
+    /// Counts as a use of the buffer until it is dropped or handed to an event.
+    Usage(Promise),
+    /// Keeps the buffer from being donated, while other code points into it.
+    ExternalReference(Arc<Shared>),
+    /// A donation that is not final yet. Dropping it gives the memory back to the buffer.
+    Donation(Arc<Shared>, Storage),
 }
 
 impl Buffer {
     /// Takes a usage hold. Fails if the buffer is deleted or donated.
     #[cfg_attr(feature = "internals", visibility::make(pub))]
-    pub(crate) fn hold_usage(&self) -> Result<UsageHold> {
+    pub(crate) fn hold_usage(&self) -> Result<Hold> {
         self.hold_until(Promise::new())
     }
 
     /// A usage hold for the library's own work. It is sure to end, so waits for it are never cancelled.
-    pub(crate) fn hold_for_work(&self) -> Result<UsageHold> {
+    pub(crate) fn hold_for_work(&self) -> Result<Hold> {
         self.hold_until(Promise::internal())
     }
 
-    pub(super) fn hold_until(&self, in_use: Promise) -> Result<UsageHold> {
+    pub(super) fn hold_until(&self, in_use: Promise) -> Result<Hold> {
         headroom::claim(headroom::OPERATION)?;
-        let (nodes, definition) = self.with_storage(|storage| {
-            storage
-                .add_use(in_use.event())
-                .map(|()| (storage.nodes.clone(), storage.definition.clone()))
+        let (nodes, ready) = self.with_storage(|storage| {
+            let used = storage.add_use(in_use.event());
+            used.map(|()| (storage.nodes.clone(), storage.definition.clone()))
         })??;
-        Ok(UsageHold { nodes, definition, in_use: Some(in_use) })
+        Ok(Hold { nodes, ready, kind: Some(Kind::Usage(in_use)) })
     }
 
     /// Takes an external reference. Fails if the buffer is deleted or donated.
     #[cfg_attr(feature = "internals", visibility::make(pub))]
-    pub(crate) fn hold_external_reference(&self) -> Result<ExternalReference> {
+    pub(crate) fn hold_external_reference(&self) -> Result<Hold> {
         let mut state = self.shared.lock_usable()?;
         let Storage { nodes, definition, .. } = state.live()?;
-        let (nodes, definition) = (nodes.clone(), definition.clone());
+        let (nodes, ready) = (nodes.clone(), definition.clone());
         state.external_references += 1;
-        Ok(ExternalReference { nodes, definition, shared: self.shared.clone() })
+        Ok(Hold { nodes, ready, kind: Some(Kind::ExternalReference(self.shared.clone())) })
     }
 
     /// Takes a donation hold, during which the buffer counts as deleted. Fails if it is deleted
     /// or donated, or has an external reference.
     #[cfg_attr(feature = "internals", visibility::make(pub))]
-    pub(crate) fn hold_donation(&self) -> Result<DonationHold> {
+    pub(crate) fn hold_donation(&self) -> Result<Hold> {
         let mut state = self.shared.lock_usable()?;
         let live = state.live()?;
         let (nodes, events) = (live.nodes.clone(), live.events());
@@ -86,8 +78,8 @@ impl Buffer {
         drop(state);
         let idle = all_settled(&events);
         storage.iter_mut().for_each(|storage| storage.merge_uses(&events, &idle));
-        let idle = self.space().cancellable(idle, &nodes);
-        Ok(DonationHold { storage, nodes, idle, shared: self.shared.clone() })
+        let kind = storage.map(|storage| Kind::Donation(self.shared.clone(), storage));
+        Ok(Hold { ready: self.space().cancellable(idle, &nodes), nodes, kind })
     }
 
     /// Donates the memory to a new buffer, which is ready once all work so far and `dependency` are.
@@ -97,7 +89,7 @@ impl Buffer {
         let hold = self.hold_donation()?;
         let definition = Event::join([hold.ready_event(), dependency]);
         let heir = Buffer::assemble(shape, hold.nodes.clone(), definition);
-        hold.confirm();
+        hold.commit(&Event::ready());
         Ok(heir)
     }
 
@@ -114,12 +106,12 @@ impl Buffer {
         let hold = self.hold_donation()?;
         let node = single_node(hold.raw(), &shape)?;
         let heir = Buffer::assemble(shape, [node].into(), hold.ready_event().clone());
-        hold.confirm();
+        hold.commit(&Event::ready());
         Ok(heir)
     }
 }
 
-impl UsageHold {
+impl Hold {
     pub(crate) fn nodes(&self) -> &Nodes {
         &self.nodes
     }
@@ -129,71 +121,42 @@ impl UsageHold {
         &self.nodes[0]
     }
 
-    /// What to wait for before reading: the buffer's definition.
+    /// What to wait for before reading: the buffer's definition. For a donation, what to wait for
+    /// before writing: the definition and every use, open usage holds included.
     pub fn ready_event(&self) -> &Event {
-        &self.definition
+        &self.ready
     }
 
-    /// Ends the hold when `work` settles.
-    pub fn release_after(mut self, work: &Event) {
-        let in_use = self.in_use.take().filter(|_| !self.raw().space().is_inherited());
-        in_use.into_iter().for_each(|in_use| in_use.follow(work));
-    }
-}
-
-impl Drop for UsageHold {
-    fn drop(&mut self) {
-        self.in_use.take().into_iter().for_each(|in_use| in_use.set(Ok(())));
-    }
-}
-
-impl ExternalReference {
-    /// The buffer's memory; for a tuple, its index table.
-    pub fn raw(&self) -> &RawBuffer {
-        &self.nodes[0]
-    }
-
-    /// What to wait for before reading: the buffer's definition.
-    pub fn ready_event(&self) -> &Event {
-        &self.definition
-    }
-}
-
-impl Drop for ExternalReference {
-    fn drop(&mut self) {
-        if let Ok(mut state) = self.shared.lock() {
-            state.external_references -= 1;
+    /// Ends a usage hold when `work` settles, and any other now. That makes a donation final: the
+    /// memory lives on in the aliases that the taker has made.
+    pub fn commit(mut self, work: &Event) {
+        match self.kind.take() {
+            Some(Kind::Usage(in_use)) if !self.raw().space().is_inherited() => in_use.follow(work),
+            Some(Kind::Donation(_, storage)) => storage.retire(),
+            kind => self.kind = kind,
         }
     }
 }
 
-impl DonationHold {
-    /// The buffer's memory; for a tuple, its index table.
-    pub fn raw(&self) -> &RawBuffer {
-        &self.nodes[0]
-    }
-
-    /// What to wait for before writing: the definition and every use, open usage holds included.
-    pub fn ready_event(&self) -> &Event {
-        &self.idle
-    }
-
-    /// Makes the donation final. The memory lives on in the aliases that the taker has made.
-    pub fn confirm(mut self) {
-        self.storage.take().into_iter().for_each(Storage::retire);
+impl Drop for Hold {
+    fn drop(&mut self) {
+        match self.kind.take() {
+            Some(Kind::Usage(in_use)) => in_use.set(Ok(())),
+            Some(Kind::ExternalReference(shared)) => {
+                let _ = shared.lock().map(|mut state| state.external_references -= 1);
+            }
+            Some(Kind::Donation(shared, storage)) => give_back(&shared, storage),
+            None => {}
+        }
     }
 }
 
-impl Drop for DonationHold {
-    fn drop(&mut self) {
-        let (Some(storage), Ok(mut state)) = (self.storage.take(), self.shared.lock()) else {
-            return;
-        };
-        if state.deleted {
-            drop(state);
-            storage.retire();
-        } else {
-            self.shared.replace(&mut state, Some(storage));
-        }
+fn give_back(shared: &Shared, storage: Storage) {
+    let Ok(mut state) = shared.lock() else { return };
+    if state.deleted {
+        drop(state);
+        storage.retire();
+    } else {
+        shared.replace(&mut state, Some(storage));
     }
 }

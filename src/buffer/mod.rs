@@ -22,7 +22,7 @@ pub use copy_to::CopyPromises;
 pub use delayed::DelayedMemory;
 pub(crate) use factory::{BuiltInFactory, ask_factories};
 pub use factory::{FactoryId, register_factory, unregister_factory};
-pub use hold::{DonationHold, ExternalReference, UsageHold};
+pub use hold::Hold;
 pub use late_read::LateDestination;
 pub(crate) use overlap::Entries;
 pub use placeholder::Fulfiller;

@@ -245,7 +245,7 @@ impl Buffer {
         let hold = self.hold_until(in_use)?;
         let waits = self.waits(hold.ready_event(), after, hold.nodes());
         let work = self.space().scope().run(|| start(hold.nodes(), &waits))?;
-        hold.release_after(&work);
+        hold.commit(&work);
         let _ = self.with_storage(|storage| storage.replace_stand_in(&stand_in, &work));
         Ok(work)
     }

@@ -47,7 +47,7 @@ impl Buffer {
         let hold = self.hold_for_work()?;
         let logical =
             logical_shape(self.shape(), hold.nodes(), std::slice::from_ref(hold.ready_event()))?;
-        hold.release_after(logical.event());
+        hold.commit(logical.event());
         Ok(logical)
     }
 }

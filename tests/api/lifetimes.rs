@@ -142,7 +142,7 @@ fn releasing_an_inherited_promise_leaves_what_follows_it_alone() {
 type Handover = fn(Buffer, &Event);
 
 const HANDOVERS: [(&str, Handover); 6] = [
-    ("a usage hold", |buffer, kernel| buffer.hold_usage().unwrap().release_after(kernel)),
+    ("a usage hold", |buffer, kernel| buffer.hold_usage().unwrap().commit(kernel)),
     ("a donation", |buffer, kernel| drop(buffer.donate_after(kernel).unwrap())),
     ("a definition", |buffer, kernel| {
         let (raw, after) = (buffer.raw_alias(&[]).unwrap(), [kernel.clone()]);
@@ -159,7 +159,7 @@ const HANDOVERS: [(&str, Handover); 6] = [
         unsafe { buffer.read_raw_to(0, byte, 1, &after) }.unwrap();
     }),
     ("a hold, and then a write", |buffer, kernel| {
-        buffer.hold_usage().unwrap().release_after(kernel);
+        buffer.hold_usage().unwrap().commit(kernel);
         write_sevens(&buffer);
     }),
 ];
@@ -201,7 +201,7 @@ fn the_end_of_a_client_lets_no_write_past_a_reading_kernel() {
     let buffer = Buffer::allocate(&memory, &"u8[4]".parse().unwrap()).unwrap();
     let raw = buffer.raw_alias(&[]).unwrap();
     raw.write(0, &[1; 4]).unwrap();
-    buffer.hold_usage().unwrap().release_after(&kernel.event());
+    buffer.hold_usage().unwrap().commit(&kernel.event());
     let written = write_sevens(&buffer);
     let taken = buffer.hold_donation().unwrap();
     drop(client);

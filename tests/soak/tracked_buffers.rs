@@ -52,7 +52,7 @@ impl<'a> Worker<'a> {
         let (round, hold) = (self.round, self.any_tracked()?.1.hold_usage()?);
         let after = [hold.ready_event().clone(), self.gate()];
         let read = hold.raw().read_async(0, hold.raw().len(), &after)?;
-        hold.release_after(read.event());
+        hold.commit(read.event());
         self.check_later(&read.event().clone(), move |_| {
             read.wait(None).map(|found| round.assert_from_one_write(found))
         });
@@ -72,7 +72,7 @@ impl<'a> Worker<'a> {
         if self.rng.bool() && written.wait().is_ok() {
             return Ok(());
         }
-        hold.confirm();
+        hold.commit(&Event::ready());
         publish(slot, Buffer::over(&raw, buffer.shape(), &[written])?);
         Ok(())
     }

@@ -9,7 +9,7 @@ use super::events::EventHandle;
 use super::handle::{Handle, Owned, handle};
 use super::memories::MemoryHandle;
 use super::slot::{destructor, getters};
-use crate::buffer::{Buffer, ExternalReference, RawBuffer};
+use crate::buffer::{Buffer, Hold, RawBuffer};
 use crate::error::{Result, ensure, error};
 use crate::os::sync::Mutex;
 use crate::shape::{ArrayShape, Layout, Shape};
@@ -20,7 +20,7 @@ pub struct BufferHandle {
     pub buffer: Arc<Buffer>,
     memory: Owned<MemoryHandle>,
     /// Each also holds a reference to this handle, so that it can be ended after Destroy.
-    external_references: Mutex<Vec<ExternalReference>>,
+    external_references: Mutex<Vec<Hold>>,
     // The lists that slots lend out for the life of the handle.
     dynamic_dims: Vec<usize>,
     logical_shape: OnceBox<Shape>,

@@ -142,7 +142,7 @@ fn deleted_memory_lasts_until_its_work_ends() {
             let in_use = || buffer.space().stats().bytes_in_use;
             let use_it = || {
                 let (Ok(hold), work) = (buffer.hold_usage(), Promise::new()) else { return };
-                hold.release_after(&work.event());
+                hold.commit(&work.event());
                 switch();
                 assert_eq!(in_use(), 4);
                 work.set(Ok(()));

@@ -9,9 +9,7 @@ use once_cell::race::OnceBox;
 use super::rawbuf_mismatch;
 use crate::backend::{Carrier, Server};
 use crate::blocks::{BlockPool, BlockTable};
-use crate::buffer::{
-    Buffer, DelayedMemory, DonationHold, ExternalReference, Fulfiller, RawBuffer, UsageHold,
-};
+use crate::buffer::{Buffer, DelayedMemory, Fulfiller, Hold, RawBuffer};
 use crate::checkpoint::Checkpoint;
 use crate::client::{Client, Device};
 use crate::event::{Event, Inbox, Promise};
@@ -149,11 +147,7 @@ pub struct rawbuf_checkpoint {
 
 /// A hold on a buffer, of one `rawbuf_hold_kind`. Whoever gets one owns it, until `hold_destroy` or
 /// a call that consumes it.
-pub enum rawbuf_hold {
-    Usage(UsageHold),
-    ExternalReference(ExternalReference),
-    Donation(DonationHold),
-}
+pub struct rawbuf_hold(pub Hold);
 
 /// The handle that supplies the memory of a buffer from `buffer_placeholder`. Whoever gets one owns
 /// it, until `fulfiller_set` or `fulfiller_fail`.
