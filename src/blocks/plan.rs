@@ -78,16 +78,14 @@ impl BlockPlan {
                 let has_it = shard.range(0).contains(&layer);
                 shard = shard.with(0, if has_it { layer..layer + 1 } else { 0..0 });
             }
-            block_count = block_count.min(array.block_count());
+            block_count = block_count.min(array.shape.dims[array.axis]);
             if shard.bounds.volume() > 0 {
                 let is_read = may_read && shards[0].insert(shard.clone());
                 shards[1].insert(shard.clone());
                 place = form.place.filter(|&it| it != Place::Host).unwrap_or(place);
-                let part = ShardPlan::new(array, form, shard, end, is_read);
-                lists::push(
-                    &mut parts,
-                    part.map_err(|it| it.context(format_args!("array {number}")))?,
-                )?;
+                let part = ShardPlan::new(array, form, shard, end, is_read)
+                    .map_err(|it| it.context(format_args!("array {number}")))?;
+                lists::push(&mut parts, part)?;
             }
         }
         let shards = shards.map(Arc::from_iter);
@@ -172,15 +170,7 @@ impl ShardPlan {
         let device = cache.place.filter(|&it| it != Place::Host);
         let (staged, in_stream) = (device.map(stage).transpose()?, device.and_then(in_stream));
         let (to_slot, from_slot) = (plan(cache, slot)?, plan(slot, cache)?);
-        Ok(ShardPlan {
-            shard,
-            end,
-            stride: bits / 8,
-            is_read,
-            to_slot,
-            from_slot,
-            staged,
-            in_stream,
-        })
+        let stride = bits / 8;
+        Ok(ShardPlan { shard, end, stride, is_read, to_slot, from_slot, staged, in_stream })
     }
 }

@@ -68,8 +68,8 @@ impl BlockPool {
             lists::collect(arrays.iter().map(|(it, axis)| Ok((it.clone().packed(), *axis))))?;
         let mut slot_bytes = 0usize;
         let arrays = lists::collect(shapes.iter().enumerate().map(|(number, (shape, axis))| {
+            check(shape, *axis).map_err(|cause| cause.context(format_args!("array {number}")))?;
             let array = Array { shape: shape.clone(), axis: *axis, offset: slot_bytes };
-            check(&array).map_err(|cause| cause.context(format_args!("array {number}")))?;
             let bytes = array.block_bytes(&shape.dims).min(MAX_POOL_BYTES);
             slot_bytes = slot_bytes.saturating_add(bytes.next_multiple_of(BLOCK_UNIT));
             Ok(array)
@@ -137,7 +137,7 @@ impl BlockPool {
     /// Settles when the offloads that have started so far have reached their slots. It fails if one
     /// of them does, or has since the last call.
     pub fn landed(&self) -> Result<Event> {
-        self.0.buffer.space().check_usable().map(|()| self.0.order.writes())
+        self.check_usable().map(|()| self.0.order.writes())
     }
 
     pub(crate) fn check_usable(&self) -> Result {
@@ -221,11 +221,10 @@ impl BlockPool {
     }
 }
 
-fn check(array: &Array) -> Result {
-    let Array { shape, axis, .. } = array;
+fn check(shape: &ArrayShape, axis: usize) -> Result {
     shape.validate()?;
     ensure!(!shape.is_dynamic(), InvalidArgument, "a cache cannot have the dynamic shape {shape}");
-    ensure!(*axis < shape.rank(), InvalidArgument, "{shape} has no axis {axis}");
+    ensure!(axis < shape.rank(), InvalidArgument, "{shape} has no axis {axis}");
     Ok(())
 }
 

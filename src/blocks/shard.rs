@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use crate::backend::Place;
-use crate::error::{Result, ensure, error};
+use crate::error::{Error, Result, ensure, error};
 use crate::shape::{ArrayShape, Dims};
 use crate::transfer::{Bounds, Form, Move, Runs};
 
@@ -40,10 +40,6 @@ impl Shard {
 }
 
 impl Array {
-    pub fn block_count(&self) -> i64 {
-        self.shape.dims[self.axis]
-    }
-
     /// Whether the two could be layers of one cache.
     pub fn is_like(&self, other: &Array) -> bool {
         self.shape == other.shape && self.axis == other.axis
@@ -106,7 +102,7 @@ impl Array {
         way.ok_or_else(|| self.not_in_whole_bytes(block))
     }
 
-    pub fn not_in_whole_bytes(&self, shard: &Bounds) -> crate::error::Error {
+    pub fn not_in_whole_bytes(&self, shard: &Bounds) -> Error {
         let (extent, shape) = (&shard.extent, &self.shape);
         error!(
             Unimplemented,

@@ -16,8 +16,8 @@ impl Medium {
     pub fn sync(&self, after: &[Event]) -> Result<Event> {
         self.check_range(Flow::Read, 0, 0)?;
         let carrier = self.carrier().clone();
-        Ok(Event::join(after).chain(|ready| {
-            let (done, synced) = ready.map(|()| Completion::step())?;
+        Ok(Event::join(after).and_then(|| {
+            let (done, synced) = Completion::step();
             carrier.sync(done);
             Ok(synced)
         }))

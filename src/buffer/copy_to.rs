@@ -73,7 +73,7 @@ impl RawBuffer {
         let ready = Event::join([after, self.allocation_event()]);
         if self.space().place() == Place::Host {
             let src = self.clone();
-            let ready = ready.chain(move |ready| ready.map(|()| src.check_guards()));
+            let ready = ready.and_then(move || Ok(src.check_guards()));
             return Ok(lend(&ready, self.clone(), |src| src.allocated_address().as_ptr(), write));
         }
         let staged = self.read_async(0, self.len(), &[ready])?;
@@ -93,5 +93,5 @@ fn lend<Owner: Send + 'static>(
         written.then(move |_| drop(owner));
         Ok(written)
     };
-    ready.chain(|ready| ready.map(|()| Event::of_user_code(start)))
+    ready.and_then(|| Ok(Event::of_user_code(start)))
 }

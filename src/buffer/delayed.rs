@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::RawBuffer;
 use crate::error::{Error, Result, ensure};
-use crate::event::{Event, Promise};
+use crate::event::Promise;
 use crate::memory::{Access, Allocation, Allocator, MemorySpace, Supplied};
 
 /// The right to supply the memory of a raw buffer, once. Copies queue until then.
@@ -55,8 +55,7 @@ impl DelayedMemory {
             // The source exists, so the wait is at most for a stream's work, which ends by itself.
             self.allocated = self.allocated.uncancellable();
         }
-        let source_allocated: Event = source.allocation_event().clone();
-        source_allocated.then(move |allocated| {
+        source.allocation_event().clone().then(move |allocated| {
             let _ = self.settle(|memory| {
                 allocated?;
                 // SAFETY: the source has this size, place and access, and its root is kept.

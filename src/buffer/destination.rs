@@ -66,11 +66,8 @@ impl Buffer {
             InvalidArgument,
             "{shape} needs {needed} bytes, but pack_size is {size}"
         );
-        Ok(Buffer::assemble(
-            shape,
-            [RawBuffer::allocate(space, size)?].into(),
-            Event::join(definition),
-        ))
+        let raw = RawBuffer::allocate(space, size)?;
+        Ok(Buffer::assemble(shape, [raw].into(), Event::join(definition)))
     }
 
     /// Checks that there is one buffer for each of `sizes`, with exactly that many bytes.

@@ -50,8 +50,9 @@ pub fn register_factory(factory: impl Factory) -> FactoryId {
 /// factory is removed all the same, but the result is `ABORTED` and calls are still under way.
 pub fn unregister_factory(id: FactoryId) -> Result {
     let before = or_empty(&ENTRIES.rcu(|entries| Some(Arc::new(or_empty(entries).remove(&id.0)))));
-    let entry = before.get(&id.0);
-    entry.ok_or_else(|| error!(NotFound, "no factory has the id {}", id.0))?.retire()
+    let entry = before.get(&id.0).ok_or_else(|| error!(NotFound, "no factory has the id {}", id.0));
+    entry?.removed.store(true, Ordering::Relaxed);
+    factory_calls::wait_for_others(id.0)
 }
 
 /// A factory that comes with the library.
@@ -90,16 +91,11 @@ fn or_empty(entries: &Option<Arc<Entries>>) -> Entries {
 impl Entry {
     fn call(&self, source: &ForeignSource, finish: Finish) -> Option<Result<RawBuffer>> {
         let _call = Call::start(self.id.0);
-        // `Call::start` and `retire` take the same lock. So either `retire` waits for this call, or
-        // this call sees that the factory is removed.
+        // `Call::start` and a removal take the same lock. So either the removal waits for this call,
+        // or this call sees that the factory is removed.
         if self.removed.load(Ordering::Relaxed) {
             return None;
         }
         source.offer_to(|source| Some((self.factory)(source)?.and_then(|raw| finish(source, raw))))
-    }
-
-    fn retire(&self) -> Result {
-        self.removed.store(true, Ordering::Relaxed);
-        factory_calls::wait_for_others(self.id.0)
     }
 }

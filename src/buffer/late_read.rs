@@ -28,8 +28,7 @@ impl Buffer {
             let (src, after) = (nodes[0].slice(offset, size)?, after.to_vec());
             let address = destination.address.clone();
             // SAFETY: the caller of `set` vouches for the address.
-            Ok(destination.given.event().chain(move |given| unsafe {
-                given?;
+            Ok(destination.given.event().and_then(move || unsafe {
                 src.read_to(0, address.load(Ordering::Acquire), size, &after)
             }))
         })?;

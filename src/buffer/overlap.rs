@@ -31,11 +31,10 @@ impl Batch {
     ) -> Result<Event> {
         // This checks each range, so no sum below can overflow.
         let batch = Batch::between(src, dst, entries.clone())?;
-        if entries.len() < 2 {
-            // SAFETY: no two entries of a batch conflict, and the caller orders other uses.
-            return Ok(unsafe { batch.submit(after) });
-        }
-        let overwritten = overwritten_source(entries.clone(), shared_starts(src, dst))?;
+        let overwritten = match entries.len() {
+            0 | 1 => None,
+            _ => overwritten_source(entries.clone(), shared_starts(src, dst))?,
+        };
         match (overwritten, src.raw()) {
             // SAFETY: no two entries of a batch conflict, and the caller orders other uses.
             (None, _) => Ok(unsafe { batch.submit(after) }),
@@ -156,13 +155,11 @@ struct Bitmap {
 impl Bitmap {
     /// An empty set, unless it would be too large for `count` entries.
     fn new(bounds: Range<usize>, shift: u32, count: usize) -> Result<Option<Bitmap>> {
-        let (bits, mut words) = (bounds.len() >> shift, Vec::new());
+        let bits = bounds.len() >> shift;
         if bits > MAX_BITS.min(BITS_PER_ENTRY * count) {
             return Ok(None);
         }
-        lists::reserve(&mut words, bits.div_ceil(64))?;
-        words.resize(bits.div_ceil(64), 0);
-        Ok(Some(Bitmap { words, bounds, shift }))
+        Ok(Some(Bitmap { words: lists::zeroed(bits.div_ceil(64))?, bounds, shift }))
     }
 
     /// Adds bytes within the bounds, and tells whether they were all new.

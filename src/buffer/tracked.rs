@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use once_cell::race::OnceBox;
+use smallvec::{SmallVec, smallvec};
 
 use super::storage::{Nodes, Storage, all_settled, allocate_nodes};
 use super::{Batch, RawBuffer};
@@ -114,12 +115,8 @@ impl Buffer {
         let definition = space.cancellable(definition, &nodes);
         let storage = Some(Storage::new(nodes, definition));
         let state = Mutex::new(State { storage, deleted: false, external_references: 0 });
-        Buffer {
-            shape,
-            device_size,
-            member_positions: OnceBox::new(),
-            shared: Arc::new(Shared { space, state, gone: AtomicBool::new(false) }),
-        }
+        let shared = Arc::new(Shared { space, state, gone: AtomicBool::new(false) });
+        Buffer { shape, device_size, member_positions: OnceBox::new(), shared }
     }
 }
 
@@ -271,19 +268,14 @@ impl Buffer {
 
     /// `first` and `after` as a short list, since each array of a tuple waits for all of it. The
     /// end of the client ends the wait, even for a shape that has no array to schedule.
-    fn waits(
-        &self,
-        first: &Event,
-        after: &[Event],
-        nodes: &Nodes,
-    ) -> smallvec::SmallVec<[Event; 2]> {
+    fn waits(&self, first: &Event, after: &[Event], nodes: &Nodes) -> SmallVec<[Event; 2]> {
         /// Up to this many stay apart, so that a device can wait for them itself.
         const FEW: usize = 8;
         let all = || [first].into_iter().chain(after);
         if after.len() <= FEW && !all().any(Event::awaits_outsider) {
             return all().cloned().collect();
         }
-        smallvec::smallvec![self.space().cancellable(Event::join(all()), nodes)]
+        smallvec![self.space().cancellable(Event::join(all()), nodes)]
     }
 
     /// `access` runs under the buffer's lock, so it must not settle an event or release memory.

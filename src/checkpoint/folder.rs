@@ -133,15 +133,8 @@ fn check_unindexed(names: &[&Name<'_>]) -> Result {
     // A few models count from 0.
     let start = usize::from(!numbers.contains(&0));
     let end = numbers.last().map_or(0, |&last| last).max(count.saturating_sub(1 - start));
-    match (start..=end).find(|number| !numbers.contains(number)) {
-        Some(gap) => Err(error!(
-            NotFound,
-            "the shard {} is missing beside {}",
-            first.sibling(gap),
-            first.file
-        )),
-        None => Ok(()),
-    }
+    let Some(gap) = (start..=end).find(|number| !numbers.contains(number)) else { return Ok(()) };
+    Err(error!(NotFound, "the shard {} is missing beside {}", first.sibling(gap), first.file))
 }
 
 /// Passes one file, or such as `part-0.safetensors` and `part-1.safetensors`.

@@ -229,19 +229,28 @@ fn checked(file: &Medium, header: &Header) -> Result<Medium> {
     Ok(file.through(Arc::new(Tally::new(Some(file.carrier().clone()), ranges.into()))))
 }
 
-/// The metadata on which the shards agree, and for each other key, two shards that differ.
-fn common_metadata(shards: &[Shard]) -> (BTreeMap<String, String>, BTreeMap<&str, [&Shard; 2]>) {
+/// The metadata on which the shards agree. It is an error if they differ on a key that `must_agree`.
+fn metadata_of_one_save(
+    shards: &[Shard],
+    must_agree: fn(&str) -> bool,
+) -> Result<BTreeMap<String, String>> {
     let (mut firsts, mut conflicts) = (BTreeMap::new(), BTreeMap::new());
     for shard in shards {
         for (key, value) in &shard.header.metadata {
-            let (first, known) = *firsts.entry(key.as_str()).or_insert((shard, value));
-            if known != value {
-                conflicts.entry(key.as_str()).or_insert([first, shard]);
+            let (first, ours) = *firsts.entry(key).or_insert((&shard.file, value));
+            if ours != value {
+                conflicts.entry(key).or_insert((first, ours, &shard.file, value));
             }
         }
     }
+    if let Some((key, (a, ours, b, theirs))) = conflicts.iter().find(|(key, _)| must_agree(key)) {
+        return Err(error!(
+            DataLoss,
+            "{a} and {b} are of different saves: their {key:?} is {ours:?} and {theirs:?}"
+        ));
+    }
     let agreed = firsts.into_iter().filter(|(key, _)| !conflicts.contains_key(key));
-    (agreed.map(|(key, (_, value))| (key.to_owned(), value.clone())).collect(), conflicts)
+    Ok(agreed.map(|(key, (_, value))| (key.clone(), value.clone())).collect())
 }
 
 impl Tensor {
@@ -280,21 +289,4 @@ impl Tensor {
     pub fn view(&self) -> Result<View> {
         View::in_medium(&self.file, self.shape()?, self.offset(), None)
     }
-}
-
-/// What the shards agree on. It is an error if they differ on a key that `must_agree`.
-fn metadata_of_one_save(
-    shards: &[Shard],
-    must_agree: fn(&str) -> bool,
-) -> Result<BTreeMap<String, String>> {
-    let (common, conflicts) = common_metadata(shards);
-    let Some((key, [a, b])) = conflicts.iter().find(|(key, _)| must_agree(key)) else {
-        return Ok(common);
-    };
-    let (ours, theirs) = (&a.header.metadata[*key], &b.header.metadata[*key]);
-    let (a, b) = (&a.file, &b.file);
-    Err(error!(
-        DataLoss,
-        "{a} and {b} are of different saves: their {key:?} is {ours:?} and {theirs:?}"
-    ))
 }

@@ -112,9 +112,7 @@ impl Store {
 pub fn read_starts(files: &[(&Medium, usize)]) -> Result<Vec<Vec<u8>>> {
     let (mut starts, mut batch) = (Vec::new(), Batch::new());
     for &(file, len) in files {
-        let mut bytes = Vec::new();
-        bytes.try_reserve_exact(len)?;
-        bytes.resize(len, 0);
+        let mut bytes = lists::zeroed(len)?;
         // SAFETY: the bytes stay in place, and outlive the wait.
         batch.push(file.at(0), unsafe { Endpoint::host(bytes.as_mut_ptr()) }, len)?;
         lists::push(&mut starts, bytes)?;

@@ -15,7 +15,7 @@ impl Event {
 
         let members: Vec<Event> = [first, second].into_iter().chain(open).cloned().collect();
         let joined = State::new(members.iter().any(Event::awaits_outsider));
-        let join = Arc::new(Join { members, promise: Some(Promise(joined.clone())) });
+        let join = Arc::new(Join { members, joined: joined.clone() });
         for member in &join.members {
             let share = join.clone();
             member.then(move |_| drop(share));
@@ -36,6 +36,11 @@ impl Event {
         let event = promise.event();
         self.then(|result| promise.follow(&run(result)));
         event
+    }
+
+    /// Like [`chain`](Self::chain), for a step that is left out after a failure.
+    pub(crate) fn and_then(&self, step: impl FnOnce() -> Result<Event> + Send + 'static) -> Event {
+        self.chain(|result| result.and_then(|()| step()))
     }
 
     /// Runs `work` on a callback thread, and gives its result. Waiting for that cannot deadlock, even
@@ -62,13 +67,11 @@ impl Event {
 /// Each member holds a share until it settles, so the last of them drops this.
 struct Join {
     members: Vec<Event>,
-    promise: Option<Promise>,
+    joined: Arc<State>,
 }
 
 impl Drop for Join {
     fn drop(&mut self) {
-        if let Some(promise) = self.promise.take() {
-            promise.set(self.members.iter().filter_map(Event::poll).collect());
-        }
+        self.joined.settle(self.members.iter().filter_map(Event::poll).collect());
     }
 }

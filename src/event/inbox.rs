@@ -12,6 +12,7 @@ use crate::os::sync::{Condvar, Deadline, Mutex, rank};
 /// A queue of tokens, each of which arrives when its event has settled.
 ///
 /// It suits a runtime, such as Python's, that foreign threads must not enter.
+#[derive(Default)]
 pub struct Inbox {
     origin: Origin,
     shared: Arc<Shared>,
@@ -21,12 +22,6 @@ pub struct Inbox {
 struct Shared {
     tokens: Mutex<VecDeque<u64>, { rank::BOOKKEEPING }>,
     arrived: Condvar,
-}
-
-impl Default for Inbox {
-    fn default() -> Inbox {
-        Inbox { origin: Origin::current(), shared: Arc::default() }
-    }
 }
 
 impl Inbox {

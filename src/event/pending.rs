@@ -26,8 +26,8 @@ impl<T: Send + Sync + 'static> Pending<T> {
         compute: impl FnOnce() -> Result<T> + Send + 'static,
     ) -> Self {
         Pending::start(|slot| {
-            event.chain(move |result| {
-                let _ = slot.set(result.and_then(|()| compute())?);
+            event.and_then(move || {
+                let _ = slot.set(compute()?);
                 Ok(Event::ready())
             })
         })
@@ -35,7 +35,7 @@ impl<T: Send + Sync + 'static> Pending<T> {
 
     /// [`Event::chain`], for a step that needs the value.
     pub(crate) fn chain(self, step: impl FnOnce(&T) -> Result<Event> + Send + 'static) -> Event {
-        self.event.clone().chain(move |result| result.and_then(|()| step(self.filled())))
+        self.event.clone().and_then(move || step(self.filled()))
     }
 
     /// The event that settles when the value is there, or cannot be had.

@@ -13,6 +13,7 @@ use crate::os::sync::{Mutex, rank};
 
 /// Work in flight ends by itself. A wait for the caller or another runtime may not, so the scope
 /// cancels it when it closes.
+#[derive(Default)]
 pub struct Scope {
     pub origin: Origin,
     /// What the layers above keep for as long as any of the client's memory lives.
@@ -25,12 +26,7 @@ pub struct Scope {
 
 impl Scope {
     pub fn new() -> Arc<Scope> {
-        Arc::new(Scope {
-            origin: Origin::current(),
-            attachment: OnceLock::new(),
-            panic: OnceLock::new(),
-            watched: Mutex::new(Some(Vec::new())),
-        })
+        Arc::new(Scope { watched: Mutex::new(Some(Vec::new())), ..Scope::default() })
     }
 
     /// Refuses new work in a forked child, and after a panic.

@@ -3,8 +3,7 @@
 use std::any::Any;
 use std::sync::{Arc, OnceLock};
 
-use super::Keeper;
-use super::{ALIGNMENT, Allocator, MemorySpace};
+use super::{ALIGNMENT, Allocator, Keeper, MemorySpace};
 use crate::backend::Address;
 use crate::error::{Error, Result, ensure};
 use crate::event::{Event, Promise};

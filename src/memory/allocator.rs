@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::PoolStats;
 use crate::backend::{Backend, Supply};
-use crate::error::{Result, ensure};
+use crate::error::{Result, ensure, error};
 use crate::event::callbacks;
 use crate::os::sync::AtomicUsize;
 
@@ -107,17 +107,15 @@ unsafe impl Allocator for Supplied {
     fn allocate(&self, size: usize, alignment: usize) -> Result<usize> {
         let address = self.0.allocate(size, alignment)?;
         ensure!(address != 0, ResourceExhausted, "the supplied allocator has no {size} bytes");
-        let aligned = address % alignment == 0;
-        if !aligned {
-            // SAFETY: it was just allocated, and nobody has seen it.
-            unsafe { self.0.free(address, size) };
+        if address % alignment == 0 {
+            return Ok(address);
         }
-        ensure!(
-            aligned,
+        // SAFETY: it was just allocated, and nobody has seen it.
+        unsafe { self.0.free(address, size) };
+        Err(error!(
             InvalidArgument,
             "the supplied allocator returned {address:#x}, which is not aligned to {alignment}"
-        );
-        Ok(address)
+        ))
     }
 
     unsafe fn free(&self, address: usize, size: usize) {

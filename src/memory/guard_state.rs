@@ -26,6 +26,7 @@ impl Default for GuardOptions {
 }
 
 /// One space's guarded allocations, and the damage that was found as they were freed.
+#[derive(Default)]
 pub struct GuardMode {
     pub options: GuardOptions,
     pub allocations: AtomicU64,
@@ -42,11 +43,6 @@ pub struct Freed {
 
 impl GuardMode {
     pub fn new(options: GuardOptions) -> GuardMode {
-        GuardMode {
-            options,
-            allocations: AtomicU64::new(0),
-            live: Mutex::default(),
-            freed: Arc::default(),
-        }
+        GuardMode { options, ..GuardMode::default() }
     }
 }

@@ -92,13 +92,9 @@ impl Medium {
 
     fn read_only(path: &Path, direct: bool, shard_of: Option<usize>) -> Result<Medium> {
         let file = ReadOnlyFile::open(path, direct, shard_of)?;
-        let (len, carrier) = (file.version().len, FileCarrier::read_only(path, file, direct));
-        Ok(Medium::new(
-            Arc::new(carrier),
-            path.display().to_string(),
-            len as usize,
-            Writes::Nowhere,
-        ))
+        let len = file.version().len as usize;
+        let carrier = Arc::new(FileCarrier::read_only(path, file, direct));
+        Ok(Medium::new(carrier, path.display().to_string(), len, Writes::Nowhere))
     }
 
     fn open(path: &Path, FileOptions { mode, size, direct }: FileOptions) -> Result<Medium> {

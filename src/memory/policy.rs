@@ -97,10 +97,8 @@ impl AllocatorConfig {
 
     /// A pool with no limit.
     pub(crate) fn pool(&self, backend: &Arc<dyn Backend>, supply: Supply) -> Arc<dyn Allocator> {
-        caches::register(Pool::new(
-            Direct { backend: backend.clone(), supply },
-            self.pool_config(&**backend),
-        ))
+        let source = Direct { backend: backend.clone(), supply };
+        caches::register(Pool::new(source, self.pool_config(&**backend)))
     }
 
     fn is_pooled(&self) -> bool {

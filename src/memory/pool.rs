@@ -6,7 +6,7 @@ use std::ops::RangeInclusive;
 use super::free_list::{FreeList, Span};
 use super::{ALIGNMENT, Allocator, PoolStats};
 use crate::error::{Result, ensure, error};
-use crate::os::sync::Mutex;
+use crate::os::sync::{Mutex, MutexGuard};
 
 /// CUDA's alignment, which a block has unless rounding its size up to this would waste too much.
 const GRANULE: usize = 256;
@@ -119,8 +119,7 @@ impl Pool {
     /// A pool that takes `size` bytes, a multiple of [`REGION_GRANULE`], now and never any more.
     pub fn preallocated(source: impl Allocator + 'static, size: usize) -> Result<Pool> {
         let config = PoolConfig { threshold: 0, cache_bytes: usize::MAX, limit: size };
-        let mut pool = Pool::new(source, config);
-        pool.fixed = true;
+        let pool = Pool { source: Box::new(source), config, fixed: true, state: Mutex::default() };
         // SAFETY: the block was just allocated, and nobody has seen it.
         unsafe { pool.free(pool.grow(0, size, size)?, size) };
         Ok(pool)
@@ -201,13 +200,11 @@ impl Pool {
         Ok(address)
     }
 
-    fn release_idle(&self) -> usize {
-        let evicted = self.state.lock().evict(0);
-        self.release(&evicted)
-    }
-
-    fn release(&self, regions: &[Span]) -> usize {
-        for region in regions {
+    /// Unlocks, and gives idle regions back to the source until at most `keep` bytes are left.
+    fn release(&self, mut state: MutexGuard<'_, State>, keep: usize) -> usize {
+        let regions = state.evict(keep);
+        drop(state);
+        for region in &regions {
             // SAFETY: an evicted region came whole from the source, and no block of it is in use.
             unsafe { self.source.free(region.address, region.size) };
         }
@@ -242,13 +239,11 @@ unsafe impl Allocator for Pool {
         if list.give_back(block, region) {
             state.idle.insert(region);
         }
-        let evicted = state.evict(self.config.cache_bytes);
-        drop(state);
-        self.release(&evicted);
+        self.release(state, self.config.cache_bytes);
     }
 
     fn trim(&self) -> usize {
-        if self.fixed { 0 } else { self.release_idle() }
+        if self.fixed { 0 } else { self.release(self.state.lock(), 0) }
     }
 
     fn pool_stats(&self) -> Option<PoolStats> {
@@ -264,7 +259,7 @@ unsafe impl Allocator for Pool {
 
 impl Drop for Pool {
     fn drop(&mut self) {
-        self.release_idle();
+        self.release(self.state.lock(), 0);
     }
 }
 

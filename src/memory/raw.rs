@@ -141,18 +141,13 @@ impl RawBuffer {
     #[inline]
     pub(crate) fn check_read(&self, offset: usize, size: usize) -> Result {
         self.space().check_usable()?;
-        self.check_range(offset, size)
+        if self.has_range(offset, size) { Ok(()) } else { Err(bad_range(offset, size, self.len)) }
     }
 
     /// The one rule for ranges: they may end at the end, and are never clamped.
     #[inline]
     pub(crate) fn has_range(&self, offset: usize, size: usize) -> bool {
         offset <= self.len && size <= self.len - offset
-    }
-
-    #[inline]
-    fn check_range(&self, offset: usize, size: usize) -> Result {
-        if self.has_range(offset, size) { Ok(()) } else { Err(bad_range(offset, size, self.len)) }
     }
 
     #[inline]

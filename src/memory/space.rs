@@ -96,12 +96,8 @@ static GUARDED: PerProcess<Mutex<Vec<WeakSpace>>> = PerProcess::new();
 impl MemorySpace {
     pub(crate) fn new(config: SpaceConfig) -> MemorySpace {
         let place = config.backend.place();
-        let space = MemorySpace(Arc::new(Inner {
-            config,
-            place,
-            supplied: OnceLock::new(),
-            counters: Counters::default(),
-        }));
+        let (supplied, counters) = Default::default();
+        let space = MemorySpace(Arc::new(Inner { config, place, supplied, counters }));
         if space.guard_mode().is_some() {
             let is_live = |space: &WeakSpace| space.0.strong_count() > 0;
             push_pruning_unclaimed(&mut GUARDED.get().lock(), space.downgrade(), is_live);
@@ -265,13 +261,10 @@ impl fmt::Debug for MemorySpace {
 
 impl Drop for Inner {
     fn drop(&mut self) {
-        if self.config.scope.origin.is_inherited() {
+        let SpaceConfig { scope, allocator, backend, .. } = &self.config;
+        if scope.origin.is_inherited() {
             // Leaks what would lock, or call a driver, as it is dropped.
-            std::mem::forget((
-                self.config.allocator.clone(),
-                self.config.backend.clone(),
-                self.supplied.take(),
-            ));
+            std::mem::forget((allocator.clone(), backend.clone(), self.supplied.take()));
         }
     }
 }

@@ -20,6 +20,12 @@ pub extern "C" fn count_fork() {
 #[derive(Clone, Copy)]
 pub struct Origin(u32);
 
+impl Default for Origin {
+    fn default() -> Origin {
+        Origin::current()
+    }
+}
+
 impl Origin {
     #[inline]
     pub fn current() -> Origin {

@@ -18,6 +18,14 @@ pub fn push<T>(list: &mut Vec<T>, item: T) -> Result {
     reserve(list, 1).map(|()| list.push(item))
 }
 
+/// A list of `len` zeros.
+pub fn zeroed<T: Clone + Default>(len: usize) -> Result<Vec<T>> {
+    let mut list = Vec::new();
+    reserve(&mut list, len)?;
+    list.resize(len, T::default());
+    Ok(list)
+}
+
 /// Collects items up to the first error.
 pub fn collect<T>(items: impl IntoIterator<Item = Result<T>>) -> Result<Vec<T>> {
     let mut list = Vec::new();

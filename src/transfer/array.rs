@@ -61,16 +61,16 @@ pub struct ArrayTransfer {
 
 impl ArrayTransfer {
     /// Plans the transfer of all of the static `array`, which lies at the start of `raw`.
-    /// `host_order` is the `minor_to_major` of a host array that has no strides.
+    /// `host_layout` gives the `minor_to_major` of a host array that has no strides.
     pub fn whole(
         raw: &RawBuffer,
         array: &ArrayShape,
         host: &HostArray,
-        host_order: &[i64],
+        host_layout: &Layout,
         direction: Direction,
     ) -> Result<ArrayTransfer> {
-        let on_host =
-            ArrayShape::new(array.element_type, &array.dims).with_layout(Layout::new(host_order));
+        let order = Layout::new(&host_layout.minor_to_major);
+        let on_host = ArrayShape::new(array.element_type, &array.dims).with_layout(order);
         let origin = Dims::from_elem(0, array.rank());
         Self::plan(raw, array, &origin, &on_host, host, direction)
     }
@@ -143,7 +143,8 @@ impl ArrayTransfer {
         let mut kept = Kept::default();
         for transfer in all {
             transfer.note(&mut kept)?;
-            if let Some(source) = transfer.source().filter(|it| it.space().guard_mode().is_some()) {
+            let [source, _] = transfer.source_and_destination();
+            if let Some(source) = source.filter(|it| it.space().guard_mode().is_some()) {
                 read_back.insert(&source.memory)?;
             }
             if let Some(offset) = transfer.plain_offset() {
@@ -159,7 +160,7 @@ impl ArrayTransfer {
             let found = groups.iter().position(|(_, members)| is_alike(&members[0]));
             let index = found.unwrap_or(groups.len());
             groups.resize_with(groups.len().max(index + 1), Default::default);
-            for raw in transfer.host_owner.iter().chain([&transfer.raw]) {
+            for raw in transfer.buffers() {
                 groups[index].0.insert(&raw.memory)?;
             }
             lists::push(&mut groups[index].1, transfer)?;
@@ -183,25 +184,20 @@ impl ArrayTransfer {
 
     /// A keeper sees all of each buffer as read, and a destination as written in full or at its start.
     fn note(&self, kept: &mut Kept) -> Result {
-        let is_upload = self.copy.direction == Direction::ToDevice;
-        for (raw, is_written) in
-            self.host_owner.iter().map(|it| (it, !is_upload)).chain([(&self.raw, is_upload)])
-        {
+        for raw in self.buffers() {
             kept.note(raw.at(0), raw.len(), Flow::Read)?;
-            if is_written {
-                kept.note(
-                    raw.at(0),
-                    self.copy.overwritten_bytes.max(1).min(raw.len()),
-                    Flow::Write,
-                )?;
-            }
         }
-        Ok(())
+        let [_, Some(dst)] = self.source_and_destination() else { return Ok(()) };
+        kept.note(dst.at(0), self.copy.overwritten_bytes.max(1).min(dst.len()), Flow::Write)
     }
 
-    fn source(&self) -> Option<&RawBuffer> {
-        let is_download = self.copy.direction == Direction::ToHost;
-        if is_download { Some(&self.raw) } else { self.host_owner.as_ref() }
+    fn buffers(&self) -> impl Iterator<Item = &RawBuffer> {
+        self.host_owner.iter().chain([&self.raw])
+    }
+
+    fn source_and_destination(&self) -> [Option<&RawBuffer>; 2] {
+        let (host, device) = (self.host_owner.as_ref(), Some(&self.raw));
+        if self.copy.direction == Direction::ToDevice { [host, device] } else { [device, host] }
     }
 
     /// The source and the destination, of which the device's end is `offset` bytes into the array.

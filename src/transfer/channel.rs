@@ -1,34 +1,25 @@
 //! Sends buffers to the host, and receives them from it in chunks, by channel id.
 
 use std::collections::HashMap;
-use std::collections::hash_map::Entry;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use crate::buffer::{Endpoint, RawBuffer};
-use crate::error::{Error, Result, error};
+use crate::error::{Result, ensure, error};
 use crate::event::{Event, Promise, callbacks, destroyed};
 use crate::os::fork::Origin;
 use crate::os::sync::{Mutex, rank};
 
 type Sender = Arc<dyn Fn(&[u8]) -> Result + Send + Sync>;
 type Receiver = Arc<dyn Fn(ChunkWriter) + Send + Sync>;
+type ByChannel<T> = Mutex<HashMap<i64, T>>;
 
 /// One replica's host callbacks for send and receive.
+#[derive(Default)]
 pub struct Channels {
     origin: Origin,
-    senders: Mutex<HashMap<i64, Sender>>,
-    receivers: Mutex<HashMap<i64, Receiver>>,
-}
-
-impl Default for Channels {
-    fn default() -> Channels {
-        Channels {
-            origin: Origin::current(),
-            senders: Mutex::default(),
-            receivers: Mutex::default(),
-        }
-    }
+    senders: ByChannel<Sender>,
+    receivers: ByChannel<Receiver>,
 }
 
 impl Channels {
@@ -57,9 +48,7 @@ impl Channels {
         let callback = self.find(&self.senders, channel, "send")?;
         callbacks::start()?;
         let bytes = src.read_async(0, src.len(), after)?;
-        let copied = bytes.event().clone();
-        Ok(copied
-            .chain(|copied| copied.and_then(|()| Event::spawn(move || callback(bytes.filled())))))
+        Ok(bytes.event().clone().and_then(|| Event::spawn(move || callback(bytes.filled()))))
     }
 
     /// Asks the channel's callback to fill `dst`, which is written only once `after` has succeeded.
@@ -71,25 +60,17 @@ impl Channels {
         Ok(event)
     }
 
-    fn insert<T>(&self, table: &Mutex<HashMap<i64, T>>, channel: i64, callback: T) -> Result {
+    fn insert<T>(&self, table: &ByChannel<T>, channel: i64, callback: T) -> Result {
         self.origin.check()?;
         let mut table = table.lock();
+        let is_new = !table.contains_key(&channel);
+        ensure!(is_new, AlreadyExists, "channel {channel} has that callback already");
         table.try_reserve(1)?;
-        match table.entry(channel) {
-            Entry::Occupied(_) => {
-                return Err(error!(AlreadyExists, "channel {channel} has that callback already"));
-            }
-            Entry::Vacant(entry) => entry.insert(callback),
-        };
+        table.insert(channel, callback);
         Ok(())
     }
 
-    fn find<T: Clone>(
-        &self,
-        table: &Mutex<HashMap<i64, T>>,
-        channel: i64,
-        what: &str,
-    ) -> Result<T> {
+    fn find<T: Clone>(&self, table: &ByChannel<T>, channel: i64, what: &str) -> Result<T> {
         self.origin.check()?;
         let found = table.lock().get(&channel).cloned();
         found.ok_or_else(|| error!(InvalidArgument, "channel {channel} has no {what} callback"))
@@ -175,21 +156,19 @@ impl ChunkWriter {
     fn close(&self, result: Result) {
         let open = self.open.lock().take();
         if let Some((arrived, received)) = open {
-            let ended = arrived.chain(move |copied| copied.and(result).map(|()| Event::ready()));
+            let ended = arrived.and_then(|| result.map(|()| Event::ready()));
             received.uncancellable().follow(&ended);
         }
-    }
-
-    fn dropped_short(&self) -> Error {
-        let (current, total) = (self.current_bytes(), self.total_bytes());
-        error!(Cancelled, "the writer was dropped after {current} of {total} bytes")
     }
 }
 
 impl Drop for ChunkWriter {
     fn drop(&mut self) {
+        let (current, total) = (self.current_bytes(), self.total_bytes());
         if !self.dst.space().is_inherited() {
-            self.close(Err(self.dropped_short()));
+            let short =
+                error!(Cancelled, "the writer was dropped after {current} of {total} bytes");
+            self.close(Err(short));
         }
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::HostArray;
 use crate::buffer::Buffer;
-use crate::error::{Error, Result, catch_panic, error};
+use crate::error::{Error, Result, catch_panic, ensure, error};
 use crate::event::{Event, Promise, callbacks, destroyed};
 use crate::memory::MemorySpace;
 use crate::os::sync::{Condvar, Deadline, Mutex, MutexGuard, rank};
@@ -40,13 +40,8 @@ struct Item {
 
 impl Feed {
     pub(crate) fn new(name: &'static str, space: &MemorySpace, capacity: usize) -> Feed {
-        Feed {
-            name,
-            space: space.clone(),
-            capacity,
-            state: Mutex::default(),
-            changed: Condvar::default(),
-        }
+        let (state, changed) = Default::default();
+        Feed { name, space: space.clone(), capacity, state, changed }
     }
 
     /// Copies a literal to the device and queues it. The host arrays are not read after the call.
@@ -161,13 +156,9 @@ impl Feed {
             if ready(&state) {
                 return Ok((state, resets));
             }
-            if deadline.has_passed() {
-                let (name, waited) = (self.name, timeout.unwrap_or_default());
-                return Err(error!(
-                    DeadlineExceeded,
-                    "waited {waited:?} for {wanted} in the {name}"
-                ));
-            }
+            let (name, waited) = (self.name, timeout.unwrap_or_default());
+            let has_time = !deadline.has_passed();
+            ensure!(has_time, DeadlineExceeded, "waited {waited:?} for {wanted} in the {name}");
             state = callbacks::wait(&self.changed, &self.state, state, deadline);
         }
     }

@@ -34,17 +34,12 @@ impl Form {
         Ok(Form { shape, origin, strides: None, first: 0, span, place: Some(place) })
     }
 
-    /// An array in host memory, in which a sub-byte element takes a byte.
-    pub fn strided(shape: &ArrayShape, strides: &[i64]) -> Result<Form> {
+    /// An array in which a sub-byte element takes a byte. On an accelerator it can only be read.
+    pub fn strided(shape: &ArrayShape, strides: &[i64], place: Place) -> Result<Form> {
         let (origin, (first, size)) = (zeros(shape)?, HostArray::reach(shape, strides)?);
         let (shape, strides) =
             (ArrayShape::new(shape.element_type, &shape.dims), Some(strides.into()));
-        Ok(Form { shape, origin, strides, first, span: 0..size, place: Some(Place::Host) })
-    }
-
-    /// The same in `place`. On an accelerator it can only be read.
-    pub fn strided_in(shape: &ArrayShape, strides: &[i64], place: Place) -> Result<Form> {
-        Ok(Form { place: Some(place), ..Form::strided(shape, strides)? })
+        Ok(Form { shape, origin, strides, first, span: 0..size, place: Some(place) })
     }
 
     /// The same in a medium. Without strides, the array is dense, in the order of its layout.
@@ -60,7 +55,7 @@ impl Form {
             Unimplemented,
             "{shape} is packed: read its bytes into memory, and make a view of those"
         );
-        let form = Form::strided(shape, strides.unwrap_or(&shape.host_strides()))?;
+        let form = Form::strided(shape, strides.unwrap_or(&shape.host_strides()), Place::Host)?;
         let start = first.wrapping_sub(form.first);
         Ok(Form { first, span: start..start.wrapping_add(form.span.end), place: None, ..form })
     }

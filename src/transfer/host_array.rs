@@ -32,13 +32,8 @@ impl HostArray {
     /// Until the event of each transfer settles, the bytes stay valid: readable for a source, and
     /// for a destination writable and not otherwise used.
     pub unsafe fn new(data: *mut u8, size: usize) -> HostArray {
-        let first = data as usize;
-        HostArray {
-            storage: first..first.saturating_add(size),
-            first,
-            strides: None,
-            is_null: data.is_null(),
-        }
+        let (first, is_null) = (data as usize, data.is_null());
+        HostArray { storage: first..first.saturating_add(size), first, strides: None, is_null }
     }
 
     /// An array whose first element is at `first`, in storage of unknown size, as PJRT gives it.

@@ -2,7 +2,7 @@
 
 use super::HostArray;
 use super::array::ArrayTransfer;
-use super::literal_transfer::LiteralWrite;
+use super::literal_transfer::LiteralTransfer;
 use crate::backend::Place;
 use crate::buffer::{Buffer, RawBuffer};
 use crate::error::{Result, error};
@@ -14,29 +14,28 @@ use crate::shape::Shape;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum HostSemantics {
     /// The array is read before the call returns.
-    DuringCall = 0,
+    DuringCall,
     /// The array is read until the event settles.
-    UntilTransferCompletes = 1,
+    UntilTransferCompletes,
     /// The buffer may share the array but must not change it. We copy it before the call returns,
     /// because any raw alias of the buffer could change it.
-    ImmutableZeroCopy = 2,
+    ImmutableZeroCopy,
     /// The buffer is the array itself, if that is aligned, already in device form and in reach.
     /// The event then settles when the memory is released. Otherwise we copy it before the call
     /// returns.
-    MutableZeroCopy = 3,
+    MutableZeroCopy,
 }
 
 impl HostSemantics {
     /// The semantics with this PJRT number.
     pub fn from_number(number: i32) -> Result<HostSemantics> {
-        let all = [
-            Self::DuringCall,
-            Self::UntilTransferCompletes,
-            Self::ImmutableZeroCopy,
-            Self::MutableZeroCopy,
-        ];
-        let found = all.into_iter().find(|&semantics| semantics as i32 == number);
-        found.ok_or_else(|| error!(InvalidArgument, "unknown host buffer semantics {number}"))
+        match number {
+            0 => Ok(Self::DuringCall),
+            1 => Ok(Self::UntilTransferCompletes),
+            2 => Ok(Self::ImmutableZeroCopy),
+            3 => Ok(Self::MutableZeroCopy),
+            _ => Err(error!(InvalidArgument, "unknown host buffer semantics {number}")),
+        }
     }
 }
 
@@ -75,7 +74,7 @@ fn fill(shape: &Shape, nodes: &[RawBuffer], host: &HostArray) -> Result<Event> {
         return unsafe { nodes[0].write_from(0, host.first(), nodes[0].len(), &[]) };
     }
     let host_shape = Shape::array(array.element_type, &array.dims);
-    Ok(LiteralWrite::plan(shape, nodes, &host_shape, std::slice::from_ref(host))?.start(&[]))
+    Ok(LiteralTransfer::write(shape, nodes, &host_shape, std::slice::from_ref(host))?.start(&[]))
 }
 
 fn share(space: &MemorySpace, shape: &Shape, host: &HostArray) -> Result<Option<(Buffer, Event)>> {

@@ -42,17 +42,6 @@ impl Literal {
         &self.arrays
     }
 
-    fn zeroed(shape: Shape) -> Result<Literal> {
-        let mut arrays = Vec::new();
-        for array in shape.arrays() {
-            let (mut bytes, size) = (Vec::new(), array.host_size()?);
-            lists::reserve(&mut bytes, size)?;
-            bytes.resize(size, 0);
-            arrays.push(bytes);
-        }
-        Ok(Literal { shape, arrays })
-    }
-
     /// # Safety
     /// The literal lives, and is not otherwise used, until the transfer has ended.
     unsafe fn host_arrays(&mut self) -> Vec<HostArray> {
@@ -90,7 +79,9 @@ impl Buffer {
     }
 
     fn read_all(&self) -> Result<Literal> {
-        let mut literal = Literal::zeroed(self.logical_shape()?.wait(None)?.to_host_shape())?;
+        let shape = self.logical_shape()?.wait(None)?.to_host_shape();
+        let arrays = lists::collect(shape.arrays().map(|it| lists::zeroed(it.host_size()?)))?;
+        let mut literal = Literal { shape, arrays };
         // SAFETY: the literal outlives the wait.
         let arrays = unsafe { literal.host_arrays() };
         self.read_literal(&literal.shape, &arrays, &[])?.wait()?;

@@ -10,10 +10,10 @@ use super::dynamic::{arrays_with_nodes, encode_sizes, logical_shape, size_slots}
 use crate::buffer::{Buffer, Nodes, RawBuffer};
 use crate::error::{Result, ensure};
 use crate::event::Event;
-use crate::host_ops::Direction;
+use crate::host_ops::Direction::{ToDevice, ToHost};
 use crate::memory::MemorySpace;
 use crate::os::{headroom, lists};
-use crate::shape::{ArrayShape, Shape};
+use crate::shape::Shape;
 
 impl Buffer {
     /// Allocates a buffer of `device_shape` and starts to fill it from a literal. Its
@@ -25,7 +25,7 @@ impl Buffer {
         arrays: &[HostArray],
     ) -> Result<Buffer> {
         Buffer::allocate_defined_by(space, device_shape, |shape, nodes| {
-            Ok(LiteralWrite::plan(shape, nodes, host_shape, arrays)?.start(&[]))
+            Ok(LiteralTransfer::write(shape, nodes, host_shape, arrays)?.start(&[]))
         })
     }
 
@@ -39,7 +39,7 @@ impl Buffer {
         after: &[Event],
     ) -> Result<Event> {
         self.write_with(after, |nodes| {
-            let write = LiteralWrite::plan(self.shape(), nodes, host_shape, arrays)?;
+            let write = LiteralTransfer::write(self.shape(), nodes, host_shape, arrays)?;
             Ok(move |after: &[Event]| write.start(after))
         })
     }
@@ -82,39 +82,28 @@ impl Buffer {
 
 /// The checked transfers of all of a literal's arrays.
 #[derive(Default)]
-pub(super) struct LiteralWrite {
+pub(super) struct LiteralTransfer {
     arrays: SmallVec<[ArrayTransfer; 1]>,
     /// The size slots of each dynamic array, and their new contents.
     sizes: Vec<(RawBuffer, Vec<u8>)>,
 }
 
-impl LiteralWrite {
-    pub fn plan(
+impl LiteralTransfer {
+    pub fn write(
         shape: &Shape,
         nodes: &[RawBuffer],
         host_shape: &Shape,
         arrays: &[HostArray],
-    ) -> Result<LiteralWrite> {
+    ) -> Result<LiteralTransfer> {
         check_compatible(shape, host_shape, arrays)?;
-        let mut write = LiteralWrite::default();
-        for ((device, raw), (host, data)) in
-            arrays_with_nodes(shape, nodes).zip(host_shape.arrays().zip(arrays))
-        {
+        let (mut write, hosts) = (LiteralTransfer::default(), host_shape.arrays().zip(arrays));
+        for ((device, raw), (host, data)) in arrays_with_nodes(shape, nodes).zip(hosts) {
             if device.is_dynamic() {
-                lists::push(
-                    &mut write.sizes,
-                    (size_slots(device, raw)?, encode_sizes(&host.dims)),
-                )?;
+                let slots = size_slots(device, raw)?;
+                lists::push(&mut write.sizes, (slots, encode_sizes(&host.dims)))?;
             }
-            let (logical, order) =
-                (device.with_static_dims(&host.dims), &host.layout.minor_to_major);
-            write.arrays.push(ArrayTransfer::whole(
-                raw,
-                &logical,
-                data,
-                order,
-                Direction::ToDevice,
-            )?);
+            let logical = device.with_static_dims(&host.dims);
+            write.arrays.push(ArrayTransfer::whole(raw, &logical, data, &host.layout, ToDevice)?);
         }
         Ok(write)
     }
@@ -124,8 +113,11 @@ impl LiteralWrite {
             // SAFETY: the buffer is new, or `after` holds all earlier work on it.
             unsafe { slots.write_async(0, bytes, after) }.unwrap_or_else(Event::failed)
         };
-        let sizes = self.sizes.into_iter().map(write_sizes);
-        join_with(after, self.arrays.into_iter().map(|array| array.start(after)).chain(sizes))
+        let mut work: SmallVec<[Event; 1]> =
+            self.arrays.into_iter().map(|array| array.start(after)).collect();
+        work.extend(self.sizes.into_iter().map(write_sizes));
+        // A literal of tokens has no work, yet it still waits and takes errors.
+        Event::join(if work.is_empty() { after } else { &work })
     }
 }
 
@@ -137,40 +129,22 @@ fn start_read(
     arrays: &[HostArray],
     after: &[Event],
 ) -> Result<Event> {
-    let mut reads: SmallVec<[ArrayTransfer; 1]> = SmallVec::new();
-    for ((device, raw), (host, data)) in
-        arrays_with_nodes(logical, nodes).zip(host_shape.arrays().zip(arrays))
-    {
-        ensure!(
-            host.admits(&device.dims),
-            InvalidArgument,
-            "the buffer holds {device}, but the literal is {host}"
-        );
-        reads.push(ArrayTransfer::whole(
-            raw,
-            device,
-            data,
-            &host.layout.minor_to_major,
-            Direction::ToHost,
-        )?);
+    let (mut read, hosts) = (LiteralTransfer::default(), host_shape.arrays().zip(arrays));
+    for ((device, raw), (host, data)) in arrays_with_nodes(logical, nodes).zip(hosts) {
+        let fits = host.admits(&device.dims);
+        ensure!(fits, InvalidArgument, "the buffer holds {device}, but the literal is {host}");
+        read.arrays.push(ArrayTransfer::whole(raw, device, data, &host.layout, ToHost)?);
     }
-    Ok(join_with(after, reads.into_iter().map(|read| read.start(after))))
-}
-
-/// A literal of tokens has no work, yet it still waits and takes errors.
-fn join_with(after: &[Event], work: impl Iterator<Item = Event>) -> Event {
-    let work: SmallVec<[Event; 1]> = work.collect();
-    Event::join(if work.is_empty() { after } else { &work })
+    Ok(read.start(after))
 }
 
 /// Refuses a literal whose tree, types or dimensions the buffer cannot have.
 fn check_compatible(shape: &Shape, host_shape: &Shape, arrays: &[HostArray]) -> Result {
     host_shape.validate()?;
-    let arrays_agree = |device: &ArrayShape, host: &ArrayShape| {
-        device.element_type == host.element_type && device.admits(&host.dims)
-    };
     let agree = |(device, host): (&Shape, &Shape)| match (device, host) {
-        (Shape::Array(device), Shape::Array(host)) => arrays_agree(device, host),
+        (Shape::Array(device), Shape::Array(host)) => {
+            device.element_type == host.element_type && device.admits(&host.dims)
+        }
         (Shape::Tuple(device), Shape::Tuple(host)) => device.len() == host.len(),
         _ => device == host,
     };

@@ -122,11 +122,8 @@ impl Runs {
         let is_whole = edges.map(|&it| it.into()).chain([from.0, to.0]).all(|it: i128| it % 8 == 0);
         loops.iter_mut().for_each(|(_, strides)| *strides = strides.map(|it| it / 8));
         let starts = [from.0, to.0].map(|start| (start / 8) as i64);
-        (is_whole && element(src) == element(dst)).then_some(Runs {
-            starts,
-            loops,
-            len: bits as usize / 8,
-        })
+        let len = bits as usize / 8;
+        (is_whole && element(src) == element(dst)).then_some(Runs { starts, loops, len })
     }
 
     /// The same runs, from the destination to the source.

@@ -182,7 +182,7 @@ impl Plan {
             }
         }
         let is_compact = self.forms[self.sources].bytes_of(&whole) <= self.bytes;
-        is_compact.then(|| Task::new(from, to, whole))
+        is_compact.then(|| Task { from, to, bounds: whole })
     }
 
     /// Adds a piece in memory, in parts that each fit a round.

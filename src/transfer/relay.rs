@@ -40,21 +40,17 @@ type Boxes<E> = Vec<(Bounds, E)>;
 /// A box that is gathered from some ends and scattered to others. A medium is alone on its side.
 /// In a plan the ends are numbers, and in a run they are views.
 pub struct Task<E = usize> {
-    from: Boxes<E>,
-    to: Boxes<E>,
-    bounds: Bounds,
+    pub from: Boxes<E>,
+    pub to: Boxes<E>,
+    pub bounds: Bounds,
 }
 
 /// Some of a task's box.
 type Share = (Arc<Task<View>>, Bounds);
 
 impl<E> Task<E> {
-    pub fn new(from: Boxes<E>, to: Boxes<E>, bounds: Bounds) -> Task<E> {
-        Task { from, to, bounds }
-    }
-
     pub fn between([src, dst]: [E; 2], bounds: Bounds) -> Task<E> {
-        Task::new(vec![(bounds.clone(), src)], vec![(bounds.clone(), dst)], bounds)
+        Task { from: vec![(bounds.clone(), src)], to: vec![(bounds.clone(), dst)], bounds }
     }
 }
 
@@ -80,16 +76,11 @@ impl Task {
         Ok(tasks)
     }
 
-    /// The ends that it reads, each with its box.
-    pub fn sources(&self) -> &[(Bounds, usize)] {
-        &self.from
-    }
-
     pub fn bind(&self, views: &[View]) -> Task<View> {
         let bind = |side: &Boxes<usize>| {
             side.iter().map(|(it, end)| (it.clone(), views[*end].clone())).collect()
         };
-        Task::new(bind(&self.from), bind(&self.to), self.bounds.clone())
+        Task { from: bind(&self.from), to: bind(&self.to), bounds: self.bounds.clone() }
     }
 }
 
@@ -266,7 +257,7 @@ impl Leg {
             return moved;
         }
         let space = space.clone();
-        moved.chain(move |result| result.map(|()| start(self.rest, &space, &CopyProgress::new(0))))
+        moved.and_then(move || Ok(start(self.rest, &space, &CopyProgress::new(0))))
     }
 }
 
@@ -314,7 +305,7 @@ impl Task<View> {
         let like = &self.to[0].1.form.shape;
         let mut shape = ArrayShape::new(like.element_type, &bounds.extent);
         shape.layout.minor_to_major.clone_from(&like.layout.minor_to_major);
-        Form::strided(&shape, &shape.host_strides())?.at(&bounds.origin)
+        Form::strided(&shape, &shape.host_strides(), Place::Host)?.at(&bounds.origin)
     }
 
     /// A view that has all of the box as the medium does, and so can stand in for staging.

@@ -80,7 +80,7 @@ impl<'a> Spans<'a> {
         for &dim in self.outer() {
             (strides[dim], size) = (size, size * self.shape.dims[dim]);
         }
-        Form::strided(&self.shape, &strides)?.at(&self.bounds.origin)
+        Form::strided(&self.shape, &strides, Place::Host)?.at(&self.bounds.origin)
     }
 
     /// The move between the medium and `near`, which the spans fit or are staged in.

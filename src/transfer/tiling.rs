@@ -2,7 +2,7 @@
 
 use smallvec::{SmallVec, smallvec};
 
-use crate::error::{Result, ensure};
+use crate::error::{Result, error};
 use crate::host_ops::{Axis, Block};
 use crate::os::headroom;
 use crate::shape::{ArrayShape, Layout};
@@ -21,29 +21,16 @@ struct Steps {
 
 /// Refuses the layouts that parse and have a size, but that no transfer handles.
 pub fn check_transferable(array: &ArrayShape) -> Result {
-    let Layout { tiles, metadata_prefix, .. } = &array.layout;
-    let tile = tiles.first().map_or(&[][..], |tile| tile);
-    ensure!(
-        tiles.len() <= 1,
-        Unimplemented,
-        "cannot transfer {array}: it has more than one level of tiles"
-    );
-    ensure!(
-        !tile.contains(&Layout::MERGE),
-        Unimplemented,
-        "cannot transfer {array}: its tile merges dimensions"
-    );
-    ensure!(
-        tile.len() <= MAX_TILE_RANK,
-        Unimplemented,
-        "cannot transfer {array}: its tile has more than {MAX_TILE_RANK} entries"
-    );
-    ensure!(
-        *metadata_prefix == 0,
-        Unimplemented,
-        "cannot transfer {array}: it has a metadata prefix"
-    );
-    Ok(())
+    let reason = match &array.layout.tiles[..] {
+        [_, _, ..] => "it has more than one level of tiles".into(),
+        [tile] if tile.contains(&Layout::MERGE) => "its tile merges dimensions".into(),
+        [tile] if tile.len() > MAX_TILE_RANK => {
+            format!("its tile has more than {MAX_TILE_RANK} entries")
+        }
+        _ if array.layout.metadata_prefix != 0 => "it has a metadata prefix".into(),
+        _ => return Ok(()),
+    };
+    Err(error!(Unimplemented, "cannot transfer {array}: {reason}"))
 }
 
 /// The blocks that cover the box of size `extent` at `origin`, which lies within the valid, static

@@ -1,7 +1,7 @@
 //! Fills a buffer in chunks, in any order, while its users already wait for it.
 
 use super::HostArray;
-use super::literal_transfer::LiteralWrite;
+use super::literal_transfer::LiteralTransfer;
 use crate::buffer::{Batch, Buffer, Endpoint, Nodes};
 use crate::error::{Error, Result, error};
 use crate::event::{Event, Promise, destroyed};
@@ -33,12 +33,8 @@ impl Buffer {
     pub(crate) fn for_upload(space: &MemorySpace, shape: &Shape) -> Result<(Buffer, Upload)> {
         let mut open = None;
         let buffer = Buffer::allocate_defined_by(space, shape, |_, nodes| {
-            let started = Open {
-                nodes: nodes.clone(),
-                arrived: Event::ready(),
-                defined: space.scope().promise(),
-            };
-            Ok(open.insert(started).defined.event())
+            let (arrived, defined) = (Event::ready(), space.scope().promise());
+            Ok(open.insert(Open { nodes: nodes.clone(), arrived, defined }).defined.event())
         })?;
         let (shape, device_size) = (buffer.shape().clone(), buffer.device_size());
         Ok((buffer, Upload { shape, space: space.clone(), device_size, open: Mutex::new(open) }))
@@ -82,7 +78,7 @@ impl Upload {
     /// Writes the whole buffer from a literal, and finishes the upload.
     pub fn write_literal(&self, host_shape: &Shape, arrays: &[HostArray]) -> Result<Event> {
         self.add(true, |nodes| {
-            let write = LiteralWrite::plan(&self.shape, nodes, host_shape, arrays)?;
+            let write = LiteralTransfer::write(&self.shape, nodes, host_shape, arrays)?;
             Ok(move || write.start(&[]))
         })
     }

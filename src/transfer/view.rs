@@ -28,7 +28,7 @@ impl View {
         offset: usize,
         byte_strides: &[i64],
     ) -> Result<View> {
-        let form = Form::strided_in(shape, byte_strides, raw.space().place())?;
+        let form = Form::strided(shape, byte_strides, raw.space().place())?;
         View::in_memory(raw, offset.wrapping_sub(form.first), form.into())
     }
 

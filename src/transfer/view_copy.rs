@@ -72,7 +72,7 @@ impl ViewCopy {
                 *medium = self.open(medium)?;
             }
         }
-        for (bounds, source) in plan.tasks.iter().flat_map(Task::sources) {
+        for (bounds, source) in plan.tasks.iter().flat_map(|task| &task.from) {
             if let View { end: End::Medium(medium), form } = &views[*source] {
                 medium.carrier().will_read(form.span.clone(), form.bytes_of(bounds))?;
             }
@@ -117,8 +117,8 @@ impl ViewCopy {
         let mut copied = Event::join([&moved, &relayed]);
         if arrays.iter().any(|(plan, _)| !plan.echoes.is_empty()) {
             let progress = progress.clone();
-            copied = copied.chain(move |result| {
-                result.and_then(|()| progress.check_wanted())?;
+            copied = copied.and_then(move || {
+                progress.check_wanted()?;
                 Ok(start_phase(&arrays, |plan| &plan.echoes, &progress, &[]))
             });
         }
@@ -139,8 +139,8 @@ fn start_phase(
         let first = rounds.next().unwrap_or_default();
         rounds.fold(start_round(arrays, phase, first, progress, after), |moved, round| {
             let (arrays, progress) = (arrays.clone(), progress.clone());
-            moved.chain(move |result| {
-                result.and_then(|()| progress.check_wanted())?;
+            moved.and_then(move || {
+                progress.check_wanted()?;
                 Ok(start_round(&arrays, phase, round, &progress, &[]))
             })
         })
@@ -209,8 +209,8 @@ fn start_round(
     let (mut round, mut bytes) = (Round::default(), 0);
     for ((plan, views), moves) in chosen.into_iter().map(|(array, moves)| (&arrays[array], moves)) {
         for planned in &phase(plan)[moves] {
-            if let Err(error) = round.push(&planned.way, planned.ends.map(|it| views[it].end.at(0)))
-            {
+            let ends = planned.ends.map(|it| views[it].end.at(0));
+            if let Err(error) = round.push(&planned.way, ends) {
                 return Event::join(after).chain(|_| Err(error));
             }
             bytes += planned.bytes;
@@ -230,10 +230,9 @@ fn start_tasks(
     let (mut tasks, mut held) = (Vec::<Task<View>>::new(), Held::default());
     for (plan, views) in arrays.iter().filter(|(plan, _)| !plan.tasks.is_empty()) {
         plan.tasks.iter().try_for_each(|task| lists::push(&mut tasks, task.bind(views)))?;
-        views
-            .iter()
-            .filter_map(|view| view.end.raw())
-            .try_for_each(|it| held.insert(&it.memory))?;
+        for raw in views.iter().filter_map(|view| view.end.raw()) {
+            held.insert(&raw.memory)?;
+        }
         for View { end, form } in &views[plan.sources..] {
             end.medium().inspect(|medium| medium.extend_to(form.span.end));
         }
@@ -245,5 +244,5 @@ fn start_tasks(
     let space = held.iter().find_map(|it| it.space.staging().cloned()).unwrap_or(space);
     let progress = progress.clone();
     let ready = when_ready(&Arc::new(held), after);
-    Ok(ready.chain(move |ready| ready.map(|()| relay::start(tasks, &space, &progress))))
+    Ok(ready.and_then(move || Ok(relay::start(tasks, &space, &progress))))
 }

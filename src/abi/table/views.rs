@@ -276,7 +276,7 @@ unsafe fn describe(
         _ if !given.medium.is_null() => {
             Form::in_medium(shape, unsigned(given.medium_offset, "medium_offset")?, strides)
         }
-        Some(strides) => Form::strided_in(shape, strides, place),
+        Some(strides) => Form::strided(shape, strides, place),
         None => Form::laid_out(shape, place),
     }?;
     let naming = match result {
