@@ -86,6 +86,18 @@ TEST(blocks_that_were_prefetched_come_from_the_gpu_unless_their_slot_changed) {
   CHECK_HOLDS_BYTES(cache.left, on_cuda() ? "aaaabbAAAABB" : "aa??bbAA??BB", 12);
 }
 
+TEST(blocks_that_were_prefetched_are_dropped_by_a_write_of_a_region) {
+  Cache cache = new_cache();
+  // The slots as rows of two bytes. One row is a plain copy, and one column is not.
+  const rawbuf_shape* rows = shape_of("u8[128,2]");
+  RUN(block_pool_prefetch, cache.pool, device_memory(), SHARDS(cache), DIMS(1, 2), 2);
+  RUN(raw_write_region, cache.slots, rows, DIMS(32, 0), DIMS(1, 2), &DENSE("12"));
+  RUN(block_table_restore, cache.table, DIMS(0), DIMS(1), 1);
+  RUN(raw_write_region, cache.slots, rows, DIMS(64, 0), DIMS(3, 1), &DENSE("345"));
+  RUN(block_table_restore, cache.table, DIMS(1), DIMS(2), 1);
+  CHECK_HOLDS_BYTES(cache.left, "123-cc--5-CC", 12);
+}
+
 static bool holds(Cache cache, int64_t slot) {
   bool held;
   OK(rb->block_pool_holds(cache.pool, NULL, 0, &slot, 1, &held));

@@ -76,10 +76,6 @@ impl Copies {
         Ok(())
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.groups.is_empty() && self.routes.is_empty()
-    }
-
     /// Starts the copies once `after` has succeeded and all their memory exists.
     ///
     /// # Safety

@@ -7,14 +7,14 @@ use smallvec::SmallVec;
 
 use super::{HostArray, tiling};
 use crate::backend::{ArrayCopy, Flow, Place, Work};
-use crate::buffer::RawBuffer;
+use crate::buffer::{Batch, RawBuffer};
 use crate::error::{Result, ensure};
 use crate::event::Event;
 use crate::guards::checked_after;
 use crate::host_ops::Direction;
-use crate::memory::{End, Endpoint, Kept};
+use crate::memory::{End, Kept};
 use crate::os::lists;
-use crate::schedule::{Copies, Held, Mover, schedule};
+use crate::schedule::{Held, Mover, schedule};
 use crate::shape::{ArrayShape, Dims, Layout};
 
 /// A box of an array's elements.
@@ -132,25 +132,28 @@ impl ArrayTransfer {
     }
 
     pub fn start(self, after: &[Event]) -> Event {
-        Self::start_all([self], after).unwrap_or_else(Event::failed)
+        let Some(offset) = self.plain_offset() else {
+            return Self::start_all([self], after).unwrap_or_else(Event::failed);
+        };
+        let (host, device) = (End::Host.at(self.copy.host.value), self.raw.at(offset));
+        let ([src, dst], mut batch) = (self.in_order(host, device), Batch::new());
+        match batch.push(src, dst, self.host_extent.len()) {
+            // SAFETY: the maker of the host array vouches for it, and the caller orders other uses.
+            Ok(()) => unsafe { batch.submit(after) },
+            Err(error) => Event::failed(error),
+        }
     }
 
-    /// Starts the transfers as one piece of work for each mover and direction, so that small ones
+    /// Starts at least one transfer, as one piece of work for each mover and direction, so that small ones
     /// are shared out among threads too.
     pub fn start_all(all: impl IntoIterator<Item = Self>, after: &[Event]) -> Result<Event> {
-        let (mut copies, mut read_back) = (Copies::default(), Held::default());
+        let (mut kept, mut read_back) = (Kept::default(), Held::default());
         let mut groups: Vec<(Held, Vec<ArrayTransfer>)> = Vec::new();
-        let mut kept = Kept::default();
         for transfer in all {
             transfer.note(&mut kept)?;
             let [source, _] = transfer.source_and_destination();
             if let Some(source) = source.filter(|it| it.space().guard_mode().is_some()) {
                 read_back.insert(&source.memory)?;
-            }
-            if let Some(offset) = transfer.plain_offset() {
-                let (src, dst) = transfer.ends(offset);
-                copies.push(src, dst, transfer.host_extent.len())?;
-                continue;
             }
             let is_alike = |other: &Self| {
                 other.copy.direction == transfer.copy.direction
@@ -174,9 +177,7 @@ impl ArrayTransfer {
                     || lists::collect(members.into_iter().map(Self::into_copy)).map(Work::Arrays);
                 schedule(Mover::of(&space), Arc::new(held), after, build)
             };
-            let plain = (groups.is_empty() || !copies.is_empty()).then(|| copies.submit(after));
-            let started: SmallVec<[Event; 2]> =
-                groups.into_iter().map(rearrange).chain(plain).collect();
+            let started: SmallVec<[Event; 2]> = groups.into_iter().map(rearrange).collect();
             Event::join(&started)
         });
         Ok(checked_after(moved, read_back.iter().cloned().collect()))
@@ -196,14 +197,12 @@ impl ArrayTransfer {
     }
 
     fn source_and_destination(&self) -> [Option<&RawBuffer>; 2] {
-        let (host, device) = (self.host_owner.as_ref(), Some(&self.raw));
-        if self.copy.direction == Direction::ToDevice { [host, device] } else { [device, host] }
+        self.in_order(self.host_owner.as_ref(), Some(&self.raw))
     }
 
-    /// The source and the destination, of which the device's end is `offset` bytes into the array.
-    fn ends(&self, offset: usize) -> (Endpoint<'_>, Endpoint<'_>) {
-        let (host, device) = (End::Host.at(self.copy.host.value), self.raw.at(offset));
-        if self.copy.direction == Direction::ToDevice { (host, device) } else { (device, host) }
+    /// The source, and then the destination.
+    fn in_order<T>(&self, host: T, device: T) -> [T; 2] {
+        if self.copy.direction == Direction::ToDevice { [host, device] } else { [device, host] }
     }
 
     /// The device offset in bytes, if the transfer is one run of the caller's bytes that needs no
