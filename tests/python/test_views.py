@@ -62,7 +62,7 @@ def test_every_call_takes_every_array(form):
     source = SOURCES[form](VALUES)
     view = view_of(source, "src")
     assert (view.dtype, view.shape) == (VALUES.dtype, VALUES.shape)
-    assert (view.host is None, view.shards is None) == (form in IN_SHARDS, form in ON_HOST)
+    assert (view.host is None, not view.shards) == (form in IN_SHARDS, form in ON_HOST)
     assert_same(rawbuf.upload(source).read_array(), VALUES)
     assert rawbuf.compare(source, VALUES, exact=True)
     assert not rawbuf.compare(VALUES[::-1], source, exact=True)

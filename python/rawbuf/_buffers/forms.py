@@ -110,9 +110,8 @@ def medium_form(dtype: DType, dims: Dims, offset: int, boxes: Sequence[Box]) -> 
 def locate(view: View, *, is_written: bool = False) -> Located:
     if view.host is not None:
         return locate_host(view.host)
-    shards = view.shards or []
-    parts = tuple([Part(buffer._shape_for(None), origin) for origin, buffer in shards])
-    handles = [buffer._source() for _, buffer in shards]
+    parts = tuple([Part(buffer._shape_for(None), origin) for origin, buffer in view.shards])
+    handles = [buffer._source() for _, buffer in view.shards]
     found = locate_handles(view.dtype, view.shape, parts, handles)
     writes = [it.owner.writes for it in handles if is_written and it.owner and it.owner.writes]
     return found._replace(check=functools.partial(_wrote, writes)) if writes else found

@@ -1,8 +1,9 @@
 """Sees an array of any library as a view of its memory."""
 
 import os
+from collections.abc import Sequence
 from types import EllipsisType
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy import ndarray
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
 Shard: TypeAlias = tuple[tuple[int, ...], Buffer]
 
 
-class View:
+class View(NamedTuple):
     """An array in its own memory and layout, which the view keeps alive.
 
     It has either `host`, a NumPy array over that memory, or `shards`. Those are for memory that is
@@ -33,16 +34,10 @@ class View:
     process holds, and replicas have the same origin.
     """
 
-    __slots__ = ("dtype", "host", "shape", "shards")
-
-    def __init__(
-        self,
-        dtype: DType,
-        shape: tuple[int, ...],
-        host: Array | None = None,
-        shards: list[Shard] | None = None,
-    ) -> None:
-        self.dtype, self.shape, self.host, self.shards = dtype, shape, host, shards
+    dtype: DType
+    shape: tuple[int, ...]
+    host: Array | None = None
+    shards: Sequence[Shard] = ()
 
 
 def view_of(value: object, name: str, *, is_written: bool = False) -> View:
@@ -71,7 +66,7 @@ def to_host(view: View, after: Events = ()) -> tuple[Array, Events]:
     """An array on the host that has the view's values once `after` and the given events settle."""
     if view.host is not None:
         return view.host, after
-    parts = dict(view.shards or ())  # One of each set of replicas.
+    parts = dict(view.shards)  # One of each set of replicas.
     out, earlier = host.new_array(view.shape, view.dtype), listed(after)
     boxes = [(part, out[_box_of(origin, part)]) for origin, part in parts.items()]
     if sum(box.size for _, box in boxes) != out.size:
@@ -125,7 +120,7 @@ def _side_of(value: object, name: str, is_written: bool) -> Side:
     view = view_of(value, name, is_written=is_written)
     if view.host is not None:
         return view.host
-    part = (view.shards or [])[0][1]
+    part = view.shards[0][1]
     if part.shape != view.shape:
         raise invalid(f"{name} is sharded, so it is not one range: use rawbuf.alias_shards")
     if not part._shape_for(None).is_row_major():

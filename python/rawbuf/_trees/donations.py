@@ -5,7 +5,6 @@ gone all the same, and so is every other array of the program. Nothing says whet
 """
 
 import mmap
-from collections.abc import Sequence
 
 import jax
 
@@ -14,7 +13,7 @@ from rawbuf._interop import jax_arrays, jax_internals
 from rawbuf._interop.owner import Owner, wrap
 from rawbuf._native.error import Error
 from rawbuf._native.table import Code
-from rawbuf._trees.filling import Fill
+from rawbuf._trees.filling import Fill, assembled
 from rawbuf._trees.paths import Tree
 from rawbuf._trees.programs import program_for
 from rawbuf._trees.targets import Target
@@ -54,7 +53,7 @@ def _part_from_views(array: jax.Array, target: Target) -> None:
     try:
         executed = program.execute([program.take_keys().array, array])
         (result,) = jax.block_until_ready(program.take_results(executed))
-        jax_internals.replacer(_assembled(target, jax_internals.local_shards(result) or ()))(array)
+        jax_internals.replacer(assembled(target, jax_internals.local_shards(result) or ()))(array)
     except RuntimeError as error:
         cause = "a view of the array, such as one from `get`, is alive, so donating it needs a copy"
         raise Error(Code.RESOURCE_EXHAUSTED, f"{cause}: {error}") from None
@@ -69,8 +68,4 @@ def _revived(target: Target, places: list[int], kept: tuple[object, ...]) -> jax
     for place, keeper, device in zip(places, kept, target.devices, strict=True):
         memory = RawBuffer(wrap(place, size, True, owner=Owner(keeper)), "cpu:0", target.shard)
         shards.append(jax.device_put(jax.dlpack.from_dlpack(memory), device))
-    return _assembled(target, shards)
-
-
-def _assembled(target: Target, shards: Sequence[jax.Array]) -> jax.Array:
-    return jax_internals.new_array(target.aval, target.sharding, shards, target.is_committed)
+    return assembled(target, shards)

@@ -1,6 +1,6 @@
 """Fills new or donated arrays from their sources: XLA gives the memory, and one plan writes it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import jax
@@ -33,7 +33,7 @@ def fill(tree: Tree, fills: Sequence[Fill], results: list[object], progress: Pro
     for each in sorted(fills, key=lambda it: it.donor is not None):
         groups.setdefault((each.donor is not None, each.target.devices), []).append(each)
     launches = [
-        _batch_of(group[first : first + MOST_ARRAYS])
+        _Batch(group[first : first + MOST_ARRAYS])
         for group in groups.values()
         for first in range(0, len(group), MOST_ARRAYS)
     ]
@@ -57,54 +57,34 @@ def fill(tree: Tree, fills: Sequence[Fill], results: list[object], progress: Pro
         raise
 
 
-def _batch_of(fills: list[Fill]) -> "_Batch | _ByDevice":
+def _suits_a_program_per_device(fills: list[Fill]) -> bool:
+    """Whether these are new arrays on several CPU devices, and large enough.
+
+    XLA runs a program for one device on the caller's thread, and so reuses the memory of freed
+    arrays as `jax.device_put` does. One for several devices runs on other threads, whose heaps
+    glibc unmaps as soon as they are empty.
+    """
     first, size = fills[0].target, sum([it.target.nbytes for it in fills])
     is_large = size >= _LEAST_SHARD_BYTES * len(fills) * len(first.devices)
     is_new = fills[0].donor is None and first.is_on_host and len(first.devices) > 1
     # A file is loaded once, into memory that is fresh on any thread.
-    is_repeated = not any(it.source.form.is_in_medium for it in fills)
-    return _ByDevice(fills) if is_new and is_large and is_repeated else _Batch(fills)
+    return is_new and is_large and not any(it.source.form.is_in_medium for it in fills)
 
 
 class _Batch:
-    """The fills of one program."""
+    """The fills of one program, or of one program for each device."""
 
     def __init__(self, fills: list[Fill]) -> None:
         self.fills = fills
         donors = [it.donor for it in fills if it.donor is not None]
-        self._program = program_for(tuple([it.target for it in fills]), bool(donors))
-        self._keys, self._launch = self._program.take_keys(), Launch(self._program, donors)
-
-    def destinations(self) -> list[Located]:
-        return [Located(it.target.result_form, self._keys.numbers, self) for it in self.fills]
-
-    def run(self) -> None:
-        self._launch.run(self._keys.array)
-        self._program.give_back(self._keys)
-
-    def collect(self, results: list[object]) -> None:
-        for each, array in zip(self.fills, self._launch.arrays(), strict=False):
-            results[each.leaf] = array
-            if each.donor is not None:
-                each.donor.delete()  # Older JAX does not delete a donor that a view made it copy.
-
-
-class _ByDevice:
-    """New arrays on several CPU devices, with a program for each device.
-
-    XLA runs such a program on the caller's thread, and so reuses the memory of freed arrays as
-    `jax.device_put` does. One for several devices runs on other threads, whose heaps glibc unmaps
-    as soon as they are empty.
-    """
-
-    def __init__(self, fills: list[Fill]) -> None:
-        self.fills = fills
-        columns = zip(*[it.target.shards for it in fills], strict=True)
-        self._launches = [Launch(program_for(it, False), []) for it in columns]
+        columns: Iterable[tuple[Target, ...]] = [tuple([it.target for it in fills])]
+        if _suits_a_program_per_device(fills):
+            columns = zip(*[it.target.shards for it in fills], strict=True)
+        self._launches = [Launch(program_for(it, bool(donors)), donors) for it in columns]
         self._keys = [it.program.take_keys() for it in self._launches]
 
     def destinations(self) -> list[Located]:
-        numbers = [it.numbers[0] for it in self._keys]
+        numbers = [number for it in self._keys for number in it.numbers]
         return [Located(it.target.result_form, numbers, self) for it in self.fills]
 
     def run(self) -> None:
@@ -113,8 +93,14 @@ class _ByDevice:
             launch.program.give_back(keys)
 
     def collect(self, results: list[object]) -> None:
-        for each, *shards in zip(self.fills, *[it.arrays() for it in self._launches], strict=False):
-            new = each.target
-            array = jax_internals.new_array(new.aval, new.sharding, shards, new.is_committed)
+        given = zip(*[it.arrays() for it in self._launches], strict=False)
+        for each, parts in zip(self.fills, given, strict=False):
+            array = parts[0] if len(parts) == 1 else assembled(each.target, parts)
             setattr(array, OWN_MEMORY, True)
             results[each.leaf] = array
+            if each.donor is not None:
+                each.donor.delete()  # Older JAX does not delete a donor that a view made it copy.
+
+
+def assembled(target: Target, shards: Sequence[jax.Array]) -> jax.Array:
+    return jax_internals.new_array(target.aval, target.sharding, shards, target.is_committed)

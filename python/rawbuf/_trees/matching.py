@@ -3,7 +3,6 @@
 import functools
 from collections import OrderedDict
 from collections.abc import Callable, Mapping
-from itertools import pairwise
 
 import jax
 import numpy as np
@@ -21,9 +20,7 @@ KeyPath = tuple[object, ...]
 
 def by_name(values: PyTree, like: PyTree, role: str) -> list[PyTree]:
     """The value for each leaf of `like`. One error tells of all that do not fit."""
-    wanted = _with_names(like, {})
-    if len(leaves := dict(wanted)) < len(wanted):
-        raise invalid(f"two leaves of {role} are named {_repeated(wanted)}")
+    leaves = _named(like, {}, f"two leaves of {role}")
     found = {name: kinds.as_number(it) for name, it in _named(values, leaves).items()}
     odd = [
         f"{name} is {_shape(found[name], leaf)}, not {np.shape(leaf)}"
@@ -63,8 +60,10 @@ def _flatten(how: Callable[[PyTree], list[PyTree]], tree: PyTree) -> list[PyTree
         raise invalid(f"JAX cannot flatten the tree: {error}") from None
 
 
-def _with_names(tree: PyTree, wanted: Mapping[str, object]) -> list[tuple[str, PyTree]]:
-    """A list that stands where one of the `wanted` arrays does is stacked."""
+def _named(
+    tree: PyTree, wanted: Mapping[str, object], culprits: str = "two leaves"
+) -> dict[str, PyTree]:
+    """The leaves by name. A list that stands where one of the `wanted` arrays does is stacked."""
     variables: set[KeyPath] = set()
 
     def name(path: KeyPath) -> str:
@@ -77,10 +76,12 @@ def _with_names(tree: PyTree, wanted: Mapping[str, object]) -> list[tuple[str, P
         return isinstance(node, list | tuple) and name(path) in wanted
 
     leaves = _flatten(lambda it: jax.tree.leaves_with_path(it, is_one_array, True), tree)
-    return [
-        (name(path), layouts.lazy(it) if isinstance(it, list | tuple) else it)
-        for path, it in leaves
-    ]
+    found: dict[str, PyTree] = {}
+    for path, leaf in leaves:
+        if (key := name(path)) in found:
+            raise invalid(f"{culprits} are named {key!r}")
+        found[key] = layouts.lazy(leaf) if isinstance(leaf, list | tuple) else leaf
+    return found
 
 
 @functools.lru_cache(maxsize=256)
@@ -88,13 +89,6 @@ def _is_variable(kind: type) -> bool:
     """Flax wraps each array in one of these, whose field is no part of the array's name."""
     names = [it.__name__ for it in kind.__mro__ if it.__module__.startswith("flax.")]
     return not {"Variable", "VariableState", "AxisMetadata"}.isdisjoint(names)
-
-
-def _named(values: PyTree, wanted: Mapping[str, object]) -> dict[str, PyTree]:
-    named = _with_names(values, wanted)
-    if len(found := dict(named)) < len(named):
-        raise invalid(f"two leaves are named {_repeated(named)}")
-    return found
 
 
 def _shape(value: PyTree, like: PyTree) -> tuple[int, ...]:
@@ -105,11 +99,6 @@ def _shape(value: PyTree, like: PyTree) -> tuple[int, ...]:
         is_odd = np.shape(sources.bits(value)) != bits and not kinds.has_other_keys(like, value)
         return (*shape, -1) if is_odd else like.shape
     return shape
-
-
-def _repeated(named: list[tuple[str, PyTree]]) -> str:
-    names = sorted([name for name, _ in named])
-    return repr(next(a for a, b in pairwise(names) if a == b))
 
 
 def _listed(names: list[str]) -> str:
