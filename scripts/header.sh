@@ -7,7 +7,7 @@ source "$(dirname "$0")/env.sh"
 cd "$ROOT"
 
 CBINDGEN_VERSION=0.29.4
-SOURCE=src/abi/table/header/mod.rs
+SOURCE=src/abi/table
 HEADER=include/rawbuf.h
 BINDING=python/rawbuf/_native/table.py
 
@@ -39,16 +39,14 @@ update() {
 
 mode=$*
 [[ $mode == "" || $mode == --check ]] || die "usage: scripts/header.sh [--check]"
-for input in cbindgen.toml "$SOURCE"; do
-    [[ -f $input ]] || die "$input is missing"
-done
 ensure_cbindgen
 python=$(find_python 11)
 [[ -n $python ]] || die "found no Python 3.11 or later on PATH or in pyenv"
 
 fresh=$(mktemp -d)
 trap 'rm -rf "$fresh"' EXIT
-"$CBINDGEN" --config cbindgen.toml "$SOURCE" >"$fresh/${HEADER##*/}"
+"$python" scripts/slots.py "$SOURCE" >"$fresh/table.rs"
+"$CBINDGEN" --config cbindgen.toml "$fresh/table.rs" >"$fresh/${HEADER##*/}"
 "$python" scripts/binding.py "$fresh/${HEADER##*/}" >"$fresh/${BINDING##*/}"
 update "$HEADER"
 update "$BINDING"

@@ -17,6 +17,14 @@ use crate::transfer::View;
 
 static ZEROS: [i64; MAX_RANK] = [0; MAX_RANK];
 
+/// Makes a pool of `slots` slots in host memory that `device` can reach. The cache consists of
+/// `count` arrays, and `shapes[i]` is the whole, unsharded shape of array `i`. Block `n` is
+/// index `n` along axis `axes[i]` of every array, and a slot holds one block.
+///
+/// If `path` is not NULL, the pool is kept in that file. A missing or empty file is
+/// initialised. Any other must have been made for the same block shapes and number of slots. A
+/// `key` other than 0 is the number by which `blocks_handler` finds the pool. The caller owns
+/// `pool`.
 pub unsafe extern "C" fn block_pool_create(
     device: Option<&rawbuf_device>,
     shapes: *const *const rawbuf_shape,
@@ -43,6 +51,9 @@ pub unsafe extern "C" fn block_pool_create(
     }
 }
 
+/// Like `block_pool_create`, with a name for each array, unless `names` is NULL. The pool's
+/// file records the names, and a file that was made with other names is refused. The caller
+/// owns `pool`.
 pub unsafe extern "C" fn block_pool_create_named(
     device: Option<&rawbuf_device>,
     shapes: *const *const rawbuf_shape,
@@ -82,6 +93,9 @@ impl Drop for rawbuf_block_pool {
     }
 }
 
+/// Gives a raw buffer over all the slots, end to end. Copies through it run in call order with
+/// the pool's other work. A copy that fills a whole slot marks it as holding a block. The
+/// caller owns `raw`.
 pub extern "C" fn block_pool_buffer(
     pool: Option<&rawbuf_block_pool>,
     raw: Option<&mut *mut rawbuf_raw>,
@@ -89,10 +103,14 @@ pub extern "C" fn block_pool_buffer(
     give(raw, "raw", || arg!(pool).pool.buffer())
 }
 
+/// The size of a slot in bytes.
 pub extern "C" fn block_pool_slot_bytes(pool: Option<&rawbuf_block_pool>) -> i64 {
     pool.map_or(0, |it| it.pool.slot_bytes() as i64)
 }
 
+/// Gives an event that settles when all offloads started so far have reached their slots. It
+/// fails if one of them fails, or if one has failed since the last call. The caller owns
+/// `event`.
 pub extern "C" fn block_pool_landed(
     pool: Option<&rawbuf_block_pool>,
     event: Option<&mut *mut rawbuf_event>,
@@ -100,6 +118,11 @@ pub extern "C" fn block_pool_landed(
     give_event(event, || arg!(pool).pool.landed())
 }
 
+/// Copies `slots` ahead of time to `space`, on an accelerator, where the next restore of each
+/// slot finds it. `views` say which shards to copy; only their `array`, `shape` and `origin`
+/// are used. It replaces the previous prefetch to that accelerator, and takes only the first
+/// slots that fit in 256 MiB. If `space` is host memory, it does nothing. The caller owns
+/// `event`.
 pub unsafe extern "C" fn block_pool_prefetch(
     pool: Option<&rawbuf_block_pool>,
     space: Option<&rawbuf_memory_space>,
@@ -121,6 +144,9 @@ pub unsafe extern "C" fn block_pool_prefetch(
     }
 }
 
+/// Makes a block table, which records where a cache's shards are. Each view is a shard of one
+/// of the pool's arrays, and may not be tiled. Arrays may be left out. Host memory in a view is
+/// borrowed until the table is destroyed and its work has ended. The caller owns `table`.
 pub unsafe extern "C" fn block_table_create(
     pool: Option<&rawbuf_block_pool>,
     views: *const rawbuf_view,
@@ -134,6 +160,10 @@ pub unsafe extern "C" fn block_table_create(
     })
 }
 
+/// Like `block_table_create`, for one layer of a cache. Its offload to a slot that has all the
+/// layers begins another block, so the slot then lacks the others until they are written again.
+/// They are the arrays of the same shapes, which must be sharded alike, and if `is_stacked` also
+/// the other indices of their first axes. The caller owns `table`.
 pub unsafe extern "C" fn block_table_create_layer(
     pool: Option<&rawbuf_block_pool>,
     views: *const rawbuf_view,
@@ -179,6 +209,9 @@ pub unsafe extern "C" fn block_table_move<const IS_OFFLOAD: bool>(
     }
 }
 
+/// Sets `held[i]` to whether `slots[i]` holds a block. If there are `views`, it asks only about
+/// those shards of the block, and uses only their `array`, `shape` and `origin`. Work that has
+/// started counts as done.
 pub unsafe extern "C" fn block_pool_holds(
     pool: Option<&rawbuf_block_pool>,
     views: *const rawbuf_view,
@@ -197,6 +230,7 @@ pub unsafe extern "C" fn block_pool_holds(
     })
 }
 
+/// Marks the slots as holding no block, so that a restore from them is refused.
 pub unsafe extern "C" fn block_pool_discard(
     pool: Option<&rawbuf_block_pool>,
     slots: *const i64,
@@ -209,6 +243,8 @@ pub unsafe extern "C" fn block_pool_discard(
     })
 }
 
+/// Gets what `blocks_handler` needs to queue calls with an outline on the GPU of `space`: its
+/// kernels, a few MiB of pinned memory and, if there is room, up to 64 MiB of that space.
 pub extern "C" fn block_pool_prepare(
     pool: Option<&rawbuf_block_pool>,
     space: Option<&rawbuf_memory_space>,
@@ -216,6 +252,7 @@ pub extern "C" fn block_pool_prepare(
     answer(Some(&mut ()), "", || arg!(pool).calls.prepare(&arg!(space).get()).map(drop))
 }
 
+/// Gives the error of a queued call that was refused, once, unless `block_pool_landed` has.
 pub extern "C" fn block_pool_check(pool: Option<&rawbuf_block_pool>) -> *mut rawbuf_error {
     answer(Some(&mut ()), "", || arg!(pool).pool.check())
 }

@@ -7,12 +7,16 @@ use super::header::*;
 use crate::abi::error;
 use crate::transfer::Channels;
 
+/// Creates an empty set of channels. The caller owns `channels`.
 pub extern "C" fn channels_create(
     channels: Option<&mut *mut rawbuf_channels>,
 ) -> *mut rawbuf_error {
     give(channels, "channels", || Ok(rawbuf_channels(Channels::default())))
 }
 
+/// Sets the callback that gets the bytes sent on `channel`. It can be set once, and runs on a
+/// callback thread. The caller keeps `user_data` until the channels are destroyed and their
+/// sends have ended.
 pub unsafe extern "C" fn channels_on_send(
     channels: Option<&rawbuf_channels>,
     channel: i64,
@@ -29,6 +33,9 @@ pub unsafe extern "C" fn channels_on_send(
     })
 }
 
+/// Sets the callback that supplies the bytes received on `channel`. It can be set once, and
+/// runs inside `channels_receive`. The caller keeps `user_data` until the channels are
+/// destroyed.
 pub unsafe extern "C" fn channels_on_receive(
     channels: Option<&rawbuf_channels>,
     channel: i64,
@@ -44,6 +51,8 @@ pub unsafe extern "C" fn channels_on_receive(
     })
 }
 
+/// Gives all of `src` to the channel's callback. The event settles with what that returns. The
+/// caller owns `event`.
 pub unsafe extern "C" fn channels_send(
     channels: Option<&rawbuf_channels>,
     channel: i64,
@@ -60,6 +69,8 @@ pub unsafe extern "C" fn channels_send(
     }
 }
 
+/// Asks the channel's callback to fill `dst`. The event succeeds when the last byte has
+/// arrived. The caller owns `event`.
 pub unsafe extern "C" fn channels_receive(
     channels: Option<&rawbuf_channels>,
     channel: i64,
@@ -76,6 +87,8 @@ pub unsafe extern "C" fn channels_receive(
     }
 }
 
+/// Appends a chunk to the receive's destination. A chunk that does not fit is refused, and the
+/// receive fails too. The caller owns `event`.
 pub unsafe extern "C" fn writer_add_chunk(
     writer: Option<&rawbuf_writer>,
     src: *const c_void,
@@ -86,10 +99,12 @@ pub unsafe extern "C" fn writer_add_chunk(
     give_event(event, || unsafe { arg!(writer).0.add_chunk(src.cast(), size as usize) })
 }
 
+/// The size of the destination.
 pub extern "C" fn writer_total_bytes(writer: Option<&rawbuf_writer>) -> i64 {
     writer.map_or(0, |writer| writer.0.total_bytes() as i64)
 }
 
+/// The bytes added so far.
 pub extern "C" fn writer_current_bytes(writer: Option<&rawbuf_writer>) -> i64 {
     writer.map_or(0, |writer| writer.0.current_bytes() as i64)
 }

@@ -12,6 +12,11 @@ use crate::error::{Result, ensure, error};
 use crate::redzone::checked::{CheckOptions, Reports};
 use crate::sys::xla_ffi::XLA_FFI_Handler;
 
+/// Wraps `handler`, an `XLA_FFI_Handler *`, in a new handler, `checked`. That runs the original
+/// on guarded copies of its buffers, and fails with DATA_LOSS after a stray write. In a handler
+/// bundle, wrap only `execute`, and leave out `record`. `platform` is "cpu" or "cuda", and
+/// `options` may be NULL. The same arguments give the same wrapper. A process can have 4096
+/// different ones, which last until it ends. Nobody owns or frees `checked`.
 pub unsafe extern "C" fn handler_checked(
     handler: *mut c_void,
     platform: *const c_char,
@@ -22,6 +27,7 @@ pub unsafe extern "C" fn handler_checked(
     unsafe { handler_checked_with(handler, platform, options, std::ptr::null(), checked) }
 }
 
+/// Like `handler_checked`, with `extras`, which may be NULL. Nobody owns or frees `checked`.
 pub unsafe extern "C" fn handler_checked_with(
     handler: *mut c_void,
     platform: *const c_char,
@@ -40,6 +46,9 @@ pub unsafe extern "C" fn handler_checked_with(
     })
 }
 
+/// Gives the counts of a handler from `handler_checked`. `calls` is how many calls it has
+/// checked, and `failures` how many it has failed. `partial` is how many skipped a check that
+/// needs the handler to be run again, because of side effects, state or random results.
 pub extern "C" fn handler_counts(
     checked: *mut c_void,
     calls: Option<&mut i64>,
@@ -56,6 +65,9 @@ pub extern "C" fn handler_counts(
     })
 }
 
+/// Gives more counts of a handler from `handler_checked`. `runs` is how often the wrapped
+/// handler has run, including repeats. `gaps` is how many calls had a buffer without guards.
+/// `first_gap` is the reason in the first such call, or "". Nobody owns or frees that string.
 pub extern "C" fn handler_coverage(
     checked: *mut c_void,
     runs: Option<&mut i64>,
@@ -72,6 +84,15 @@ pub extern "C" fn handler_coverage(
     })
 }
 
+/// Changes how every checked handler in the process reports, from now on:
+/// - Each report is also written at once to the file descriptor `descriptor`, which must stay
+///   open.
+/// - Unless `folder` is NULL, each report also goes to a new file `PID-NUMBER.txt` there. The
+///   folder is made on first use, and the string is borrowed for the call.
+/// - If a handler crashes, its name is written to `descriptor`. For this, a signal handler for
+///   SIGSEGV, SIGBUS, SIGABRT, SIGFPE and SIGILL is installed during each call.
+/// - A call whose buffers cannot be copied runs unchecked instead of failing, and
+///   `handler_coverage` counts it.
 pub unsafe extern "C" fn handlers_report_to(
     descriptor: i32,
     folder: *const c_char,

@@ -32,6 +32,7 @@ impl From<Arc<Client>> for rawbuf_client {
     }
 }
 
+/// Creates a client. `config` may be NULL. The caller owns `client`.
 pub unsafe extern "C" fn client_create(
     config: *const rawbuf_client_config,
     client: Option<&mut *mut rawbuf_client>,
@@ -71,6 +72,9 @@ unsafe fn options(given: &[rawbuf_option]) -> Result<ClientOptions> {
     ))
 }
 
+/// Gives a handle to the process's default client for `backend`, "cpu" or "cuda". That client
+/// is made on first use and is never destroyed. An alias is placed in one of its memory spaces
+/// unless the `rawbuf_source` names a space. The caller owns the handle.
 pub unsafe extern "C" fn client_default(
     backend: *const c_char,
     client: Option<&mut *mut rawbuf_client>,
@@ -82,19 +86,23 @@ pub unsafe extern "C" fn client_default(
     })
 }
 
+/// The instruction set that the library's CPU code uses, as a static string such as "avx2".
 pub extern "C" fn simd_level() -> *const c_char {
     static NAME: OnceBox<CString> = OnceBox::new();
     NAME.get_or_init(|| Box::new(c_string(SimdLevel::active().name()))).as_ptr()
 }
 
+/// The name that JAX knows the platform by, borrowed from the handle.
 pub extern "C" fn client_platform_name(client: Option<&rawbuf_client>) -> *const c_char {
     client.map_or(ptr::null(), |client| client.platform_name.as_ptr())
 }
 
+/// How many devices this process can address.
 pub extern "C" fn client_device_count(client: Option<&rawbuf_client>) -> usize {
     client.map_or(0, |client| client.devices.len())
 }
 
+/// One of those devices, borrowed from the handle.
 pub extern "C" fn client_device(
     client: Option<&rawbuf_client>,
     index: usize,
@@ -103,6 +111,8 @@ pub extern "C" fn client_device(
     answer(device, "device", || nth(&arg!(client).devices, index, "device").map(ptr::from_ref))
 }
 
+/// Prepares host memory for DMA. It must stay mapped until it is unregistered or the client is
+/// destroyed. Ranges may be adjacent, but may not overlap. The caller still owns the memory.
 pub unsafe extern "C" fn client_register_host_memory(
     client: Option<&rawbuf_client>,
     data: *mut c_void,
@@ -114,6 +124,7 @@ pub unsafe extern "C" fn client_register_host_memory(
     })
 }
 
+/// Unregisters the range that starts at `data`. No copy may be using it.
 pub extern "C" fn client_unregister_host_memory(
     client: Option<&rawbuf_client>,
     data: *mut c_void,
@@ -121,14 +132,18 @@ pub extern "C" fn client_unregister_host_memory(
     fenced(|| arg!(client).client.unregister_host_memory(data.cast()))
 }
 
+/// The device's number, unique within its job.
 pub extern "C" fn device_id(device: Option<&rawbuf_device>) -> i32 {
     device.map_or(0, |device| device.device.id())
 }
 
+/// The device's model name, borrowed from the device.
 pub extern "C" fn device_kind(device: Option<&rawbuf_device>) -> *const c_char {
     device.map_or(ptr::null(), |device| device.kind.as_ptr())
 }
 
+/// Gives the device's memory space of one `kind`: "device" (or NULL), "pinned_host" or
+/// "unpinned_host". The space is borrowed.
 pub unsafe extern "C" fn device_memory_space(
     device: Option<&rawbuf_device>,
     kind: *const c_char,
@@ -141,6 +156,8 @@ pub unsafe extern "C" fn device_memory_space(
     })
 }
 
+/// Empties the device's infeed and outfeed. The queued values, and the calls that are waiting
+/// on either queue, fail with `RAWBUF_ABORTED`. The device and its buffers stay usable.
 pub extern "C" fn device_reset(device: Option<&rawbuf_device>) -> *mut rawbuf_error {
     fenced(|| arg!(device).device.reset())
 }

@@ -5,6 +5,11 @@ use super::header::*;
 use crate::abi::fence::c_string;
 use crate::redzone::{self, Comparison, Mismatch};
 
+/// XLA's `BufferComparator`. It blocks until `after` has succeeded and two arrays of `shape`
+/// are compared. Both must be in host memory or on the same GPU, and are compared there. Two
+/// values mismatch if |a - b| / (max(|a|, |b|) + 1) exceeds `tolerance` (XLA's is 0.1), or,
+/// with `RAWBUF_EXACT`, if their bits differ. Mismatches do not make the call fail: see
+/// `comparison_describe`. The caller owns `comparison`.
 pub unsafe extern "C" fn raw_compare(
     actual: Option<&rawbuf_raw>,
     expected: Option<&rawbuf_raw>,
@@ -35,6 +40,7 @@ impl From<Mismatch> for rawbuf_mismatch {
     }
 }
 
+/// Fills the caller's `info`, whose pointers are borrowed from the comparison.
 pub unsafe extern "C" fn comparison_describe(
     comparison: Option<&rawbuf_comparison>,
     info: *mut rawbuf_comparison_info,

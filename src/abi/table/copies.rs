@@ -11,6 +11,7 @@ use crate::buffer::{Batch, CopyPromises, Endpoint, Entries};
 use crate::error::{Error, Result, ensure};
 use crate::event::Event;
 
+/// Copies `size` bytes from the host into `raw` at `offset`. The caller owns `event`.
 pub unsafe extern "C" fn raw_write(
     raw: Option<&rawbuf_raw>,
     offset: i64,
@@ -28,6 +29,7 @@ pub unsafe extern "C" fn raw_write(
     }
 }
 
+/// Copies `size` bytes of `raw` at `offset` to the host. The caller owns `event`.
 pub unsafe extern "C" fn raw_read(
     raw: Option<&rawbuf_raw>,
     offset: i64,
@@ -45,6 +47,8 @@ pub unsafe extern "C" fn raw_read(
     }
 }
 
+/// Copies between raw buffers in any spaces of any clients. Overlap behaves like `memmove`. The
+/// caller owns `event`.
 pub unsafe extern "C" fn raw_copy(
     src: Option<&rawbuf_raw>,
     src_offset: i64,
@@ -66,6 +70,8 @@ pub unsafe extern "C" fn raw_copy(
     unsafe { start(after, after_count, event, copy) }
 }
 
+/// Fills a range with a repeated pattern of 1, 2, 4, 8 or 16 bytes. `size` must be a multiple
+/// of `pattern_size`. The pattern is copied during the call. The caller owns `event`.
 pub unsafe extern "C" fn raw_fill(
     raw: Option<&rawbuf_raw>,
     offset: i64,
@@ -85,6 +91,9 @@ pub unsafe extern "C" fn raw_fill(
     }
 }
 
+/// Runs up to 2^24 copies with one event. The list is checked in full before a byte moves, and
+/// is not read after the call. Entries run in no fixed order, so the result is unspecified
+/// where one entry writes bytes that another reads or writes. The caller owns `event`.
 pub unsafe extern "C" fn copy_batch(
     copies: *const rawbuf_copy,
     count: usize,
@@ -174,6 +183,11 @@ pub unsafe extern "C" fn copy_ranges<S: Ranged, D: Ranged>(
     unsafe { start(after, after_count, event, copy) }
 }
 
+/// Like `copy_ranges`, but the result never depends on the order of the entries. For each side,
+/// pass either a raw buffer or a medium, and NULL for the other. The caller owns `event`.
+/// - A batch that writes one byte from two different sources is refused.
+/// - If a batch writes bytes that it also reads, every entry reads the old bytes, by way of
+///   scratch memory. Within one medium, such a batch is refused.
 pub unsafe extern "C" fn copy_checked(
     src: Option<&rawbuf_raw>,
     src_medium: Option<&rawbuf_medium>,
@@ -228,6 +242,11 @@ unsafe fn entries(
     }))
 }
 
+/// XLA's `ScheduleCopyTo`: copies all of `src` to the start of `dst`. It consumes three
+/// promises, any of which may be NULL. An error that the call returns also goes to all three.
+/// - `allocation` succeeds when `after` has. That is the signal to allocate a delayed `dst`.
+/// - `definition` settles when `dst` has the bytes.
+/// - `usage` settles when `src` is no longer being read.
 pub unsafe extern "C" fn raw_copy_to(
     src: Option<&rawbuf_raw>,
     dst: Option<&rawbuf_raw>,

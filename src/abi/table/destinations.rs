@@ -10,6 +10,9 @@ use crate::error::ensure;
 use crate::memory::MemoryKind;
 use crate::os::lists;
 
+/// XLA's `GetDestinationDeviceShape`: the shape that an array or a token gets in `space`. It is
+/// that of `shape_to_device`, with `S(5)` in the layout if the space is pinned host memory. The
+/// caller owns `destination`.
 pub extern "C" fn shape_to_destination(
     shape: Option<&rawbuf_shape>,
     space: Option<&rawbuf_memory_space>,
@@ -20,6 +23,9 @@ pub extern "C" fn shape_to_destination(
     })
 }
 
+/// XLA's `MemoryKindsFromShape`: fills `kinds` with the memory kind that the shape's layout
+/// asks for, or for a tuple, with that of each direct member. A layout that asks for none gets
+/// `default_kind`, where NULL means "device". The names are static.
 pub unsafe extern "C" fn shape_memory_kinds(
     shape: Option<&rawbuf_shape>,
     default_kind: *const c_char,
@@ -45,6 +51,9 @@ pub unsafe extern "C" fn shape_memory_kinds(
     })
 }
 
+/// Allocates a buffer with the shape that `shape_to_destination` gives. It is ready once
+/// `after` has succeeded. A `pack_size` other than 0 sets its size in bytes, and must be at
+/// least what the shape needs. The caller owns `buffer`.
 pub unsafe extern "C" fn buffer_allocate_destination(
     space: Option<&rawbuf_memory_space>,
     host_shape: Option<&rawbuf_shape>,
@@ -66,6 +75,7 @@ pub unsafe extern "C" fn buffer_allocate_destination(
     })
 }
 
+/// Checks that there is one buffer for each size, with exactly that many bytes.
 pub unsafe extern "C" fn buffers_check_sizes(
     buffers: *const *const rawbuf_buffer,
     buffer_count: usize,

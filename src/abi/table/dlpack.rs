@@ -8,6 +8,11 @@ use crate::interop::DlpackExport;
 use crate::shape::{ElementType, Shape};
 use crate::sys::dlpack::{DLManagedTensor, DLManagedTensorVersioned};
 
+/// Exports the start of `raw` as a DLPack tensor of `shape`, which must be static and untiled,
+/// or of bytes if `shape` is NULL. The memory must exist already, and the call does not wait
+/// for copies to it. `tensor` gets a `DLManagedTensorVersioned *` if `versioned`, or else a
+/// `DLManagedTensor *`. The caller owns it, and it keeps the memory until its deleter is
+/// called.
 pub extern "C" fn raw_to_dlpack(
     raw: Option<&rawbuf_raw>,
     shape: Option<&rawbuf_shape>,
@@ -18,6 +23,10 @@ pub extern "C" fn raw_to_dlpack(
     unsafe { raw_to_dlpack_for_stream(raw, shape, versioned, std::ptr::null_mut(), tensor) }
 }
 
+/// Like `raw_to_dlpack`, for a consumer that queues work in a `CUstream`. After the tensor's
+/// deleter is called, the memory is kept until the work queued so far in that stream has ended.
+/// So the stream must outlive the tensor. NULL means no stream; the legacy default stream is
+/// `(void *)1`. The caller owns `tensor`.
 pub unsafe extern "C" fn raw_to_dlpack_for_stream(
     raw: Option<&rawbuf_raw>,
     shape: Option<&rawbuf_shape>,
@@ -39,8 +48,10 @@ pub unsafe extern "C" fn raw_to_dlpack_for_stream(
     })
 }
 
-/// A consumer renames the capsule as it takes the tensor, so one with its first name still owns it.
+/// A destructor for a Python capsule that holds such a tensor. Only Python may call it. It
+/// frees a tensor that no consumer has taken.
 pub unsafe extern "C" fn dlpack_capsule_destructor(capsule: *mut c_void) {
+    // A consumer renames the capsule as it takes the tensor, so one with its first name owns it.
     // SAFETY: Python calls this with a capsule whose name tells which tensor it holds.
     unsafe {
         if let Some(tensor) =

@@ -20,6 +20,11 @@ const _: () = assert!(
         && ForeignSource::POINTER == RAWBUF_SOURCE_POINTER as i32
 );
 
+/// Makes a raw buffer over the bytes of `source`, without copying. A `rawbuf_buffer` is aliased
+/// directly. Any other object is offered to the registered factories and then to the built-in
+/// ones, until one accepts it. If none does, the error is `RAWBUF_INVALID_ARGUMENT` for a NULL
+/// object and `RAWBUF_UNIMPLEMENTED` otherwise. The caller owns `raw`. After an error it still
+/// owns the source's object.
 pub unsafe extern "C" fn raw_alias(
     source: *const rawbuf_source,
     raw: Option<&mut *mut rawbuf_raw>,
@@ -83,6 +88,8 @@ fn to_c(source: &ForeignSource) -> rawbuf_source {
     }
 }
 
+/// Adds a factory for the whole process, after those registered so far. `id` gets the number to
+/// pass to `factory_unregister`. The caller keeps `user_data` valid until then.
 pub unsafe extern "C" fn factory_register(
     factory: rawbuf_factory,
     user_data: *mut c_void,
@@ -104,6 +111,10 @@ pub unsafe extern "C" fn factory_register(
     })
 }
 
+/// Removes a factory, and waits for its calls on other threads to return. If that would
+/// deadlock, as when two factories remove each other, it returns `RAWBUF_ABORTED` instead of
+/// waiting. The factory is still removed, but its `user_data` must stay valid for the calls
+/// that are running.
 pub extern "C" fn factory_unregister(id: u64) -> *mut rawbuf_error {
     fenced(|| buffer::unregister_factory(FactoryId(id)))
 }

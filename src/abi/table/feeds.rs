@@ -5,6 +5,8 @@ use super::header::*;
 use super::host_arrays::literal;
 use crate::abi::fence::timeout;
 
+/// Host side: copies a literal into the infeed. The host arrays are not read after the call.
+/// The caller owns `taken`.
 pub unsafe extern "C" fn infeed_push(
     device: Option<&rawbuf_device>,
     host_shape: Option<&rawbuf_shape>,
@@ -24,6 +26,7 @@ pub unsafe extern "C" fn infeed_push(
     })
 }
 
+/// Device side: takes the oldest value from the infeed. The caller owns `buffer`.
 pub extern "C" fn infeed_pop(
     device: Option<&rawbuf_device>,
     timeout_ms: i64,
@@ -32,6 +35,7 @@ pub extern "C" fn infeed_pop(
     give(buffer, "buffer", || arg!(device).device.infeed().pop_buffer(timeout(timeout_ms)))
 }
 
+/// Device side: puts a copy of the buffer into the outfeed. The caller owns `taken`.
 pub extern "C" fn outfeed_push(
     device: Option<&rawbuf_device>,
     buffer: Option<&rawbuf_buffer>,
@@ -43,6 +47,8 @@ pub extern "C" fn outfeed_push(
     })
 }
 
+/// Host side: reads the oldest value of the outfeed into a literal. `event` settles when the
+/// read is done. A value that does not fit the literal stays queued. The caller owns `event`.
 pub unsafe extern "C" fn outfeed_pop(
     device: Option<&rawbuf_device>,
     host_shape: Option<&rawbuf_shape>,

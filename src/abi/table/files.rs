@@ -20,6 +20,10 @@ fn is_direct(flags: u32, others: u32) -> Result<bool> {
     Ok(flags & RAWBUF_DIRECT != 0)
 }
 
+/// Opens a regular file. `mode` is "r" (read), "r+" (read and write), "w" (create or truncate)
+/// or "x" (create a new file). If `size` is not -1, the file is extended to at least that many
+/// bytes. With -1, a file that the call creates grows as it is written. `flags` is 0 or
+/// `RAWBUF_DIRECT`. The caller owns `medium`.
 pub unsafe extern "C" fn file_open(
     path: *const c_char,
     mode: *const c_char,
@@ -38,10 +42,14 @@ pub unsafe extern "C" fn file_open(
     })
 }
 
+/// The size in bytes. For a file that grows, it includes writes that are still queued.
 pub extern "C" fn medium_size(medium: Option<&rawbuf_medium>) -> i64 {
     medium.map_or(0, |medium| medium.0.len() as i64)
 }
 
+/// Once `after` has succeeded, flushes all that has been written to the disk, so that it
+/// survives a crash of the machine. It fails if the disk has failed any earlier write or sync
+/// of this medium. The caller owns `event`.
 pub unsafe extern "C" fn medium_sync(
     medium: Option<&rawbuf_medium>,
     after: *const *mut rawbuf_event,
@@ -52,6 +60,10 @@ pub unsafe extern "C" fn medium_sync(
     unsafe { start(after, after_count, event, |after| arg!(medium).0.sync(after)) }
 }
 
+/// Opens a safetensors checkpoint, and reads and checks its headers. `path` is a safetensors
+/// file, an index whose name ends in ".json", or a folder that has either. When a copy of views
+/// later reads a whole tensor that has a stored CRC-32, it verifies that checksum. `flags` may
+/// have `RAWBUF_DIRECT` and `RAWBUF_UNCHECKED`. The caller owns `checkpoint`.
 pub unsafe extern "C" fn checkpoint_open(
     path: *const c_char,
     flags: u32,
@@ -65,14 +77,18 @@ pub unsafe extern "C" fn checkpoint_open(
     })
 }
 
+/// The number of tensors. They are numbered file by file, and by offset within a file.
 pub extern "C" fn checkpoint_count(checkpoint: Option<&rawbuf_checkpoint>) -> usize {
     checkpoint.map_or(0, |it| it.tensors.len())
 }
 
+/// The metadata as a JSON object of strings, borrowed from the checkpoint.
 pub extern "C" fn checkpoint_metadata(checkpoint: Option<&rawbuf_checkpoint>) -> *const c_char {
     checkpoint.map_or(ptr::null(), |it| it.metadata.as_ptr())
 }
 
+/// Gives a tensor's name, in UTF-8 and borrowed from the checkpoint. A name may contain NUL
+/// bytes, so `size`, unless it is NULL, gets its length.
 pub extern "C" fn checkpoint_name(
     checkpoint: Option<&rawbuf_checkpoint>,
     index: usize,
@@ -86,6 +102,8 @@ pub extern "C" fn checkpoint_name(
     })
 }
 
+/// Gives the index of the tensor with this name, for `checkpoint_view`. Returns
+/// `RAWBUF_NOT_FOUND` if there is none.
 pub unsafe extern "C" fn checkpoint_find(
     checkpoint: Option<&rawbuf_checkpoint>,
     name: *const c_char,
@@ -101,6 +119,9 @@ pub unsafe extern "C" fn checkpoint_find(
     })
 }
 
+/// Fills `view` with the whole of tensor `index`, as a source for `copy_views`, and sets its
+/// `array` to `index`. Its shape and medium are borrowed from the checkpoint. An element type
+/// that the library cannot read gives `RAWBUF_UNIMPLEMENTED`.
 pub extern "C" fn checkpoint_view(
     checkpoint: Option<&rawbuf_checkpoint>,
     index: usize,
@@ -124,10 +145,19 @@ pub extern "C" fn checkpoint_view(
     })
 }
 
+/// Describes all tensors as a JSON list, borrowed from the checkpoint. Each entry is a list
+/// `[name, shape, file, offset, crc32, kind]`. `shape` is XLA's shape text, or null if the
+/// tensor cannot be read. `file` is the index of the first tensor in the same file, and
+/// `offset` is where the bytes start in that file. `crc32` is null if none is stored. `kind` is
+/// empty for a plain array, and otherwise says what was saved, such as a PRNG key.
 pub extern "C" fn checkpoint_contents(checkpoint: Option<&rawbuf_checkpoint>) -> *const c_char {
     checkpoint.map_or(ptr::null(), |it| it.contents.as_ptr())
 }
 
+/// Makes a medium that takes checksums of what is written to it, and passes the writes on to
+/// `inner` unless that is NULL. It keeps a CRC-32 for each of `count` ranges. `edges` has
+/// `count` + 1 offsets in order, and range `i` is from `edges[i]` up to `edges[i + 1]`. Only
+/// the first write of each byte is counted. The caller owns `medium`.
 pub unsafe extern "C" fn medium_summing(
     inner: Option<&rawbuf_medium>,
     edges: *const i64,
@@ -149,6 +179,8 @@ pub unsafe extern "C" fn medium_summing(
     })
 }
 
+/// Gives the `count` checksums of a medium from `medium_summing`. If the bytes of a range were
+/// divided among several such media, the range's CRC-32 is the XOR of their checksums.
 pub unsafe extern "C" fn medium_checksums(
     medium: Option<&rawbuf_medium>,
     checksums: *mut u32,

@@ -8,6 +8,13 @@ use crate::abi::fence;
 use crate::formats::{Signature, check_hlo_size};
 use crate::shape::Shape;
 
+/// Reads shapes from `size` bytes (256 MiB at most) of HLO text as JAX prints it, before or
+/// after compilation. `inputs` gets a tuple of the parameters or operands, and `result` the
+/// result. The caller owns both. `name` chooses what to read:
+/// - NULL: the entry computation. The text may also be a single instruction, if it gives its
+///   operands' shapes.
+/// - A name: the computation or instruction with that name. If the name is ambiguous, write
+///   "computation/instruction" for an instruction, or "computation/" for a computation.
 pub unsafe extern "C" fn hlo_signature(
     text: *const c_char,
     size: usize,

@@ -6,6 +6,8 @@ use super::header::*;
 use crate::error::error;
 use crate::event::Event;
 
+/// Takes a hold of a `rawbuf_hold_kind`. Fails if the buffer is deleted or donated. The caller
+/// owns `hold`.
 pub extern "C" fn buffer_hold(
     buffer: Option<&rawbuf_buffer>,
     kind: i32,
@@ -23,6 +25,7 @@ pub extern "C" fn buffer_hold(
     })
 }
 
+/// A raw alias of the held memory. The caller owns `raw`.
 pub extern "C" fn hold_raw(
     hold: Option<&rawbuf_hold>,
     raw: Option<&mut *mut rawbuf_raw>,
@@ -30,6 +33,8 @@ pub extern "C" fn hold_raw(
     give(raw, "raw", || Ok(rawbuf_raw(arg!(hold).0.raw().clone())))
 }
 
+/// Gives the event to wait for before touching the held memory. It covers the definition event
+/// and, for a donation, all usage events. The caller owns `event`.
 pub extern "C" fn hold_ready_event(
     hold: Option<&rawbuf_hold>,
     event: Option<&mut *mut rawbuf_event>,
@@ -37,6 +42,8 @@ pub extern "C" fn hold_ready_event(
     give_event(event, || Ok(arg!(hold).0.ready_event().clone()))
 }
 
+/// Ends a hold once the work that needed it has started. A usage hold then lasts until `work`
+/// settles, or ends now if `work` is NULL. A donation becomes final. Consumes the hold.
 pub extern "C" fn hold_commit(
     hold: Option<Box<rawbuf_hold>>,
     work: Option<&rawbuf_event>,

@@ -5,14 +5,17 @@ use super::header::*;
 use crate::abi::fence;
 use crate::error::error;
 
+/// This process's `node_id`.
 pub extern "C" fn client_process_index(client: Option<&rawbuf_client>) -> i32 {
     client.map_or(0, |client| client.client.job().process_index() as i32)
 }
 
+/// How many devices the job has in all processes. Their ids run from 0.
 pub extern "C" fn client_global_device_count(client: Option<&rawbuf_client>) -> usize {
     client.map_or(0, |client| client.client.job().topology().devices().len())
 }
 
+/// Fills `info`, which the caller owns, for any device of the job.
 pub unsafe extern "C" fn client_describe_device(
     client: Option<&rawbuf_client>,
     id: i32,
@@ -42,6 +45,8 @@ pub unsafe extern "C" fn client_describe_device(
     fenced(|| unsafe { write_sized(info, "info", describe) })
 }
 
+/// Sets the incarnation ids of processes 0 to `count` - 1, and clears those of all other
+/// processes.
 pub unsafe extern "C" fn client_set_incarnations(
     client: Option<&rawbuf_client>,
     incarnations: *const u64,

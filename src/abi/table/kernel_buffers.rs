@@ -11,6 +11,9 @@ use crate::redzone::{
 };
 use crate::shape::Shape;
 
+/// XLA's `InitializeBuffer`: fills the array at the start of `raw` with XLA's fixed sequence of
+/// pseudo-random values. It starts at position `*cursor` of the sequence and advances
+/// `*cursor`. A NULL `cursor` starts at 0. The caller owns `event`.
 pub unsafe extern "C" fn raw_initialize(
     raw: Option<&rawbuf_raw>,
     shape: Option<&rawbuf_shape>,
@@ -30,6 +33,9 @@ pub unsafe extern "C" fn raw_initialize(
     unsafe { start(after, after_count, event, fill) }
 }
 
+/// XLA's `RedzoneBuffers`: allocates guarded buffers for the members of the tuple `inputs` and
+/// for `result`, and blocks until they are ready. With NULL `options`, it creates all outputs,
+/// gives every buffer initial values, and uses guards of 8 MiB. The caller owns `buffers`.
 pub unsafe extern "C" fn kernel_buffers_create(
     space: Option<&rawbuf_memory_space>,
     inputs: Option<&rawbuf_shape>,
@@ -79,14 +85,17 @@ unsafe fn kernel_options(
     })
 }
 
+/// How many inputs there are.
 pub extern "C" fn kernel_buffers_input_count(buffers: Option<&rawbuf_kernel_buffers>) -> usize {
     buffers.map_or(0, |buffers| buffers.0.inputs.len())
 }
 
+/// How many outputs were created.
 pub extern "C" fn kernel_buffers_output_count(buffers: Option<&rawbuf_kernel_buffers>) -> usize {
     buffers.map_or(0, |buffers| buffers.0.outputs.len())
 }
 
+/// New handles for one input and, unless `shape` is NULL, its shape. The caller owns both.
 pub extern "C" fn kernel_buffers_input(
     buffers: Option<&rawbuf_kernel_buffers>,
     index: usize,
@@ -96,6 +105,7 @@ pub extern "C" fn kernel_buffers_input(
     fenced(|| give_one(&arg!(buffers).0.inputs, index, raw, shape))
 }
 
+/// The same for one output. The caller owns `raw` and `shape`.
 pub extern "C" fn kernel_buffers_output(
     buffers: Option<&rawbuf_kernel_buffers>,
     index: usize,
@@ -118,6 +128,8 @@ fn give_one(
     Ok(())
 }
 
+/// Gives the shape of the only output, or a tuple of the shapes of all outputs. It fails if
+/// only inputs were asked for. The caller owns `shape`.
 pub extern "C" fn kernel_buffers_output_shape(
     buffers: Option<&rawbuf_kernel_buffers>,
     shape: Option<&mut *mut rawbuf_shape>,
@@ -128,6 +140,8 @@ pub extern "C" fn kernel_buffers_output_shape(
     })
 }
 
+/// Like `redzones_check`. The buffers are called "input 0", "result 0" and so on. The caller
+/// owns `report`.
 pub unsafe extern "C" fn kernel_buffers_check(
     buffers: Option<&rawbuf_kernel_buffers>,
     after: *const *mut rawbuf_event,

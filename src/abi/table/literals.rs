@@ -10,6 +10,8 @@ use crate::buffer::{Buffer, RawBuffer};
 pub const WRITE: bool = true;
 pub const READ: bool = false;
 
+/// Allocates a buffer and starts to fill it from a literal. The host arrays must stay valid
+/// until the buffer's ready event settles. The caller owns `buffer`.
 pub unsafe extern "C" fn buffer_from_literal(
     space: Option<&rawbuf_memory_space>,
     device_shape: Option<&rawbuf_shape>,
@@ -87,6 +89,9 @@ pub unsafe extern "C" fn raw_region<const WRITES: bool>(
     }
 }
 
+/// Blocks until the contents are valid, and gives the shape with each dynamic dimension at its
+/// run-time size. A size that is negative or above its bound is `RAWBUF_INVALID_ARGUMENT`. The
+/// caller owns `logical`.
 pub extern "C" fn buffer_logical_shape(
     buffer: Option<&rawbuf_buffer>,
     timeout_ms: i64,
@@ -97,6 +102,7 @@ pub extern "C" fn buffer_logical_shape(
     })
 }
 
+/// Like `buffer_logical_shape`, for the array of `shape` in `raw`. The caller owns `logical`.
 pub extern "C" fn raw_logical_shape(
     raw: Option<&rawbuf_raw>,
     shape: Option<&rawbuf_shape>,
@@ -109,6 +115,9 @@ pub extern "C" fn raw_logical_shape(
     })
 }
 
+/// Gives a slice of a dynamic array that has its values, without the unused space and the
+/// stored sizes. `logical` is the static shape from `raw_logical_shape`. The caller owns
+/// `data`.
 pub extern "C" fn raw_without_metadata(
     raw: Option<&rawbuf_raw>,
     logical: Option<&rawbuf_shape>,

@@ -12,8 +12,10 @@ use std::{mem, ptr, thread};
 
 use tracing::span;
 
-use super::convert::boxed;
+use super::buffers::buffer_delete;
+use super::convert::{self, boxed};
 use super::header::*;
+use super::raw::{delayed_allocate, raw_allocate};
 use crate::abi::error::from_c;
 use crate::abi::pjrt::{BufferHandle, ClientHandle, EventHandle, Handle, RawHandle, open_client};
 use crate::abi::{fence, xla_ffi};
@@ -64,17 +66,12 @@ fn force_every_panic() {
         completions_fail_the_event,
     ];
     // Asking for a table silences panics, and with them a failed assertion.
-    table();
+    super::rawbuf_get_api(RAWBUF_API_VERSION);
     let outcome = catch_panic(|| Ok(cases.map(|case| case())));
     assert!(outcome.inspect_err(|failure| println!("{failure}")).is_ok());
 }
 
 // ---- Tables, faults and checks ----
-
-fn table() -> &'static rawbuf_api {
-    // SAFETY: the table is static.
-    unsafe { &*super::rawbuf_get_api(RAWBUF_API_VERSION) }
-}
 
 fn pjrt() -> &'static PJRT_Api {
     unsafe extern "C" {
@@ -182,10 +179,10 @@ fn calls_give_internal() {
     // SAFETY: every pointer is null, a live handle or a local.
     unsafe {
         let (space, mut made) = (rawbuf_memory_space::borrowed(&space).as_ref(), ptr::null_mut());
-        assert_internal(from_c((table().raw_allocate)(space, 4, Some(&mut made))));
+        assert_internal(from_c(raw_allocate(space, 4, Some(&mut made))));
         assert!(made.is_null());
         let delayed = Some(Box::new(rawbuf_delayed(delayed)));
-        assert_internal(from_c((table().delayed_allocate)(delayed, ptr::null())));
+        assert_internal(from_c(delayed_allocate(delayed, ptr::null())));
         assert_internal(outcome(&queued));
 
         from_c(pjrt().PJRT_Client_Devices.unwrap()(&mut devices)).unwrap();
@@ -211,10 +208,10 @@ fn releases_return() {
     // SAFETY: each handle is new, and is given to the function that destroys its kind.
     let releases: [&dyn Fn(RawBuffer); _] = unsafe {
         [
-            &|raw| (table().raw_destroy)(Some(Box::new(rawbuf_raw(raw)))),
+            &|raw| convert::destroy(Some(Box::new(rawbuf_raw(raw)))),
             &|raw| {
                 let buffer = Buffer::over(&{ raw }, &bytes, &[]).unwrap().into();
-                (table().buffer_delete)(boxed::<rawbuf_buffer>(buffer).as_ref());
+                buffer_delete(boxed::<rawbuf_buffer>(buffer).as_ref());
             },
             &|raw| {
                 let buffer = Buffer::over(&{ raw }, &bytes, &[]).unwrap();

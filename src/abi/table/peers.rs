@@ -30,10 +30,14 @@ pub unsafe extern "C" fn agent_create<const IS_TRUSTED: bool>(
     })
 }
 
+/// Stops answering peers, fails the agent's copies in flight, and releases all that it shares.
+/// It blocks until that is done.
 pub extern "C" fn agent_close(agent: Option<&rawbuf_agent>) {
     fence::quietly((), || agent.into_iter().for_each(|agent| agent.0.close()));
 }
 
+/// Lets peers read a buffer and, if it is mutable, write it. The agent keeps the memory until
+/// `agent_unshare` or `agent_close`. The caller owns `card`.
 pub extern "C" fn agent_share(
     agent: Option<&rawbuf_agent>,
     raw: Option<&rawbuf_raw>,
@@ -43,6 +47,8 @@ pub extern "C" fn agent_share(
     give(card, "card", || unsafe { arg!(agent).0.share(&arg!(raw).0) }.map(rawbuf_card))
 }
 
+/// Allocates a snapshot for `count` arrays with these names and shapes. Peers can read it once
+/// `agent_refresh` has published the first version. The caller owns `card`.
 pub unsafe extern "C" fn agent_share_arrays(
     agent: Option<&rawbuf_agent>,
     names: *const *const c_char,
@@ -63,6 +69,10 @@ pub unsafe extern "C" fn agent_share_arrays(
     })
 }
 
+/// Publishes the next version of one of this agent's snapshots. It copies every array from
+/// `views`, which are as the sources of `copy_views`. At most two versions are kept: if peers
+/// hold both, the copy waits until one is released or its readers time out. The caller owns
+/// `event`.
 pub unsafe extern "C" fn agent_refresh(
     agent: Option<&rawbuf_agent>,
     card: *const c_void,
@@ -92,6 +102,10 @@ pub unsafe extern "C" fn agent_refresh(
     }
 }
 
+/// Connects to the agent that made a card, and blocks until a complete version is available.
+/// `medium` gets the shared bytes. `arrays`, unless it is NULL, gets a snapshot's arrays as a
+/// checkpoint with "version" in its metadata, or NULL if the card is of a raw buffer. The
+/// caller owns both handles, and holds the version until both are destroyed.
 pub unsafe extern "C" fn agent_attach(
     agent: Option<&rawbuf_agent>,
     card: *const c_void,
@@ -106,6 +120,10 @@ pub unsafe extern "C" fn agent_attach(
     unsafe { agent_attach_all(agent, &card, &card_size, 1, 0, timeout_ms, None, medium, arrays) }
 }
 
+/// Like `agent_attach`, for `count` cards at the same version. It takes the newest version that
+/// they all have, and waits until that is greater than `newer_than`. If `give_up` is not NULL
+/// and settles first, the call fails with `RAWBUF_CANCELLED`. It puts `count` handles in
+/// `media` and, unless that is NULL, in `arrays`. The caller owns them.
 pub unsafe extern "C" fn agent_attach_all(
     agent: Option<&rawbuf_agent>,
     cards: *const *const c_void,
@@ -141,6 +159,8 @@ pub unsafe extern "C" fn agent_attach_all(
     })
 }
 
+/// Gives the newest version of one of this agent's cards, which is its number of successful
+/// refreshes.
 pub unsafe extern "C" fn agent_version(
     agent: Option<&rawbuf_agent>,
     card: *const c_void,
@@ -153,6 +173,7 @@ pub unsafe extern "C" fn agent_version(
     })
 }
 
+/// Fails the card's pending refresh with `RAWBUF_CANCELLED`, unless it has begun to copy.
 pub unsafe extern "C" fn agent_cancel_refresh(
     agent: Option<&rawbuf_agent>,
     card: *const c_void,
@@ -164,6 +185,8 @@ pub unsafe extern "C" fn agent_cancel_refresh(
     })
 }
 
+/// Stops sharing one of this agent's cards. All later use of the card is refused, and its
+/// memory is released once peers' copies in flight have ended.
 pub unsafe extern "C" fn agent_unshare(
     agent: Option<&rawbuf_agent>,
     card: *const c_void,
@@ -173,10 +196,12 @@ pub unsafe extern "C" fn agent_unshare(
     fenced(|| arg!(agent).0.unshare(unsafe { fence::slice(card.cast(), card_size, "card") }?))
 }
 
+/// The bytes to send to peers, borrowed from the card.
 pub extern "C" fn card_data(card: Option<&rawbuf_card>) -> *const c_void {
     card.map_or(std::ptr::null(), |card| card.0.as_ptr().cast())
 }
 
+/// The number of those bytes.
 pub extern "C" fn card_size(card: Option<&rawbuf_card>) -> usize {
     card.map_or(0, |card| card.0.len())
 }

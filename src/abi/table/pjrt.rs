@@ -10,6 +10,8 @@ use crate::abi::pjrt::{
 use crate::event::Event;
 use crate::sys::pjrt::PJRT_DeviceEvent;
 
+/// Our handle for a PJRT client. The client lives until its last handle, of either table, is
+/// destroyed. The caller owns `client`.
 pub unsafe extern "C" fn client_from_pjrt(
     pjrt_client: *const PJRT_Client,
     client: Option<&mut *mut rawbuf_client>,
@@ -20,6 +22,7 @@ pub unsafe extern "C" fn client_from_pjrt(
     })
 }
 
+/// A PJRT handle for a client. The caller owns `pjrt_client`.
 pub extern "C" fn client_to_pjrt(
     client: Option<&rawbuf_client>,
     pjrt_client: Option<&mut *mut PJRT_Client>,
@@ -29,6 +32,8 @@ pub extern "C" fn client_to_pjrt(
     })
 }
 
+/// Our handle for a PJRT buffer. Deleting either deletes both; destroying one leaves the other.
+/// The caller owns `buffer`.
 pub unsafe extern "C" fn buffer_from_pjrt(
     pjrt_buffer: *const PJRT_Buffer,
     buffer: Option<&mut *mut rawbuf_buffer>,
@@ -40,6 +45,7 @@ pub unsafe extern "C" fn buffer_from_pjrt(
     })
 }
 
+/// A PJRT handle for a buffer. Tuples are refused. The caller owns `pjrt_buffer`.
 pub extern "C" fn buffer_to_pjrt(
     buffer: Option<&rawbuf_buffer>,
     pjrt_buffer: Option<&mut *mut PJRT_Buffer>,
@@ -47,6 +53,7 @@ pub extern "C" fn buffer_to_pjrt(
     answer(pjrt_buffer, "pjrt_buffer", || Ok(BufferHandle::export(arg!(buffer).0.clone())?.cast()))
 }
 
+/// Our handle for a PJRT raw buffer. The caller owns `raw`.
 pub unsafe extern "C" fn raw_from_pjrt(
     pjrt_raw: *const PJRT_RawBuffer,
     raw: Option<&mut *mut rawbuf_raw>,
@@ -55,6 +62,7 @@ pub unsafe extern "C" fn raw_from_pjrt(
     give(raw, "raw", || Ok(unsafe { RawHandle::borrow(pjrt_raw.cast(), "pjrt_raw") }?.raw.clone()))
 }
 
+/// A PJRT handle for a raw buffer. The caller owns `pjrt_raw`.
 pub extern "C" fn raw_to_pjrt(
     raw: Option<&rawbuf_raw>,
     pjrt_raw: Option<&mut *mut PJRT_RawBuffer>,
@@ -62,6 +70,7 @@ pub extern "C" fn raw_to_pjrt(
     answer(pjrt_raw, "pjrt_raw", || Ok(RawHandle::export(arg!(raw).0.clone())?.cast()))
 }
 
+/// Our handle for a PJRT event. The caller owns `event`.
 pub unsafe extern "C" fn event_from_pjrt(
     pjrt_event: *const PJRT_Event,
     event: Option<&mut *mut rawbuf_event>,
@@ -70,6 +79,7 @@ pub unsafe extern "C" fn event_from_pjrt(
     give_event(event, || unsafe { EventHandle::import(pjrt_event.cast()) })
 }
 
+/// A PJRT handle for an event. The caller owns `pjrt_event`.
 pub extern "C" fn event_to_pjrt(
     event: Option<&rawbuf_event>,
     pjrt_event: Option<&mut *mut PJRT_Event>,
@@ -79,6 +89,9 @@ pub extern "C" fn event_to_pjrt(
     })
 }
 
+/// Gives an event that follows a `PJRT_DeviceEvent` of any runtime, passed as its two fields. A
+/// NULL `device_event` counts as succeeded. The caller keeps its own reference, and owns
+/// `event`.
 pub unsafe extern "C" fn event_from_device_event(
     vtable: *const PJRT_DeviceEvent_FunctionTable,
     device_event: *mut c_void,
@@ -89,6 +102,7 @@ pub unsafe extern "C" fn event_from_device_event(
     give_event(event, || unsafe { pjrt::import_device_event(source) })
 }
 
+/// Consumes a writer, and gives it as a PJRT stream. The caller owns `stream`.
 pub extern "C" fn writer_to_pjrt(
     writer: Option<Box<rawbuf_writer>>,
     stream: Option<&mut *mut PJRT_CopyToDeviceStream>,

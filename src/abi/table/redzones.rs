@@ -18,6 +18,8 @@ impl From<RedzoneReport> for rawbuf_report {
     }
 }
 
+/// Creates an allocator of guarded buffers. With NULL `options`, each guard is 8 MiB of 0xFF.
+/// The caller owns `redzones`.
 pub unsafe extern "C" fn redzones_create(
     space: Option<&rawbuf_memory_space>,
     options: *const rawbuf_redzone_options,
@@ -54,6 +56,9 @@ pub fn guard_options(width: i64, pattern: i32) -> Result<GuardOptions> {
     })
 }
 
+/// Allocates `size` bytes with unspecified contents, and blocks until their guards are filled.
+/// The right guard starts directly after the last byte. `name` is copied, for use in reports.
+/// The caller owns `raw`.
 pub unsafe extern "C" fn redzones_allocate(
     redzones: Option<&rawbuf_redzones>,
     name: *const c_char,
@@ -85,6 +90,9 @@ pub unsafe extern "C" fn redzones_allocate_shape<const ZEROED: bool>(
     })
 }
 
+/// For a client with the option `redzone_bytes`: blocks, and reports damage to the guards of
+/// every live allocation and of those freed since the last check. A NULL client means all
+/// clients in the process. The caller owns `report`.
 pub extern "C" fn client_check_redzones(
     client: Option<&rawbuf_client>,
     report: Option<&mut *mut rawbuf_report>,
@@ -94,6 +102,9 @@ pub extern "C" fn client_check_redzones(
     })
 }
 
+/// Blocks until `after` has succeeded and all guards are checked. Damage does not make the call
+/// fail: it is listed in `report`, and then repaired so that the next check starts clean. The
+/// caller owns `report`.
 pub unsafe extern "C" fn redzones_check(
     redzones: Option<&rawbuf_redzones>,
     after: *const *mut rawbuf_event,
@@ -104,10 +115,12 @@ pub unsafe extern "C" fn redzones_check(
     give(report, "report", || arg!(redzones).0.check(&unsafe { events(after, after_count) }?))
 }
 
+/// The number of violations. Each damaged side of a buffer is one.
 pub extern "C" fn report_count(report: Option<&rawbuf_report>) -> usize {
     report.map_or(0, |report| report.names.len())
 }
 
+/// Fills the caller's `violation` with one of them. Its pointers are borrowed from the report.
 pub unsafe extern "C" fn report_violation(
     report: Option<&rawbuf_report>,
     index: usize,
@@ -137,6 +150,7 @@ fn describe(report: &rawbuf_report, index: usize, struct_size: usize) -> Result<
     })
 }
 
+/// A text with one line for each violation, borrowed from the report.
 pub extern "C" fn report_message(report: Option<&rawbuf_report>) -> *const c_char {
     report.map_or(ptr::null(), |report| report.message.as_ptr())
 }

@@ -9,10 +9,17 @@ use crate::backend::{Question, Server};
 use crate::checkpoint::{Checkpoint, Store};
 use crate::error::ensure;
 
+/// Makes a server. Serve it from threads of your own, each of which calls `server_take` and
+/// `server_answer` in a loop. One copy can keep about 32 threads busy. The caller owns
+/// `server`.
 pub extern "C" fn server_create(server: Option<&mut *mut rawbuf_server>) -> *mut rawbuf_error {
     give(server, "server", || Ok(rawbuf_server(Server::default())))
 }
 
+/// Takes the oldest request, or returns `RAWBUF_DEADLINE_EXCEEDED` after the timeout. It
+/// returns `RAWBUF_CANCELLED` when the loop can end: everything that was opened through the
+/// server has been freed, or has failed to open. The request's path is borrowed until it is
+/// answered.
 pub unsafe extern "C" fn server_take(
     server: Option<&rawbuf_server>,
     timeout_ms: i64,
@@ -32,6 +39,8 @@ pub unsafe extern "C" fn server_take(
     fenced(|| unsafe { write_sized(request, "request", take) })
 }
 
+/// Answers a request with `size` bytes, which are borrowed for the call. If `error` is not
+/// NULL, it consumes that error and fails the request with it. The library does not retry.
 pub unsafe extern "C" fn server_answer(
     server: Option<&rawbuf_server>,
     id: u64,
@@ -47,6 +56,9 @@ pub unsafe extern "C" fn server_answer(
     })
 }
 
+/// Like `checkpoint_open`, but it reads through `server`, so `path` may be a URL or any other
+/// name. It blocks until the headers have been served. `flags` is 0 or `RAWBUF_UNCHECKED`. The
+/// caller owns `checkpoint`.
 pub unsafe extern "C" fn checkpoint_open_served(
     server: Option<&rawbuf_server>,
     path: *const c_char,

@@ -11,6 +11,8 @@ use crate::error::{Result, ensure};
 use crate::os::lists;
 use crate::shape::{ArrayShape, ElementType, Layout, MAX_LEAVES, Shape};
 
+/// Parses XLA's shape text, such as `(f32[2,<=3]{0,1}, s4[5])`. Like XLA it checks only the
+/// syntax; the calls that use a shape check the rest. The caller owns `shape`.
 pub unsafe extern "C" fn shape_parse(
     text: *const c_char,
     shape: Option<&mut *mut rawbuf_shape>,
@@ -21,6 +23,8 @@ pub unsafe extern "C" fn shape_parse(
     })
 }
 
+/// Makes the shape of a static array of a `rawbuf_element_type`. A NULL `minor_to_major` means
+/// row-major. The caller owns `shape`.
 pub unsafe extern "C" fn shape_array(
     element_type: i32,
     dims: *const i64,
@@ -41,6 +45,7 @@ pub unsafe extern "C" fn shape_array(
     })
 }
 
+/// A tuple of copies of `members`. The caller owns `shape`.
 pub unsafe extern "C" fn shape_tuple(
     members: *const *const rawbuf_shape,
     member_count: usize,
@@ -62,6 +67,7 @@ pub unsafe extern "C" fn shape_tuple(
     })
 }
 
+/// The shape as XLA prints it, borrowed from the shape. It is empty if memory has run out.
 pub extern "C" fn shape_text(shape: Option<&rawbuf_shape>) -> *const c_char {
     let text = |shape: &rawbuf_shape| {
         shape.text.get_or_init(|| c_string(&shape.shape.to_string()).into()).as_ptr()
@@ -69,6 +75,7 @@ pub extern "C" fn shape_text(shape: Option<&rawbuf_shape>) -> *const c_char {
     quietly(ptr::null(), || shape.map_or(ptr::null(), text))
 }
 
+/// Fills the caller's `info`, whose pointers are borrowed from the shape.
 pub unsafe extern "C" fn shape_describe(
     shape: Option<&rawbuf_shape>,
     info: *mut rawbuf_shape_info,
@@ -100,6 +107,7 @@ fn describe(shape: &Shape, struct_size: usize) -> rawbuf_shape_info {
     }
 }
 
+/// A copy of one member of a tuple. The caller owns `member`.
 pub extern "C" fn shape_member(
     shape: Option<&rawbuf_shape>,
     index: usize,
@@ -108,6 +116,8 @@ pub extern "C" fn shape_member(
     give(member, "member", || arg!(shape).shape.member(index)?.try_clone())
 }
 
+/// Gives the size on the device, in the shape's own layout. It includes tile padding and the
+/// stored sizes of a dynamic array. For a tuple, it is the size of the index table alone.
 pub extern "C" fn shape_device_size(
     shape: Option<&rawbuf_shape>,
     size: Option<&mut i64>,
@@ -115,6 +125,7 @@ pub extern "C" fn shape_device_size(
     answer(size, "size", || Ok(valid(shape)?.device_size()? as i64))
 }
 
+/// Gives the size of a dense array on the host, with dynamic dimensions at their bounds.
 pub extern "C" fn shape_host_size(
     shape: Option<&rawbuf_shape>,
     size: Option<&mut i64>,
@@ -127,6 +138,8 @@ fn valid(shape: Option<&rawbuf_shape>) -> Result<&Shape> {
     shape.validate().map(|()| shape)
 }
 
+/// XLA's `HostShapeToDeviceShape`: keeps each `minor_to_major`, drops all other layout
+/// attributes, and packs sub-byte types. The caller owns `device_shape`.
 pub extern "C" fn shape_to_device(
     shape: Option<&rawbuf_shape>,
     device_shape: Option<&mut *mut rawbuf_shape>,
@@ -134,6 +147,7 @@ pub extern "C" fn shape_to_device(
     give(device_shape, "device_shape", || arg!(shape).shape.to_device_shape())
 }
 
+/// Makes every array row-major, and packs sub-byte types. The caller owns `compact_shape`.
 pub extern "C" fn shape_to_compact(
     shape: Option<&rawbuf_shape>,
     compact_shape: Option<&mut *mut rawbuf_shape>,

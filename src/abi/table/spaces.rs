@@ -8,22 +8,27 @@ use super::convert::*;
 use super::header::*;
 use crate::backend::Place;
 
+/// The space's number, unique within its client.
 pub extern "C" fn memory_space_id(space: Option<&rawbuf_memory_space>) -> i32 {
     space.map_or(0, |space| space.get().id())
 }
 
+/// The name of the space's kind, which is static.
 pub extern "C" fn memory_space_kind(space: Option<&rawbuf_memory_space>) -> *const c_char {
     space.map_or(ptr::null(), |space| space.get().kind().c_name().as_ptr())
 }
 
+/// The id of the device that the space belongs to.
 pub extern "C" fn memory_space_device_id(space: Option<&rawbuf_memory_space>) -> i32 {
     space.map_or(0, |space| space.get().device_id())
 }
 
+/// Whether host code may dereference pointers into the space.
 pub extern "C" fn memory_space_is_host_visible(space: Option<&rawbuf_memory_space>) -> bool {
     space.is_some_and(|space| space.get().place() == Place::Host)
 }
 
+/// Fills `stats`, which the caller owns.
 pub unsafe extern "C" fn memory_space_stats(
     space: Option<&rawbuf_memory_space>,
     stats: *mut rawbuf_memory_stats,
@@ -45,6 +50,7 @@ pub unsafe extern "C" fn memory_space_stats(
     fenced(|| unsafe { write_sized(stats, "stats", snapshot) })
 }
 
+/// Gives the pool's cached memory back to the system. `released_bytes` may be NULL.
 pub extern "C" fn memory_space_trim(
     space: Option<&rawbuf_memory_space>,
     released_bytes: Option<&mut i64>,
@@ -56,6 +62,7 @@ pub extern "C" fn memory_space_trim(
     })
 }
 
+/// Makes all later allocations in the space use `allocator`. It can be set once.
 pub unsafe extern "C" fn memory_space_set_allocator(
     space: Option<&rawbuf_memory_space>,
     allocator: *const rawbuf_allocator,

@@ -8,6 +8,9 @@ use crate::abi::fence::timeout;
 use crate::backend::DeviceSync;
 use crate::error::Result;
 
+/// Gives an event that settles when the work queued so far in a `CUstream` has ended. Copies of
+/// pinned or device memory that depend on it wait on the device, not on the host. The stream is
+/// borrowed for the call, and the caller owns `event`.
 pub unsafe extern "C" fn event_after_stream(
     device: Option<&rawbuf_device>,
     stream: *mut c_void,
@@ -18,6 +21,8 @@ pub unsafe extern "C" fn event_after_stream(
     give_event(event, || unsafe { arg!(device).device.event_after(handle) })
 }
 
+/// The same for the work that a `CUevent` has captured at the time of the call. The caller may
+/// then record `cuda_event` again or destroy it, and owns `event`.
 pub unsafe extern "C" fn event_after_cuda_event(
     device: Option<&rawbuf_device>,
     cuda_event: *mut c_void,
@@ -27,6 +32,9 @@ pub unsafe extern "C" fn event_after_cuda_event(
     give_event(event, || unsafe { arg!(device).device.event_after(event_handle(cuda_event)?) })
 }
 
+/// Makes later work in a `CUstream` wait for `event`. The call blocks only until all of that
+/// event's work is queued on a device, or has ended. If the work has failed, it returns the
+/// error.
 pub unsafe extern "C" fn stream_wait_event(
     device: Option<&rawbuf_device>,
     stream: *mut c_void,
@@ -37,6 +45,7 @@ pub unsafe extern "C" fn stream_wait_event(
     fenced(|| unsafe { signal(device, event, DeviceSync::Stream(stream as usize), timeout_ms) })
 }
 
+/// Records a `CUevent` that completes when `event` does. It blocks like `stream_wait_event`.
 pub unsafe extern "C" fn cuda_event_record(
     device: Option<&rawbuf_device>,
     cuda_event: *mut c_void,

@@ -7,6 +7,8 @@ use super::header::*;
 use super::host_arrays::literal;
 use crate::buffer::Buffer;
 
+/// Allocates a buffer that is ready once the upload's last chunk, and all before it, have
+/// arrived. The caller owns `buffer` and `upload`.
 pub extern "C" fn upload_create(
     space: Option<&rawbuf_memory_space>,
     shape: Option<&rawbuf_shape>,
@@ -21,6 +23,9 @@ pub extern "C" fn upload_create(
     })
 }
 
+/// Copies one chunk, which is already in the device's layout, to `offset`. Chunks may come in
+/// any order, and `is_last` marks the final call. If a chunk is refused, the upload stays open.
+/// The caller owns `event`.
 pub unsafe extern "C" fn upload_write(
     upload: Option<&rawbuf_upload>,
     offset: i64,
@@ -35,6 +40,7 @@ pub unsafe extern "C" fn upload_write(
     })
 }
 
+/// Writes the whole buffer from a literal, and finishes the upload. The caller owns `event`.
 pub unsafe extern "C" fn upload_write_literal(
     upload: Option<&rawbuf_upload>,
     host_shape: Option<&rawbuf_shape>,
@@ -50,6 +56,7 @@ pub unsafe extern "C" fn upload_write_literal(
     })
 }
 
+/// Finishes the upload by failing its buffer. Consumes the error.
 pub unsafe extern "C" fn upload_fail(
     upload: Option<&rawbuf_upload>,
     error: *mut rawbuf_error,

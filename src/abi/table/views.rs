@@ -16,6 +16,10 @@ use crate::memory::{Access, End, MemoryKind, MemorySpace, RawBuffer};
 use crate::os::lists;
 use crate::transfer::{Form, Planner, View, ViewCopy};
 
+/// Copies each array from its views in `src` to all its views in `dst`, and casts it if their
+/// element types differ. Every element of a destination must be in some source. Sources with
+/// the same origin and dimensions are replicas, and only one of them is read. Other sources may
+/// not overlap. Everything is checked before a byte moves. The caller owns `event`.
 pub unsafe extern "C" fn copy_views(
     src: *const rawbuf_view,
     src_count: usize,
@@ -34,6 +38,13 @@ pub unsafe extern "C" fn copy_views(
     }
 }
 
+/// Like `copy_views`, and also gives a handle with which to watch or cancel the copy. The
+/// caller owns `copy` and `event`.
+///
+/// With a `results` space that is not NULL, the copy writes into buffers that XLA provides. The
+/// views in `dst` then have no `raw`, `data` or `medium`. The copy waits for the next custom
+/// call of `results_handler` that passes `ticket`, a number of the caller's choice, and takes
+/// that call's results, in order, as its destinations. They must be in the space `results`.
 pub unsafe extern "C" fn view_copy_start(
     src: *const rawbuf_view,
     src_count: usize,
@@ -59,6 +70,13 @@ pub unsafe extern "C" fn view_copy_start(
     }
 }
 
+/// Plans a `copy_views` once, for `plan_start` to run many times with different memory. The
+/// plan keeps each view's shape, origin, strides and offset, and which of `raw`, `medium` and
+/// `data` it uses, but not the memory itself. The caller owns `plan`.
+///
+/// `results` is NULL, or has an entry for each destination. An entry is NULL for an ordinary
+/// destination. For one that will be a result of a custom call of `results_handler`, it is that
+/// result's memory space.
 pub unsafe extern "C" fn plan_create(
     src: *const rawbuf_view,
     src_count: usize,
@@ -74,6 +92,14 @@ pub unsafe extern "C" fn plan_create(
     })
 }
 
+/// Runs a plan, as `view_copy_start` would. `places` gives the memory for this run: one entry
+/// for each source view, and then one for each destination view. An entry is the view's `raw`,
+/// `medium` or `data` pointer, cast to `size_t`. The caller owns `copy` and `event`.
+///
+/// For a destination that is the result of a custom call, the entry is that call's ticket.
+/// Destinations with the same ticket take the call's results in order. Unlike with
+/// `view_copy_start`, the custom call returns without waiting for the copy. So `after` must not
+/// settle until the results are ready, and the caller must keep them alive until the copy ends.
 pub unsafe extern "C" fn plan_start(
     plan: Option<&rawbuf_plan>,
     places: *const usize,
@@ -97,10 +123,12 @@ pub unsafe extern "C" fn plan_start(
     }
 }
 
+/// How many destination bytes have been written so far. The count may lag behind the event.
 pub extern "C" fn view_copy_bytes_done(copy: Option<&rawbuf_view_copy>) -> i64 {
     copy.map_or(0, |copy| copy.progress.done() as i64)
 }
 
+/// How many destination bytes the copy writes in all.
 pub extern "C" fn view_copy_bytes_total(copy: Option<&rawbuf_view_copy>) -> i64 {
     copy.map_or(0, |copy| copy.progress.total() as i64)
 }
