@@ -2,6 +2,7 @@
 
 use std::ffi::c_char;
 use std::mem::MaybeUninit;
+use std::ptr::null;
 
 use super::convert::*;
 use super::header::*;
@@ -36,19 +37,7 @@ pub unsafe extern "C" fn block_pool_create(
     pool: Option<&mut *mut rawbuf_block_pool>,
 ) -> *mut rawbuf_error {
     // SAFETY: the arguments follow the header's rules.
-    unsafe {
-        block_pool_create_named(
-            device,
-            shapes,
-            axes,
-            std::ptr::null(),
-            count,
-            slots,
-            path,
-            key,
-            pool,
-        )
-    }
+    unsafe { block_pool_create_named(device, shapes, axes, null(), count, slots, path, key, pool) }
 }
 
 /// Like `block_pool_create`, with a name for each array, unless `names` is NULL. The pool's
@@ -221,7 +210,7 @@ pub unsafe extern "C" fn block_pool_holds(
     held: *mut bool,
 ) -> *mut rawbuf_error {
     // SAFETY: the arguments follow the header's rules.
-    answer(Some(&mut ()), "", || unsafe {
+    fenced(|| unsafe {
         let (shards, slots) = (shards_of(views, view_count)?, fence::slice(slots, count, "slots")?);
         fence::slice(held.cast::<MaybeUninit<bool>>(), count, "held")?;
         let found = arg!(pool).pool.holds(&shards, slots)?;
@@ -236,11 +225,8 @@ pub unsafe extern "C" fn block_pool_discard(
     slots: *const i64,
     count: usize,
 ) -> *mut rawbuf_error {
-    // SAFETY: the arguments follow the header's rules.
-    answer(Some(&mut ()), "", || {
-        // SAFETY: the list has `count` slots.
-        arg!(pool).pool.discard(unsafe { fence::slice(slots, count, "slots") }?)
-    })
+    // SAFETY: the list has `count` slots.
+    fenced(|| arg!(pool).pool.discard(unsafe { fence::slice(slots, count, "slots") }?))
 }
 
 /// Gets what `blocks_handler` needs to queue calls with an outline on the GPU of `space`: its
@@ -249,12 +235,12 @@ pub extern "C" fn block_pool_prepare(
     pool: Option<&rawbuf_block_pool>,
     space: Option<&rawbuf_memory_space>,
 ) -> *mut rawbuf_error {
-    answer(Some(&mut ()), "", || arg!(pool).calls.prepare(&arg!(space).get()).map(drop))
+    fenced(|| arg!(pool).calls.prepare(&arg!(space).get()).map(drop))
 }
 
 /// Gives the error of a queued call that was refused, once, unless `block_pool_landed` has.
 pub extern "C" fn block_pool_check(pool: Option<&rawbuf_block_pool>) -> *mut rawbuf_error {
-    answer(Some(&mut ()), "", || arg!(pool).pool.check())
+    fenced(|| arg!(pool).pool.check())
 }
 
 /// The array, the shape and the origin of each view.

@@ -37,25 +37,18 @@ pub unsafe extern "C" fn client_create(
     config: *const rawbuf_client_config,
     client: Option<&mut *mut rawbuf_client>,
 ) -> *mut rawbuf_error {
-    // SAFETY: the config is null or follows the header's rules.
-    give(client, "client", || unsafe { open(config) })
-}
-
-/// # Safety
-/// `config` is null or follows the header's rules.
-unsafe fn open(config: *const rawbuf_client_config) -> Result<Arc<Client>> {
-    if config.is_null() {
-        return open_client(&ClientOptions::from_env()?, None);
-    }
-    // SAFETY: the config follows the header's rules. Its callbacks have PJRT's types, which the
-    // header can name only opaquely.
-    unsafe {
+    // SAFETY: the config is null or follows the header's rules. Its callbacks have PJRT's types,
+    // which the header can name only opaquely.
+    give(client, "client", || unsafe {
+        if config.is_null() {
+            return open_client(&ClientOptions::from_env()?, None);
+        }
         let config = read_sized(config, "config")?;
         let get: PJRT_KeyValueGetCallback = std::mem::transmute(config.kv_get);
         let put: PJRT_KeyValuePutCallback = std::mem::transmute(config.kv_put);
         let store = CallbackStore::new(get, config.kv_get_user_arg, put, config.kv_put_user_arg);
         open_client(&options(fence::slice(config.options, config.option_count, "options")?)?, store)
-    }
+    })
 }
 
 /// # Safety

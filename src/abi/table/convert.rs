@@ -135,7 +135,7 @@ pub unsafe fn required_error(error: *mut rawbuf_error) -> Result<Error> {
 ///
 /// # Safety
 /// Any bytes are a valid value of a struct that the caller fills.
-pub unsafe trait Growable: Copy {
+pub unsafe trait Growable: Sized {
     /// Its size in the release that brought it, which never changes.
     const FIRST_SIZE: usize;
 }

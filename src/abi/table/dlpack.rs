@@ -54,38 +54,31 @@ pub unsafe extern "C" fn dlpack_capsule_destructor(capsule: *mut c_void) {
     // A consumer renames the capsule as it takes the tensor, so one with its first name owns it.
     // SAFETY: Python calls this with a capsule whose name tells which tensor it holds.
     unsafe {
-        if let Some(tensor) =
-            capsule_pointer(capsule, c"dltensor").cast::<DLManagedTensor>().as_mut()
-        {
+        if let Some(tensor) = held::<DLManagedTensor>(capsule, c"dltensor") {
             tensor.deleter.into_iter().for_each(|deleter| deleter(tensor));
         }
-        if let Some(tensor) = capsule_pointer(capsule, c"dltensor_versioned")
-            .cast::<DLManagedTensorVersioned>()
-            .as_mut()
-        {
+        if let Some(tensor) = held::<DLManagedTensorVersioned>(capsule, c"dltensor_versioned") {
             tensor.deleter.into_iter().for_each(|deleter| deleter(tensor));
         }
     }
 }
 
-/// The capsule's pointer if it has this name, and else null. The library does not link Python, so
-/// it finds the two functions in the process.
+/// What the capsule holds, if it has this name. The library does not link Python, so it finds the
+/// two functions in the process.
 ///
 /// # Safety
-/// `capsule` is a Python capsule, and this thread holds Python's lock.
-unsafe fn capsule_pointer(capsule: *mut c_void, name: &CStr) -> *mut c_void {
-    type Function<T> = Option<unsafe extern "C" fn(*mut c_void, *const c_char) -> T>;
+/// `capsule` is a Python capsule, with a `T` if it has this name. This thread holds Python's lock.
+unsafe fn held<'a, T>(capsule: *mut c_void, name: &CStr) -> Option<&'a mut T> {
+    type Function<R> = Option<unsafe extern "C" fn(*mut c_void, *const c_char) -> R>;
     // SAFETY: these are the functions' types, and the caller is Python, which holds its lock.
     unsafe {
         let is_valid: Function<c_int> =
             std::mem::transmute(libc::dlsym(libc::RTLD_DEFAULT, c"PyCapsule_IsValid".as_ptr()));
-        let get_pointer: Function<*mut c_void> =
+        let get_pointer: Function<*mut T> =
             std::mem::transmute(libc::dlsym(libc::RTLD_DEFAULT, c"PyCapsule_GetPointer".as_ptr()));
-        match is_valid.zip(get_pointer) {
-            Some((is_valid, get_pointer)) if is_valid(capsule, name.as_ptr()) != 0 => {
-                get_pointer(capsule, name.as_ptr())
-            }
-            _ => std::ptr::null_mut(),
+        if is_valid?(capsule, name.as_ptr()) == 0 {
+            return None;
         }
+        get_pointer?(capsule, name.as_ptr()).as_mut()
     }
 }

@@ -17,12 +17,8 @@ pub unsafe extern "C" fn infeed_push(
 ) -> *mut rawbuf_error {
     give_event(taken, || {
         // SAFETY: the arrays follow the header's rules.
-        let literal = unsafe { literal(host_shape, None, arrays, array_count) }?;
-        arg!(device).device.infeed().push_literal(
-            &literal.shape,
-            &literal.arrays,
-            timeout(timeout_ms),
-        )
+        let (shape, arrays) = unsafe { literal(host_shape, None, arrays, array_count) }?;
+        arg!(device).device.infeed().push_literal(&shape, &arrays, timeout(timeout_ms))
     })
 }
 
@@ -59,11 +55,7 @@ pub unsafe extern "C" fn outfeed_pop(
 ) -> *mut rawbuf_error {
     give_event(event, || {
         // SAFETY: the arrays follow the header's rules.
-        let literal = unsafe { literal(host_shape, None, arrays, array_count) }?;
-        arg!(device).device.outfeed().pop_literal(
-            &literal.shape,
-            &literal.arrays,
-            timeout(timeout_ms),
-        )
+        let (shape, arrays) = unsafe { literal(host_shape, None, arrays, array_count) }?;
+        arg!(device).device.outfeed().pop_literal(&shape, &arrays, timeout(timeout_ms))
     })
 }

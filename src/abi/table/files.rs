@@ -193,14 +193,9 @@ pub unsafe extern "C" fn medium_checksums(
             tally.ok_or_else(|| error!(InvalidArgument, "{medium} sums nothing"))?.checksums()?;
         let known = found.len();
         ensure!(known == count, InvalidArgument, "{medium} has {known} checksums, not {count}");
-        if count > 0 {
-            // SAFETY: the list has room for `count`.
-            unsafe {
-                need(ptr::NonNull::new(checksums), "checksums")?
-                    .as_ptr()
-                    .copy_from(found.as_ptr(), count)
-            };
-        }
+        need((count == 0 || !checksums.is_null()).then_some(()), "checksums")?;
+        // SAFETY: the list has room for `count`.
+        (0..count).for_each(|index| unsafe { checksums.add(index).write(found[index]) });
         Ok(())
     })
 }

@@ -11,13 +11,7 @@ use crate::error::Result;
 use crate::shape::Shape;
 use crate::transfer::{HostArray, Region};
 
-/// A host shape and its arrays.
-pub struct LiteralView<'a> {
-    pub shape: Cow<'a, Shape>,
-    pub arrays: SmallVec<[HostArray; 1]>,
-}
-
-/// Without a `host_shape`, the literal is `device_shape` in row-major order.
+/// A host shape and its arrays. Without a `host_shape`, it is `device_shape` in row-major order.
 ///
 /// # Safety
 /// The arrays follow the header's rules.
@@ -26,7 +20,7 @@ pub unsafe fn literal<'a>(
     device_shape: Option<&Shape>,
     arrays: *const rawbuf_host_array,
     count: usize,
-) -> Result<LiteralView<'a>> {
+) -> Result<(Cow<'a, Shape>, SmallVec<[HostArray; 1]>)> {
     let shape = match host_shape {
         Some(given) => Cow::Borrowed(&given.shape),
         None => {
@@ -38,14 +32,10 @@ pub unsafe fn literal<'a>(
     HostArray::check_count(&shape, count)?;
     // SAFETY: the list has `count` entries, each for the array of the shape in the same position.
     let arrays = unsafe {
-        let given = fence::slice(arrays, count, "arrays")?;
-        given
-            .iter()
-            .zip(shape.arrays())
-            .map(|(array, shape)| host_array(array, shape.rank()))
-            .collect::<Result<_>>()?
+        let given = fence::slice(arrays, count, "arrays")?.iter().zip(shape.arrays());
+        given.map(|(array, shape)| host_array(array, shape.rank())).collect::<Result<_>>()?
     };
-    Ok(LiteralView { shape, arrays })
+    Ok((shape, arrays))
 }
 
 /// # Safety

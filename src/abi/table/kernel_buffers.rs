@@ -6,9 +6,7 @@ use super::header::*;
 use super::redzones::guard_options;
 use crate::error::{Result, ensure, error};
 use crate::formats::Signature;
-use crate::redzone::{
-    BuffersToCreate, InitialValues, KernelBuffer, KernelBufferOptions, KernelBuffers,
-};
+use crate::redzone::{BuffersToCreate, InitialValues, KernelBufferOptions, KernelBuffers};
 use crate::shape::Shape;
 
 /// XLA's `InitializeBuffer`: fills the array at the start of `raw` with XLA's fixed sequence of
@@ -95,37 +93,18 @@ pub extern "C" fn kernel_buffers_output_count(buffers: Option<&rawbuf_kernel_buf
     buffers.map_or(0, |buffers| buffers.0.outputs.len())
 }
 
-/// New handles for one input and, unless `shape` is NULL, its shape. The caller owns both.
-pub extern "C" fn kernel_buffers_input(
+pub extern "C" fn kernel_buffer<const IS_INPUT: bool>(
     buffers: Option<&rawbuf_kernel_buffers>,
     index: usize,
     raw: Option<&mut *mut rawbuf_raw>,
     shape: Option<&mut *mut rawbuf_shape>,
 ) -> *mut rawbuf_error {
-    fenced(|| give_one(&arg!(buffers).0.inputs, index, raw, shape))
-}
-
-/// The same for one output. The caller owns `raw` and `shape`.
-pub extern "C" fn kernel_buffers_output(
-    buffers: Option<&rawbuf_kernel_buffers>,
-    index: usize,
-    raw: Option<&mut *mut rawbuf_raw>,
-    shape: Option<&mut *mut rawbuf_shape>,
-) -> *mut rawbuf_error {
-    fenced(|| give_one(&arg!(buffers).0.outputs, index, raw, shape))
-}
-
-fn give_one(
-    list: &[KernelBuffer],
-    index: usize,
-    raw: Option<&mut *mut rawbuf_raw>,
-    shape: Option<&mut *mut rawbuf_shape>,
-) -> Result {
-    let buffer = nth(list, index, "buffer")?;
-    let raw = arg!(raw);
-    *raw = boxed(buffer.raw.clone().into());
-    shape.into_iter().for_each(|shape| *shape = boxed(buffer.shape.clone().into()));
-    Ok(())
+    give(raw, "raw", || {
+        let KernelBuffers { inputs, outputs, .. } = &arg!(buffers).0;
+        let buffer = nth(if IS_INPUT { inputs } else { outputs }, index, "buffer")?;
+        shape.into_iter().for_each(|shape| *shape = boxed(buffer.shape.clone().into()));
+        Ok(buffer.raw.clone())
+    })
 }
 
 /// Gives the shape of the only output, or a tuple of the shapes of all outputs. It fails if

@@ -23,8 +23,9 @@ pub unsafe extern "C" fn buffer_from_literal(
     give(buffer, "buffer", || {
         let device_shape = &arg!(device_shape).shape;
         // SAFETY: the arrays follow the header's rules.
-        let literal = unsafe { literal(host_shape, Some(device_shape), arrays, array_count) }?;
-        Buffer::from_literal(&arg!(space).get(), device_shape, &literal.shape, &literal.arrays)
+        let (shape, arrays) =
+            unsafe { literal(host_shape, Some(device_shape), arrays, array_count) }?;
+        Buffer::from_literal(&arg!(space).get(), device_shape, &shape, &arrays)
     })
 }
 
@@ -41,9 +42,9 @@ pub unsafe extern "C" fn buffer_literal<const WRITES: bool>(
     unsafe {
         start(after, after_count, event, |after| {
             let buffer = &arg!(buffer).0;
-            let literal = literal(host_shape, Some(buffer.shape()), arrays, array_count)?;
+            let (shape, arrays) = literal(host_shape, Some(buffer.shape()), arrays, array_count)?;
             let copy = if WRITES { Buffer::write_literal } else { Buffer::read_literal };
-            copy(buffer, &literal.shape, &literal.arrays, after)
+            copy(buffer, &shape, &arrays, after)
         })
     }
 }

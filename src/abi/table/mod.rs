@@ -335,8 +335,10 @@ const SLOTS: &[*const ()] = addresses! {
     convert::destroy::<rawbuf_kernel_buffers> as kernel_buffers_destroy(handle as buffers),
     kernel_buffers::kernel_buffers_input_count,
     kernel_buffers::kernel_buffers_output_count,
-    kernel_buffers::kernel_buffers_input,
-    kernel_buffers::kernel_buffers_output,
+    /// New handles for one input and, unless `shape` is NULL, its shape. The caller owns both.
+    kernel_buffers::kernel_buffer::<true> as kernel_buffers_input,
+    /// The same for one output. The caller owns `raw` and `shape`.
+    kernel_buffers::kernel_buffer::<false> as kernel_buffers_output,
     kernel_buffers::kernel_buffers_output_shape,
     kernel_buffers::kernel_buffers_check,
 

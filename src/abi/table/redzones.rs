@@ -126,28 +126,26 @@ pub unsafe extern "C" fn report_violation(
     index: usize,
     violation: *mut rawbuf_violation,
 ) -> *mut rawbuf_error {
+    let describe = |struct_size| {
+        let report = arg!(report);
+        let violation = nth(&report.report.violations, index, "violation")?;
+        Ok(rawbuf_violation {
+            struct_size,
+            name: report.names[index].as_ptr(),
+            index: violation.index,
+            side: if violation.side == Side::Left { RAWBUF_LEFT } else { RAWBUF_RIGHT } as i32,
+            expected: violation.expected.into(),
+            first: violation.first,
+            last: violation.last,
+            count: violation.count as i64,
+            found: violation.found.as_ptr(),
+            found_size: violation.found.len(),
+            has_element: violation.element.is_some(),
+            element: violation.element.unwrap_or(0),
+        })
+    };
     // SAFETY: the struct follows the header's rules.
-    fenced(|| unsafe {
-        write_sized(violation, "violation", |size| describe(arg!(report), index, size))
-    })
-}
-
-fn describe(report: &rawbuf_report, index: usize, struct_size: usize) -> Result<rawbuf_violation> {
-    let violation = nth(&report.report.violations, index, "violation")?;
-    Ok(rawbuf_violation {
-        struct_size,
-        name: report.names[index].as_ptr(),
-        index: violation.index,
-        side: if violation.side == Side::Left { RAWBUF_LEFT } else { RAWBUF_RIGHT } as i32,
-        expected: violation.expected.into(),
-        first: violation.first,
-        last: violation.last,
-        count: violation.count as i64,
-        found: violation.found.as_ptr(),
-        found_size: violation.found.len(),
-        has_element: violation.element.is_some(),
-        element: violation.element.unwrap_or(0),
-    })
+    fenced(|| unsafe { write_sized(violation, "violation", describe) })
 }
 
 /// A text with one line for each violation, borrowed from the report.

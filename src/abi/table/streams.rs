@@ -42,7 +42,10 @@ pub unsafe extern "C" fn stream_wait_event(
     timeout_ms: i64,
 ) -> *mut rawbuf_error {
     // SAFETY: the header asks for a live stream of this device.
-    fenced(|| unsafe { signal(device, event, DeviceSync::Stream(stream as usize), timeout_ms) })
+    fenced(|| unsafe {
+        let handle = DeviceSync::Stream(stream as usize);
+        arg!(device).device.signal_after(&arg!(event).get(), handle, timeout(timeout_ms))
+    })
 }
 
 /// Records a `CUevent` that completes when `event` does. It blocks like `stream_wait_event`.
@@ -53,20 +56,10 @@ pub unsafe extern "C" fn cuda_event_record(
     timeout_ms: i64,
 ) -> *mut rawbuf_error {
     // SAFETY: the header asks for a live event of this device.
-    fenced(|| unsafe { signal(device, event, event_handle(cuda_event)?, timeout_ms) })
-}
-
-/// # Safety
-/// The handle is live, and belongs to the device.
-unsafe fn signal(
-    device: Option<&rawbuf_device>,
-    event: Option<&rawbuf_event>,
-    handle: DeviceSync,
-    timeout_ms: i64,
-) -> Result {
-    let (device, event) = (&arg!(device).device, arg!(event).get());
-    // SAFETY: as the caller promised.
-    unsafe { device.signal_after(&event, handle, timeout(timeout_ms)) }
+    fenced(|| unsafe {
+        let handle = event_handle(cuda_event)?;
+        arg!(device).device.signal_after(&arg!(event).get(), handle, timeout(timeout_ms))
+    })
 }
 
 fn event_handle(cuda_event: *mut c_void) -> Result<DeviceSync> {

@@ -51,8 +51,9 @@ pub unsafe extern "C" fn upload_write_literal(
     give_event(event, || {
         let upload = &arg!(upload).0;
         // SAFETY: the arrays follow the header's rules.
-        let literal = unsafe { literal(host_shape, Some(upload.shape()), arrays, array_count) }?;
-        upload.write_literal(&literal.shape, &literal.arrays)
+        let (shape, host) =
+            unsafe { literal(host_shape, Some(upload.shape()), arrays, array_count) }?;
+        upload.write_literal(&shape, &host)
     })
 }
 

@@ -112,13 +112,8 @@ pub unsafe extern "C" fn plan_start(
     // SAFETY: the arguments follow the header's rules.
     unsafe {
         start(after, after_count, event, |after| {
-            run(
-                arg!(plan),
-                fence::slice(places, count, "places")?,
-                BTreeMap::new(),
-                arg!(copy),
-                after,
-            )
+            let (plan, places) = (arg!(plan), fence::slice(places, count, "places")?);
+            run(plan, places, BTreeMap::new(), arg!(copy), after)
         })
     }
 }
@@ -237,14 +232,12 @@ unsafe fn bind(
     for (array, planned, [src, dst]) in &plan.arrays {
         let indices = (*src..src + planned.sources).chain(*dst..);
         let views = lists::collect(planned.forms.iter().zip(indices).map(|(form, index)| {
-            let Naming::Key(space) = &plan.namings[index] else {
+            let (naming, place) = (&plan.namings[index], places[index]);
+            let Naming::Key(space) = naming else {
                 // SAFETY: as the caller promised.
-                return unsafe {
-                    view_at(form.clone(), &plan.namings[index], places[index], &host)
-                };
+                return unsafe { view_at(form.clone(), naming, place, &host) };
             };
-            let call =
-                calls.entry(places[index] as u64).or_insert_with(|| Results::new(space, false));
+            let call = calls.entry(place as u64).or_insert_with(|| Results::new(space, false));
             Ok(View { end: End::Memory(call.next(form.span.end)?), form: form.clone() })
         }));
         let added = views.and_then(|views| copy.add_planned(planned.clone(), views));
@@ -316,11 +309,8 @@ unsafe fn describe(
         None if given.medium.is_null() => Naming::Address,
         None => Naming::Medium,
     };
-    Ok((
-        if let Some(origin) = origin { form.at(origin)? } else { form },
-        naming,
-        places.iter().sum(),
-    ))
+    let form = if let Some(origin) = origin { form.at(origin)? } else { form };
+    Ok((form, naming, places.iter().sum()))
 }
 
 /// # Safety

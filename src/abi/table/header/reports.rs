@@ -5,7 +5,6 @@ use std::ffi::c_char;
 
 /// One device of a job, in any process.
 #[repr(C)]
-#[derive(Clone, Copy)]
 pub struct rawbuf_device_info {
     pub struct_size: usize,
     /// The `node_id` of the process that can address it.
@@ -28,7 +27,6 @@ pub struct rawbuf_device_info {
 
 /// A snapshot of one memory space's allocations. Wrapped and aliased foreign memory is not counted.
 #[repr(C)]
-#[derive(Clone, Copy)]
 pub struct rawbuf_memory_stats {
     pub struct_size: usize,
     /// Bytes that live allocations asked for.
@@ -50,7 +48,6 @@ pub struct rawbuf_memory_stats {
 
 /// What a shape is. The pointers are borrowed from the shape.
 #[repr(C)]
-#[derive(Clone, Copy)]
 pub struct rawbuf_shape_info {
     pub struct_size: usize,
     /// A `rawbuf_shape_kind`.
@@ -75,7 +72,7 @@ pub struct rawbuf_shape_info {
 
 /// One pair of values that failed a comparison. For a complex type, they are the part that failed.
 #[repr(C)]
-#[derive(Clone, Copy, Default)]
+#[derive(Default)]
 pub struct rawbuf_mismatch {
     /// The element's position, counted in the order in which elements lie on the device.
     pub index: i64,
@@ -89,7 +86,6 @@ pub struct rawbuf_mismatch {
 
 /// What a comparison found. The pointers are borrowed from it.
 #[repr(C)]
-#[derive(Clone, Copy)]
 pub struct rawbuf_comparison_info {
     pub struct_size: usize,
     /// How many values were compared. A complex element has two.
@@ -108,7 +104,6 @@ pub struct rawbuf_comparison_info {
 
 /// The damage to one side of one buffer. The pointers are borrowed from the report.
 #[repr(C)]
-#[derive(Clone, Copy)]
 pub struct rawbuf_violation {
     pub struct_size: usize,
     /// The buffer's name, with its shape if it has one.

@@ -19,7 +19,6 @@ pub struct rawbuf_option {
 
 /// How to build a client. It, and all that it points to, is borrowed for the call.
 #[repr(C)]
-#[derive(Clone, Copy)]
 pub struct rawbuf_client_config {
     pub struct_size: usize,
     /// An option that is not here comes from `RAWBUF_<NAME>`. An unknown name is refused, and the
@@ -42,7 +41,6 @@ pub struct rawbuf_client_config {
 
 /// A source of memory. The struct is copied.
 #[repr(C)]
-#[derive(Clone, Copy)]
 pub struct rawbuf_allocator {
     pub struct_size: usize,
     /// Returns `size` bytes of the space's kind of memory, aligned to `alignment`, or NULL if
@@ -124,7 +122,6 @@ pub struct rawbuf_copy {
 /// A tagged object to alias. Set unused fields to zero. The struct is borrowed for the call, and
 /// each `rawbuf_source_kind` says who owns the object.
 #[repr(C)]
-#[derive(Clone, Copy)]
 pub struct rawbuf_source {
     pub struct_size: usize,
     /// A `rawbuf_source_kind`.
@@ -152,7 +149,6 @@ pub struct rawbuf_source {
 
 /// The width and content of guard bands. Zero is the default of each field.
 #[repr(C)]
-#[derive(Clone, Copy)]
 pub struct rawbuf_redzone_options {
     pub struct_size: usize,
     /// The least number of bytes on each side, which is rounded up to a multiple of 256. 0 means
@@ -167,7 +163,6 @@ pub struct rawbuf_redzone_options {
 /// How to create the buffers of a kernel, as in XLA's `RedzoneBuffers`. Zero is the default of each
 /// field.
 #[repr(C)]
-#[derive(Clone, Copy)]
 pub struct rawbuf_kernel_buffer_options {
     pub struct_size: usize,
     /// A `rawbuf_buffers_to_create`. 0 means `RAWBUF_INPUTS_AND_OUTPUTS`.
@@ -185,7 +180,6 @@ pub struct rawbuf_kernel_buffer_options {
 
 /// What a checked handler looks for. Zero is the default of each field.
 #[repr(C)]
-#[derive(Clone, Copy)]
 pub struct rawbuf_check_options {
     pub struct_size: usize,
     /// The least number of guard bytes on each side of each buffer, or 0 for 64 KiB.
@@ -200,7 +194,6 @@ pub struct rawbuf_check_options {
 
 /// More options of a checked handler. Zero is the default of each field.
 #[repr(C)]
-#[derive(Clone, Copy)]
 pub struct rawbuf_check_extras {
     pub struct_size: usize,
     /// The handler's name in reports, borrowed for the call. NULL means its symbol's name.
@@ -261,7 +254,6 @@ pub type rawbuf_work = Option<unsafe extern "C" fn(user_data: *mut c_void) -> *m
 
 /// What the library asks of a server. `server_take` fills it.
 #[repr(C)]
-#[derive(Clone, Copy)]
 pub struct rawbuf_request {
     pub struct_size: usize,
     /// The number to pass to `server_answer`.
