@@ -117,25 +117,22 @@ unsafe fn check_options(
     options: *const rawbuf_check_options,
     extras: *const rawbuf_check_extras,
 ) -> Result<CheckOptions> {
-    let mut all = CheckOptions::default();
     // SAFETY: as the caller promised.
     unsafe {
-        if !options.is_null() {
-            let given = read_sized(options, "options")?;
-            let width = unsigned(given.width, "options.width")?;
-            all.width = if width == 0 { all.width } else { width };
-            all.modified_inputs = given.modified_inputs != RAWBUF_OFF;
-            all.unwritten_results = given.unwritten_results != 0;
-        }
-        if !extras.is_null() {
-            let given = read_sized(extras, "extras")?;
-            let exempt =
-                fence::slice(given.exempt_results, given.exempt_count, "extras.exempt_results");
-            (all.name, all.exempt_results) =
-                (fence::text(given.name)?.map(String::from), exempt?.to_vec());
-            (all.strict, all.stateful) = (given.strict != 0, given.stateful != 0);
-            all.pure = given.is_pure != 0;
-        }
+        let (options, extras) =
+            (read_options(options, "options")?, read_options(extras, "extras")?);
+        let width = unsigned(options.width, "options.width")?;
+        let exempt =
+            fence::slice(extras.exempt_results, extras.exempt_count, "extras.exempt_results");
+        Ok(CheckOptions {
+            name: fence::text(extras.name)?.map(String::from),
+            width: if width == 0 { CheckOptions::default().width } else { width },
+            modified_inputs: options.modified_inputs != RAWBUF_OFF,
+            unwritten_results: options.unwritten_results != 0,
+            strict: extras.strict != 0,
+            pure: extras.is_pure != 0,
+            stateful: extras.stateful != 0,
+            exempt_results: exempt?.to_vec(),
+        })
     }
-    Ok(all)
 }

@@ -40,10 +40,7 @@ pub unsafe extern "C" fn client_create(
     // SAFETY: the config is null or follows the header's rules. Its callbacks have PJRT's types,
     // which the header can name only opaquely.
     give(client, "client", || unsafe {
-        if config.is_null() {
-            return open_client(&ClientOptions::from_env()?, None);
-        }
-        let config = read_sized(config, "config")?;
+        let config = read_options(config, "config")?;
         let get: PJRT_KeyValueGetCallback = std::mem::transmute(config.kv_get);
         let put: PJRT_KeyValuePutCallback = std::mem::transmute(config.kv_put);
         let store = CallbackStore::new(get, config.kv_get_user_arg, put, config.kv_put_user_arg);

@@ -1,7 +1,7 @@
 //! Turns the table's arguments into the core's types, and results into handles.
 
 use std::ffi::c_char;
-use std::mem::{ManuallyDrop, MaybeUninit};
+use std::mem::{self, ManuallyDrop, MaybeUninit};
 use std::sync::Arc;
 
 use once_cell::race::OnceBox;
@@ -176,6 +176,15 @@ pub unsafe fn read_sized<T: Growable>(pointer: *const T, name: &str) -> Result<T
         pointer.cast::<u8>().copy_to(value.as_mut_ptr().cast(), shared_size(pointer, name)?);
         Ok(value.assume_init())
     }
+}
+
+/// Like [`read_sized`] for options. Null gives zeros, and so the default of every field.
+///
+/// # Safety
+/// As for [`read_sized`].
+pub unsafe fn read_options<T: Growable>(pointer: *const T, name: &str) -> Result<T> {
+    // SAFETY: as the caller promised, and any bytes are a valid `T`.
+    unsafe { if pointer.is_null() { Ok(mem::zeroed()) } else { read_sized(pointer, name) } }
 }
 
 /// Fills the fields that the caller's struct has, and leaves its size and any past ours alone.

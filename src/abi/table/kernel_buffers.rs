@@ -50,22 +50,13 @@ pub unsafe extern "C" fn kernel_buffers_create(
             "`inputs` must be a tuple, not {inputs}"
         );
         // SAFETY: the options are null or follow the header's rules.
-        let options = unsafe { kernel_options(options) }?;
+        let options = kernel_options(unsafe { read_options(options, "options") }?)?;
         let signature = Signature { inputs: inputs.members().to_vec(), result };
         KernelBuffers::new(&arg!(space).get(), &signature, options).map(rawbuf_kernel_buffers)
     })
 }
 
-/// # Safety
-/// `options` is null or follows the header's rules.
-unsafe fn kernel_options(
-    options: *const rawbuf_kernel_buffer_options,
-) -> Result<KernelBufferOptions> {
-    if options.is_null() {
-        return Ok(KernelBufferOptions::default());
-    }
-    // SAFETY: the options follow the header's rules.
-    let given = unsafe { read_sized(options, "options") }?;
+fn kernel_options(given: rawbuf_kernel_buffer_options) -> Result<KernelBufferOptions> {
     let create = match given.create {
         0 => BuffersToCreate::default(),
         mode if mode == RAWBUF_INPUTS as i32 => BuffersToCreate::Inputs,

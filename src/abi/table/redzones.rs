@@ -27,11 +27,8 @@ pub unsafe extern "C" fn redzones_create(
 ) -> *mut rawbuf_error {
     give(redzones, "redzones", || {
         let space = arg!(space).get();
-        if options.is_null() {
-            return RedzoneAllocator::new(&space, GuardOptions::default()).map(rawbuf_redzones);
-        }
-        // SAFETY: the options follow the header's rules.
-        let given = unsafe { read_sized(options, "options") }?;
+        // SAFETY: the options are null or follow the header's rules.
+        let given = unsafe { read_options(options, "options") }?;
         let limit = unsigned(given.limit_bytes, "options.limit_bytes")?;
         let allocator = RedzoneAllocator::new(&space, guard_options(given.width, given.pattern)?)?;
         Ok(rawbuf_redzones(allocator.with_limit(if limit == 0 { usize::MAX } else { limit })))
