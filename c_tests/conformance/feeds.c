@@ -53,6 +53,11 @@ TEST(full_infeed_times_out_unchanged_or_waits_for_room) {
   join_thread(producer);
 }
 
+TEST(pushes_name_their_null_result) {
+  FAILS(INVALID_ARGUMENT, "`taken` is null", rb->infeed_push(the_device(), NULL, NULL, 0, 0, NULL));
+  FAILS(INVALID_ARGUMENT, "`taken` is null", rb->outfeed_push(the_device(), NULL, 0, NULL));
+}
+
 TEST(feeds_carry_nested_packed_and_empty_arrays) {
   rawbuf_shape* shape = shape_of("(u8[0], (s4[3], f32[]))");
   rawbuf_host_array empty = {0};

@@ -15,10 +15,11 @@ pub unsafe extern "C" fn infeed_push(
     timeout_ms: i64,
     taken: Option<&mut *mut rawbuf_event>,
 ) -> *mut rawbuf_error {
-    give_event(taken, || {
+    answer(taken, "taken", || {
         // SAFETY: the arrays follow the header's rules.
         let (shape, arrays) = unsafe { literal(host_shape, None, arrays, array_count) }?;
-        arg!(device).device.infeed().push_literal(&shape, &arrays, timeout(timeout_ms))
+        let infeed = arg!(device).device.infeed();
+        infeed.push_literal(&shape, &arrays, timeout(timeout_ms)).map(rawbuf_event::new)
     })
 }
 
@@ -38,8 +39,9 @@ pub extern "C" fn outfeed_push(
     timeout_ms: i64,
     taken: Option<&mut *mut rawbuf_event>,
 ) -> *mut rawbuf_error {
-    give_event(taken, || {
-        arg!(device).device.outfeed().push_buffer(&arg!(buffer).0, timeout(timeout_ms))
+    answer(taken, "taken", || {
+        let outfeed = arg!(device).device.outfeed();
+        outfeed.push_buffer(&arg!(buffer).0, timeout(timeout_ms)).map(rawbuf_event::new)
     })
 }
 
