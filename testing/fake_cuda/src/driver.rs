@@ -80,6 +80,8 @@ pub struct Driver {
     default_streams: HashMap<(usize, Option<usize>), usize>,
     pub events: HashMap<usize, Event>,
     pub modules: HashMap<usize, LoadedModule>,
+    /// By their text. Tests start thousands of contexts, which all load the same.
+    pub decoded: HashMap<String, Arc<Module>>,
     /// Each function's module and name.
     pub functions: HashMap<usize, (usize, String)>,
     pub callbacks: VecDeque<Callback>,
@@ -110,6 +112,7 @@ impl Driver {
             default_streams: HashMap::new(),
             events: HashMap::new(),
             modules: HashMap::new(),
+            decoded: HashMap::new(),
             functions: HashMap::new(),
             callbacks: VecDeque::new(),
             has_callback_thread: false,

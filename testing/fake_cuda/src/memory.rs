@@ -95,12 +95,13 @@ impl Span {
     /// # Safety
     /// Both spans are live, of one length, and apart.
     pub unsafe fn copy_from(&self, source: &Span) {
-        let (from, to) = (source.stored_at as *const u8, self.stored_at as *mut u8);
-        let mask = self.mask ^ source.mask;
-        for offset in 0..self.range.len() {
-            // SAFETY: as the caller promised.
-            unsafe { *to.add(offset) = *from.add(offset) ^ mask };
-        }
+        let (len, mask) = (self.range.len(), self.mask ^ source.mask);
+        // SAFETY: as the caller promised.
+        let (from, to) = unsafe {
+            let from = std::slice::from_raw_parts(source.stored_at as *const u8, len);
+            (from, std::slice::from_raw_parts_mut(self.stored_at as *mut u8, len))
+        };
+        to.iter_mut().zip(from).for_each(|(to, from)| *to = from ^ mask);
     }
 
     /// # Safety

@@ -140,6 +140,11 @@ struct Touched {
 
 impl Touched {
     fn add(&mut self, range: Range<usize>) {
+        // Neighbouring threads mostly touch neighbouring bytes.
+        if let Some(last) = self.ranges.last_mut().filter(|last| last.end == range.start) {
+            last.end = range.end;
+            return;
+        }
         self.ranges.push(range);
         if self.ranges.len() > 2 * self.merged_len + 4096 {
             self.merge();
@@ -179,6 +184,7 @@ struct KernelView<'a> {
 }
 
 impl KernelView<'_> {
+    #[inline]
     fn touch(&mut self, address: u64, len: usize, access: Access) -> Result<Span, Fault> {
         let recent = self.touched[access as usize].in_recent(address as usize, len);
         let span = recent.map_or_else(|| self.look_up(address as usize, len, access), Ok);
@@ -190,6 +196,7 @@ impl KernelView<'_> {
         Ok(span)
     }
 
+    #[cold]
     fn look_up(&mut self, address: usize, len: usize, access: Access) -> Outcome<Span> {
         let allocation = self.memory.seen_by_devices(address)?;
         self.memory.require_reachable(allocation, self.place.device)?;

@@ -1,62 +1,44 @@
 //! The `cvt` instruction.
 
+use crate::registers::{Function, each};
 use crate::types::{Kind, Type};
 
-#[derive(Clone, Copy, Debug)]
-pub struct Conversion {
-    to: Type,
-    from: Type,
-    round: fn(f64) -> f64,
-    saturate: bool,
+/// `form` is what follows `cvt`, as in `["rzi", "s32", "f32"]`.
+pub fn function(form: &[&str]) -> Option<Function> {
+    let [modifiers @ .., to, from] = form else { return None };
+    let (to, from) = (Type::named(to)?, Type::named(from)?);
+    let round = match modifiers {
+        [] | ["rn"] => |value| value,
+        ["sat"] if to.kind != Kind::Float => |value| value,
+        ["rni"] => f64::round_ties_even,
+        ["rzi"] => f64::trunc,
+        ["rmi"] => f64::floor,
+        ["rpi"] => f64::ceil,
+        _ => return None,
+    };
+    Some(match (from.kind, to.kind, to.bits) {
+        (Kind::Float, ..) if from.bits == 32 => {
+            each(move |[a]| from_float(round(f32::from_bits(a as u32).into()), from, to))
+        }
+        (Kind::Float, ..) => each(move |[a]| from_float(round(f64::from_bits(a)), from, to)),
+        (_, Kind::Float, 32) => each(move |[a]| (from.value(a) as f32).to_bits().into()),
+        (_, Kind::Float, _) => each(move |[a]| (from.value(a) as f64).to_bits()),
+        _ if modifiers == ["sat"] => each(move |[a]| clamp(from.value(a), to)),
+        _ => each(move |[a]| to.extend(from.extend(a))),
+    })
 }
 
-impl Conversion {
-    /// `form` is what follows `cvt`, as in `["rzi", "s32", "f32"]`.
-    pub fn named(form: &[&str]) -> Option<Self> {
-        let [modifiers @ .., to, from] = form else { return None };
-        let (to, from) = (Type::named(to)?, Type::named(from)?);
-        let round = match modifiers {
-            [] | ["rn"] => |value| value,
-            ["sat"] if to.kind != Kind::Float => |value| value,
-            ["rni"] => f64::round_ties_even,
-            ["rzi"] => f64::trunc,
-            ["rmi"] => f64::floor,
-            ["rpi"] => f64::ceil,
-            _ => return None,
-        };
-        Some(Self { to, from, round, saturate: modifiers == ["sat"] })
+fn from_float(value: f64, from: Type, to: Type) -> u64 {
+    match (to.kind, to.bits) {
+        (Kind::Float, 32) => (value as f32).to_bits().into(),
+        (Kind::Float, _) => value.to_bits(),
+        // A NaN becomes zero only where neither side has 64 bits.
+        (_, bits) if value.is_nan() && bits.max(from.bits) == 64 => 1 << (bits - 1),
+        _ => clamp(value as i128, to),
     }
+}
 
-    #[inline]
-    pub fn apply(&self, slot: u64) -> u64 {
-        if self.from.kind == Kind::Float {
-            return self.apply_to_float(slot);
-        }
-        let value = self.from.value(slot);
-        match (self.to.kind, self.to.bits) {
-            (Kind::Float, 32) => (value as f32).to_bits().into(),
-            (Kind::Float, _) => (value as f64).to_bits(),
-            _ if self.saturate => self.clamp(value),
-            _ => self.to.value(value as u64) as u64,
-        }
-    }
-
-    fn apply_to_float(&self, slot: u64) -> u64 {
-        let value = (self.round)(match self.from.bits {
-            32 => f32::from_bits(slot as u32).into(),
-            _ => f64::from_bits(slot),
-        });
-        match (self.to.kind, self.to.bits) {
-            (Kind::Float, 32) => (value as f32).to_bits().into(),
-            (Kind::Float, _) => value.to_bits(),
-            // A NaN becomes zero only where neither side has 64 bits.
-            (_, bits) if value.is_nan() && bits.max(self.from.bits) == 64 => 1 << (bits - 1),
-            _ => self.clamp(value as i128),
-        }
-    }
-
-    fn clamp(&self, value: i128) -> u64 {
-        let least = if self.to.kind == Kind::Signed { -1 << (self.to.bits - 1) } else { 0 };
-        value.clamp(least, least + (1 << self.to.bits) - 1) as u64
-    }
+fn clamp(value: i128, to: Type) -> u64 {
+    let least = if to.kind == Kind::Signed { -1 << (to.bits - 1) } else { 0 };
+    value.clamp(least, least + (1 << to.bits) - 1) as u64
 }

@@ -1,13 +1,13 @@
 //! Turns the statements of an entry into instructions.
 
-use crate::convert::Conversion;
-use crate::instruction::{Function, Instruction, Operation, Place, Slot, Space};
+use crate::instruction::{Instruction, Operation, Place, Space};
 use crate::kernel::Kernel;
 use crate::memory::SHARED_WINDOW;
+use crate::registers::{Function, Slot, each};
 use crate::scope::Scope;
 use crate::syntax::{self, Entry, Statement};
 use crate::types::{Kind, Type};
-use crate::{float, integer};
+use crate::{convert, float, integer};
 
 /// Caching and ordering mean nothing where one thread runs at a time.
 const MEMORY_HINTS: [&str; 16] = [
@@ -88,11 +88,9 @@ fn operation(opcode: &[&str], operands: &[&str], scope: &mut Scope) -> Result<Op
         (["membar" | "fence", ..], []) => Operation::Fence,
         (["ret" | "exit"], []) => Operation::Exit,
         (["trap"], []) => Operation::Trap,
-        (["cvt", form @ ..], [to, from]) => Operation::Convert {
-            conversion: Conversion::named(form).ok_or_else(unknown)?,
-            to: scope.destination(to)?,
-            from: scope.source(from)?,
-        },
+        (["cvt", form @ ..], [to, inputs @ ..]) => {
+            compute(convert::function(form), to, inputs, scope)?
+        }
         (["mov", ty], [to, from]) if to.starts_with('{') || from.starts_with('{') => {
             vector_move(Type::named(ty).ok_or_else(unknown)?, to, from, scope)?
         }
@@ -100,39 +98,35 @@ fn operation(opcode: &[&str], operands: &[&str], scope: &mut Scope) -> Result<Op
             access(name, modifiers, Type::named(ty).ok_or_else(unknown)?, operands, scope)?
         }
         ([form @ .., ty], [to, inputs @ ..]) => {
-            let ty = Type::named(ty).ok_or_else(unknown)?;
-            let function = function(form, ty, inputs.len()).ok_or_else(unknown)?;
-            Operation::Compute {
-                function,
-                to: scope.destination(to)?,
-                from: padded(inputs, scope)?,
-            }
+            compute(Type::named(ty).and_then(|ty| function(form, ty)), to, inputs, scope)?
         }
         _ => return Err(unknown()),
     })
 }
 
-fn function(form: &[&str], ty: Type, inputs: usize) -> Option<Function> {
-    Some(match (form, inputs) {
-        (["mov"] | ["cvta", "global"] | ["cvta", "to", "global"], 1) => |a, _, _, _| a,
-        (["cvta", "shared"], 1) => |a, _, _, _| a.wrapping_add(SHARED_WINDOW),
-        (["cvta", "to", "shared"], 1) => |a, _, _, _| a.wrapping_sub(SHARED_WINDOW),
-        (["selp"], 3) => |a, b, c, _| if c & 1 != 0 { a } else { b },
-        _ if ty.kind == Kind::Float => float::function(form, ty, inputs)?,
-        _ => integer::function(form, ty, inputs)?,
+fn function(form: &[&str], ty: Type) -> Option<Function> {
+    Some(match form {
+        ["mov"] | ["cvta", "global"] | ["cvta", "to", "global"] => each(|[a]| a),
+        ["cvta", "shared"] => each(|[a]| a.wrapping_add(SHARED_WINDOW)),
+        ["cvta", "to", "shared"] => each(|[a]| a.wrapping_sub(SHARED_WINDOW)),
+        ["selp"] => each(|[a, b, c]| if c & 1 != 0 { a } else { b }),
+        _ if ty.kind == Kind::Float => float::function(form, ty)?,
+        _ => integer::function(form, ty)?,
     })
 }
 
-fn padded<const N: usize>(operands: &[&str], scope: &mut Scope) -> Result<[Slot; N], String> {
-    let mut slots = [0; N];
-    for (slot, operand) in slots.iter_mut().zip(operands) {
-        *slot = scope.source(operand)?;
-    }
-    Ok(slots)
+fn compute(
+    function: Option<Function>,
+    to: &str,
+    inputs: &[&str],
+    scope: &mut Scope,
+) -> Result<Operation, String> {
+    let function = function.filter(|it| it.inputs == inputs.len()).ok_or_else(unknown)?;
+    Ok(Operation::Compute { function, to: scope.destination(to)?, from: sources(inputs, scope)? })
 }
 
-fn sources(vector: &str, scope: &mut Scope) -> Result<Box<[Slot]>, String> {
-    syntax::elements(vector).iter().map(|element| scope.source(element)).collect()
+fn sources(operands: &[&str], scope: &mut Scope) -> Result<Box<[Slot]>, String> {
+    operands.iter().map(|operand| scope.source(operand)).collect()
 }
 
 fn destinations(vector: &str, scope: &Scope) -> Result<Box<[Slot]>, String> {
@@ -140,13 +134,18 @@ fn destinations(vector: &str, scope: &Scope) -> Result<Box<[Slot]>, String> {
 }
 
 fn vector_move(ty: Type, to: &str, from: &str, scope: &mut Scope) -> Result<Operation, String> {
-    let (to, from) = (destinations(to, scope)?, sources(from, scope)?);
-    let part_bits = ty.bits / to.len().max(from.len()).max(1) as u32;
-    match (to.len(), from.len()) {
-        (1, 2 | 4) => Ok(Operation::Pack { part_bits, to: to[0], from }),
-        (2 | 4, 1) => Ok(Operation::Unpack { part_bits, to, from: from[0] }),
-        _ => Err(unknown()),
-    }
+    let (parts, from) = (destinations(to, scope)?, syntax::elements(from));
+    let part_bits = ty.bits / parts.len().max(from.len()).max(1) as u32;
+    let pack = move |all: u64, part: &u64| all << part_bits | part & ((1 << part_bits) - 1);
+    let function = match (parts.len(), from.len()) {
+        (1, 2) => Some(each(move |parts: [u64; 2]| parts.iter().rfold(0, pack))),
+        (1, 4) => Some(each(move |parts: [u64; 4]| parts.iter().rfold(0, pack))),
+        (2 | 4, 1) => {
+            return Ok(Operation::Unpack { part_bits, to: parts, from: scope.source(from[0])? });
+        }
+        _ => None,
+    };
+    compute(function, to, &from, scope)
 }
 
 fn access(
@@ -176,7 +175,7 @@ fn access(
         }
         ("st", [], [address, from]) if fits(from) => {
             let place = place(address, space, ty, scope)?;
-            Ok(Operation::Store { place, from: sources(from, scope)? })
+            Ok(Operation::Store { place, from: sources(&syntax::elements(from), scope)? })
         }
         ("atom", [update], [to, address, inputs @ ..]) if fits(to) => {
             atomic(update, place(address, space, ty, scope)?, to, inputs, scope)
@@ -203,8 +202,9 @@ fn atomic(
     inputs: &[&str],
     scope: &mut Scope,
 ) -> Result<Operation, String> {
-    // The first input of the function is the value in memory.
-    let function = function(&[update], place.ty, inputs.len() + 1).ok_or_else(unknown)?;
-    let (to, from) = (scope.destination(to)?, padded(inputs, scope)?);
+    // The first input of the function is the value in memory, which is loaded into `_`.
+    let from = sources(&[&["_"], inputs].concat(), scope)?;
+    let function = function(&[update], place.ty).filter(|it| it.inputs == from.len());
+    let (function, to) = (function.ok_or_else(unknown)?, scope.destination(to)?);
     Ok(Operation::Atomic { place, function, to, from })
 }

@@ -2,83 +2,67 @@
 
 use std::cmp::Ordering::{self, Equal, Greater, Less};
 
-use crate::instruction::Function;
+use crate::registers::{Function, each};
 use crate::types::Type;
 
 /// `form` is the opcode without its type, as in `["div", "rn"]`.
-pub fn function(form: &[&str], ty: Type, inputs: usize) -> Option<Function> {
-    let table = if ty.bits == 32 { single::function } else { double::function };
-    table(form.strip_suffix(&["rn"]).unwrap_or(form), inputs)
+pub fn function(form: &[&str], ty: Type) -> Option<Function> {
+    let table = if ty.bits == 32 { Float::<32>::function } else { Float::<64>::function };
+    table(form.strip_suffix(&["rn"]).unwrap_or(form))
 }
 
-macro_rules! float_table {
-    ($name:ident, $float:ty) => {
-        mod $name {
-            use super::*;
+/// Both widths compute in `f64`. It has over twice the digits of `f32`, so rounding twice gives the
+/// same result as rounding once.
+struct Float<const BITS: u32>;
 
-            fn get(slot: u64) -> $float {
-                <$float>::from_bits(slot as _)
-            }
+impl<const BITS: u32> Float<BITS> {
+    fn function(form: &[&str]) -> Option<Function> {
+        Some(match form {
+            ["add"] => each(|[a, b]| Self::put(Self::get(a) + Self::get(b))),
+            ["sub"] => each(|[a, b]| Self::put(Self::get(a) - Self::get(b))),
+            ["mul"] => each(|[a, b]| Self::put(Self::get(a) * Self::get(b))),
+            ["div"] => each(|[a, b]| Self::put(Self::get(a) / Self::get(b))),
+            ["abs"] => each(|[a]| a & !(1 << (BITS - 1))),
+            ["neg"] => each(|[a]| a ^ 1 << (BITS - 1)),
+            ["min"] => each(|[a, b]| Self::extreme(a, b, Less)),
+            ["max"] => each(|[a, b]| Self::extreme(a, b, Greater)),
+            ["setp", relation] => Self::comparison(relation)?,
+            _ => return None,
+        })
+    }
 
-            fn put(value: $float) -> u64 {
-                value.to_bits().into()
-            }
+    /// The relations that end in `u` also hold when either side is a NaN.
+    fn comparison(relation: &str) -> Option<Function> {
+        let (ordered, if_nan) =
+            relation.strip_suffix('u').map_or((relation, false), |it| (it, true));
+        let (holds, if_nan): (&[Ordering], _) = match ordered {
+            "eq" => (&[Equal], if_nan),
+            "ne" => (&[Less, Greater], if_nan),
+            "lt" => (&[Less], if_nan),
+            "le" => (&[Less, Equal], if_nan),
+            "gt" => (&[Greater], if_nan),
+            "ge" => (&[Greater, Equal], if_nan),
+            "num" if !if_nan => (&[Less, Equal, Greater], false),
+            "nan" if !if_nan => (&[], true),
+            _ => return None,
+        };
+        Some(each(move |[a, b]| {
+            let order = Self::get(a).partial_cmp(&Self::get(b));
+            order.map_or(if_nan, |order| holds.contains(&order)).into()
+        }))
+    }
 
-            fn order(a: u64, b: u64) -> Option<Ordering> {
-                get(a).partial_cmp(&get(b))
-            }
+    /// A NaN loses to any number, and -0 is less than +0.
+    fn extreme(a: u64, b: u64, wanted: Ordering) -> u64 {
+        let a_wins = !Self::get(a).is_nan() && Self::get(a).total_cmp(&Self::get(b)) == wanted;
+        if a_wins || Self::get(b).is_nan() { a } else { b }
+    }
 
-            /// A NaN loses to any number, and -0 is less than +0.
-            fn extreme(a: u64, b: u64, wanted: Ordering) -> u64 {
-                let a_wins = !get(a).is_nan() && get(a).total_cmp(&get(b)) == wanted;
-                if a_wins || get(b).is_nan() { a } else { b }
-            }
+    fn get(slot: u64) -> f64 {
+        if BITS == 32 { f32::from_bits(slot as u32).into() } else { f64::from_bits(slot) }
+    }
 
-            pub fn function(form: &[&str], inputs: usize) -> Option<Function> {
-                Some(match (form, inputs) {
-                    (["add"], 2) => |a, b, _, _| put(get(a) + get(b)),
-                    (["sub"], 2) => |a, b, _, _| put(get(a) - get(b)),
-                    (["mul"], 2) => |a, b, _, _| put(get(a) * get(b)),
-                    (["div"], 2) => |a, b, _, _| put(get(a) / get(b)),
-                    (["fma"], 3) => |a, b, c, _| put(get(a).mul_add(get(b), get(c))),
-                    (["rcp"], 1) => |a, _, _, _| put(get(a).recip()),
-                    (["sqrt"], 1) => |a, _, _, _| put(get(a).sqrt()),
-                    (["abs"], 1) => |a, _, _, _| put(get(a).abs()),
-                    (["neg"], 1) => |a, _, _, _| put(-get(a)),
-                    (["copysign"], 2) => |a, b, _, _| put(get(b).copysign(get(a))),
-                    (["min"], 2) => |a, b, _, _| extreme(a, b, Less),
-                    (["max"], 2) => |a, b, _, _| extreme(a, b, Greater),
-                    (["testp", "finite"], 1) => |a, _, _, _| get(a).is_finite().into(),
-                    (["testp", "infinite"], 1) => |a, _, _, _| get(a).is_infinite().into(),
-                    (["testp", "notanumber"], 1) => |a, _, _, _| get(a).is_nan().into(),
-                    (["setp", relation], 2) => comparison(relation)?,
-                    _ => return None,
-                })
-            }
-
-            /// The relations that end in `u` also hold when either side is a NaN.
-            fn comparison(relation: &str) -> Option<Function> {
-                Some(match relation {
-                    "eq" => |a, b, _, _| order(a, b).is_some_and(Ordering::is_eq).into(),
-                    "ne" => |a, b, _, _| order(a, b).is_some_and(Ordering::is_ne).into(),
-                    "lt" => |a, b, _, _| order(a, b).is_some_and(Ordering::is_lt).into(),
-                    "le" => |a, b, _, _| order(a, b).is_some_and(Ordering::is_le).into(),
-                    "gt" => |a, b, _, _| order(a, b).is_some_and(Ordering::is_gt).into(),
-                    "ge" => |a, b, _, _| order(a, b).is_some_and(Ordering::is_ge).into(),
-                    "equ" => |a, b, _, _| order(a, b).is_none_or(Ordering::is_eq).into(),
-                    "neu" => |a, b, _, _| (order(a, b) != Some(Equal)).into(),
-                    "ltu" => |a, b, _, _| order(a, b).is_none_or(Ordering::is_lt).into(),
-                    "leu" => |a, b, _, _| order(a, b).is_none_or(Ordering::is_le).into(),
-                    "gtu" => |a, b, _, _| order(a, b).is_none_or(Ordering::is_gt).into(),
-                    "geu" => |a, b, _, _| order(a, b).is_none_or(Ordering::is_ge).into(),
-                    "num" => |a, b, _, _| order(a, b).is_some().into(),
-                    "nan" => |a, b, _, _| order(a, b).is_none().into(),
-                    _ => return None,
-                })
-            }
-        }
-    };
+    fn put(value: f64) -> u64 {
+        if BITS == 32 { (value as f32).to_bits().into() } else { value.to_bits() }
+    }
 }
-
-float_table!(single, f32);
-float_table!(double, f64);

@@ -1,18 +1,12 @@
 //! Instructions in the form that threads run.
 
-use crate::convert::Conversion;
+use crate::registers::{Function, Slot};
 use crate::types::Type;
 
-/// An index into a thread's values: special registers, registers and constants.
-///
-/// A slot's bits above the width of its value mean nothing, so readers extend what they read.
-pub type Slot = usize;
-
-/// What an arithmetic or logical instruction computes. It ignores the inputs that it lacks.
-pub type Function = fn(u64, u64, u64, u64) -> u64;
-
 /// The x, y and z of each of these take the first slots, in this order.
-pub const SPECIAL_REGISTERS: [&str; 4] = ["%tid", "%ntid", "%ctaid", "%nctaid"];
+pub const SPECIAL_REGISTERS: [&str; 4] = ["%tid", "%ntid", "%nctaid", "%ctaid"];
+/// The slot of `%ctaid.x`.
+pub const BLOCK_ID: Slot = 9;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Space {
@@ -31,15 +25,12 @@ pub struct Place {
     pub ty: Type,
 }
 
-#[derive(Clone, Debug)]
 pub enum Operation {
-    Compute { function: Function, to: Slot, from: [Slot; 4] },
-    Convert { conversion: Conversion, to: Slot, from: Slot },
-    Pack { part_bits: u32, to: Slot, from: Box<[Slot]> },
+    Compute { function: Function, to: Slot, from: Box<[Slot]> },
     Unpack { part_bits: u32, to: Box<[Slot]>, from: Slot },
     Load { place: Place, to: Box<[Slot]> },
     Store { place: Place, from: Box<[Slot]> },
-    Atomic { place: Place, function: Function, to: Slot, from: [Slot; 2] },
+    Atomic { place: Place, function: Function, to: Slot, from: Box<[Slot]> },
     Branch(usize),
     Barrier,
     Fence,
@@ -47,7 +38,6 @@ pub enum Operation {
     Trap,
 }
 
-#[derive(Clone, Debug)]
 pub struct Instruction {
     /// A predicate, and the value that it must have for the instruction to run.
     pub guard: Option<(Slot, bool)>,

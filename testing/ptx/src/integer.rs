@@ -1,10 +1,10 @@
 //! What the integer and predicate instructions compute.
 
-use crate::instruction::Function;
+use crate::registers::{Function, each};
 use crate::types::{Kind, Type};
 
 /// `form` is the opcode without its type, as in `["mul", "hi"]`.
-pub fn function(form: &[&str], ty: Type, inputs: usize) -> Option<Function> {
+pub fn function(form: &[&str], ty: Type) -> Option<Function> {
     let table = match (ty.bits, ty.kind == Kind::Signed) {
         (1, _) => Integer::<1, false>::function,
         (16, false) => Integer::<16, false>::function,
@@ -15,83 +15,72 @@ pub fn function(form: &[&str], ty: Type, inputs: usize) -> Option<Function> {
         (64, true) => Integer::<64, true>::function,
         _ => return None,
     };
-    table(form, inputs)
+    table(form)
 }
 
 /// The type is a constant, so that each function compiles to a few machine instructions.
 struct Integer<const BITS: u32, const SIGNED: bool>;
 
 impl<const BITS: u32, const SIGNED: bool> Integer<BITS, SIGNED> {
-    fn function(form: &[&str], inputs: usize) -> Option<Function> {
-        match (form, inputs) {
-            (["setp", relation], 2) => Self::comparison(relation),
-            _ => Self::arithmetic(form, inputs).or_else(|| Self::bitwise(form, inputs)),
+    fn function(form: &[&str]) -> Option<Function> {
+        match form {
+            ["setp", relation] => Self::comparison(relation),
+            _ => Self::arithmetic(form).or_else(|| Self::bitwise(form)),
         }
     }
 
     fn comparison(relation: &str) -> Option<Function> {
         Some(match relation {
-            "eq" => |a, b, _, _| (Self::value(a) == Self::value(b)).into(),
-            "ne" => |a, b, _, _| (Self::value(a) != Self::value(b)).into(),
-            "lt" | "lo" => |a, b, _, _| (Self::value(a) < Self::value(b)).into(),
-            "le" | "ls" => |a, b, _, _| (Self::value(a) <= Self::value(b)).into(),
-            "gt" | "hi" => |a, b, _, _| (Self::value(a) > Self::value(b)).into(),
-            "ge" | "hs" => |a, b, _, _| (Self::value(a) >= Self::value(b)).into(),
+            "eq" => each(|[a, b]| (Self::value(a) == Self::value(b)).into()),
+            "ne" => each(|[a, b]| (Self::value(a) != Self::value(b)).into()),
+            "lt" | "lo" => each(|[a, b]| (Self::value(a) < Self::value(b)).into()),
+            "le" | "ls" => each(|[a, b]| (Self::value(a) <= Self::value(b)).into()),
+            "gt" | "hi" => each(|[a, b]| (Self::value(a) > Self::value(b)).into()),
+            "ge" | "hs" => each(|[a, b]| (Self::value(a) >= Self::value(b)).into()),
             _ => return None,
         })
     }
 
-    fn arithmetic(form: &[&str], inputs: usize) -> Option<Function> {
-        Some(match (form, inputs) {
-            (["add"], 2) => |a, b, _, _| a.wrapping_add(b),
-            (["sub"], 2) => |a, b, _, _| a.wrapping_sub(b),
-            (["neg"], 1) => |a, _, _, _| a.wrapping_neg(),
-            (["abs"], 1) => |a, _, _, _| Self::value(a).unsigned_abs() as u64,
-            (["min"], 2) => |a, b, _, _| Self::value(a).min(Self::value(b)) as u64,
-            (["max"], 2) => |a, b, _, _| Self::value(a).max(Self::value(b)) as u64,
-            (["mul", "lo" | "wide"], 2) => |a, b, _, _| Self::product(a, b) as u64,
-            (["mul", "hi"], 2) => |a, b, _, _| (Self::product(a, b) >> BITS) as u64,
-            (["mad", "lo" | "wide"], 3) => |a, b, c, _| c.wrapping_add(Self::product(a, b) as u64),
-            (["mad", "hi"], 3) => |a, b, c, _| c.wrapping_add((Self::product(a, b) >> BITS) as u64),
+    fn arithmetic(form: &[&str]) -> Option<Function> {
+        Some(match form {
+            ["add"] => each(|[a, b]| a.wrapping_add(b)),
+            ["sub"] => each(|[a, b]| a.wrapping_sub(b)),
+            ["neg"] => each(|[a]| a.wrapping_neg()),
+            ["abs"] => each(|[a]| Self::value(a).unsigned_abs() as u64),
+            ["min"] => each(|[a, b]| Self::value(a).min(Self::value(b)) as u64),
+            ["max"] => each(|[a, b]| Self::value(a).max(Self::value(b)) as u64),
+            ["mul", "lo" | "wide"] => each(|[a, b]| Self::product(a, b) as u64),
+            ["mul", "hi"] => each(|[a, b]| (Self::product(a, b) >> BITS) as u64),
+            ["mad", "lo" | "wide"] => each(|[a, b, c]| c.wrapping_add(Self::product(a, b) as u64)),
             // PTX leaves the result of a division by zero open.
-            (["div"], 2) => {
-                |a, b, _, _| Self::value(a).checked_div(Self::value(b)).unwrap_or(-1) as u64
+            ["div"] => {
+                each(|[a, b]| Self::value(a).checked_div(Self::value(b)).unwrap_or(-1) as u64)
             }
-            (["rem"], 2) => {
-                |a, b, _, _| Self::value(a).checked_rem(Self::value(b)).unwrap_or(-1) as u64
+            ["rem"] => {
+                each(|[a, b]| Self::value(a).checked_rem(Self::value(b)).unwrap_or(-1) as u64)
             }
-            // These four exist only as atomic updates.
-            (["exch"], 2) => |_, b, _, _| b,
-            (["cas"], 3) => |a, b, c, _| if Self::bits(a) == Self::bits(b) { c } else { a },
-            (["inc"], 2) => |a, b, _, _| if Self::bits(a) >= Self::bits(b) { 0 } else { a + 1 },
-            (["dec"], 2) => |a, b, _, _| if a == 0 || a > Self::bits(b) { b } else { a - 1 },
+            // This exists only as an atomic update.
+            ["cas"] => each(|[a, b, c]| if Self::bits(a) == Self::bits(b) { c } else { a }),
             _ => return None,
         })
     }
 
-    fn bitwise(form: &[&str], inputs: usize) -> Option<Function> {
-        Some(match (form, inputs) {
-            (["and"], 2) => |a, b, _, _| a & b,
-            (["or"], 2) => |a, b, _, _| a | b,
-            (["xor"], 2) => |a, b, _, _| a ^ b,
-            (["not"], 1) => |a, _, _, _| !a,
-            (["cnot"], 1) => |a, _, _, _| (Self::bits(a) == 0).into(),
-            (["shl"], 2) => |a, b, _, _| a.unbounded_shl(b as u32),
-            (["shr"], 2) => |a, b, _, _| (Self::value(a) >> BITS.min(b as u32)) as u64,
-            (["shf", "l", "wrap"], 3) => |a, b, c, _| joined(a, b) << (c & 31) >> 32,
-            (["shf", "r", "wrap"], 3) => |a, b, c, _| joined(a, b) >> (c & 31),
-            (["shf", "l", "clamp"], 3) => |a, b, c, _| joined(a, b) << (c as u32).min(32) >> 32,
-            (["shf", "r", "clamp"], 3) => |a, b, c, _| joined(a, b) >> (c as u32).min(32),
-            (["popc"], 1) => |a, _, _, _| Self::bits(a).count_ones().into(),
-            (["clz"], 1) => |a, _, _, _| (Self::bits(a).leading_zeros() - (64 - BITS)).into(),
-            (["brev"], 1) => |a, _, _, _| a.reverse_bits() >> (64 - BITS),
-            (["bfind"], 1) => |a, _, _, _| Self::top_bit(a).map_or(u64::MAX, u64::from),
-            (["bfind", "shiftamt"], 1) => {
-                |a, _, _, _| Self::top_bit(a).map_or(u64::MAX, |bit| (BITS - 1 - bit).into())
-            }
-            (["bfe"], 3) => |a, at, len, _| Self::extract(a, at as u8, len as u8),
-            (["bfi"], 4) => |field, into, at, len| insert(field, into, at as u8, len as u8),
-            (["prmt"], 3) => |a, b, c, _| permute(joined(a, b), c),
+    fn bitwise(form: &[&str]) -> Option<Function> {
+        Some(match form {
+            ["and"] => each(|[a, b]| a & b),
+            ["or"] => each(|[a, b]| a | b),
+            ["xor"] => each(|[a, b]| a ^ b),
+            ["not"] => each(|[a]| !a),
+            ["shl"] => each(|[a, b]| a.unbounded_shl(b as u32)),
+            ["shr"] => each(|[a, b]| (Self::value(a) >> BITS.min(b as u32)) as u64),
+            ["shf", "l", "wrap"] => each(|[a, b, c]| joined(a, b) << (c & 31) >> 32),
+            ["popc"] => each(|[a]| Self::bits(a).count_ones().into()),
+            ["clz"] => each(|[a]| (Self::bits(a).leading_zeros() - (64 - BITS)).into()),
+            ["brev"] => each(|[a]| a.reverse_bits() >> (64 - BITS)),
+            ["bfind"] => each(|[a]| Self::top_bit(a).map_or(u64::MAX, u64::from)),
+            ["bfe"] => each(|[a, at, len]| Self::extract(a, at as u8, len as u8)),
+            ["bfi"] => each(|[field, into, at, len]| insert(field, into, at as u8, len as u8)),
+            ["prmt"] => each(|[a, b, c]| permute(joined(a, b), c)),
             _ => return None,
         })
     }

@@ -3,7 +3,6 @@
 use crate::instruction::Instruction;
 
 /// One decoded entry point.
-#[derive(Clone, Debug)]
 pub struct Kernel {
     pub(crate) code: Vec<Instruction>,
     /// What a thread's slots hold when it starts: constants, and poison in the registers.

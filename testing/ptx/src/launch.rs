@@ -1,26 +1,38 @@
-//! Runs a grid: each thread of a block in turn, up to its next barrier or its end.
+//! Runs a grid, one block at a time. The threads that are at the same instruction run it together.
+
+use std::collections::BTreeMap;
 
 use crate::fault::Fault;
-use crate::instruction::{Instruction, Operation};
+use crate::instruction::{BLOCK_ID, Instruction, Operation};
 use crate::kernel::Kernel;
 use crate::memory::{GlobalMemory, Memory};
-use crate::shared::SharedMemory;
+use crate::registers::{Registers, Slot, Thread};
+use crate::shared::{Access, SharedMemory};
 
 const MAX_BLOCK_THREADS: u32 = 1024;
 
-struct Thread {
-    index: usize,
-    next: usize,
-    slots: Vec<u64>,
+/// Threads, in order, by the instruction that they run next.
+#[derive(Default)]
+struct Groups(BTreeMap<usize, Vec<Thread>>);
+
+impl Groups {
+    fn add(&mut self, next: usize, threads: Vec<Thread>) {
+        if let Some(group) = self.0.get_mut(&next) {
+            group.extend(threads);
+            group.sort();
+        } else if !threads.is_empty() {
+            self.0.insert(next, threads);
+        }
+    }
 }
 
-struct Launch<'a, G> {
-    kernel: &'a Kernel,
-    grid: [u32; 3],
-    block: [u32; 3],
-    memory: Memory<'a, G>,
-    /// The slots of threads that have ended. A new thread's registers may hold anything.
-    spare_slots: Vec<Vec<u64>>,
+struct Launch<'a> {
+    code: &'a [Instruction],
+    /// Blocks share these. A new thread's registers may hold anything.
+    registers: &'a Registers,
+    memory: Memory<'a>,
+    ready: Groups,
+    at_barriers: Groups,
 }
 
 impl Kernel {
@@ -30,7 +42,7 @@ impl Kernel {
         grid: [u32; 3],
         block: [u32; 3],
         parameters: &[Vec<u8>],
-        global: &mut impl GlobalMemory,
+        global: &mut dyn GlobalMemory,
     ) -> Result<(), Fault> {
         let threads = block.into_iter().fold(1, u32::saturating_mul);
         let limit = self.max_threads.unwrap_or(MAX_BLOCK_THREADS);
@@ -39,10 +51,17 @@ impl Kernel {
             return Err(Fault::Other(format!("{shape} must have 1 to {limit} threads to a block")));
         }
         let parameters = lay_out(self, parameters)?;
+        let registers = &Registers::new(&self.initial_slots, threads as usize);
+        for (thread, thread_id) in points(block).enumerate() {
+            for (slot, &value) in [thread_id, block, grid].as_flattened().iter().enumerate() {
+                registers.row(slot)[thread].set(value.into());
+            }
+        }
         let shared = SharedMemory::new(self.shared_size);
-        let memory = Memory { global, shared, parameters, thread: 0 };
-        let mut launch = Launch { kernel: self, grid, block, memory, spare_slots: Vec::new() };
-        points(grid).try_for_each(|block_id| launch.run_block(block_id))
+        let memory = Memory { global, races: Default::default(), shared, parameters, registers };
+        let (ready, at_barriers) = Default::default();
+        let mut launch = Launch { code: &self.code, registers, memory, ready, at_barriers };
+        points(grid).try_for_each(|block_id| launch.run_block(block_id, threads as usize))
     }
 }
 
@@ -63,82 +82,86 @@ fn points([nx, ny, nz]: [u32; 3]) -> impl Iterator<Item = [u32; 3]> {
     (0..nz).flat_map(move |z| (0..ny).flat_map(move |y| (0..nx).map(move |x| [x, y, z])))
 }
 
-impl<G: GlobalMemory> Launch<'_, G> {
-    fn run_block(&mut self, block_id: [u32; 3]) -> Result<(), Fault> {
-        self.memory.shared.start_block();
-        let mut waiting = Vec::new();
-        for (index, thread_id) in points(self.block).enumerate() {
-            let spare = self.spare_slots.pop();
-            let mut slots = spare.unwrap_or_else(|| self.kernel.initial_slots.clone());
-            let special = [thread_id, self.block, block_id, self.grid];
-            for (slot, &value) in slots.iter_mut().zip(special.as_flattened()) {
-                *slot = value.into();
-            }
-            self.resume(Thread { index, next: 0, slots }, &mut waiting)?;
+impl Launch<'_> {
+    fn run_block(&mut self, block_id: [u32; 3], threads: usize) -> Result<(), Fault> {
+        for (slot, value) in (BLOCK_ID..).zip(block_id) {
+            self.registers.row(slot).iter().for_each(|cell| cell.set(value.into()));
         }
-        while let Some(first) = waiting.first() {
-            if let Some(other) = waiting.iter().find(|other| other.next != first.next) {
-                let threads = format!("threads {} and {}", first.index, other.index);
+        self.memory.shared.start_block();
+        self.ready.add(0, (0..threads).collect());
+        while !self.ready.0.is_empty() {
+            // Those furthest behind go first, so that threads which parted meet again.
+            while let Some((next, threads)) = self.ready.0.pop_first() {
+                self.run_group(next, threads)?;
+            }
+            let mut groups = self.at_barriers.0.values();
+            if let (Some(first), Some(other)) = (groups.next(), groups.next()) {
+                let threads = format!("threads {} and {}", first[0], other[0]);
                 return Err(Fault::Other(format!("{threads} wait at different barriers")));
             }
+            self.memory.races.check()?;
             self.memory.shared.pass_barrier();
-            for thread in std::mem::take(&mut waiting) {
-                self.resume(thread, &mut waiting)?;
-            }
+            std::mem::swap(&mut self.ready, &mut self.at_barriers);
         }
         Ok(())
     }
 
-    fn resume(&mut self, mut thread: Thread, waiting: &mut Vec<Thread>) -> Result<(), Fault> {
-        self.memory.thread = thread.index;
-        match execute(&self.kernel.code, thread.next, &mut thread.slots, &mut self.memory)? {
-            Some(next) => waiting.push(Thread { next, ..thread }),
-            None => self.spare_slots.push(thread.slots),
+    /// Runs the threads until they branch, wait, end or catch up with others.
+    fn run_group(&mut self, mut next: usize, mut threads: Vec<Thread>) -> Result<(), Fault> {
+        let (registers, mut others) = (self.registers, self.ready.0.keys().next().copied());
+        while others != Some(next) {
+            let Some(Instruction { guard, operation }) = self.code.get(next) else { return Ok(()) };
+            next += 1;
+            if let Some((predicate, wanted)) = *guard {
+                let predicate = registers.row(predicate);
+                let runs = |&thread: &Thread| (predicate[thread].get() & 1 != 0) == wanted;
+                if !threads.iter().any(runs) {
+                    continue;
+                }
+                if !threads.iter().all(runs) {
+                    self.ready.add(next, threads.extract_if(.., |it| !runs(it)).collect());
+                    others = Some(next);
+                }
+            }
+            match operation {
+                Operation::Compute { function, to, from } => {
+                    (function.apply)(registers, *to, from, &threads);
+                }
+                Operation::Unpack { part_bits, to, from } => {
+                    threads.iter().for_each(|&it| self.unpack(*part_bits, to, *from, it));
+                }
+                Operation::Load { place, to } => self.memory.load_all(place, to, &threads)?,
+                Operation::Store { place, from } => self.memory.store_all(place, from, &threads)?,
+                Operation::Atomic { place, function, to, from } => {
+                    for &thread in &threads {
+                        self.memory.load(place, &from[..1], thread, Access::Atomic)?;
+                        let old = registers.row(from[0])[thread].get();
+                        (function.apply)(registers, from[0], from, &[thread]);
+                        self.memory.store(place, &from[..1], thread, Access::Atomic)?;
+                        registers.row(*to)[thread].set(old);
+                    }
+                }
+                Operation::Branch(target) => {
+                    next = *target;
+                    break;
+                }
+                Operation::Barrier => {
+                    self.at_barriers.add(next, threads);
+                    return Ok(());
+                }
+                Operation::Fence => {}
+                Operation::Exit => return Ok(()),
+                Operation::Trap => return Err(Fault::Other("the kernel trapped".into())),
+            }
         }
+        self.ready.add(next, threads);
         Ok(())
     }
-}
 
-/// Returns where to go on after a barrier, or nothing if the thread has ended.
-fn execute(
-    code: &[Instruction],
-    mut next: usize,
-    slots: &mut [u64],
-    memory: &mut Memory<impl GlobalMemory>,
-) -> Result<Option<usize>, Fault> {
-    while let Some(Instruction { guard, operation }) = code.get(next) {
-        next += 1;
-        if guard.is_some_and(|(predicate, wanted)| (slots[predicate] & 1 != 0) != wanted) {
-            continue;
-        }
-        match operation {
-            &Operation::Compute { function, to, from: [a, b, c, d] } => {
-                slots[to] = function(slots[a], slots[b], slots[c], slots[d]);
-            }
-            Operation::Convert { conversion, to, from } => {
-                slots[*to] = conversion.apply(slots[*from]);
-            }
-            Operation::Pack { part_bits, to, from } => {
-                let mask = (1 << part_bits) - 1;
-                slots[*to] =
-                    from.iter().rfold(0, |all, &part| all << part_bits | slots[part] & mask);
-            }
-            Operation::Unpack { part_bits, to, from } => {
-                let whole = slots[*from];
-                (0..).zip(to).for_each(|(index, &part)| slots[part] = whole >> (index * part_bits));
-            }
-            Operation::Load { place, to } => memory.load(place, to, slots)?,
-            Operation::Store { place, from } => memory.store(place, from, slots)?,
-            Operation::Atomic { place, function, to, from: [b, c] } => {
-                let change = |old| function(old, slots[*b], slots[*c], 0);
-                slots[*to] = memory.update(place, slots, change)?;
-            }
-            Operation::Branch(target) => next = *target,
-            Operation::Barrier => return Ok(Some(next)),
-            Operation::Fence => {}
-            Operation::Exit => break,
-            Operation::Trap => return Err(Fault::Other("the kernel trapped".into())),
+    fn unpack(&self, part_bits: u32, to: &[Slot], from: Slot, thread: Thread) {
+        let whole = self.registers.row(from)[thread].get();
+        for (index, &part) in (0..).zip(to) {
+            self.registers.row(part)[thread].set(whole >> (index * part_bits));
         }
     }
-    Ok(None)
 }

@@ -1,8 +1,9 @@
 //! Runs PTX on the CPU, so that tests can check the very kernels that rawbuf ships.
 //!
 //! It is stricter than a GPU: a race on shared memory, a read of shared memory that nobody wrote,
-//! and threads that wait at different barriers are all faults. It has no calls, local memory or
-//! warp-level instructions, and refuses a module that uses them.
+//! a read of global memory that races with a write by the same block, and threads that wait at
+//! different barriers are all faults. It has no calls, local memory or warp-level instructions, and
+//! refuses a module that uses them.
 
 #![forbid(unsafe_code)]
 
@@ -15,6 +16,8 @@ mod integer;
 mod kernel;
 mod launch;
 mod memory;
+mod races;
+mod registers;
 mod scope;
 mod shared;
 mod syntax;
@@ -27,7 +30,6 @@ pub use kernel::Kernel;
 pub use memory::GlobalMemory;
 
 /// The kernels of one PTX text.
-#[derive(Clone, Debug)]
 pub struct Module {
     kernels: HashMap<String, Kernel>,
 }

@@ -1,9 +1,10 @@
 //! Sends each load, store and atomic update to its address space.
 
 use crate::fault::Fault;
-use crate::instruction::{Place, Slot, Space};
+use crate::instruction::{Place, Space};
+use crate::races::{GlobalRaces, Touch, WIDEST};
+use crate::registers::{Registers, Slot, Thread};
 use crate::shared::{Access, SharedMemory};
-use crate::types::Type;
 
 /// The global memory that a kernel sees. Accesses arrive with their alignment already checked.
 pub trait GlobalMemory {
@@ -16,98 +17,108 @@ pub trait GlobalMemory {
 /// Where shared memory lies among generic addresses: above any address of the host's.
 pub const SHARED_WINDOW: u64 = 0xFFFF << 48;
 
-/// The widest access has 16 bytes. The rest lets every element move as a whole `u64`.
-type Scratch = [u8; 24];
+/// The room past the widest access lets every element move as a whole `u64`.
+type Scratch = [u8; WIDEST + 8];
 
-pub struct Memory<'a, G> {
-    pub global: &'a mut G,
+pub struct Memory<'a> {
+    pub global: &'a mut dyn GlobalMemory,
+    pub races: GlobalRaces,
     pub shared: SharedMemory,
     pub parameters: Vec<u8>,
-    /// The index in its block of the thread that is running.
-    pub thread: usize,
+    pub registers: &'a Registers,
 }
 
-impl<G: GlobalMemory> Memory<'_, G> {
-    #[inline]
-    pub fn load(&mut self, place: &Place, to: &[Slot], slots: &mut [u64]) -> Result<(), Fault> {
-        let mut scratch = Scratch::default();
-        self.read(place, slots, Access::Read, &mut scratch[..to.len() * place.ty.bytes()])?;
-        for (index, &slot) in to.iter().enumerate() {
-            slots[slot] = element(&scratch, place.ty, index);
-        }
-        Ok(())
-    }
-
-    #[inline]
-    pub fn store(&mut self, place: &Place, from: &[Slot], slots: &[u64]) -> Result<(), Fault> {
-        let (mut scratch, width) = (Scratch::default(), place.ty.bytes());
-        for (index, &slot) in from.iter().enumerate() {
-            scratch[index * width..][..8].copy_from_slice(&slots[slot].to_le_bytes());
-        }
-        self.write(place, slots, Access::Write, &scratch[..from.len() * width])
-    }
-
-    /// Returns the old value.
-    pub fn update(
+impl Memory<'_> {
+    pub fn load_all(
         &mut self,
         place: &Place,
-        slots: &[u64],
-        change: impl FnOnce(u64) -> u64,
-    ) -> Result<u64, Fault> {
-        let (mut scratch, width) = (Scratch::default(), place.ty.bytes());
-        self.read(place, slots, Access::Atomic, &mut scratch[..width])?;
-        let old = element(&scratch, place.ty, 0);
-        self.write(place, slots, Access::Atomic, &change(old).to_le_bytes()[..width])?;
-        Ok(old)
-    }
-
-    #[inline]
-    fn read(
-        &mut self,
-        place: &Place,
-        slots: &[u64],
-        access: Access,
-        into: &mut [u8],
+        to: &[Slot],
+        threads: &[Thread],
     ) -> Result<(), Fault> {
-        let from = match resolve(place, slots, into.len())? {
-            (Space::Shared, at) => &*self.shared.touch(self.thread, access, at, into.len())?,
+        let bases = self.registers.row(place.base);
+        let is_one_address = threads.iter().all(|&thread| bases[thread] == bases[threads[0]]);
+        // Two readers of one address race with all that any number of them would.
+        let readers = if is_one_address { threads.len().min(2) } else { threads.len() };
+        for &thread in &threads[..readers] {
+            self.load(place, to, thread, Access::Read)?;
+        }
+        for row in to.iter().map(|&slot| self.registers.row(slot)) {
+            let value = row[threads[0]].get();
+            threads[readers..].iter().for_each(|&thread| row[thread].set(value));
+        }
+        self.races.check_if_full()
+    }
+
+    pub fn store_all(&mut self, place: &Place, from: &[Slot], all: &[Thread]) -> Result<(), Fault> {
+        all.iter().try_for_each(|&thread| self.store(place, from, thread, Access::Write))?;
+        self.races.check_if_full()
+    }
+
+    #[inline]
+    pub fn load(
+        &mut self,
+        place: &Place,
+        to: &[Slot],
+        thread: Thread,
+        access: Access,
+    ) -> Result<(), Fault> {
+        let (mut scratch, width) = (Scratch::default(), place.ty.bytes());
+        let len = to.len() * width;
+        let into = &mut scratch[..len];
+        match resolve(place, self.registers.row(place.base)[thread].get(), len)? {
+            (Space::Shared, at) => {
+                into.copy_from_slice(self.shared.touch(thread, access, at, len)?)
+            }
             (Space::Parameter, at) => {
                 let rest = self.parameters.get(at as usize..).unwrap_or_default();
-                rest.get(..into.len()).ok_or(Fault::IllegalAddress(at))?
+                into.copy_from_slice(rest.get(..len).ok_or(Fault::IllegalAddress(at))?);
             }
-            (_, at) => return self.global.load(at, into),
-        };
-        into.copy_from_slice(from);
+            (_, start) => {
+                self.global.load(start, into)?;
+                if access == Access::Read {
+                    self.races.reads.push(Touch { start, end: start + len as u64, thread });
+                }
+            }
+        }
+        for (index, &slot) in to.iter().enumerate() {
+            let word = scratch[index * width..].first_chunk().expect("the scratch has room");
+            self.registers.row(slot)[thread].set(place.ty.extend(u64::from_le_bytes(*word)));
+        }
         Ok(())
     }
 
     #[inline]
-    fn write(
+    pub fn store(
         &mut self,
         place: &Place,
-        slots: &[u64],
+        from: &[Slot],
+        thread: Thread,
         access: Access,
-        from: &[u8],
     ) -> Result<(), Fault> {
-        let (space, at) = resolve(place, slots, from.len())?;
-        if space != Space::Shared {
-            return self.global.store(at, from);
+        let (mut scratch, width) = (Scratch::default(), place.ty.bytes());
+        for (index, &slot) in from.iter().enumerate() {
+            let value = self.registers.row(slot)[thread].get();
+            scratch[index * width..][..8].copy_from_slice(&value.to_le_bytes());
         }
-        self.shared.touch(self.thread, access, at, from.len())?.copy_from_slice(from);
+        let len = from.len() * width;
+        let bytes = &scratch[..len];
+        match resolve(place, self.registers.row(place.base)[thread].get(), len)? {
+            (Space::Shared, at) => {
+                self.shared.touch(thread, access, at, len)?.copy_from_slice(bytes)
+            }
+            (_, start) => {
+                self.global.store(start, bytes)?;
+                if access == Access::Write {
+                    self.races.writes.push(Touch { start, end: start + len as u64, thread });
+                }
+            }
+        }
         Ok(())
     }
 }
 
-#[inline]
-fn element(scratch: &Scratch, ty: Type, index: usize) -> u64 {
-    let mut word = [0; 8];
-    word.copy_from_slice(&scratch[index * ty.bytes()..][..8]);
-    ty.value(u64::from_le_bytes(word)) as u64
-}
-
-#[inline]
-fn resolve(place: &Place, slots: &[u64], len: usize) -> Result<(Space, u64), Fault> {
-    let address = slots[place.base].wrapping_add(place.offset);
+fn resolve(place: &Place, base: u64, len: usize) -> Result<(Space, u64), Fault> {
+    let address = base.wrapping_add(place.offset);
     let (space, address) = match place.space {
         // Shared addresses live in 32-bit registers.
         Space::Shared => (Space::Shared, address & 0xFFFF_FFFF),

@@ -2,7 +2,8 @@
 
 use std::collections::HashMap;
 
-use crate::instruction::{SPECIAL_REGISTERS, Slot};
+use crate::instruction::SPECIAL_REGISTERS;
+use crate::registers::Slot;
 use crate::syntax::{self, Variable};
 
 const POISON: u64 = 0xDEAD_BEEF_DEAD_BEEF;

@@ -13,7 +13,7 @@ pub enum Access {
 enum Users {
     #[default]
     Nobody,
-    One(usize),
+    One(u16),
     Several,
 }
 
@@ -30,15 +30,19 @@ pub struct SharedMemory {
     bytes: Vec<u8>,
     history: Vec<History>,
     epoch: u64,
+    /// The epoch in which the block started.
+    first_epoch: u64,
 }
 
 impl SharedMemory {
     pub fn new(size: usize) -> Self {
-        Self { bytes: vec![0; size], history: vec![History::default(); size], epoch: 0 }
+        let history = vec![History::default(); size];
+        Self { bytes: vec![0; size], history, epoch: 0, first_epoch: 0 }
     }
 
     pub fn start_block(&mut self) {
-        self.history.fill(History::default());
+        self.epoch += 1;
+        self.first_epoch = self.epoch;
     }
 
     pub fn pass_barrier(&mut self) {
@@ -55,7 +59,11 @@ impl SharedMemory {
     ) -> Result<&mut [u8], Fault> {
         let range = address as usize..(address as usize).saturating_add(len);
         for history in self.history.get_mut(range.clone()).ok_or(Fault::IllegalAddress(address))? {
-            history.record(self.epoch, thread, access).map_err(|problem| {
+            if history.epoch != self.epoch {
+                let written = history.written && history.epoch >= self.first_epoch;
+                *history = History { written, epoch: self.epoch, ..History::default() };
+            }
+            history.record(Users::One(thread as u16), access).map_err(|problem| {
                 let place = format!("shared memory at {address} by thread {thread}");
                 Fault::Other(format!("{problem}: {access:?} of {place}"))
             })?;
@@ -65,20 +73,16 @@ impl SharedMemory {
 }
 
 impl History {
-    fn record(&mut self, epoch: u64, thread: usize, access: Access) -> Result<(), &'static str> {
-        if self.epoch != epoch {
-            *self = Self { written: self.written, epoch, ..Self::default() };
-        }
-        let by_others = |kind: Access| {
-            ![Users::Nobody, Users::One(thread)].contains(&self.users[kind as usize])
-        };
+    fn record(&mut self, user: Users, access: Access) -> Result<(), &'static str> {
+        let by_others = self.users.map(|users| users != Users::Nobody && users != user);
         // Reads go with reads and atomics with atomics, but a write goes with nothing.
-        let clashes = |kind| by_others(kind) && (kind != access || kind == Access::Write);
-        if [Access::Read, Access::Write, Access::Atomic].into_iter().any(clashes) {
+        let clashes =
+            |kind: Access| by_others[kind as usize] && (kind != access || kind == Access::Write);
+        if clashes(Access::Read) || clashes(Access::Write) || clashes(Access::Atomic) {
             return Err("race between barriers");
         }
-        let users = if by_others(access) { Users::Several } else { Users::One(thread) };
-        self.users[access as usize] = users;
+        self.users[access as usize] =
+            if by_others[access as usize] { Users::Several } else { user };
         self.written |= access == Access::Write;
         if self.written { Ok(()) } else { Err("uninitialised value") }
     }

@@ -30,13 +30,18 @@ impl Type {
         self.bits.div_ceil(8) as usize
     }
 
-    /// The integer that the low bits of `slot` stand for.
-    #[inline]
-    pub fn value(self, slot: u64) -> i128 {
+    /// The low bits of `slot`, extended to all 64.
+    pub fn extend(self, slot: u64) -> u64 {
         let spare = 64 - self.bits;
         match self.kind {
-            Kind::Signed => i128::from((slot << spare) as i64 >> spare),
-            _ => i128::from(slot << spare >> spare),
+            Kind::Signed => ((slot << spare) as i64 >> spare) as u64,
+            _ => slot << spare >> spare,
         }
+    }
+
+    /// The integer that the low bits of `slot` stand for.
+    pub fn value(self, slot: u64) -> i128 {
+        let extended = self.extend(slot);
+        if self.kind == Kind::Signed { (extended as i64).into() } else { extended.into() }
     }
 }

@@ -26,11 +26,8 @@ export!(
         if !call.settings.jit {
             return Err(CUDA_ERROR_JIT_COMPILER_NOT_FOUND.into());
         }
-        let code = Module::parse(&text)
-            .map_err(|cause| broken!(CUDA_ERROR_INVALID_PTX, "bad PTX: {cause}"))?;
-        let (handle, device) = (new_handle(), call.current()?);
-        call.modules
-            .insert(handle, LoadedModule { device, code: Arc::new(code), users: Users::default() });
+        let (handle, code, device) = (new_handle(), decode(call, text)?, call.current()?);
+        call.modules.insert(handle, LoadedModule { device, code, users: Users::default() });
         *module = handle as CUmodule;
         Ok(())
     }
@@ -103,6 +100,15 @@ export!(
 
 unsafe fn text_at(text: *const c_char) -> Outcome<String> {
     Ok(CStr::from_ptr(array(text, 1).map(|_| text)?).to_string_lossy().into_owned())
+}
+
+fn decode(call: &mut Call, text: String) -> Outcome<Arc<Module>> {
+    if let Some(code) = call.decoded.get(&text) {
+        return Ok(code.clone());
+    }
+    let code =
+        Module::parse(&text).map_err(|why| broken!(CUDA_ERROR_INVALID_PTX, "bad PTX: {why}"))?;
+    Ok(call.decoded.entry(text).or_insert(Arc::new(code)).clone())
 }
 
 fn module_of(call: &mut Call, handle: usize) -> Outcome<&mut LoadedModule> {

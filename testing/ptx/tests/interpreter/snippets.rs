@@ -151,6 +151,18 @@ fn shared_accesses_race_unless_alike_or_parted_by_a_barrier() {
 }
 
 #[test]
+fn a_thread_may_not_read_global_memory_that_another_writes_before_a_barrier() {
+    let start = "setp.eq.u32 %p, %t, 0; @%p st.global.u8 [%out+11], 1";
+    assert_stops(1, 2, &format!("{start}; ld.global.u32 %a, [%out+8]"), "race");
+    assert_stops(1, 8, &format!("ld.global.u8 %a, [%out+11]; {start}"), "race");
+    for rest in
+        ["bar.sync 0; ld.u8 %a, [%out+11]", "@%p ld.u8 %a, [%out+11]", "ld.u8 %a, [%out+12]"]
+    {
+        assert_eq!(run(1, 2, &format!("{start}; {rest}")), Ok(0));
+    }
+}
+
+#[test]
 fn all_live_threads_must_reach_the_same_barrier() {
     let start = "setp.eq.u32 %p, %t, 0";
     assert_stops(1, 2, &format!("{start}; @%p bar.sync 0; bar.sync 0"), "different barriers");
@@ -179,7 +191,7 @@ fn what_cannot_run_is_refused_at_load() {
         "bra NOWHERE",
         ".local .b8 depot[8]",
     ] {
-        assert!(module(body).expect_err(body).contains(body));
+        assert!(module(body).err().expect(body).contains(body));
     }
     assert!(Module::parse("not PTX").is_err());
     assert!(Module::parse(".version 8.0 .entry test() { ret;").is_err());

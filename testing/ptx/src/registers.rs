@@ -1,0 +1,57 @@
+//! The values of all threads of a block, and the functions that instructions apply to them.
+
+use std::array;
+use std::cell::Cell;
+
+/// An index into a thread's values: special registers, registers and constants.
+///
+/// A slot's bits above the width of its value mean nothing, so readers extend what they read.
+pub type Slot = usize;
+
+/// A thread's index in its block.
+pub type Thread = usize;
+
+/// Each slot has a row, with a value for each thread.
+pub struct Registers {
+    values: Vec<Cell<u64>>,
+    threads: usize,
+}
+
+impl Registers {
+    pub fn new(initial_slots: &[u64], threads: usize) -> Self {
+        let mut values = Vec::with_capacity(initial_slots.len() * threads);
+        for &value in initial_slots {
+            values.resize(values.len() + threads, Cell::new(value));
+        }
+        Self { values, threads }
+    }
+
+    pub fn row(&self, slot: Slot) -> &[Cell<u64>] {
+        &self.values[slot * self.threads..][..self.threads]
+    }
+}
+
+/// Takes the slot of the result, those of the inputs, and the threads that run.
+type Loop = dyn Fn(&Registers, Slot, &[Slot], &[Thread]) + Send + Sync;
+
+/// What an arithmetic or logical instruction computes.
+pub struct Function {
+    pub inputs: usize,
+    pub apply: Box<Loop>,
+}
+
+/// Compiles `compute` into a loop of its own, so that a thread pays for no call.
+pub fn each<const N: usize>(compute: impl Fn([u64; N]) -> u64 + Send + Sync + 'static) -> Function {
+    let apply = move |registers: &Registers, to: Slot, from: &[Slot], threads: &[Thread]| {
+        let to = registers.row(to);
+        let from: [_; N] = array::from_fn(|input| registers.row(from[input]));
+        let step = |at: Thread| to[at].set(compute(array::from_fn(|input| from[input][at].get())));
+        // The compiler can use vectors when all threads run.
+        if threads.len() == to.len() {
+            (0..to.len()).for_each(step);
+        } else {
+            threads.iter().copied().for_each(step);
+        }
+    };
+    Function { inputs: N, apply: Box::new(apply) }
+}
