@@ -10,11 +10,13 @@ use cudarc::driver::sys::CUresult::*;
 use cudarc::driver::sys::CUstream;
 
 use crate::driver::{Callback, Driver, this_thread};
-use crate::failure::{Failure, Outcome, require};
+use crate::failure::{Failure, Outcome, fail_if, require};
 use crate::order::{Clock, Place};
 use crate::schedule::UNBLOCKED;
 use crate::settings::{Schedule, Settings};
 use crate::work::Work;
+
+const STICKY: [u32; 2] = [CUDA_ERROR_ILLEGAL_ADDRESS as u32, CUDA_ERROR_MISALIGNED_ADDRESS as u32];
 
 type Guard = MutexGuard<'static, Driver>;
 
@@ -93,9 +95,8 @@ pub fn enter(c_name: &'static CStr, class: Class, body: impl FnOnce(&mut Call) -
     call.count(name);
     CALLS_OF_THREAD.set(CALLS_OF_THREAD.get() + 1);
     let forced = call.inject(c_name).or(call.lost);
-    if let Some(code) =
-        forced.filter(|_| !matches!(class, Class::Release | Class::ReleaseInContext))
-    {
+    let releases = matches!(class, Class::Release | Class::ReleaseInContext);
+    if let Some(code) = forced.filter(|_| !releases) {
         return code;
     }
     let Err(Failure { code, rule }) = call.admit(class).and_then(|()| body(&mut call)) else {
@@ -116,22 +117,17 @@ impl Call {
         }
         injection.failed_call = Some(name);
         let code = injection.code;
-        if code == CUDA_ERROR_ILLEGAL_ADDRESS as u32 || code == CUDA_ERROR_MISALIGNED_ADDRESS as u32
-        {
+        if STICKY.contains(&code) {
             self.lose(code);
         }
         Some(code)
     }
 
     fn admit(&mut self, class: Class) -> Outcome {
-        require!(
-            !IN_CALLBACK.get(),
-            CUDA_ERROR_NOT_PERMITTED,
-            "a callback may not call the driver"
-        );
-        if class != Class::Anytime && (self.is_forked || !self.is_initialised) {
-            return Err(CUDA_ERROR_NOT_INITIALIZED.into());
-        }
+        let in_callback = IN_CALLBACK.get();
+        require!(!in_callback, CUDA_ERROR_NOT_PERMITTED, "a callback may not call the driver");
+        let is_usable = self.is_initialised && !self.is_forked;
+        fail_if(class != Class::Anytime && !is_usable, CUDA_ERROR_NOT_INITIALIZED)?;
         if class == Class::InContext || (class == Class::ReleaseInContext && self.lost.is_none()) {
             self.current()?;
         }

@@ -9,7 +9,7 @@ use cudarc::driver::sys::{CUcontext, CUdevice, CUstream};
 use ptx_interpreter::Module;
 
 use crate::capture::Captures;
-use crate::failure::{Outcome, broken, die, require};
+use crate::failure::{Failure, Outcome, broken, die, require};
 use crate::memory::{Kind, Memory};
 use crate::order::{Clock, Point, Users};
 use crate::settings::Settings;
@@ -28,6 +28,10 @@ thread_local! {
 
 pub fn this_thread() -> usize {
     THREAD.with(|thread| *thread)
+}
+
+pub fn no_context() -> Failure {
+    broken!(CUDA_ERROR_INVALID_CONTEXT, "no context is current")
 }
 
 /// A device's primary context.
@@ -63,6 +67,7 @@ pub struct Injection {
     pub failed_call: Option<&'static std::ffi::CStr>,
 }
 
+#[derive(Default)]
 pub struct Driver {
     pub settings: Settings,
     pub is_initialised: bool,
@@ -101,26 +106,7 @@ impl Driver {
         Driver {
             contexts: (0..settings.devices).map(context).collect(),
             settings,
-            is_initialised: false,
-            is_forked: false,
-            lost: None,
-            is_held: false,
-            stacks: HashMap::new(),
-            memory: Memory::default(),
-            streams: Streams::default(),
-            captures: Captures::default(),
-            default_streams: HashMap::new(),
-            events: HashMap::new(),
-            modules: HashMap::new(),
-            decoded: HashMap::new(),
-            functions: HashMap::new(),
-            callbacks: VecDeque::new(),
-            has_callback_thread: false,
-            calls: HashMap::new(),
-            total_calls: 0,
-            injection: Injection::default(),
-            violations: None,
-            leaked: BTreeMap::new(),
+            ..Driver::default()
         }
     }
 
@@ -143,10 +129,8 @@ impl Driver {
     /// The device of a context that is retained.
     pub fn context(&self, handle: CUcontext) -> Outcome<usize> {
         let device = self.contexts.iter().position(|context| context.handle == handle as usize);
-        self.retained(
-            device
-                .ok_or_else(|| broken!(CUDA_ERROR_INVALID_CONTEXT, "{handle:p} is no context"))?,
-        )
+        let unknown = || broken!(CUDA_ERROR_INVALID_CONTEXT, "{handle:p} is no context");
+        self.retained(device.ok_or_else(unknown)?)
     }
 
     fn retained(&self, device: usize) -> Outcome<usize> {
@@ -165,9 +149,7 @@ impl Driver {
     /// The device of the current context.
     pub fn current(&mut self) -> Outcome<usize> {
         let top = self.stack().last().copied();
-        self.retained(
-            top.ok_or_else(|| broken!(CUDA_ERROR_INVALID_CONTEXT, "no context is current"))?,
-        )
+        self.retained(top.ok_or_else(no_context)?)
     }
 
     /// Checks a stream's handle, and resolves those of the default streams.
@@ -207,16 +189,13 @@ impl Driver {
 
     pub fn live(&self, what: &str) -> Option<i64> {
         let memory = &self.memory;
+        let kinds = memory.allocations.values().map(|allocation| &allocation.kind);
         let count = match what {
             "device_bytes" => {
                 (0..self.contexts.len()).map(|device| memory.device_bytes(device)).sum()
             }
             "pinned_bytes" => memory.pinned_bytes,
-            "registrations" => memory
-                .allocations
-                .values()
-                .filter(|each| matches!(each.kind, Kind::Registered { .. }))
-                .count(),
+            "registrations" => kinds.filter(|kind| matches!(kind, Kind::Registered { .. })).count(),
             "streams" => self.streams.all.values().filter(|stream| stream.is_owned).count(),
             "events" => self.events.len(),
             "modules" => self.modules.len(),

@@ -23,12 +23,16 @@ impl From<CUresult> for Failure {
 }
 
 /// A broken rule, with the result that the call gives if violations are being collected.
+/// Where none is named, that is `CUDA_ERROR_INVALID_VALUE`.
 macro_rules! broken {
     ($code:ident, $($rule:tt)+) => {
         $crate::failure::Failure {
             code: cudarc::driver::sys::CUresult::$code as u32,
             rule: Some(format!($($rule)+)),
         }
+    };
+    ($($rule:tt)+) => {
+        $crate::failure::broken!(CUDA_ERROR_INVALID_VALUE, $($rule)+)
     };
 }
 
@@ -41,6 +45,11 @@ macro_rules! require {
 }
 
 pub(crate) use {broken, require};
+
+/// For a result that a correct program may get too.
+pub fn fail_if(fails: bool, code: CUresult) -> Outcome {
+    if fails { Err(code.into()) } else { Ok(()) }
+}
 
 /// Ends the process. This avoids Rust's lock on stderr, which a forked child may find held.
 pub fn die(message: &str) -> ! {

@@ -40,20 +40,16 @@ impl Allocation {
     pub fn admit(&self, access: Access, place: &Place) -> Outcome {
         let start = self.range.start;
         match &self.kind {
-            Kind::Registered { read_only: true } => require!(
-                access == Access::Read,
-                CUDA_ERROR_INVALID_VALUE,
-                "writes the read-only registration at {start:#x}"
-            ),
+            Kind::Registered { read_only: true } => {
+                require!(access == Access::Read, "writes the read-only registration at {start:#x}")
+            }
             Kind::Pooled { allocated, freed, .. } => {
                 require!(
                     place.follows(allocated),
-                    CUDA_ERROR_INVALID_VALUE,
                     "uses pool memory at {start:#x} but is not ordered after its allocation"
                 );
                 require!(
                     freed.as_ref().is_none_or(|freed| freed.follows(&place.stamp)),
-                    CUDA_ERROR_INVALID_VALUE,
                     "uses pool memory at {start:#x} but is not ordered before its free"
                 );
             }
@@ -63,13 +59,11 @@ impl Allocation {
     }
 
     pub fn span(&self, offset: usize, len: usize) -> Span {
-        let stored_at = self.storage.as_ref().map_or(self.range.start, |pages| pages.0.start);
-        Span {
-            range: self.range.start + offset..self.range.start + offset + len,
-            stored_at: stored_at + offset,
-            mask: if self.is_on_host() { 0 } else { POISON },
-            allocation: Some(self.range.start),
-        }
+        let start = self.range.start;
+        let stored_at = self.storage.as_ref().map_or(start, |pages| pages.0.start);
+        let mask = if self.is_on_host() { 0 } else { POISON };
+        Span { range: self.range.clone(), stored_at, mask, allocation: Some(start) }
+            .part(offset, len)
     }
 }
 
@@ -86,6 +80,11 @@ pub struct Span {
 impl Span {
     pub fn pageable(start: usize, len: usize) -> Span {
         Span { range: start..start + len, stored_at: start, mask: 0, allocation: None }
+    }
+
+    pub fn part(&self, offset: usize, len: usize) -> Span {
+        let start = self.range.start + offset;
+        Span { range: start..start + len, stored_at: self.stored_at + offset, ..*self }
     }
 
     pub fn is_on_host(&self) -> bool {
@@ -204,17 +203,12 @@ impl Memory {
 
     /// The allocation that holds `address`, by either of its addresses, and the offset in it.
     pub fn find(&self, address: usize) -> Option<(&Allocation, usize)> {
-        let holding = |start: usize, key: &usize| {
+        let holding = |(start, key): (&usize, &usize)| {
             let allocation = &self.allocations[key];
             (address - start < allocation.range.len()).then_some((allocation, address - start))
         };
-        let direct = self.allocations.range(..=address).next_back();
-        direct.and_then(|(start, _)| holding(*start, start)).or_else(|| {
-            self.aliases
-                .range(..=address)
-                .next_back()
-                .and_then(|(alias, start)| holding(*alias, start))
-        })
+        let direct = self.allocations.range(..=address).next_back().map(|(key, _)| (key, key));
+        direct.and_then(holding).or_else(|| holding(self.aliases.range(..=address).next_back()?))
     }
 
     pub fn overlaps_any(&self, range: &Range<usize>) -> bool {
@@ -239,7 +233,6 @@ impl Memory {
         };
         require!(
             len <= allocation.range.len() - offset,
-            CUDA_ERROR_INVALID_VALUE,
             "{len} bytes at {address:#x} run past the end of their allocation or registration"
         );
         allocation.admit(access, place)?;
@@ -249,12 +242,10 @@ impl Memory {
     fn pageable_span(&self, address: usize, len: usize) -> Outcome<Span> {
         require!(
             address != 0 && address.checked_add(len).is_some() && !self.addresses.contains(address),
-            CUDA_ERROR_INVALID_VALUE,
             "{address:#x} is in no live allocation"
         );
         require!(
             !self.overlaps_any(&(address..address + len)),
-            CUDA_ERROR_INVALID_VALUE,
             "{len} bytes at {address:#x} are only partly registered"
         );
         Ok(Span::pageable(address, len))
@@ -264,12 +255,8 @@ impl Memory {
     pub fn seen_by_devices(&self, address: usize) -> Outcome<&Allocation> {
         let found =
             self.find(address).filter(|(found, offset)| found.device_start + offset == address);
-        found.map(|(allocation, _)| allocation).ok_or_else(|| {
-            broken!(
-                CUDA_ERROR_INVALID_VALUE,
-                "{address:#x} is no device address of a live allocation"
-            )
-        })
+        let unknown = || broken!("{address:#x} is no device address of a live allocation");
+        Ok(found.ok_or_else(unknown)?.0)
     }
 
     pub fn require_reachable(&self, allocation: &Allocation, device: usize) -> Outcome {
@@ -277,12 +264,10 @@ impl Memory {
         match allocation.kind {
             Kind::Device => require!(
                 owner == device || self.peers.contains(&(device, owner)),
-                CUDA_ERROR_INVALID_VALUE,
                 "device {device} has no peer access to {start:#x} on device {owner}"
             ),
             Kind::Pooled { .. } => require!(
                 owner == device,
-                CUDA_ERROR_INVALID_VALUE,
                 "device {device} has no access to the pool of {start:#x} on device {owner}"
             ),
             _ => {}

@@ -68,11 +68,8 @@ impl Stamp {
 
 impl fmt::Display for Stamp {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            "{} (operation {} in stream {:#x})",
-            self.call, self.point.number, self.point.stream
-        )
+        let Point { stream, number } = self.point;
+        write!(f, "{} (operation {number} in stream {stream:#x})", self.call)
     }
 }
 
@@ -129,8 +126,7 @@ impl Users {
     }
 
     fn require(&self, has_ended: impl Fn(&Stamp) -> bool) -> Outcome {
-        self.0.iter().find(|user| !has_ended(user)).map_or(Ok(()), |user| {
-            Err(broken!(CUDA_ERROR_INVALID_VALUE, "released while {user} may still use it"))
-        })
+        let user = self.0.iter().find(|user| !has_ended(user));
+        user.map_or(Ok(()), |user| Err(broken!("released while {user} may still use it")))
     }
 }

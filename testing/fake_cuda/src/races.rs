@@ -21,10 +21,8 @@ struct Touches(BTreeMap<usize, (usize, Arc<Stamp>)>);
 
 impl Touches {
     fn overlapping(&self, range: &Range<usize>) -> impl Iterator<Item = (usize, &Arc<Stamp>)> {
-        let below = self.0.range(..range.end).rev();
-        below
-            .take_while(|(_, (end, _))| *end > range.start)
-            .map(|(&start, (_, stamp))| (start, stamp))
+        let below = self.0.range(..range.end).rev().take_while(|(_, (end, _))| *end > range.start);
+        below.map(|(&start, (_, stamp))| (start, stamp))
     }
 
     fn unordered(&self, range: &Range<usize>, place: &Place) -> Option<(usize, Arc<Stamp>)> {
@@ -62,26 +60,21 @@ impl Races {
     /// Notes an access to a range that is not empty, and describes the race that it is in, if any.
     pub fn note(&mut self, access: Access, range: &Range<usize>, place: &Place) -> Option<String> {
         self.accesses_until_sweep = self.accesses_until_sweep.saturating_sub(1);
+        let stamp = &place.stamp;
         let mut other = self.writes.unordered(range, place).map(|found| ("writes", found));
         let verb = if access == Access::Write {
             for reads in self.reads_by_stream.values_mut() {
                 other = other.or_else(|| Some(("reads", reads.unordered(range, place)?)));
                 reads.clear(range);
             }
-            self.writes.set(range, &place.stamp);
+            self.writes.set(range, stamp);
             "writes"
         } else {
-            self.reads_by_stream
-                .entry(place.stamp.point.stream)
-                .or_default()
-                .set(range, &place.stamp);
+            self.reads_by_stream.entry(stamp.point.stream).or_default().set(range, stamp);
             "reads"
         };
         other.map(|(other_verb, (address, other))| {
-            format!(
-                "race at {address:#x}: {} {verb} and {other} {other_verb}, in no order",
-                place.stamp
-            )
+            format!("race at {address:#x}: {stamp} {verb} and {other} {other_verb}, in no order")
         })
     }
 

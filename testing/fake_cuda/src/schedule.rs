@@ -5,7 +5,7 @@ use std::sync::Condvar;
 use cudarc::driver::sys::CUresult::CUDA_ERROR_NOT_READY;
 
 use crate::driver::Driver;
-use crate::failure::{Failure, Outcome};
+use crate::failure::Outcome;
 use crate::order::{Clock, Place, Point};
 use crate::settings::Schedule;
 use crate::streams::Operation;
@@ -120,11 +120,10 @@ impl Driver {
             self.memory.races.sweep(self.streams.oldest_queued());
         }
         let Operation { place, work } = self.streams.pop(handle);
-        let violation =
-            work.run(&place, &mut self.memory).unwrap_or_else(|Failure { code, rule }| {
-                self.lose(code);
-                rule
-            });
+        let violation = work.run(&place, &mut self.memory).unwrap_or_else(|failure| {
+            self.lose(failure.code);
+            failure.rule
+        });
         if let Some(violation) = violation {
             self.report(violation);
         }

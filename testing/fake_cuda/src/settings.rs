@@ -5,8 +5,10 @@ use std::str::FromStr;
 use crate::failure::die;
 
 /// When queued work runs.
+#[derive(Default)]
 pub enum Schedule {
     Eager,
+    #[default]
     Late,
     Random(fastrand::Rng),
 }
@@ -26,6 +28,7 @@ impl FromStr for Schedule {
     }
 }
 
+#[derive(Default)]
 pub struct Settings {
     pub schedule: Schedule,
     pub devices: usize,

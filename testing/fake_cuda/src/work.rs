@@ -54,11 +54,10 @@ impl Work {
     /// The allocations that it is known to use before it runs.
     pub fn allocations(&self, memory: &Memory) -> Vec<usize> {
         match self {
-            Work::Copy(transfers) => transfers
-                .iter()
-                .flat_map(|each| [each.to.allocation, each.from.allocation])
-                .flatten()
-                .collect(),
+            Work::Copy(transfers) => {
+                let ends = transfers.iter().flat_map(|each| [&each.to, &each.from]);
+                ends.filter_map(|span| span.allocation).collect()
+            }
             Work::Fill(span, _) => span.allocation.into_iter().collect(),
             Work::Launch(launch) => {
                 let words = launch.parameters.iter().filter_map(|bytes| bytes[..].try_into().ok());
@@ -100,17 +99,13 @@ impl Launch {
         let kernel = self.module.kernel(&self.name).expect("the function was found in the module");
         let mut view = KernelView { memory, place, touched: Default::default(), refusal: None };
         if let Err(fault) = kernel.run(self.grid, self.block, &self.parameters, &mut view) {
-            let (code, cause) = match fault {
-                Fault::IllegalAddress(at) => {
-                    let cause = view.refusal.unwrap_or_default();
-                    (CUDA_ERROR_ILLEGAL_ADDRESS, format!("illegal address {at:#x}: {cause}"))
-                }
-                Fault::MisalignedAddress(at) => {
-                    (CUDA_ERROR_MISALIGNED_ADDRESS, format!("misaligned address {at:#x}"))
-                }
-                Fault::Other(cause) => (CUDA_ERROR_LAUNCH_FAILED, cause),
+            let code = match fault {
+                Fault::IllegalAddress(_) => CUDA_ERROR_ILLEGAL_ADDRESS,
+                Fault::MisalignedAddress(_) => CUDA_ERROR_MISALIGNED_ADDRESS,
+                Fault::Other(_) => CUDA_ERROR_LAUNCH_FAILED,
             };
-            let rule = format!("kernel {} of {}: {cause}", self.name, place.stamp);
+            let cause = view.refusal.map(|rule| format!(": {rule}")).unwrap_or_default();
+            let rule = format!("kernel {} of {}: {fault}{cause}", self.name, place.stamp);
             return Err(Failure { code: code as u32, rule: Some(rule) });
         }
         let mut accesses = Vec::new();
@@ -166,11 +161,7 @@ impl Touched {
     fn in_recent(&self, address: usize, len: usize) -> Option<Span> {
         let (device_start, whole) = self.recent.as_ref()?;
         let offset = address.checked_sub(*device_start)?;
-        (len <= whole.range.len().checked_sub(offset)?).then(|| Span {
-            range: whole.range.start + offset..whole.range.start + offset + len,
-            stored_at: whole.stored_at + offset,
-            ..*whole
-        })
+        (len <= whole.range.len().checked_sub(offset)?).then(|| whole.part(offset, len))
     }
 }
 

@@ -7,7 +7,7 @@ use cudarc::driver::sys::*;
 
 use super::{array, not_modelled, out, require_flags};
 use crate::call::Call;
-use crate::failure::{Outcome, broken, require};
+use crate::failure::{Outcome, broken, fail_if, require};
 use crate::memory::{Allocation, Kind, POISON};
 use crate::order::Users;
 use crate::os::{Pages, can_pin};
@@ -26,10 +26,8 @@ export!(
     #[class(InContext)]
     fn cuMemAlloc_v2(call: &mut Call, address: *mut CUdeviceptr, len: usize) -> Outcome {
         let (address, device) = (out(address)?, call.current()?);
-        require!(len > 0, CUDA_ERROR_INVALID_VALUE, "the size is 0");
-        if len > free_bytes(call, device) {
-            return Err(CUDA_ERROR_OUT_OF_MEMORY.into());
-        }
+        require!(len > 0, "the size is 0");
+        fail_if(len > free_bytes(call, device), CUDA_ERROR_OUT_OF_MEMORY)?;
         *address = call.memory.allocate_on_device(Kind::Device, device, len)? as CUdeviceptr;
         Ok(())
     }
@@ -47,10 +45,8 @@ export!(
         len: usize,
         flags: c_uint,
     ) -> Outcome {
-        require_flags(
-            flags,
-            CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP | CU_MEMHOSTALLOC_WRITECOMBINED,
-        )?;
+        let harmless = CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP;
+        require_flags(flags, harmless | CU_MEMHOSTALLOC_WRITECOMBINED)?;
         *out(address)? = allocate_pinned(call, len, flags)? as *mut c_void;
         Ok(())
     }
@@ -70,22 +66,14 @@ export!(
         len: usize,
         flags: c_uint,
     ) -> Outcome {
-        require_flags(
-            flags,
-            CU_MEMHOSTREGISTER_PORTABLE
-                | CU_MEMHOSTREGISTER_DEVICEMAP
-                | CU_MEMHOSTREGISTER_READ_ONLY,
-        )?;
-        require!(len > 0, CUDA_ERROR_INVALID_VALUE, "the size is 0");
+        let harmless = CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP;
+        require_flags(flags, harmless | CU_MEMHOSTREGISTER_READ_ONLY)?;
+        require!(len > 0, "the size is 0");
         let range = address as usize..(address as usize).saturating_add(len);
         let read_only = flags & CU_MEMHOSTREGISTER_READ_ONLY != 0;
         // Trying is the only way for a program to find out that a mapping is read-only.
-        if !can_pin(&range, read_only) {
-            return Err(CUDA_ERROR_INVALID_VALUE.into());
-        }
-        if call.memory.overlaps_any(&range) {
-            return Err(CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED.into());
-        }
+        fail_if(!can_pin(&range, read_only), CUDA_ERROR_INVALID_VALUE)?;
+        fail_if(call.memory.overlaps_any(&range), CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED)?;
         let (device, device_start) = (call.current()?, call.memory.new_alias(&range)?);
         let (kind, users) = (Kind::Registered { read_only }, Users::default());
         call.memory.insert(Allocation { kind, device, range, device_start, storage: None, users });
@@ -94,15 +82,10 @@ export!(
 
     #[class(ReleaseInContext)]
     fn cuMemHostUnregister(call: &mut Call, address: *mut c_void) -> Outcome {
-        if !call.memory.allocations.contains_key(&(address as usize)) {
-            return Err(broken!(
-                CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED,
-                "no registration starts at {address:p}"
-            ));
-        }
-        release(call, address as usize, "registration", |kind| {
-            matches!(kind, Kind::Registered { .. })
-        })
+        let start = address as usize;
+        let is_known = call.memory.allocations.contains_key(&start);
+        require!(is_known, CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED, "no registration at {start:#x}");
+        release(call, start, "registration", |kind| matches!(kind, Kind::Registered { .. }))
     }
 
     #[class(InContext)]
@@ -138,10 +121,9 @@ export!(
         values: *mut *mut c_void,
         address: CUdeviceptr,
     ) -> Outcome {
-        let mut pairs =
-            array(attributes, count as usize)?.iter().zip(array(values, count as usize)?);
-        pairs
-            .try_for_each(|(&attribute, &value)| describe(call, address as usize, attribute, value))
+        let (count, address) = (count as usize, address as usize);
+        let mut pairs = array(attributes, count)?.iter().zip(array(values, count)?);
+        pairs.try_for_each(|(&attribute, &value)| describe(call, address, attribute, value))
     }
 );
 
@@ -153,9 +135,10 @@ fn allocate_pinned(call: &mut Call, len: usize, flags: u32) -> Outcome<usize> {
     if len == 0 {
         return Ok(0);
     }
-    if len > call.settings.pinned_memory - call.memory.pinned_bytes {
-        return Err(CUDA_ERROR_OUT_OF_MEMORY.into());
-    }
+    fail_if(
+        len > call.settings.pinned_memory - call.memory.pinned_bytes,
+        CUDA_ERROR_OUT_OF_MEMORY,
+    )?;
     let pages = Pages::new(len)?;
     let (range, start) = (pages.0.clone(), pages.0.start);
     let is_combined = flags & CU_MEMHOSTALLOC_WRITECOMBINED != 0;
@@ -170,8 +153,7 @@ fn allocate_pinned(call: &mut Call, len: usize, flags: u32) -> Outcome<usize> {
 
 fn release(call: &mut Call, start: usize, what: &str, is_ours: impl Fn(&Kind) -> bool) -> Outcome {
     let found = call.memory.allocations.get(&start).filter(|found| is_ours(&found.kind));
-    let allocation =
-        found.ok_or_else(|| broken!(CUDA_ERROR_INVALID_VALUE, "no {what} starts at {start:#x}"))?;
+    let allocation = found.ok_or_else(|| broken!("no {what} starts at {start:#x}"))?;
     allocation.users.require_ended()?;
     let (device, is_pooled) = (allocation.device, matches!(allocation.kind, Kind::Pooled { .. }));
     call.memory.remove(start);

@@ -8,7 +8,7 @@ use super::out;
 use crate::call::Call;
 use crate::capture::Capture;
 use crate::driver::this_thread;
-use crate::failure::{Outcome, require};
+use crate::failure::{Outcome, fail_if, require};
 use crate::streams::Role;
 
 export!(
@@ -44,9 +44,7 @@ export!(
         status: *mut CUstreamCaptureStatus,
     ) -> Outcome {
         let stream = call.stream(stream)?;
-        if call.joins_capture(stream) {
-            return Err(CUDA_ERROR_STREAM_CAPTURE_IMPLICIT.into());
-        }
+        fail_if(call.joins_capture(stream), CUDA_ERROR_STREAM_CAPTURE_IMPLICIT)?;
         *out(status)? = match call.is_capturing(stream) {
             true => CU_STREAM_CAPTURE_STATUS_ACTIVE,
             false => CU_STREAM_CAPTURE_STATUS_NONE,

@@ -7,7 +7,8 @@ use cudarc::driver::sys::{CUcontext, CUdevice};
 
 use super::{out, require_flags};
 use crate::call::Call;
-use crate::failure::{Outcome, broken, require};
+use crate::driver::no_context;
+use crate::failure::{Outcome, fail_if, require};
 
 export!(
     #[class(Initialised)]
@@ -69,9 +70,7 @@ export!(
 
     #[class(Release)]
     fn cuCtxPopCurrent_v2(call: &mut Call, context: *mut CUcontext) -> Outcome {
-        let top = call.stack().pop();
-        let device =
-            top.ok_or_else(|| broken!(CUDA_ERROR_INVALID_CONTEXT, "no context is current"))?;
+        let device = call.stack().pop().ok_or_else(no_context)?;
         if let Some(context) = context.as_mut() {
             *context = call.contexts[device].handle as CUcontext;
         }
@@ -104,10 +103,8 @@ export!(
         require_flags(flags, 0)?;
         let (device, peer) = (call.current()?, call.context(peer)?);
         require!(device != peer, CUDA_ERROR_INVALID_DEVICE, "a device is not its own peer");
-        if !call.settings.peer {
-            return Err(CUDA_ERROR_PEER_ACCESS_UNSUPPORTED.into());
-        }
+        fail_if(!call.settings.peer, CUDA_ERROR_PEER_ACCESS_UNSUPPORTED)?;
         let is_new = call.memory.peers.insert((device, peer));
-        is_new.then_some(()).ok_or(CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED.into())
+        fail_if(!is_new, CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED)
     }
 );

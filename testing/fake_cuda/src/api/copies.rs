@@ -151,12 +151,10 @@ fn resolve(call: &Call, end: End, len: usize, access: Access, place: &Place) -> 
     match end {
         Host(_) => require!(
             !memory.addresses.contains(address),
-            CUDA_ERROR_INVALID_VALUE,
             "the host end, {address:#x}, is a device address"
         ),
         InContext(_, context) => require!(
             memory.seen_by_devices(address)?.device == call.context(context)?,
-            CUDA_ERROR_INVALID_VALUE,
             "{address:#x} is not in the context given for it"
         ),
         Device(_) => drop(memory.seen_by_devices(address)?),
@@ -184,11 +182,8 @@ fn transfer(
     }
     let to = resolve(call, to, len, Access::Write, place)?;
     let from = resolve(call, from, len, Access::Read, place)?;
-    require!(
-        to.range.start.abs_diff(from.range.start) >= len,
-        CUDA_ERROR_INVALID_VALUE,
-        "the source and the destination overlap"
-    );
+    let distance = to.range.start.abs_diff(from.range.start);
+    require!(distance >= len, "the source and the destination overlap");
     let transfer = Transfer { to, from, staged: None };
     if transfer.to.is_on_host() {
         *call.calls.entry("downloaded_bytes").or_default() += len as u64;
@@ -235,16 +230,9 @@ unsafe fn batch(
     const STREAM_ORDER: c_int = 1;
     let place = call.place_in(stream)?;
     let role = call.streams.get(place.stamp.point.stream).role;
+    require!(role != Role::Legacy, "a batch cannot use the legacy stream");
     require!(
-        role != Role::Legacy,
-        CUDA_ERROR_INVALID_VALUE,
-        "a batch cannot use the legacy stream"
-    );
-    require!(
-        firsts[0] == 0
-            && firsts.is_sorted_by(|a, b| a < b)
-            && firsts[firsts.len() - 1] < lens.len(),
-        CUDA_ERROR_INVALID_VALUE,
+        firsts[0] == 0 && firsts.iter().chain([&lens.len()]).is_sorted_by(|a, b| a < b),
         "the attribute indices must start at 0, rise, and stay below the count"
     );
     let mut transfers = Vec::with_capacity(lens.len());
@@ -252,21 +240,14 @@ unsafe fn batch(
         *index = at;
         let CopyAttributes { source_order, flags, .. } =
             attributes[firsts.partition_point(|&first| first <= at) - 1];
-        require!(
-            (1..=3).contains(&source_order),
-            CUDA_ERROR_INVALID_VALUE,
-            "{source_order} is no srcAccessOrder"
-        );
+        require!((1..=3).contains(&source_order), "{source_order} is no srcAccessOrder");
         require_flags(flags, 1)?;
         // Unlike a plain copy, a batch does not translate the host's address of registered memory.
         for address in [to[at], from[at]].map(|address| address as usize) {
             call.memory.find(address).map(|_| call.memory.seen_by_devices(address)).transpose()?;
         }
-        let Some(mut transfer) =
-            transfer(call, Inferred(to[at]), Inferred(from[at]), lens[at], &place)?
-        else {
-            continue;
-        };
+        let checked = transfer(call, Inferred(to[at]), Inferred(from[at]), lens[at], &place)?;
+        let Some(mut transfer) = checked else { continue };
         // The other orders let the driver read the source at once, ahead of the stream.
         if source_order != STREAM_ORDER {
             transfer.stage();
@@ -289,7 +270,6 @@ fn require_independent(transfers: &[Transfer]) -> Outcome {
     require!(
         written.is_sorted_by(|a, b| a.end <= b.start)
             && !transfers.iter().any(|each| is_written(&each.from.range)),
-        CUDA_ERROR_INVALID_VALUE,
         "the copies of the batch depend on each other"
     );
     Ok(())

@@ -8,18 +8,14 @@ use cudarc::driver::sys::{CUdevice, CUdevice_attribute};
 use super::kernels::{MAX_BLOCK, MAX_GRID, MAX_SHARED_BYTES, MAX_THREADS};
 use super::{c_text, not_modelled, out, require_flags};
 use crate::call::{Call, lock};
-use crate::failure::{Outcome, require};
+use crate::failure::{Outcome, fail_if, require};
 
 export!(
     #[class(Anytime)]
     fn cuInit(call: &mut Call, flags: c_uint) -> Outcome {
         require_flags(flags, 0)?;
-        if call.is_forked {
-            return Err(CUDA_ERROR_NOT_INITIALIZED.into());
-        }
-        if call.contexts.is_empty() {
-            return Err(CUDA_ERROR_NO_DEVICE.into());
-        }
+        fail_if(call.is_forked, CUDA_ERROR_NOT_INITIALIZED)?;
+        fail_if(call.contexts.is_empty(), CUDA_ERROR_NO_DEVICE)?;
         if !std::mem::replace(&mut call.is_initialised, true) && call.settings.early_exit {
             libc::atexit(shut_down);
         }
@@ -82,7 +78,8 @@ export!(
         attribute: CUdevice_attribute,
         device: CUdevice,
     ) -> Outcome {
-        *out(value)? = attribute_of(call.device(device)?, attribute)? as c_int;
+        call.device(device)?;
+        *out(value)? = attribute_of(attribute)? as c_int;
         Ok(())
     }
 
@@ -99,7 +96,7 @@ export!(
 );
 
 unsafe fn give_text(mut text: String, place: *mut c_char, len: c_int) -> Outcome {
-    require!(!place.is_null() && len > 0, CUDA_ERROR_INVALID_VALUE, "the text has no room");
+    require!(!place.is_null() && len > 0, "the text has no room");
     text.truncate(len as usize - 1);
     text.push('\0');
     place.copy_from(text.as_ptr().cast(), text.len());
@@ -110,26 +107,12 @@ extern "C" fn shut_down() {
     lock().lose(CUDA_ERROR_DEINITIALIZED as u32);
 }
 
-fn attribute_of(device: usize, attribute: CUdevice_attribute) -> Outcome<u32> {
+fn attribute_of(attribute: CUdevice_attribute) -> Outcome<u32> {
     use CUdevice_attribute::*;
     Ok(match attribute {
-        CU_DEVICE_ATTRIBUTE_UNIFIED_ADDRESSING
-        | CU_DEVICE_ATTRIBUTE_CAN_MAP_HOST_MEMORY
-        | CU_DEVICE_ATTRIBUTE_HOST_REGISTER_SUPPORTED
-        | CU_DEVICE_ATTRIBUTE_READ_ONLY_HOST_REGISTER_SUPPORTED
-        | CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED
-        | CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT => 1,
-        CU_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM
-        | CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS
-        | CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS_USES_HOST_PAGE_TABLES
-        | CU_DEVICE_ATTRIBUTE_MANAGED_MEMORY
-        | CU_DEVICE_ATTRIBUTE_INTEGRATED
-        | CU_DEVICE_ATTRIBUTE_PCI_DOMAIN_ID
-        | CU_DEVICE_ATTRIBUTE_PCI_DEVICE_ID
-        | CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR => 0,
+        CU_DEVICE_ATTRIBUTE_UNIFIED_ADDRESSING | CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT => 1,
         CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR => 8,
-        CU_DEVICE_ATTRIBUTE_PCI_BUS_ID => device as u32,
-        CU_DEVICE_ATTRIBUTE_ASYNC_ENGINE_COUNT => 2,
+        CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR => 0,
         CU_DEVICE_ATTRIBUTE_WARP_SIZE => 32,
         CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK => MAX_THREADS,
         CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK => MAX_SHARED_BYTES,

@@ -10,7 +10,7 @@ use ptx_interpreter::{Kernel, Module};
 use super::{array, out};
 use crate::call::Call;
 use crate::driver::{LoadedModule, new_handle};
-use crate::failure::{Outcome, broken, require};
+use crate::failure::{Outcome, broken, fail_if, require};
 use crate::order::Users;
 use crate::work::{Launch, Work};
 
@@ -23,9 +23,7 @@ export!(
     #[class(InContext)]
     fn cuModuleLoadData(call: &mut Call, module: *mut CUmodule, image: *const c_void) -> Outcome {
         let (module, text) = (out(module)?, text_at(image.cast())?);
-        if !call.settings.jit {
-            return Err(CUDA_ERROR_JIT_COMPILER_NOT_FOUND.into());
-        }
+        fail_if(!call.settings.jit, CUDA_ERROR_JIT_COMPILER_NOT_FOUND)?;
         let (handle, code, device) = (new_handle(), decode(call, text)?, call.current()?);
         call.modules.insert(handle, LoadedModule { device, code, users: Users::default() });
         *module = handle as CUmodule;
@@ -87,7 +85,7 @@ export!(
             CUDA_ERROR_INVALID_HANDLE,
             "the function and the stream must both be of the current context"
         );
-        require!(extra.is_null(), CUDA_ERROR_INVALID_VALUE, "the fake does not model `extra`");
+        require!(extra.is_null(), "the fake does not model `extra`");
         let module = loaded.code.clone();
         let kernel = module.kernel(&name).expect("the function was found in the module");
         check_shape(kernel, grid, block, shared_bytes)?;
@@ -120,20 +118,14 @@ fn check_shape(kernel: &Kernel, grid: [u32; 3], block: [u32; 3], shared_bytes: u
     for (what, shape, limits) in [("grid", grid, MAX_GRID), ("block", block, MAX_BLOCK)] {
         require!(
             shape.iter().zip(limits).all(|(size, limit)| (1..=limit).contains(size)),
-            CUDA_ERROR_INVALID_VALUE,
             "the {what} {shape:?} is empty or larger than {limits:?}"
         );
     }
     let threads: u32 = block.iter().product();
     let limit = kernel.max_threads().unwrap_or(MAX_THREADS).min(MAX_THREADS);
-    require!(
-        threads <= limit,
-        CUDA_ERROR_INVALID_VALUE,
-        "{threads} threads a block exceed {limit}"
-    );
+    require!(threads <= limit, "{threads} threads a block exceed {limit}");
     require!(
         shared_bytes <= MAX_SHARED_BYTES,
-        CUDA_ERROR_INVALID_VALUE,
         "{shared_bytes} bytes of shared memory exceed {MAX_SHARED_BYTES}"
     );
     Ok(())

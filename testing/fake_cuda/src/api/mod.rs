@@ -55,19 +55,19 @@ const fn c_text(text: &str) -> &std::ffi::CStr {
 
 /// The place for a result.
 unsafe fn out<'a, T>(pointer: *mut T) -> Outcome<&'a mut T> {
-    pointer.as_mut().ok_or_else(|| broken!(CUDA_ERROR_INVALID_VALUE, "a result's pointer is null"))
+    pointer.as_mut().ok_or_else(|| broken!("a result's pointer is null"))
 }
 
 unsafe fn array<'a, T>(start: *const T, len: usize) -> Outcome<&'a [T]> {
-    require!(!start.is_null() && len > 0, CUDA_ERROR_INVALID_VALUE, "an argument is null or empty");
+    require!(!start.is_null() && len > 0, "an argument is null or empty");
     Ok(std::slice::from_raw_parts(start, len))
 }
 
 fn require_flags(flags: u32, known: u32) -> Outcome {
-    require!(flags & !known == 0, CUDA_ERROR_INVALID_VALUE, "unknown flags in {flags:#x}");
+    require!(flags & !known == 0, "unknown flags in {flags:#x}");
     Ok(())
 }
 
 fn not_modelled(what: impl std::fmt::Debug) -> Failure {
-    broken!(CUDA_ERROR_INVALID_VALUE, "the fake does not model {what:?}")
+    broken!("the fake does not model {what:?}")
 }

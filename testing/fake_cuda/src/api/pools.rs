@@ -10,7 +10,7 @@ use super::allocations::free_bytes;
 use super::{array, not_modelled, out};
 use crate::call::Call;
 use crate::driver::new_handle;
-use crate::failure::{Outcome, broken, require};
+use crate::failure::{Outcome, broken, fail_if, require};
 use crate::memory::{Allocation, Kind, Pool};
 use crate::work::Work;
 
@@ -25,7 +25,6 @@ export!(
         require!(
             properties.allocType == CUmemAllocationType::CU_MEM_ALLOCATION_TYPE_PINNED
                 && properties.reserved == [0; 64],
-            CUDA_ERROR_INVALID_VALUE,
             "a pool's type must be PINNED and its reserved bytes 0"
         );
         let (handle, device) = (new_handle(), device_at(call, properties.location)?);
@@ -86,11 +85,9 @@ export!(
         stream: CUstream,
     ) -> Outcome {
         let (address, place) = (out(address)?, call.place_in(stream)?);
-        require!(len > 0, CUDA_ERROR_INVALID_VALUE, "the size is 0");
+        require!(len > 0, "the size is 0");
         let &mut Pool { device, used, reserved, .. } = pool_of(call, pool)?;
-        if len > reserved - used + free_bytes(call, device) {
-            return Err(CUDA_ERROR_OUT_OF_MEMORY.into());
-        }
+        fail_if(len > reserved - used + free_bytes(call, device), CUDA_ERROR_OUT_OF_MEMORY)?;
         let kind =
             Kind::Pooled { pool: pool as usize, allocated: place.stamp.clone(), freed: None };
         let start = call.memory.allocate_on_device(kind, device, len)?;
@@ -107,18 +104,10 @@ export!(
         let start = address as usize;
         let place = call.lost.is_none().then(|| call.place_in(stream)).transpose()?;
         let memory = &mut call.memory;
-        let Some(Allocation {
-            kind: Kind::Pooled { pool, freed: freed @ None, .. },
-            range,
-            users,
-            ..
-        }) = memory.allocations.get_mut(&start)
-        else {
-            return Err(broken!(
-                CUDA_ERROR_INVALID_VALUE,
-                "no pool allocation starts at {start:#x}"
-            ));
-        };
+        let unknown = || broken!("no pool allocation starts at {start:#x}");
+        let Allocation { kind, range, users, .. } =
+            memory.allocations.get_mut(&start).ok_or_else(unknown)?;
+        let Kind::Pooled { pool, freed: freed @ None, .. } = kind else { return Err(unknown()) };
         // After a sticky error no stream runs any more.
         let Some(place) = place else {
             memory.remove(start);
@@ -135,7 +124,7 @@ export!(
 
 fn pool_of(call: &mut Call, handle: CUmemoryPool) -> Outcome<&mut Pool> {
     let pool = call.memory.pools.get_mut(&(handle as usize)).filter(|pool| !pool.destroyed);
-    pool.ok_or_else(|| broken!(CUDA_ERROR_INVALID_VALUE, "{handle:p} is no live pool"))
+    pool.ok_or_else(|| broken!("{handle:p} is no live pool"))
 }
 
 fn device_at(call: &Call, location: CUmemLocation) -> Outcome<usize> {

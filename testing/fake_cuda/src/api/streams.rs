@@ -73,8 +73,7 @@ export!(
         function: CUhostFn,
         data: *mut c_void,
     ) -> Outcome {
-        let function =
-            function.ok_or_else(|| broken!(CUDA_ERROR_INVALID_VALUE, "the callback is null"))?;
+        let function = function.ok_or_else(|| broken!("the callback is null"))?;
         let data = data as usize;
         call.submit_callback(stream, Box::new(move || function(data as *mut c_void)))
     }

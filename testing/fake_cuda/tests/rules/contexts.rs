@@ -6,23 +6,19 @@ use crate::support::*;
 
 #[test]
 fn a_broken_rule_ends_the_process_and_says_why() {
-    let Some(output) = in_child("", || {
+    let body = || {
         start();
         unsafe { cuMemAlloc_v2(&mut 0, 0) };
-    }) else {
-        return;
     };
-    assert_eq!(output.status.signal(), Some(libc::SIGABRT));
-    assert!(String::from_utf8_lossy(&output.stderr).contains("cuMemAlloc_v2: the size is 0"));
+    in_child("", body, |status, text| {
+        status.signal() == Some(libc::SIGABRT) && text.contains("cuMemAlloc_v2: the size is 0")
+    });
 }
 
 #[test]
 fn a_bad_setting_ends_the_process_and_says_why() {
-    let Some(output) = in_child("SCHEDULE=soon", start) else { return };
-    assert!(!output.status.success());
-    assert!(
-        String::from_utf8_lossy(&output.stderr).contains("FAKE_CUDA_SCHEDULE cannot be \"soon\"")
-    );
+    let cause = "FAKE_CUDA_SCHEDULE cannot be \"soon\"";
+    in_child("SCHEDULE=soon", start, |status, text| !status.success() && text.contains(cause));
 }
 
 #[test]
@@ -46,11 +42,11 @@ fn there_are_two_peers_that_say_they_are_no_gpus() {
 
 #[test]
 fn with_no_device_nothing_starts() {
-    let output = in_child("DEVICES=0", || unsafe {
+    let body = || unsafe {
         plain(cuInit(0), CUDA_ERROR_NO_DEVICE);
         plain(cuDeviceGetCount(&mut 0), CUDA_ERROR_NOT_INITIALIZED);
-    });
-    assert!(output.is_none_or(|output| output.status.success()));
+    };
+    in_child("DEVICES=0", body, passes);
 }
 
 #[test]
@@ -137,14 +133,14 @@ fn init_after_fork() -> i32 {
 
 #[test]
 fn a_fork_loses_the_driver_only_once_it_is_initialised_and_never_hangs() {
-    let output = in_child("", || {
+    let body = || {
         made(|version| unsafe { cuDriverGetVersion(version) });
         assert_eq!(init_after_fork(), 0);
         start();
         std::thread::spawn(|| while unsafe { cuDeviceGetCount(&mut 0) } == 0 {});
         (0..20).for_each(|_| assert_eq!(init_after_fork(), CUDA_ERROR_NOT_INITIALIZED as i32));
-    });
-    assert!(output.is_none_or(|output| output.status.success()));
+    };
+    in_child("", body, passes);
 }
 
 #[test]
@@ -153,10 +149,10 @@ fn the_driver_can_shut_down_before_exit_handlers_run() {
         unsafe { libc::_exit(cuDeviceGetCount(&mut 0) as i32) };
     }
     for (settings, code) in [("", CUDA_SUCCESS), ("EARLY_EXIT=1", CUDA_ERROR_DEINITIALIZED)] {
-        let output = in_child(settings, || {
+        let body = || {
             unsafe { libc::atexit(exit_with_result) };
             start();
-        });
-        assert!(output.is_none_or(|output| output.status.code() == Some(code as i32)));
+        };
+        in_child(settings, body, |status, _| status.code() == Some(code as i32));
     }
 }

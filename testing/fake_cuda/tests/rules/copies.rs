@@ -59,25 +59,18 @@ fn peer_access_is_one_way_and_a_peer_copy_needs_none() {
     });
 }
 
+/// An array for the driver, which is never freed.
+fn list<T: Copy, U>(items: &[T], part: impl Fn(T) -> U) -> *mut U {
+    Vec::from_iter(items.iter().copied().map(part)).leak().as_mut_ptr()
+}
+
 /// Copies one byte for each pair of a destination and a source, with runs of (first, order).
 fn batch(pairs: &[(u64, u64)], runs: &[(usize, i32)], stream: CUstream) -> u32 {
-    let (mut to, mut from): (Vec<_>, Vec<_>) = pairs.iter().copied().unzip();
-    let run =
-        |&(first, source_order)| (first, CopyAttributes { source_order, ..Default::default() });
-    let (mut firsts, mut attributes): (Vec<_>, Vec<_>) = runs.iter().map(run).unzip();
-    let mut lens = vec![1; pairs.len()];
-    unsafe {
-        cuMemcpyBatchAsync_v2(
-            to.as_mut_ptr(),
-            from.as_mut_ptr(),
-            lens.as_mut_ptr(),
-            pairs.len(),
-            attributes.as_mut_ptr(),
-            firsts.as_mut_ptr(),
-            runs.len(),
-            stream,
-        )
-    }
+    let (to, from) = (list(pairs, |pair| pair.0), list(pairs, |pair| pair.1));
+    let (lens, firsts) = (list(pairs, |_| 1), list(runs, |run| run.0));
+    let orders = list(runs, |run| CopyAttributes { source_order: run.1, ..Default::default() });
+    let (count, run_count) = (pairs.len(), runs.len());
+    unsafe { cuMemcpyBatchAsync_v2(to, from, lens, count, orders, firsts, run_count, stream) }
 }
 
 #[test]
@@ -91,19 +84,10 @@ fn a_batch_needs_a_real_stream_and_attributes_for_every_copy() {
         for runs in [&[(1, 1)][..], &[(0, 1), (0, 1)], &[(0, 1), (2, 1)]] {
             invalid(batch(&pairs, runs, stream), "attribute indices");
         }
-        let (mut to, mut from, mut lens, mut failed) = ([memory; 2], [memory + 2; 2], [1, 3], 0);
-        let mut attributes = CopyAttributes { source_order: 1, ..Default::default() };
-        let code = cuMemcpyBatchAsync(
-            to.as_mut_ptr(),
-            from.as_mut_ptr(),
-            lens.as_mut_ptr(),
-            2,
-            &mut attributes,
-            &mut 0,
-            1,
-            &mut failed,
-            stream,
-        );
+        let (mut ends, mut lens, mut failed) = ([[memory; 2], [memory + 2; 2]], [1, 3], 0);
+        let ([to, from], lens) = (ends.each_mut().map(|it| it.as_mut_ptr()), lens.as_mut_ptr());
+        let order = &mut CopyAttributes { source_order: 1, ..Default::default() };
+        let code = cuMemcpyBatchAsync(to, from, lens, 2, order, &mut 0, 1, &mut failed, stream);
         invalid(code, "past the end");
         assert_eq!(failed, 1);
     });

@@ -27,23 +27,9 @@ fn load() -> (CUmodule, CUfunction) {
 }
 
 fn launch_shaped(function: CUfunction, shape: [u32; 7], mut to: u64, stream: CUstream) -> u32 {
-    let [x, y, z, block_x, block_y, block_z, shared] = shape;
-    let mut argument = (&raw mut to).cast();
-    unsafe {
-        cuLaunchKernel(
-            function,
-            x,
-            y,
-            z,
-            block_x,
-            block_y,
-            block_z,
-            shared,
-            stream,
-            &mut argument,
-            null_mut(),
-        )
-    }
+    let [x, y, z, wide, high, deep, shared] = shape;
+    let (arguments, extra) = (&mut (&raw mut to).cast(), null_mut());
+    unsafe { cuLaunchKernel(function, x, y, z, wide, high, deep, shared, stream, arguments, extra) }
 }
 
 fn launch(function: CUfunction, to: u64, stream: CUstream) -> u32 {
@@ -82,10 +68,8 @@ fn a_launch_keeps_to_the_limits_and_to_its_context() {
         ] {
             invalid(launch_shaped(function, shape, memory, LEGACY), words);
         }
-        invalid(
-            cuLaunchKernel(function, 1, 1, 1, 1, 1, 1, 0, LEGACY, null_mut(), null_mut()),
-            "null",
-        );
+        let code = cuLaunchKernel(function, 1, 1, 1, 1, 1, 1, 0, LEGACY, null_mut(), null_mut());
+        invalid(code, "null");
         enter(1);
         refused(launch(function, memory, LEGACY), CUDA_ERROR_INVALID_HANDLE, "current context");
     });
@@ -116,15 +100,10 @@ fn a_bad_access_is_sticky_and_shows_at_a_later_call() {
 #[test]
 fn loading_can_fail_or_block() {
     with("", || unsafe {
-        refused(
-            cuModuleLoadData(&mut null_mut(), c"text".as_ptr().cast()),
-            CUDA_ERROR_INVALID_PTX,
-            "bad PTX",
-        );
-        plain(
-            cuModuleGetFunction(&mut null_mut(), load().0, c"other".as_ptr()),
-            CUDA_ERROR_NOT_FOUND,
-        );
+        let code = cuModuleLoadData(&mut null_mut(), c"text".as_ptr().cast());
+        refused(code, CUDA_ERROR_INVALID_PTX, "bad PTX");
+        let code = cuModuleGetFunction(&mut null_mut(), load().0, c"other".as_ptr());
+        plain(code, CUDA_ERROR_NOT_FOUND);
     });
     with("JIT=0", || {
         let code = unsafe { cuModuleLoadData(&mut null_mut(), PTX.as_ptr().cast()) };

@@ -9,11 +9,11 @@ use crate::support::*;
 
 #[test]
 fn a_host_access_to_device_memory_crashes() {
-    let output = in_child("", || {
+    let body = || {
         start();
         unsafe { (device_memory(1) as *const u8).read_volatile() };
-    });
-    assert!(output.is_none_or(|output| output.status.signal() == Some(libc::SIGSEGV)));
+    };
+    in_child("", body, |status, _| status.signal() == Some(libc::SIGSEGV));
 }
 
 #[test]
@@ -54,11 +54,8 @@ fn a_release_needs_the_base_and_the_host_to_have_seen_all_use_end() {
         finish();
         invalid(cuMemFree_v2(memory + 1), "no device allocation starts");
         invalid(cuMemFreeHost(registered), "no pinned allocation starts");
-        refused(
-            cuMemHostUnregister(registered.add(1)),
-            CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED,
-            "no registration",
-        );
+        let code = cuMemHostUnregister(registered.add(1));
+        refused(code, CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED, "no registration");
         let counts = || [c"device_bytes", c"pinned_bytes", c"registrations"].map(live);
         assert_eq!(counts(), [8, 8, 1]);
         release_all(&ok);
@@ -91,21 +88,11 @@ fn registrations_may_touch_but_not_overlap_and_have_another_device_address() {
         fill(mapped, 5, 1, LEGACY);
         finish();
         assert_eq!(bytes(host, 5), [0, 0, 0, 5, 0]);
-        let size = |at| {
-            made(|size: *mut usize| {
-                cuPointerGetAttributes(
-                    1,
-                    &mut { CU_POINTER_ATTRIBUTE_RANGE_SIZE },
-                    &mut size.cast(),
-                    at,
-                )
-            })
-        };
+        let asked: *mut _ = &mut { CU_POINTER_ATTRIBUTE_RANGE_SIZE };
+        let size = |at| made::<usize>(|it| cuPointerGetAttributes(1, asked, &mut it.cast(), at));
         assert_eq!([inside as u64, mapped, host as u64].map(size), [10, 10, 0]);
-        plain(
-            cuPointerGetAttribute(host, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, host as u64),
-            CUDA_ERROR_INVALID_VALUE,
-        );
+        let code = cuPointerGetAttribute(host, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, host as u64);
+        plain(code, CUDA_ERROR_INVALID_VALUE);
     });
 }
 

@@ -8,15 +8,11 @@ use cudarc::driver::sys::{
 
 use crate::support::*;
 
-fn location(id: i32) -> CUmemLocation {
-    CUmemLocation { type_: CUmemLocationType::CU_MEM_LOCATION_TYPE_DEVICE, id }
-}
-
 fn pool() -> CUmemoryPool {
     let properties = CUmemPoolProps {
         allocType: CUmemAllocationType::CU_MEM_ALLOCATION_TYPE_PINNED,
         handleTypes: CUmemAllocationHandleType::CU_MEM_HANDLE_TYPE_NONE,
-        location: location(0),
+        location: CUmemLocation { type_: CUmemLocationType::CU_MEM_LOCATION_TYPE_DEVICE, id: 0 },
         win32SecurityAttributes: null_mut(),
         reserved: [0; 64],
     };
@@ -50,11 +46,8 @@ fn a_pool_keeps_no_more_than_its_threshold_over_a_synchronise() {
     with("MEMORY=1000", || unsafe {
         let pool = pool();
         for mut threshold in [0i64, 300] {
-            ok(cuMemPoolSetAttribute(
-                pool,
-                CU_MEMPOOL_ATTR_RELEASE_THRESHOLD,
-                (&raw mut threshold).cast(),
-            ));
+            let value = (&raw mut threshold).cast();
+            ok(cuMemPoolSetAttribute(pool, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, value));
             let memory = allocate(pool, 800, LEGACY);
             plain(cuMemAllocFromPoolAsync(&mut 0, 201, pool, LEGACY), CUDA_ERROR_OUT_OF_MEMORY);
             ok(cuMemFreeAsync(memory, LEGACY));

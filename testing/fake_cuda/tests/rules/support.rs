@@ -1,7 +1,7 @@
 //! A process for each test, since the driver's state is global, and short forms of common calls.
 
 use std::ffi::{CStr, c_void};
-use std::process::{Command, Output};
+use std::process::{Command, ExitStatus, Output};
 pub use std::ptr::null_mut;
 
 pub use cudarc::driver::sys::CUresult::*;
@@ -13,44 +13,46 @@ pub const LEGACY: CUstream = null_mut();
 pub const PER_THREAD: CUstream = 2 as CUstream;
 pub const POISON: u8 = 0xd7;
 
-/// Runs the calling test again in a child with `settings`, such as "PEER=0". There, it runs `body`
-/// instead and gives `None`.
-pub fn in_child(settings: &str, body: impl FnOnce()) -> Option<Output> {
+/// Runs the calling test again in a child with `settings`, such as "PEER=0", and gives `check` how
+/// that ended and what it printed. There, it runs `body` instead.
+pub fn in_child(settings: &str, body: impl FnOnce(), check: impl FnOnce(ExitStatus, &str) -> bool) {
     if let Ok(chosen) = std::env::var("RULES_CHILD") {
         if chosen == settings {
             // A hang fails the test, and a crash leaves no file behind.
             unsafe { libc::alarm(120) };
-            unsafe {
-                libc::setrlimit(libc::RLIMIT_CORE, &libc::rlimit { rlim_cur: 0, rlim_max: 0 })
-            };
+            unsafe { libc::setrlimit(libc::RLIMIT_CORE, &std::mem::zeroed()) };
             body();
         }
-        return None;
+        return;
     }
     let pairs = settings.split_whitespace().map(|pair| pair.split_once('=').unwrap());
-    let output = Command::new(std::env::current_exe().unwrap())
+    let Output { status, stdout, stderr } = Command::new(std::env::current_exe().unwrap())
         .args(["--exact", std::thread::current().name().unwrap()])
         .env_clear()
         .env("RULES_CHILD", settings)
         .envs(pairs.map(|(name, value)| (format!("FAKE_CUDA_{name}"), value)))
         .output()
         .unwrap();
-    assert!(String::from_utf8_lossy(&output.stdout).contains("running 1 test"), "{output:?}");
-    Some(output)
+    let text = String::from_utf8_lossy(&stdout) + String::from_utf8_lossy(&stderr);
+    assert!(
+        text.contains("running 1 test") && check(status, &text),
+        "{settings}: {status}\n{text}"
+    );
+}
+
+pub fn passes(status: ExitStatus, _: &str) -> bool {
+    status.success()
 }
 
 /// Runs `body` with device 0 current, and fails on a violation that it does not take.
 pub fn with(settings: &str, body: impl FnOnce()) {
-    let output = in_child(settings, || {
+    let checked = || {
         fake_cuda_collect_violations(true);
         start();
         body();
         assert_eq!(violation(), None);
-    });
-    if let Some(Output { status, stdout, stderr }) = output {
-        let text = String::from_utf8_lossy(&stdout) + String::from_utf8_lossy(&stderr);
-        assert!(status.success(), "with {settings:?}: {status}\n{text}");
-    }
+    };
+    in_child(settings, checked, passes);
 }
 
 pub fn in_each_schedule(body: impl Fn()) {
