@@ -13,7 +13,7 @@ use rawbuf::internals::sys::pjrt::*;
 use rawbuf::internals::sys::{CBool, SizedStruct};
 use rawbuf::{Code, RawBuffer};
 
-use crate::common::{assert_fails, client, contents};
+use crate::common::{allocate, assert_fails, client, contents};
 
 unsafe extern "C" {
     fn GetPjrtApi() -> *const c_void;
@@ -70,7 +70,7 @@ fn a_source_with_nothing_to_release_gives_many_aliases() {
 #[test]
 fn a_deleted_tensor_is_not_read_again() {
     let (_client, memory) = client();
-    let raw = RawBuffer::allocate(&memory, 4).unwrap();
+    let raw = allocate(&memory, 4);
     let released = raw.release_event().unwrap();
     let tensor = DlpackExport::new(&{ raw }, &"u8[4]".parse().unwrap()).unwrap().into_versioned();
     let fields = SourceFields::new(ForeignSource::DLPACK_VERSIONED, tensor.cast());

@@ -7,7 +7,10 @@ use rawbuf::internals::memory::{Access, MemoryKind};
 use rawbuf::internals::transfer::{Channels, ChunkWriter, HostArray};
 use rawbuf::{Buffer, Code, Event, RawBuffer, Shape};
 
-use crate::common::{PATIENCE, assert_fails, client, contents, wait};
+use crate::common::{
+    PATIENCE, allocate, assert_fails, client, contents, finish, holding, ordered, upload_bytes,
+    vector, wait,
+};
 
 /// Enough for a copy to be in flight still when the next call is made.
 const LARGE: usize = 32 << 20;
@@ -16,8 +19,7 @@ const LONG_CHAIN: usize = 200_000;
 #[test]
 fn a_finished_upload_outlives_its_client() {
     let (client, memory) = client();
-    let shape = format!("u8[{LARGE}]").parse().unwrap();
-    let (buffer, upload) = Buffer::for_upload(&memory, &shape).unwrap();
+    let (buffer, upload) = Buffer::for_upload(&memory, &vector(LARGE)).unwrap();
     let bytes = vec![7; LARGE];
     // SAFETY: the bytes outlive the wait.
     let copied = unsafe { upload.write_chunk(0, bytes.as_ptr(), LARGE, true) }.unwrap();
@@ -36,7 +38,7 @@ fn receive(dst: &RawBuffer) -> (ChunkWriter, Event) {
 #[test]
 fn a_full_receive_outlives_its_client() {
     let (client, memory) = client();
-    let (writer, received) = receive(&RawBuffer::allocate(&memory, LARGE).unwrap());
+    let (writer, received) = receive(&allocate(&memory, LARGE));
     let chunk = vec![7; LARGE];
     // SAFETY: the chunk outlives the wait.
     unsafe { writer.add_chunk(chunk.as_ptr(), LARGE) }.unwrap();
@@ -47,8 +49,7 @@ fn a_full_receive_outlives_its_client() {
 #[test]
 fn a_cancelled_receive_takes_no_more_chunks() {
     let (client, memory) = client();
-    let dst = RawBuffer::allocate(&memory, 4).unwrap();
-    dst.write(0, &[1; 4]).unwrap();
+    let dst = holding(&memory, &[1; 4]).unwrap();
     let (writer, received) = receive(&dst);
     drop(client);
     assert_fails(wait(&received), Code::Cancelled, "destroyed");
@@ -73,7 +74,7 @@ fn the_end_of_a_client_fails_transfers_of_tokens() {
 fn a_release_function_may_wait_for_the_copy_that_held_its_memory() {
     let (client, memory) = client();
     let host = client.devices()[0].memory_space(MemoryKind::UnpinnedHost);
-    let dst = RawBuffer::allocate(&memory, 2 << 20).unwrap();
+    let dst = allocate(&memory, 2 << 20);
     // Only some rounds end on the thread that waits.
     for _ in 0..200 {
         let (mut bytes, copied) = (vec![7; dst.len()], Promise::new());
@@ -88,9 +89,7 @@ fn a_release_function_may_wait_for_the_copy_that_held_its_memory() {
         let src =
             unsafe { RawBuffer::foreign(host, address, dst.len(), Access::ReadOnly, release) };
         let gate = Promise::new();
-        // SAFETY: the test orders its work on these bytes.
-        let copy =
-            unsafe { src.unwrap().copy_range(0, &dst, 0, dst.len(), &[gate.event()]) }.unwrap();
+        let copy = ordered::copy(&src.unwrap(), 0, &dst, 0, dst.len(), &[gate.event()]).unwrap();
         copied.follow(&copy);
         gate.set(Ok(()));
         wait(&copy).unwrap();
@@ -103,8 +102,7 @@ fn a_release_function_may_wait_for_the_copy_that_held_its_memory() {
 #[test]
 fn a_long_chain_of_shared_memory_is_released_without_recursion() {
     let (_client, memory) = client();
-    let mut last = RawBuffer::allocate(&memory, 4).unwrap();
-    last.write(0, b"root").unwrap();
+    let mut last = holding(&memory, b"root").unwrap();
     for _ in 0..LONG_CHAIN {
         let (raw, delayed) = RawBuffer::delayed(&memory, 4).unwrap();
         delayed.share(std::mem::replace(&mut last, raw)).unwrap();
@@ -150,8 +148,7 @@ const HANDOVERS: [(&str, Handover); 6] = [
     }),
     ("a raw copy behind it", |buffer, kernel| {
         let (raw, after) = (buffer.raw_alias(&[]).unwrap(), [kernel.clone()]);
-        // SAFETY: the test orders its work on these bytes.
-        unsafe { raw.copy_range(0, &raw, 1, 1, &after) }.unwrap();
+        ordered::copy(&raw, 0, &raw, 1, 1, &after).unwrap();
     }),
     ("a tracked read behind it", |buffer, kernel| {
         let (byte, after) = (Box::leak(Box::new(0)), [kernel.clone()]);
@@ -174,7 +171,7 @@ fn write_sevens(buffer: &Buffer) -> Event {
 fn the_end_of_a_client_frees_nothing_under_a_kernel() {
     for (name, hand_over) in HANDOVERS {
         let ((client, memory), kernel) = (client(), Promise::new());
-        hand_over(Buffer::allocate(&memory, &"u8[4]".parse().unwrap()).unwrap(), &kernel.event());
+        hand_over(Buffer::allocate(&memory, &vector(4)).unwrap(), &kernel.event());
         drop(client);
         assert_eq!(memory.stats().bytes_in_use, 4, "{name}");
         kernel.set(Ok(()));
@@ -185,8 +182,8 @@ fn the_end_of_a_client_frees_nothing_under_a_kernel() {
 #[test]
 fn a_destination_lasts_until_its_writer_ends() {
     let ((client, memory), kernel) = (client(), Promise::new());
-    let shape = "u8[4]".parse().unwrap();
-    let buffer = Buffer::allocate_destination(&memory, &shape, None, &[kernel.event()]).unwrap();
+    let buffer =
+        Buffer::allocate_destination(&memory, &vector(4), None, &[kernel.event()]).unwrap();
     let ready = buffer.ready_event();
     drop((buffer, client));
     assert_fails(wait(&ready), Code::Cancelled, "destroyed");
@@ -198,7 +195,7 @@ fn a_destination_lasts_until_its_writer_ends() {
 #[test]
 fn the_end_of_a_client_lets_no_write_past_a_reading_kernel() {
     let ((client, memory), kernel) = (client(), Promise::new());
-    let buffer = Buffer::allocate(&memory, &"u8[4]".parse().unwrap()).unwrap();
+    let buffer = Buffer::allocate(&memory, &vector(4)).unwrap();
     let raw = buffer.raw_alias(&[]).unwrap();
     raw.write(0, &[1; 4]).unwrap();
     buffer.hold_usage().unwrap().commit(&kernel.event());
@@ -217,7 +214,7 @@ fn a_tracked_copy_holds_nothing_once_its_wait_returns() {
     for _ in 0..300 {
         let buffer = Buffer::allocate(&memory, &shape).unwrap();
         // SAFETY: the bytes outlive the wait.
-        wait(&unsafe { buffer.read_raw_to(0, bytes.as_mut_ptr(), 2 << 20, &[]) }.unwrap()).unwrap();
+        finish(unsafe { buffer.read_raw_to(0, bytes.as_mut_ptr(), 2 << 20, &[]) });
         drop(buffer);
         assert_eq!(memory.stats().bytes_in_use, 0);
     }
@@ -226,7 +223,7 @@ fn a_tracked_copy_holds_nothing_once_its_wait_returns() {
 #[test]
 fn blocking_reads_and_writes_take_turns() {
     let (_client, memory) = client();
-    let raw = &RawBuffer::allocate(&memory, 1 << 19).unwrap();
+    let raw = &allocate(&memory, 1 << 19);
     let take_turns = |value: u8| {
         let mut found = vec![0; raw.len()];
         for _ in 0..200 {
@@ -243,17 +240,15 @@ fn a_new_allocation_shows_nothing_of_the_heap() {
     let (client, _) = client();
     let memory = client.devices()[0].memory_space(MemoryKind::UnpinnedHost);
     drop(std::hint::black_box(vec![0xA5u8; 8192]));
-    let raw = RawBuffer::allocate(memory, 4096).unwrap();
+    let raw = allocate(memory, 4096);
     assert_eq!(contents(&raw), [0; 4096]);
 }
 
 #[test]
 fn uploads_and_downloads_take_turns_with_writes_to_an_alias() {
     let (_client, memory) = client();
-    let shape: Shape = format!("u8[{LARGE}]").parse().unwrap();
-    let ones = rawbuf::Literal::new(shape.clone(), vec![vec![1; LARGE]]).unwrap();
     let fills = [vec![2; LARGE], vec![3; LARGE]];
-    let buffer = Buffer::upload(&memory, &shape, ones).unwrap();
+    let buffer = upload_bytes(&memory, vec![1; LARGE]).unwrap();
     let alias = buffer.raw_alias(&[]).unwrap();
     alias.write(0, &fills[0]).unwrap();
     std::thread::scope(|scope| {

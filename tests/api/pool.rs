@@ -1,19 +1,12 @@
 //! The pool, as its statistics and addresses show it.
 
-use rawbuf::internals::client::OptionValue;
 use rawbuf::internals::memory::PoolStats;
 use rawbuf::{Client, ClientOptions, Code, MemoryKind, MemorySpace, RawBuffer};
 
-use crate::common::{assert_fails, client};
-
-const MIB: usize = 1 << 20;
+use crate::common::{MIB, allocate, assert_fails, client, client_with};
 
 fn pool(space: &MemorySpace) -> PoolStats {
     space.stats().pool.unwrap()
-}
-
-fn allocate(space: &MemorySpace, size: usize) -> RawBuffer {
-    RawBuffer::allocate(space, size).unwrap()
 }
 
 #[test]
@@ -67,20 +60,15 @@ fn exhaustion_comes_after_the_cache_is_given_back() {
     let (_client, memory) = client();
     let _held = allocate(&memory, 2 * MIB);
     drop(allocate(&memory, 16 * MIB));
-    let message = format!(
-        "cannot allocate {} bytes in {memory}, with {} bytes in use and 0 cached",
-        1u64 << 60,
-        2 * MIB
-    );
-    assert_fails(RawBuffer::allocate(&memory, 1 << 60), Code::ResourceExhausted, &message);
+    let (size, used) = (1usize << 60, 2 * MIB);
+    let message =
+        format!("cannot allocate {size} bytes in {memory}, with {used} bytes in use and 0 cached");
+    assert_fails(RawBuffer::allocate(&memory, size), Code::ResourceExhausted, &message);
 }
 
 #[test]
 fn equal_buffers_waste_little() {
-    crate::equal_buffers::sweep(|options| {
-        let pairs = options.iter().map(|&(name, value)| (name, OptionValue::Text(value)));
-        Client::new(&ClientOptions::from_pairs(&Vec::from_iter(pairs)).unwrap()).unwrap()
-    });
+    crate::equal_buffers::sweep(|options| client_with(options).unwrap());
 }
 
 #[test]

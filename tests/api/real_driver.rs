@@ -13,6 +13,8 @@ use rawbuf::internals::sys::cuda::{
 };
 use rawbuf::{BackendKind, Client, ClientOptions, Code, RawBuffer, Result};
 
+use crate::common::ordered;
+
 fn driver_path() -> String {
     std::env::var("RAWBUF_CUDA_DRIVER").expect("RAWBUF_CUDA_DRIVER names the library to test")
 }
@@ -22,8 +24,7 @@ fn round_trip(backend: BackendKind) -> Result {
     options.backend = backend;
     let client = Client::new(&options)?;
     let (raw, mut back) = (RawBuffer::allocate(client.device(0)?.default_memory(), 3)?, [0; 3]);
-    // SAFETY: the test orders its work on these bytes.
-    unsafe { raw.write_async(0, vec![1, 2, 3], &[]) }?.wait()?;
+    ordered::write(&raw, 0, vec![1, 2, 3], &[])?.wait()?;
     raw.read(0, &mut back)?;
     assert_eq!(back, [1, 2, 3]);
     Ok(())

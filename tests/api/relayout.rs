@@ -2,6 +2,8 @@
 
 use rawbuf::internals::host_ops::{Axis, Block, Direction, Relayout, Stores};
 
+use crate::common::MIB;
+
 fn block(axes: &[(usize, isize, usize)], host_offset: isize, device_offset: usize) -> Block {
     let axes = axes.iter().map(|&(len, host_stride, device_stride)| Axis {
         len,
@@ -53,17 +55,11 @@ fn check_permutation(bits: usize, dims: &[usize], permutation: &[usize]) {
         let from: usize =
             axes.iter().map(|&(len, stride, inner)| index / inner % len * stride as usize).sum();
         if bits < 8 {
-            assert_eq!(
-                device[index * bits / 8] >> (index * bits % 8) & 0xff >> (8 - bits),
-                host[from],
-                "{dims:?}"
-            );
+            let code = device[index * bits / 8] >> (index * bits % 8) & 0xff >> (8 - bits);
+            assert_eq!(code, host[from], "{dims:?}");
         } else {
-            assert_eq!(
-                device[index * size..][..size],
-                host[from..][..size],
-                "{dims:?} to {permutation:?}"
-            );
+            let element = &device[index * size..][..size];
+            assert_eq!(*element, host[from..][..size], "{dims:?} to {permutation:?}");
         }
     }
     let mut back = vec![0xff; host.len()];
@@ -97,11 +93,8 @@ fn element_zero_is_in_the_low_bits() {
     let row = |len| block(&[(len, 1, 1)], 0, 0);
     assert_eq!(to_device(4, &row(4), &[1, 0xfe, 0xfd, 4], 2), [0xe1, 0x4d]);
     assert_eq!(to_device(2, &row(4), &[0, 1, 2, 3], 1), [0xe4]);
-    let counting: Vec<u8> = (0..16).collect();
-    assert_eq!(
-        to_device(4, &row(16), &counting, 8),
-        [0x10, 0x32, 0x54, 0x76, 0x98, 0xba, 0xdc, 0xfe]
-    );
+    let packed = to_device(4, &row(16), &Vec::from_iter(0..16), 8);
+    assert_eq!(packed, [0x10, 0x32, 0x54, 0x76, 0x98, 0xba, 0xdc, 0xfe]);
 }
 
 #[test]
@@ -137,10 +130,7 @@ fn parts_follow_the_size() {
     for axes in [[(3, 1 << 30, 1), (1 << 30, 1, 3)], [(3 << 15, 1 << 15, 1), (1 << 15, 1, 3 << 15)]]
     {
         let part_bytes = (3 << 30) / parts(&axes);
-        assert!(
-            (256 << 10..=3 << 20).contains(&part_bytes),
-            "{part_bytes} bytes in a part of {axes:?}"
-        );
+        assert!((256 << 10..=3 * MIB).contains(&part_bytes), "{part_bytes} in a part of {axes:?}");
     }
 }
 

@@ -7,11 +7,11 @@ use std::ops::Range;
 
 use fastrand::Rng;
 use rawbuf::internals::event::Promise;
-use rawbuf::{
-    Batch, Buffer, Client, Code, ElementType, Error, Event, Literal, MemorySpace, RawBuffer, Shape,
-};
+use rawbuf::{Batch, Buffer, Client, Code, Error, Event, MemorySpace, RawBuffer};
 
-use crate::common::{assert_fails, client, contents, eventually, random_bytes, wait};
+use crate::common::{
+    assert_fails, client, contents, eventually, ordered, random_bytes, upload_bytes, wait,
+};
 
 const SEEDS: u64 = 60;
 const STEPS: usize = 300;
@@ -39,20 +39,10 @@ struct Machine {
 
 impl Machine {
     fn new(client: &Client, seed: u64) -> Machine {
-        let spaces =
-            client.devices().iter().flat_map(|device| device.memory_spaces()).cloned().collect();
-        let gate = Promise::new();
+        let (spaces, gate) = (client.spaces().cloned().collect(), Promise::new());
         let (rng, last) = (Rng::with_seed(seed), gate.event());
-        let mut machine = Machine {
-            rng,
-            spaces,
-            arrays: vec![],
-            buffers: vec![],
-            raws: vec![],
-            gate,
-            last,
-            doomed: vec![],
-        };
+        let (arrays, buffers, raws, doomed) = Default::default();
+        let mut machine = Machine { rng, spaces, arrays, buffers, raws, gate, last, doomed };
         machine.upload();
         machine.alias(0);
         machine
@@ -84,10 +74,7 @@ impl Machine {
         let limit = if self.rng.u8(..25) == 0 { 3 << 20 } else { 300 };
         let len = self.rng.usize(..limit);
         let bytes = random_bytes(&mut self.rng, len);
-        let shape = Shape::array(ElementType::U8, &[len as i64]);
-        let literal = Literal::new(shape.clone(), vec![bytes.clone()]).unwrap();
-        let buffer =
-            Buffer::upload(self.rng.choice(&self.spaces).unwrap(), &shape, literal).unwrap();
+        let buffer = upload_bytes(self.rng.choice(&self.spaces).unwrap(), bytes.clone()).unwrap();
         self.last = Event::join([&self.last, &buffer.ready_event()]);
         self.buffers.push((buffer, Some(self.arrays.len())));
         self.arrays.push(bytes);
@@ -111,22 +98,18 @@ impl Machine {
         let (raw, offset, view) = self.pick(usize::MAX);
         let bytes = random_bytes(&mut self.rng, view.range.len());
         self.arrays[view.array][view.range].copy_from_slice(&bytes);
-        // SAFETY: the test orders its work on these bytes.
-        self.last = unsafe { raw.write_async(offset, bytes, &self.after()) }.unwrap();
+        self.last = ordered::write(&raw, offset, bytes, &self.after()).unwrap();
     }
 
     fn fill(&mut self) {
         let ((raw, offset, view), byte) = (self.pick(usize::MAX), self.rng.u8(..));
-        // SAFETY: the test orders its work on these bytes.
-        self.last = unsafe { raw.fill(offset, view.range.len(), &[byte], &self.after()) }.unwrap();
+        self.last = ordered::fill(&raw, offset, view.range.len(), &[byte], &self.after()).unwrap();
         self.arrays[view.array][view.range].fill(byte);
     }
 
     fn copy(&mut self) {
         let [(src, from, read), (dst, to, written)] = self.pick_pair();
-        // SAFETY: the test orders its work on these bytes.
-        self.last =
-            unsafe { src.copy_range(from, &dst, to, read.range.len(), &self.after()) }.unwrap();
+        self.last = ordered::copy(&src, from, &dst, to, read.range.len(), &self.after()).unwrap();
         self.model_copy(read, written);
     }
 
@@ -138,16 +121,14 @@ impl Machine {
         for _ in 0..self.rng.usize(..20) {
             let [(src, from, read), (dst, to, written)] = self.pick_pair();
             // Entries that touch each other's writes have no defined result.
-            if !entries
-                .iter()
-                .any(|(r, w)| clash(w, &read) || clash(w, &written) || clash(r, &written))
-            {
+            let clashes =
+                |(r, w): &(View, View)| clash(w, &read) || clash(w, &written) || clash(r, &written);
+            if !entries.iter().any(clashes) {
                 batch.push(src.at(from), dst.at(to), read.range.len()).unwrap();
                 entries.push((read, written));
             }
         }
-        // SAFETY: the test orders its work on these bytes.
-        self.last = unsafe { batch.submit(&self.after()) };
+        self.last = ordered::submit(batch, &self.after());
         entries.into_iter().for_each(|(read, written)| self.model_copy(read, written));
     }
 
@@ -167,42 +148,32 @@ impl Machine {
         let [(src, from, read), (dst, to, _)] = self.pick_pair();
         let promise = Promise::new();
         let after = [self.last.clone(), promise.event()];
-        // SAFETY: the test orders its work on these bytes.
-        self.doomed
-            .push(unsafe { src.copy_range(from, &dst, to, read.range.len(), &after) }.unwrap());
+        self.doomed.push(ordered::copy(&src, from, &dst, to, read.range.len(), &after).unwrap());
         promise.set(Err(Error::new(Code::DataLoss, "planted")));
     }
 
     fn refuse(&mut self) {
         let (raw, offset, _) = self.pick(usize::MAX);
         let one_too_many = vec![0; raw.len() - offset + 1];
-        assert_fails(
-            // SAFETY: the test orders its work on these bytes.
-            unsafe { raw.write_async(offset, one_too_many, &[]) },
-            Code::InvalidArgument,
-            "invalid offset",
-        );
+        let refused = ordered::write(&raw, offset, one_too_many, &[]);
+        assert_fails(refused, Code::InvalidArgument, "invalid offset");
     }
 
     fn settle_and_compare(&mut self) {
         std::mem::take(&mut self.gate).set(Ok(()));
         wait(&self.last).unwrap();
-        self.doomed
-            .drain(..)
-            .for_each(|event| assert_fails(wait(&event), Code::DataLoss, "planted"));
+        for event in self.doomed.drain(..) {
+            assert_fails(wait(&event), Code::DataLoss, "planted");
+        }
         for (raw, view) in &self.raws {
-            assert!(
-                contents(raw) == self.arrays[view.array][view.range.clone()],
-                "{raw:?} differs"
-            );
+            let expected = &self.arrays[view.array][view.range.clone()];
+            assert!(contents(raw) == expected, "{raw:?} differs");
         }
         for (buffer, array) in &self.buffers {
             assert_eq!(buffer.is_deleted(), array.is_none());
             if let Some(array) = *array {
-                assert!(
-                    buffer.download().unwrap().arrays()[0] == self.arrays[array],
-                    "{buffer:?} differs"
-                );
+                let found = buffer.download().unwrap();
+                assert!(found.arrays()[0] == self.arrays[array], "{buffer:?} differs");
             }
         }
         self.last = self.gate.event();
@@ -244,12 +215,9 @@ fn operations_match_a_model_of_byte_arrays() {
         (0..STEPS).for_each(|_| machine.step());
         machine.settle_and_compare();
     }
-    for space in client.devices().iter().flat_map(|device| device.memory_spaces()) {
+    for space in client.spaces() {
         assert!(space.stats().allocation_count > 0);
-        assert!(
-            eventually(|| space.stats().bytes_in_use == 0),
-            "{space} leaked: {:?}",
-            space.stats()
-        );
+        let is_empty = || space.stats().bytes_in_use == 0;
+        assert!(eventually(is_empty), "{space} leaked: {:?}", space.stats());
     }
 }

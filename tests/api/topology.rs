@@ -6,9 +6,12 @@ use std::sync::{Condvar, Mutex};
 use std::time::Duration;
 
 use rawbuf::BackendKind::{Cpu, Cuda};
+use rawbuf::Code::{
+    AlreadyExists, DataLoss, DeadlineExceeded, FailedPrecondition, InvalidArgument,
+};
 use rawbuf::internals::backend::Hardware;
 use rawbuf::internals::topology::{KeyValueStore, Node, Symmetry, Timeouts, Topology, exchange};
-use rawbuf::{Code, Error, Result};
+use rawbuf::{Error, Result};
 
 use crate::common::assert_fails;
 
@@ -29,20 +32,17 @@ impl Store {
 impl KeyValueStore for Store {
     fn get(&self, key: &str, timeout: Duration) -> Result<Vec<u8>> {
         self.calls.fetch_add(1, Relaxed);
-        let (values, _) = self
-            .changed(key)
-            .wait_timeout_while(self.values.lock().unwrap(), timeout, |values| {
-                !values.contains_key(key)
-            })
-            .unwrap();
-        values.get(key).cloned().ok_or_else(|| Error::new(Code::DeadlineExceeded, "no value"))
+        let (values, changed) = (self.values.lock().unwrap(), self.changed(key));
+        let (values, _) =
+            changed.wait_timeout_while(values, timeout, |it| !it.contains_key(key)).unwrap();
+        values.get(key).cloned().ok_or_else(|| Error::new(DeadlineExceeded, "no value"))
     }
 
     fn put(&self, key: &str, value: &[u8]) -> Result {
         self.calls.fetch_add(1, Relaxed);
         let mut values = self.values.lock().unwrap();
         if values.contains_key(key) {
-            return Err(Error::new(Code::AlreadyExists, key));
+            return Err(Error::new(AlreadyExists, key));
         }
         values.insert(key.to_owned(), value.to_owned());
         self.changed(key).notify_all();
@@ -80,16 +80,13 @@ fn processes(topology: &Topology) -> Vec<usize> {
 #[test]
 fn a_job_of_1024_nodes_agrees_with_a_linear_number_of_calls() {
     for count in [2, 64, 1024] {
-        let (store, nodes) = (
-            Store::default(),
-            Vec::from_iter((0..count).map(|id| node(id, &format!("machine {}", id % 7), 8))),
-        );
+        let store = Store::default();
+        let nodes =
+            Vec::from_iter((0..count).map(|id| node(id, &format!("machine {}", id % 7), 8)));
         let seen =
             run(&store, &nodes, |topology| (topology.devices().len(), topology.fingerprint()));
-        assert_eq!(
-            seen,
-            vec![(8 * count, Topology::new(Cpu, nodes).unwrap().fingerprint()); count]
-        );
+        let fingerprint = Topology::new(Cpu, nodes).unwrap().fingerprint();
+        assert_eq!(seen, vec![(8 * count, fingerprint); count]);
         assert_eq!(store.calls.load(Relaxed), 3 * count);
     }
 }
@@ -105,15 +102,10 @@ fn ids_follow_partitions_then_nodes() {
     assert_eq!(Vec::from_iter(places), [(0, 0, 0, 0), (1, 0, 0, 1), (2, 0, 1, 0), (3, 1, 0, 0)]);
 
     let given = |id, partition_index| Node { partition_index, ..node(id, "a", 1) };
-    assert_eq!(
-        processes(&Topology::new(Cpu, vec![given(0, Some(7)), given(1, Some(3))]).unwrap()),
-        [1, 0]
-    );
-    assert_fails(
-        Topology::new(Cpu, vec![given(0, None), given(1, Some(3))]),
-        Code::InvalidArgument,
-        "node 1 gives a partition_index, but node 0 does not",
-    );
+    let with_first = |index| Topology::new(Cpu, vec![given(0, index), given(1, Some(3))]);
+    assert_eq!(processes(&with_first(Some(7)).unwrap()), [1, 0]);
+    let cause = "node 1 gives a partition_index, but node 0 does not";
+    assert_fails(with_first(None), InvalidArgument, cause);
 }
 
 #[test]
@@ -131,34 +123,23 @@ fn any_node_may_restart_unchanged_but_not_with_other_devices() {
     let first = run(&store, &[node(0, "a", 2), node(1, "a", 2)], |topology| topology).remove(0);
     for id in [1, 0] {
         assert_eq!(exchange(&store, Cpu, &node(id, "rebooted", 2), 2, SHORT).unwrap(), first);
-        let changed = exchange(&store, Cpu, &node(id, "a", 3), 2, SHORT);
+        let cause = format!("node {id} came back with other devices: it has 3 devices");
         assert_fails(
-            changed,
-            Code::FailedPrecondition,
-            &format!("node {id} came back with other devices: it has 3 devices"),
+            exchange(&store, Cpu, &node(id, "a", 3), 2, SHORT),
+            FailedPrecondition,
+            &cause,
         );
     }
-    assert_fails(
-        exchange(&store, Cpu, &node(2, "a", 2), 3, SHORT),
-        Code::FailedPrecondition,
-        "the job has 2 nodes",
-    );
+    let larger = exchange(&store, Cpu, &node(2, "a", 2), 3, SHORT);
+    assert_fails(larger, FailedPrecondition, "the job has 2 nodes");
 }
 
 #[test]
 fn every_node_names_the_one_that_never_arrived() {
     let store = Store::default();
-    assert_fails(
-        exchange(&store, Cpu, &node(0, "a", 1), 3, SHORT),
-        Code::DeadlineExceeded,
-        "nodes 1, 2 of 3 did not arrive",
-    );
-    for id in [2, 0] {
-        assert_fails(
-            exchange(&store, Cpu, &node(id, "a", 1), 3, SHORT),
-            Code::DeadlineExceeded,
-            "node 1 of 3 did not arrive",
-        );
+    for (id, missing) in [(0, "nodes 1, 2"), (2, "node 1"), (0, "node 1")] {
+        let joined = exchange(&store, Cpu, &node(id, "a", 1), 3, SHORT);
+        assert_fails(joined, DeadlineExceeded, &format!("{missing} of 3 did not arrive"));
     }
 }
 
@@ -167,7 +148,7 @@ fn a_corrupt_value_is_named_by_its_key() {
     for (key, id) in [("local_topology/rawbuf/1", 0), ("global_topology/rawbuf", 1)] {
         let store = Store::default();
         store.put(key, b"\xff\x00junk").unwrap();
-        assert_fails(exchange(&store, Cpu, &node(id, "a", 1), 2, SHORT), Code::DataLoss, key);
+        assert_fails(exchange(&store, Cpu, &node(id, "a", 1), 2, SHORT), DataLoss, key);
     }
 }
 
@@ -178,7 +159,7 @@ fn a_value_of_another_back_end_is_refused() {
         let store = Store::default();
         store.put(key, value.as_bytes()).unwrap();
         let joined = exchange(&store, Cpu, &node(0, "a", 1), 1, SHORT);
-        assert_fails(joined, Code::DataLoss, "is for the cuda back end");
+        assert_fails(joined, DataLoss, "is for the cuda back end");
     }
 }
 
@@ -191,9 +172,9 @@ fn a_number_that_would_be_reported_as_negative_is_refused() {
     };
     let largest = with((1 << 31) - 1, (1 << 63) - 1, (1 << 63) - 1).unwrap();
     assert_eq!(Topology::deserialize(largest.serialize().as_bytes()).unwrap(), largest);
-    assert_fails(with(1 << 31, 1, 1), Code::InvalidArgument, "partition_index 2147483648");
-    assert_fails(with(0, 1 << 63, 1), Code::InvalidArgument, "core_count 9223372036854775808");
-    assert_fails(with(0, 1, 1 << 63), Code::InvalidArgument, "memory_bytes 9223372036854775808");
+    assert_fails(with(1 << 31, 1, 1), InvalidArgument, "partition_index 2147483648");
+    assert_fails(with(0, 1 << 63, 1), InvalidArgument, "core_count 9223372036854775808");
+    assert_fails(with(0, 1, 1 << 63), InvalidArgument, "memory_bytes 9223372036854775808");
 }
 
 /// Every later release must read this.
@@ -206,11 +187,8 @@ fn the_stored_form_is_stable_and_survives_pasting() {
     for text in [VERSION_1.to_owned(), format!("\u{feff}{}\r\n", VERSION_1.replace('\n', "\r\n"))] {
         assert_eq!(Topology::deserialize(text.as_bytes()).unwrap(), topology);
     }
-    assert_fails(
-        Topology::deserialize(VERSION_1.replacen('1', "2", 1).as_bytes()),
-        Code::FailedPrecondition,
-        "format version \"2\"",
-    );
+    let later = Topology::deserialize(VERSION_1.replacen('1', "2", 1).as_bytes());
+    assert_fails(later, FailedPrecondition, "format version \"2\"");
 }
 
 #[test]

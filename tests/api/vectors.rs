@@ -4,10 +4,10 @@ use std::process::Command;
 
 use rawbuf::internals::host_ops::SimdLevel;
 use rawbuf::internals::transfer::HostArray;
-use rawbuf::{ArrayShape, Buffer, Code, ElementType, Layout, Literal, RawBuffer, Shape};
+use rawbuf::{ArrayShape, Buffer, Code, ElementType, Layout, Literal, Shape};
 use serde_json::Value;
 
-use crate::common::{assert_fails, client, contents, wait};
+use crate::common::{allocate, assert_fails, client, contents, finish, wait};
 
 fn vectors(section: &str) -> Vec<Value> {
     let all: Value = serde_json::from_str(include_str!("../data/vectors.json")).unwrap();
@@ -18,10 +18,8 @@ fn vectors(section: &str) -> Vec<Value> {
 
 fn hex(value: &Value) -> Vec<u8> {
     let text = value.as_str().unwrap();
-    (0..text.len())
-        .step_by(2)
-        .map(|at| u8::from_str_radix(&text[at..at + 2], 16).unwrap())
-        .collect()
+    let byte = |at: usize| u8::from_str_radix(&text[at..at + 2], 16).unwrap();
+    (0..text.len()).step_by(2).map(byte).collect()
 }
 
 fn numbers(value: &Value) -> Vec<i64> {
@@ -54,7 +52,7 @@ fn arrays_have_jaxlibs_device_bytes() {
             let offset = source["first_element_offset"].as_u64().unwrap() as usize;
             array = array.with_offset(offset).with_strides(&numbers(&source["byte_strides"]));
         }
-        wait(&buffer.write_literal(&host, &[array], &[]).unwrap()).unwrap();
+        finish(buffer.write_literal(&host, &[array], &[]));
 
         assert_eq!(contents(&raw), hex(&vector["device_hex"]), "{vector}");
         assert_eq!(buffer.download().unwrap().arrays(), [hex(&vector["readback_hex"])], "{vector}");
@@ -97,7 +95,7 @@ fn dynamic_arrays_that_jaxlib_wrote_are_read() {
     for vector in vectors("dynamic") {
         let (shape, logical) = dynamic_shapes(&vector);
         let data = hex(&vector["data_hex"]);
-        let raw = RawBuffer::allocate(&memory, shape.device_size().unwrap()).unwrap();
+        let raw = allocate(&memory, shape.device_size().unwrap());
         raw.write(0, &data).unwrap();
         raw.write(metadata_offset(&vector), &hex(&vector["metadata_hex"])).unwrap();
 

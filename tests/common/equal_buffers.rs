@@ -4,7 +4,7 @@ use std::iter::from_fn;
 
 use rawbuf::{Client, MemorySpace, RawBuffer};
 
-const MIB: usize = 1 << 20;
+use crate::common::{MIB, allocate};
 
 /// Tries sizes on both sides of each granule and threshold, and others between them.
 pub fn sweep(new_client: impl Fn(&[(&str, &str)]) -> Client) {
@@ -35,7 +35,7 @@ fn stay_small_and_are_reused(memory: &MemorySpace, size: usize) {
     let fill = |check: &dyn Fn(usize)| {
         let mut held = Vec::new();
         while held.len() < (256 * MIB / size).min(2000) {
-            held.push(RawBuffer::allocate(memory, size).unwrap());
+            held.push(allocate(memory, size));
             check(held.len() * size);
         }
         reserved()

@@ -2,31 +2,20 @@
 
 use fastrand::Rng;
 use rawbuf::ElementType::{self, *};
-use rawbuf::{
-    ArrayShape, Client, Layout, MemoryKind, MemorySpace, RawBuffer, Result, View, ViewCopy,
-};
+use rawbuf::MemoryKind::{Device, PinnedHost, UnpinnedHost};
+use rawbuf::{ArrayShape, Client, Layout, RawBuffer, Result, View, ViewCopy};
 
-use crate::common::{contents, random_bytes, wait};
+use crate::common::{allocate, contents, holding, ordered, random_bytes, space, wait};
 use crate::fake::{Fake, rerun};
 use crate::same_as_cpu::compare;
 
 const FLOATS: [ElementType; 6] = [F64, F32, F16, Bf16, F8E4M3Fn, F8E5M2];
 const INTEGERS: [ElementType; 9] = [Pred, S8, S16, S32, S64, U8, U16, U32, U64];
 
-fn space(client: &Client, device: usize, kind: MemoryKind) -> &MemorySpace {
-    client.devices()[device].memory_space(kind)
-}
-
-fn holding(space: &MemorySpace, bytes: &[u8]) -> Result<RawBuffer> {
-    let raw = RawBuffer::allocate(space, bytes.len())?;
-    raw.write(0, bytes).map(|()| raw)
-}
-
 fn copy(client: &Client, src: &[View], dst: &[View]) -> Result {
-    let mut copy = ViewCopy::new(space(client, 0, MemoryKind::UnpinnedHost));
+    let mut copy = ViewCopy::new(space(client, 0, UnpinnedHost));
     copy.add(src, dst)?;
-    // SAFETY: the test orders its work on these bytes.
-    wait(&unsafe { copy.start(&[]) }.0)
+    wait(&ordered::start(copy, &[]))
 }
 
 /// Every code of up to 16 bits. Wider ones are ties at each place, their neighbours, and extremes.
@@ -65,10 +54,10 @@ fn kernel_casts_equal_the_hosts_bit_for_bit() {
         let count = [(bytes.len() / ArrayShape::new(from, &[]).host_size().unwrap()) as i64];
         let integers = INTEGERS[1..].iter().copied().filter(|_| INTEGERS.contains(&from));
         for to in FLOATS.into_iter().chain(integers).filter(|&to| to != from) {
-            let [on_host, on_device] = [MemoryKind::UnpinnedHost, MemoryKind::Device].map(|kind| {
+            let [on_host, on_device] = [UnpinnedHost, Device].map(|kind| {
                 let [old, new] = [from, to].map(|it| ArrayShape::new(it, &count));
                 let src = holding(space(&client, 0, kind), &bytes).unwrap();
-                let dst = RawBuffer::allocate(src.space(), new.host_size().unwrap()).unwrap();
+                let dst = allocate(src.space(), new.host_size().unwrap());
                 let [from, to] =
                     [(&src, &old), (&dst, &new)].map(|it| View::new(it.0, it.1).unwrap());
                 let crossed = crossing(&fake, || copy(&client, &[from], &[to]).unwrap());
@@ -109,12 +98,7 @@ fn random_shards(
         }
         layout.element_bits = if of == S4 { 4 } else { 0 };
         let shape = ArrayShape::new(of, &extent).with_layout(layout);
-        let kind = rng.choice([
-            MemoryKind::Device,
-            MemoryKind::Device,
-            MemoryKind::PinnedHost,
-            MemoryKind::UnpinnedHost,
-        ]);
+        let kind = rng.choice([Device, Device, PinnedHost, UnpinnedHost]);
         let (size, offset) = (shape.device_size().unwrap(), rng.choice([0, 0, 16, 4, 1]).unwrap());
         let home = space(client, rng.usize(..2), kind.unwrap());
         let raw = holding(home, &random_bytes(rng, offset + size + 16)).unwrap();
@@ -147,8 +131,7 @@ fn views_with_any_strides_are_read_from_a_device() {
         let dims = Vec::from_iter((0..rng.usize(1..=3)).map(|_| rng.i64(1..20)));
         let step = |_| rng.choice([0, 1, 1, -1, 3, 20, -400, 400]).unwrap() * size;
         let strides = Vec::from_iter(dims.iter().map(step));
-        let raw =
-            holding(space(client, 0, MemoryKind::Device), &random_bytes(rng, 200_000)).unwrap();
+        let raw = holding(space(client, 0, Device), &random_bytes(rng, 200_000)).unwrap();
         let src =
             View::strided(&raw, &ArrayShape::new(of, &dims), rng.usize(99_000..99_009), &strides);
         let to = rng.choice([of, of, Bf16, F64, S4]).unwrap();
@@ -173,16 +156,15 @@ fn only_the_narrower_type_crosses_the_bus_once_and_a_box_is_one_descriptor() {
     const ELEMENTS: u64 = 256 * 256;
     /// The kernel's table is read across the bus too.
     const TABLE: u64 = 1024;
-    let fake = Fake::take();
-    let client = fake.client(&[]);
+    let (fake, client) = Fake::with_client(&[]);
     let view = |(place, text, column): (&str, &str, i64)| {
         let home = match place {
-            "host" => space(&client, 0, MemoryKind::UnpinnedHost),
-            "pinned" => space(&client, 0, MemoryKind::PinnedHost),
-            gpu => space(&client, gpu.parse().unwrap(), MemoryKind::Device),
+            "host" => space(&client, 0, UnpinnedHost),
+            "pinned" => space(&client, 0, PinnedHost),
+            gpu => space(&client, gpu.parse().unwrap(), Device),
         };
         let shape = text.parse::<rawbuf::Shape>().unwrap().expect_array().unwrap().clone();
-        let raw = RawBuffer::allocate(home, shape.device_size().unwrap()).unwrap();
+        let raw = allocate(home, shape.device_size().unwrap());
         View::new(&raw, &shape).unwrap().at(&[0, column]).unwrap()
     };
     let (wide, narrow, turned, half) =
@@ -212,25 +194,21 @@ fn only_the_narrower_type_crosses_the_bus_once_and_a_box_is_one_descriptor() {
         let [up, down] = crossing(&fake, || copy(&client, &from, &to).unwrap());
         let tables = up.checked_sub(bytes[0] * ELEMENTS).filter(|&it| it <= expected_calls * TABLE);
         assert!(tables.is_some(), "{src:?} to {dst:?} uploaded {up} bytes");
-        assert_eq!(
-            (down, calls() - before),
-            (bytes[1] * ELEMENTS, expected_calls),
-            "{src:?} to {dst:?}"
-        );
+        let expected = (bytes[1] * ELEMENTS, expected_calls);
+        assert_eq!((down, calls() - before), expected, "{src:?} to {dst:?}");
     }
 }
 
 /// A chain through each way of a kernel: up and wider, within a device, from a peer, and down.
 pub fn casts(client: &Client) -> Result {
     let values = Vec::from_iter((0..48 * 48).map(|at| (at % 251) as u8));
-    let mut raw = holding(space(client, 0, MemoryKind::UnpinnedHost), &values)?;
+    let mut raw = holding(space(client, 0, UnpinnedHost), &values)?;
     let mut shape = ArrayShape::new(U8, &[48, 48]);
-    let (device, host) = (MemoryKind::Device, MemoryKind::UnpinnedHost);
     for (at, kind, of, order) in [
-        (0, device, U16, [0, 1]),
-        (0, device, S16, [1, 0]),
-        (1, device, U32, [0, 1]),
-        (1, host, U8, [1, 0]),
+        (0, Device, U16, [0, 1]),
+        (0, Device, S16, [1, 0]),
+        (1, Device, U32, [0, 1]),
+        (1, UnpinnedHost, U8, [1, 0]),
     ] {
         let next = ArrayShape::new(of, &[48, 48]).with_layout(Layout::new(&order));
         let dst = RawBuffer::allocate(space(client, at, kind), next.host_size()?)?;

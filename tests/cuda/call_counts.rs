@@ -2,26 +2,26 @@
 
 use std::time::Duration;
 
+use rawbuf::MemoryKind::{Device, PinnedHost};
 use rawbuf::internals::memory::GuardOptions;
 use rawbuf::internals::redzone::{InitialValues, RedzoneAllocator, compare};
 use rawbuf::internals::transfer::{HostArray, Region};
-use rawbuf::{Batch, Buffer, Client, Literal, MemoryKind, RawBuffer, Shape};
+use rawbuf::{Batch, Buffer, Literal, MemoryKind, RawBuffer, Shape};
 
-use crate::common::{contents, eventually, random_bytes, wait};
+use crate::common::{
+    MIB, allocate, allocate_in, contents, eventually, finish, holding, memory, ordered,
+    random_bytes, wait,
+};
 use crate::fake::Fake;
 
-const MIB: usize = 1 << 20;
+const LAUNCH: &str = "cuLaunchKernel";
+const BATCH: &str = "cuMemcpyBatchAsync_v2";
 const COPY_CALLS: [&str; 3] =
     ["cuMemcpyHtoDAsync_v2", "cuMemcpyDtoHAsync_v2", "cuMemcpyDtoDAsync_v2"];
 
-fn allocate(client: &Client, kind: MemoryKind, size: usize) -> RawBuffer {
-    RawBuffer::allocate(client.devices()[0].memory_space(kind), size).unwrap()
-}
-
 /// Copies range `i` of `src` to a shuffled place in `dst`, checks that, and counts with `calls`.
 fn shuffle(src: &RawBuffer, dst: &RawBuffer, range: usize, calls: impl Fn() -> u64) -> u64 {
-    let mut rng = fastrand::Rng::new();
-    rng.seed(range as u64);
+    let mut rng = fastrand::Rng::with_seed(range as u64);
     let bytes = random_bytes(&mut rng, src.len());
     src.write(0, &bytes).unwrap();
     let mut places: Vec<usize> = (0..src.len() / range).collect();
@@ -31,26 +31,19 @@ fn shuffle(src: &RawBuffer, dst: &RawBuffer, range: usize, calls: impl Fn() -> u
         batch.push(src.at(index * range), dst.at(place * range), range).unwrap();
     }
     let before = calls();
-    // SAFETY: the test orders its work on these bytes.
-    wait(&unsafe { batch.submit(&[]) }).unwrap();
+    wait(&ordered::submit(batch, &[])).unwrap();
     let count = calls() - before;
     let copied = contents(dst);
-    assert!(
-        bytes
-            .chunks(range)
-            .zip(places)
-            .all(|(chunk, place)| *chunk == copied[place * range..][..range])
-    );
+    assert!(bytes.chunks(range).eq(places.iter().map(|place| &copied[place * range..][..range])));
     count
 }
 
 #[test]
 fn a_batch_of_4096_small_ranges_takes_at_most_16_calls() {
-    let fake = Fake::take();
-    let client = fake.client(&[]);
-    let device = allocate(&client, MemoryKind::Device, 16 * MIB);
+    let (fake, client) = Fake::with_client(&[]);
+    let device = allocate_in(&client, Device, 16 * MIB);
     for kind in MemoryKind::ALL {
-        let other = allocate(&client, kind, 16 * MIB);
+        let other = allocate_in(&client, kind, 16 * MIB);
         for (src, dst) in [(&other, &device), (&device, &other)] {
             // The first round allocates the ring and its events.
             let [_, calls] = [(); 2].map(|()| shuffle(src, dst, 4096, || fake.all_calls()));
@@ -62,31 +55,24 @@ fn a_batch_of_4096_small_ranges_takes_at_most_16_calls() {
 
 #[test]
 fn large_ranges_go_to_the_batch_call_in_capped_lists() {
-    let fake = Fake::take();
-    let client = fake.client(&[("cuda_batch_limit", "40")]);
-    let [src, dst] =
-        [MemoryKind::PinnedHost, MemoryKind::Device].map(|kind| allocate(&client, kind, 100 << 15));
-    assert_eq!(shuffle(&src, &dst, 1 << 15, || fake.calls(&["cuMemcpyBatchAsync_v2"])), 3);
+    let (fake, client) = Fake::with_client(&[("cuda_batch_limit", "40")]);
+    let [src, dst] = [PinnedHost, Device].map(|kind| allocate_in(&client, kind, 100 << 15));
+    assert_eq!(shuffle(&src, &dst, 1 << 15, || fake.calls(&[BATCH])), 3);
 }
 
 #[test]
 fn a_gather_of_large_blocks_within_a_device_is_one_launch() {
-    let fake = Fake::take();
-    let client = fake.client(&[]);
-    let [src, dst] = [(); 2].map(|()| allocate(&client, MemoryKind::Device, 32 << 15));
+    let (fake, client) = Fake::with_client(&[]);
+    let [src, dst] = [(); 2].map(|()| allocate_in(&client, Device, 32 << 15));
     let calls = |names: &[&str]| shuffle(&src, &dst, 1 << 15, || fake.calls(names));
-    assert_eq!(
-        (calls(&["cuLaunchKernel"]), calls(&[COPY_CALLS[2], "cuMemcpyBatchAsync_v2"])),
-        (1, 0)
-    );
+    assert_eq!([calls(&[LAUNCH]), calls(&[COPY_CALLS[2], BATCH])], [1, 0]);
 }
 
 #[test]
 fn ranges_that_depend_on_each_other_stay_out_of_the_batch_call() {
     const RANGE: usize = 1 << 15;
-    let fake = Fake::take();
-    let client = fake.client(&[("cuda_kernel_threshold", "0")]);
-    let raw = allocate(&client, MemoryKind::Device, 64 * RANGE);
+    let (_fake, client) = Fake::with_client(&[("cuda_kernel_threshold", "0")]);
+    let raw = allocate_in(&client, Device, 64 * RANGE);
     let bytes = random_bytes(&mut fastrand::Rng::with_seed(1), raw.len());
     // Ranges 0 to 19 go to 32 to 51. One more copy writes into 32, reads 32, or writes into 0.
     for (src, dst) in [(20, 31), (31, 60), (20, 0)] {
@@ -96,43 +82,33 @@ fn ranges_that_depend_on_each_other_stay_out_of_the_batch_call() {
             batch.push(raw.at(at), raw.at(32 * RANGE + at), RANGE).unwrap();
         }
         batch.push(raw.at(src * RANGE + 1), raw.at(dst * RANGE + 1), RANGE).unwrap();
-        // SAFETY: the test orders its work on these bytes.
-        wait(&unsafe { batch.submit(&[]) }).unwrap();
+        wait(&ordered::submit(batch, &[])).unwrap();
         assert!(contents(&raw)[34 * RANGE..52 * RANGE] == bytes[2 * RANGE..20 * RANGE]);
     }
 }
 
 #[test]
 fn adjacent_ranges_merge_into_one_copy() {
-    let fake = Fake::take();
-    let client = fake.client(&[]);
-    let [src, dst] =
-        [MemoryKind::PinnedHost, MemoryKind::Device].map(|kind| allocate(&client, kind, MIB));
+    let (fake, client) = Fake::with_client(&[]);
+    let [src, dst] = [PinnedHost, Device].map(|kind| allocate_in(&client, kind, MIB));
     let mut batch = Batch::new();
     (0..MIB).step_by(256).for_each(|at| batch.push(src.at(at), dst.at(at), 256).unwrap());
-    let before = (fake.calls(&COPY_CALLS), fake.calls(&["cuLaunchKernel"]));
-    // SAFETY: the test orders its work on these bytes.
-    wait(&unsafe { batch.submit(&[]) }).unwrap();
-    assert_eq!(
-        (fake.calls(&COPY_CALLS), fake.calls(&["cuLaunchKernel"])),
-        (before.0 + 1, before.1)
-    );
+    let before = (fake.calls(&COPY_CALLS), fake.calls(&[LAUNCH]));
+    wait(&ordered::submit(batch, &[])).unwrap();
+    assert_eq!((fake.calls(&COPY_CALLS), fake.calls(&[LAUNCH])), (before.0 + 1, before.1));
 }
 
 #[test]
 fn pinned_and_registered_memory_is_not_staged() {
-    let fake = Fake::take();
-    let client = fake.client(&[]);
-    let [pinned, device] =
-        [MemoryKind::PinnedHost, MemoryKind::Device].map(|kind| allocate(&client, kind, 20 * MIB));
+    let (fake, client) = Fake::with_client(&[]);
+    let [pinned, device] = [PinnedHost, Device].map(|kind| allocate_in(&client, kind, 20 * MIB));
     let mut registered = vec![7; 20 * MIB];
     // SAFETY: it is unregistered below.
     unsafe { client.register_host_memory(registered.as_mut_ptr(), registered.len()) }.unwrap();
 
     let before = (fake.calls(&COPY_CALLS), fake.live("pinned_bytes"));
     device.write(0, &registered).unwrap();
-    // SAFETY: the test orders its work on these bytes.
-    wait(&unsafe { device.copy_range(0, &pinned, 0, device.len(), &[]) }.unwrap()).unwrap();
+    finish(ordered::copy(&device, 0, &pinned, 0, device.len(), &[]));
     assert_eq!((fake.calls(&COPY_CALLS), fake.live("pinned_bytes")), (before.0 + 2, before.1));
     assert!(contents(&pinned) == registered);
     client.unregister_host_memory(registered.as_mut_ptr()).unwrap();
@@ -140,27 +116,15 @@ fn pinned_and_registered_memory_is_not_staged() {
 
 #[test]
 fn a_redzone_check_is_one_launch_and_one_wait() {
-    let fake = Fake::take();
-    let client = fake.client(&[]);
-    let redzones = RedzoneAllocator::new(
-        client.devices()[0].default_memory(),
-        GuardOptions { width: 256, pattern: 0xFF },
-    )
-    .unwrap();
-    let counts = || {
-        [
-            &["cuLaunchKernel"][..],
-            &["cuEventSynchronize", "cuStreamSynchronize", "cuEventQuery"],
-            &COPY_CALLS,
-        ]
-        .map(|names| fake.calls(names))
-    };
+    let (fake, client) = Fake::with_client(&[]);
+    let options = GuardOptions { width: 256, pattern: 0xFF };
+    let redzones = RedzoneAllocator::new(memory(&client), options).unwrap();
+    let wait_calls = ["cuEventSynchronize", "cuStreamSynchronize", "cuEventQuery"];
+    let counts = || [fake.calls(&[LAUNCH]), fake.calls(&wait_calls), fake.calls(&COPY_CALLS)];
     for added in [1, 30, 1000] {
         (0..added).for_each(|size| drop(redzones.allocate("buffer", size).unwrap()));
         // The watcher may still poll those fills. It alone settles this one, and so has passed them.
-        // SAFETY: the test orders its work on these bytes.
-        let last =
-            unsafe { allocate(&client, MemoryKind::Device, 1).fill(0, 1, &[0], &[]) }.unwrap();
+        let last = ordered::fill(&allocate(memory(&client), 1), 0, 1, &[0], &[]).unwrap();
         assert!(eventually(|| last.is_done()));
         let [launches, waits, copies] = counts();
         assert_eq!(redzones.check(&[]).unwrap().violations, []);
@@ -174,9 +138,8 @@ fn a_comparison_is_one_launch_and_brings_no_buffer_back() {
     // To bring one buffer back would take 32 copies.
     let client = fake.client(&[("cuda_staging_bytes", "16384")]);
     let shape: Shape = "f32[131072]".parse().unwrap();
-    let [actual, expected] = [(); 2].map(|()| allocate(&client, MemoryKind::Device, MIB / 2));
-    [&actual, &expected].iter().for_each(|raw| raw.write(0, &vec![0; MIB / 2]).unwrap());
-    let counts = || [fake.calls(&["cuLaunchKernel"]), fake.calls(&COPY_CALLS)];
+    let [actual, expected] = [(); 2].map(|()| holding(memory(&client), &vec![0; MIB / 2]).unwrap());
+    let counts = || [fake.calls(&[LAUNCH]), fake.calls(&COPY_CALLS)];
     let mismatches = || compare(&actual, &expected, &shape, Some(0.1), &[]).unwrap().mismatch_count;
 
     let [launches, copies] = counts();
@@ -190,51 +153,34 @@ fn a_comparison_is_one_launch_and_brings_no_buffer_back() {
 
 #[test]
 fn a_large_initialisation_is_one_upload_and_one_launch() {
-    let fake = Fake::take();
-    let client = fake.client(&[]);
-    let (raw, shape) = (allocate(&client, MemoryKind::Device, 8 * MIB), "f32[2097152]");
-    let counts = || {
-        [&["cuLaunchKernel"][..], &COPY_CALLS, &["cuMemcpyBatchAsync_v2"]]
-            .map(|names| fake.calls(names))
-    };
+    let (fake, client) = Fake::with_client(&[]);
+    let (raw, shape) = (allocate_in(&client, Device, 8 * MIB), "f32[2097152]");
+    let counts = || [fake.calls(&[LAUNCH]), fake.calls(&COPY_CALLS), fake.calls(&[BATCH])];
     let [launches, copies, batches] = counts();
-    wait(&InitialValues::default().fill(&raw, &shape.parse().unwrap(), &[]).unwrap()).unwrap();
+    finish(InitialValues::default().fill(&raw, &shape.parse().unwrap(), &[]));
     assert_eq!(counts(), [launches + 1, copies + 1, batches]);
     let (bytes, period) = (contents(&raw), 4 * 10_069);
-    assert!(
-        bytes[..4] == 0x3f5091bb_u32.to_ne_bytes() && bytes[period..] == bytes[..8 * MIB - period]
-    );
+    assert_eq!(bytes[..4], 0x3f5091bb_u32.to_ne_bytes());
+    assert!(bytes[period..] == bytes[..8 * MIB - period]);
 }
 
 #[test]
 fn a_steady_state_creates_nothing_and_never_synchronises_the_context() {
-    let fake = Fake::take();
-    let client = fake.client(&[("cuda_staging_bytes", "65536")]);
+    let (fake, client) = Fake::with_client(&[("cuda_staging_bytes", "65536")]);
     let shapes: [Shape; 2] = ["s4[600,700]", "s4[600,700]{0,1}"].map(|text| text.parse().unwrap());
     let round = || {
         let literal = Literal::new(shapes[0].clone(), vec![vec![5; 600 * 700]]).unwrap();
-        let buffer =
-            Buffer::upload(client.devices()[0].default_memory(), &shapes[1], literal.clone())
-                .unwrap();
+        let buffer = Buffer::upload(memory(&client), &shapes[1], literal.clone()).unwrap();
         assert!(buffer.download().unwrap() == literal);
         let (raw, pinned) =
-            (buffer.raw_alias(&[]).unwrap(), allocate(&client, MemoryKind::PinnedHost, 1000));
+            (buffer.raw_alias(&[]).unwrap(), allocate_in(&client, PinnedHost, 1000));
         raw.write(0, &[1; 1000]).unwrap();
-        // SAFETY: the test orders its work on these bytes.
-        wait(&unsafe { raw.copy_range(0, &raw, 10, 1000, &[]) }.unwrap()).unwrap();
-        // SAFETY: the test orders its work on these bytes.
-        wait(&unsafe { raw.copy_range(0, &pinned, 0, 1000, &[]) }.unwrap()).unwrap();
+        finish(ordered::copy(&raw, 0, &raw, 10, 1000, &[]));
+        finish(ordered::copy(&raw, 0, &pinned, 0, 1000, &[]));
     };
-    let creations = || {
-        [
-            "cuMemAlloc_v2",
-            "cuMemHostAlloc",
-            "cuMemHostRegister_v2",
-            "cuEventCreate",
-            "cuStreamCreate",
-        ]
-        .map(|name| (name, fake.calls(&[name])))
-    };
+    let memory_calls = ["cuMemAlloc_v2", "cuMemHostAlloc", "cuMemHostRegister_v2"];
+    let handle_calls = ["cuEventCreate", "cuStreamCreate"];
+    let creations = || [fake.calls(&memory_calls), fake.calls(&handle_calls)];
     let synchronisations = fake.calls(&["cuCtxSynchronize"]);
     (0..10).for_each(|_| round());
     let before = creations();
@@ -244,13 +190,11 @@ fn a_steady_state_creates_nothing_and_never_synchronises_the_context() {
 
 #[test]
 fn staging_and_scratch_memory_do_not_grow_with_the_transfer() {
-    let fake = Fake::take();
-    let client = fake.client(&[("cuda_staging_bytes", "1048576")]);
-    let device = allocate(&client, MemoryKind::Device, 64 * MIB);
+    let (fake, client) = Fake::with_client(&[("cuda_staging_bytes", "1048576")]);
+    let device = allocate_in(&client, Device, 64 * MIB);
     let mut bytes = random_bytes(&mut fastrand::Rng::with_seed(1), device.len());
     device.write(0, &bytes).unwrap();
-    // SAFETY: the test orders its work on these bytes.
-    wait(&unsafe { device.copy_range(0, &device, 3, device.len() - 3, &[]) }.unwrap()).unwrap();
+    finish(ordered::copy(&device, 0, &device, 3, device.len() - 3, &[]));
     bytes.copy_within(..device.len() - 3, 3);
     assert!(contents(&device) == bytes);
     // Three chunks for each direction, and one of scratch.
@@ -259,11 +203,10 @@ fn staging_and_scratch_memory_do_not_grow_with_the_transfer() {
 
 #[test]
 fn a_client_starts_no_context_on_a_device_that_it_does_not_use() {
-    let fake = Fake::take();
-    let client = fake.client(&[]);
+    let (fake, client) = Fake::with_client(&[]);
     assert_eq!(fake.live("contexts"), 0);
-    let _used = RawBuffer::allocate(client.devices()[1].default_memory(), 1).unwrap();
-    let _pinned = allocate(&client, MemoryKind::PinnedHost, 1);
+    let _used = allocate(client.devices()[1].default_memory(), 1);
+    let _pinned = allocate_in(&client, PinnedHost, 1);
     let (mut flags, mut active) = (0, 1);
     // SAFETY: device 0 exists.
     assert_eq!(unsafe { (fake.api().cuDevicePrimaryCtxGetState)(0, &mut flags, &mut active) }, 0);
@@ -272,19 +215,17 @@ fn a_client_starts_no_context_on_a_device_that_it_does_not_use() {
 
 #[test]
 fn a_packed_region_downloads_only_the_bytes_that_it_shares() {
-    let fake = Fake::take();
-    let client = fake.client(&[]);
+    let (fake, client) = Fake::with_client(&[]);
     let shape: Shape = "u4[4,1000]".parse().unwrap();
     for (origin, extent, shared) in
         [([0, 0], [4, 1000], 0), ([1, 2], [3, 996], 0), ([1, 1], [3, 998], 6)]
     {
-        let raw = allocate(&client, MemoryKind::Device, 2000);
-        raw.write(0, &[0xFF; 2000]).unwrap();
+        let raw = holding(memory(&client), &[0xFF; 2000]).unwrap();
         let (mut zeros, before) = (vec![0; 4000], fake.calls(&["downloaded_bytes"]));
         // SAFETY: the zeros outlive the wait.
         let host = unsafe { HostArray::new(zeros.as_mut_ptr(), zeros.len()) };
         let region = Region { origin: &origin, extent: &extent };
-        wait(&raw.write_region(&shape, region, &host, &[]).unwrap()).unwrap();
+        finish(raw.write_region(&shape, region, &host, &[]));
         assert_eq!(fake.calls(&["downloaded_bytes"]) - before, shared);
         let cleared: u32 = contents(&raw).iter().map(|byte| byte.count_zeros()).sum();
         assert_eq!(i64::from(cleared), 4 * extent[0] * extent[1]);
@@ -293,13 +234,11 @@ fn a_packed_region_downloads_only_the_bytes_that_it_shares() {
 
 #[test]
 fn a_waiter_polls_for_itself() {
-    let fake = Fake::take();
-    let client = fake.client(&[]);
-    let raw = allocate(&client, MemoryKind::Device, 4);
+    let (fake, client) = Fake::with_client(&[]);
+    let raw = allocate_in(&client, Device, 4);
     fake.hold(true);
-    // SAFETY: the test orders its work on these bytes.
-    let (filled, before) =
-        (unsafe { raw.fill(0, 4, &[1], &[]) }.unwrap(), fake.calls(&["this_thread"]));
+    let filled = ordered::fill(&raw, 0, 4, &[1], &[]).unwrap();
+    let before = fake.calls(&["this_thread"]);
     filled.wait_timeout(Some(Duration::from_millis(100))).unwrap_err();
     assert!(fake.calls(&["this_thread"]) > before);
     fake.hold(false);

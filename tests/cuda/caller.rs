@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use rawbuf::internals::backend::DeviceSync;
 use rawbuf::internals::sys::cuda::{Api, CUcontext, CUdeviceptr, CUevent, CUstream};
-use rawbuf::{Client, Event, MemoryKind, RawBuffer};
+use rawbuf::{Client, Event, RawBuffer};
 
 use crate::fake::Fake;
 
@@ -41,11 +41,16 @@ impl Caller {
         caller
     }
 
+    /// Takes the fake, and starts a caller and then a client.
+    pub fn with_client(options: &[(&str, &str)]) -> (Fake, Caller, Client) {
+        let fake = Fake::take();
+        let (caller, client) = (Caller::new(&fake), fake.client(options));
+        (fake, caller, client)
+    }
+
     pub fn memset(&self, raw: &RawBuffer, byte: u8, stream: CUstream) {
-        cu!(
-            self,
-            cuMemsetD8Async(raw.device_pointer().unwrap() as CUdeviceptr, byte, raw.len(), stream)
-        );
+        let address = raw.device_pointer().unwrap() as CUdeviceptr;
+        cu!(self, cuMemsetD8Async(address, byte, raw.len(), stream));
     }
 }
 
@@ -56,10 +61,6 @@ impl Drop for Caller {
         cu!(self, cuCtxPopCurrent_v2(&mut null_mut()));
         cu!(self, cuDevicePrimaryCtxRelease_v2(0));
     }
-}
-
-pub fn allocate(client: &Client, kind: MemoryKind) -> RawBuffer {
-    RawBuffer::allocate(client.devices()[0].memory_space(kind), 4).unwrap()
 }
 
 pub fn event_after(client: &Client, handle: DeviceSync) -> Event {

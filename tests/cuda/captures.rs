@@ -5,12 +5,13 @@ use std::ffi::c_void;
 use std::ptr::null_mut;
 use std::time::Duration;
 
+use rawbuf::Code;
+use rawbuf::MemoryKind::{Device, PinnedHost};
 use rawbuf::internals::backend::DeviceSync;
 use rawbuf::internals::sys::cuda::{CUstream, CUstreamCaptureMode::*};
-use rawbuf::{Code, MemoryKind};
 
-use crate::caller::{Caller, allocate, cu, signal_after};
-use crate::common::{PATIENCE, assert_fails, contents, wait};
+use crate::caller::{Caller, cu, signal_after};
+use crate::common::{PATIENCE, allocate_in, assert_fails, contents, finish, ordered};
 use crate::fake::Fake;
 
 const PER_THREAD: CUstream = 2 as CUstream;
@@ -32,11 +33,9 @@ fn a_whole_client_lives_during_a_capture_and_leaves_the_threads_mode() {
     while_capturing(&fake, caller.stream, || {
         for allocator in ["default", "platform", "cuda_async"] {
             let client = fake.client(&[("allocator", allocator)]);
-            let [device, pinned] =
-                [MemoryKind::Device, MemoryKind::PinnedHost].map(|kind| allocate(&client, kind));
+            let [device, pinned] = [Device, PinnedHost].map(|kind| allocate_in(&client, kind, 4));
             device.write(0, b"abcd").unwrap();
-            // SAFETY: the test orders its work on these bytes.
-            wait(&unsafe { device.copy_range(0, &pinned, 0, 4, &[]) }.unwrap()).unwrap();
+            finish(ordered::copy(&device, 0, &pinned, 0, 4, &[]));
             assert_eq!([contents(&device), contents(&pinned)], [b"abcd"; 2]);
         }
     });
@@ -47,8 +46,7 @@ fn a_whole_client_lives_during_a_capture_and_leaves_the_threads_mode() {
 
 #[test]
 fn no_event_follows_work_that_is_only_captured() {
-    let fake = Fake::take();
-    let (caller, client) = (Caller::new(&fake), fake.client(&[]));
+    let (fake, caller, client) = Caller::with_client(&[]);
     while_capturing(&fake, PER_THREAD, || {
         cu!(caller, cuEventRecord(caller.event, PER_THREAD));
         // The legacy stream, 0, waits for the one that is captured.
@@ -64,14 +62,12 @@ fn no_event_follows_work_that_is_only_captured() {
 
 #[test]
 fn the_host_does_the_waiting_for_a_stream_that_is_captured() {
-    let fake = Fake::take();
-    let (caller, client) = (Caller::new(&fake), fake.client(&[]));
+    let (fake, caller, client) = Caller::with_client(&[]);
     let handle = DeviceSync::Stream(caller.stream as usize);
-    let device = allocate(&client, MemoryKind::Device);
+    let device = allocate_in(&client, Device, 4);
     while_capturing(&fake, caller.stream, || {
         fake.hold(true);
-        // SAFETY: the test orders its work on these bytes.
-        let filled = unsafe { device.fill(0, 4, &[1], &[]) }.unwrap();
+        let filled = ordered::fill(&device, 0, 4, &[1], &[]).unwrap();
         let early = signal_after(&client, &filled, handle, Some(Duration::from_millis(2)));
         assert_fails(early, Code::DeadlineExceeded, "2ms");
         fake.hold(false);

@@ -5,7 +5,7 @@ use rawbuf::internals::memory::GuardOptions;
 use rawbuf::internals::redzone::RedzoneAllocator;
 use rawbuf::{Client, ClientOptions, Code, RawBuffer};
 
-use crate::common::{assert_fails, contents, wait};
+use crate::common::{assert_fails, contents, holding, memory, ordered, wait};
 use crate::fake::{Fake, library_without, rerun};
 
 #[test]
@@ -29,10 +29,8 @@ fn devices_that_are_no_peers_copy_through_the_host() {
 
 #[test]
 fn frees_that_block_cause_no_deadlock() {
-    rerun(
-        "same_as_cpu::copies_in_batches",
-        &[("FAKE_CUDA_FREE_BLOCKS", "1"), ("RAWBUF_ALLOCATOR", "platform")],
-    );
+    let settings = [("FAKE_CUDA_FREE_BLOCKS", "1"), ("RAWBUF_ALLOCATOR", "platform")];
+    rerun("same_as_cpu::copies_in_batches", &settings);
 }
 
 #[test]
@@ -48,27 +46,22 @@ fn a_compiler_that_is_older_than_our_ptx_leaves_copies_working() {
     let client_whose_load_failed = |nth| {
         let client = fake.client(&[]);
         fake.fail_call(nth, UNSUPPORTED_PTX_VERSION);
-        drop(RawBuffer::allocate(client.devices()[0].default_memory(), 2));
+        drop(RawBuffer::allocate(memory(&client), 2));
         fake.fail_call(0, 0);
         fake.failed_call().filter(|call| call == "cuModuleLoadData").map(|_| client)
     };
     let client = (1..20).find_map(client_whose_load_failed).unwrap();
-    let raw = RawBuffer::allocate(client.devices()[0].default_memory(), 2).unwrap();
-    raw.write(0, b"ok").unwrap();
+    let raw = holding(memory(&client), b"ok").unwrap();
     assert_eq!(contents(&raw), b"ok");
-    // SAFETY: the test orders its work on these bytes.
-    let filled = unsafe { raw.fill(0, 2, &[1, 2], &[]) }.unwrap();
+    let filled = ordered::fill(&raw, 0, 2, &[1, 2], &[]).unwrap();
     assert_fails(wait(&filled), Code::Internal, "cuModuleLoadData");
 }
 
 #[test]
 #[ignore = "another test runs it, in a process with no PTX compiler"]
 fn child_has_no_kernels() {
-    let fake = Fake::take();
-    let client = fake.client(&[]);
-    let redzones =
-        RedzoneAllocator::new(client.devices()[0].default_memory(), GuardOptions::default())
-            .unwrap();
+    let (_fake, client) = Fake::with_client(&[]);
+    let redzones = RedzoneAllocator::new(memory(&client), GuardOptions::default()).unwrap();
     assert_fails(redzones.allocate("out", 1), Code::Internal, "JIT_COMPILER_NOT_FOUND");
 }
 
@@ -87,14 +80,8 @@ fn an_unusable_driver_is_named_and_the_cpu_still_works() {
 #[test]
 #[ignore = "another test runs it, in a process with an unusable driver"]
 fn child_has_no_cuda() {
-    let fake = Fake::take();
-    assert_fails(
-        fake.try_client(&[]).map(drop),
-        Code::Unavailable,
-        &std::env::var("TEST_CAUSE").unwrap(),
-    );
+    let (fake, cause) = (Fake::take(), std::env::var("TEST_CAUSE").unwrap());
+    assert_fails(fake.try_client(&[]).map(drop), Code::Unavailable, &cause);
     let cpu = Client::new(&ClientOptions::default()).unwrap();
-    let raw = RawBuffer::allocate(cpu.devices()[0].default_memory(), 2).unwrap();
-    raw.write(0, b"ok").unwrap();
-    assert_eq!(contents(&raw), b"ok");
+    assert_eq!(contents(&holding(memory(&cpu), b"ok").unwrap()), b"ok");
 }

@@ -5,11 +5,10 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
-use rawbuf::internals::client::OptionValue;
 use rawbuf::internals::sys::cuda::Api;
-use rawbuf::{Client, ClientOptions, Result};
+use rawbuf::{Client, Result};
 
-use crate::common::eventually;
+use crate::common::{client_with, eventually};
 
 const RESOURCES: [&str; 8] = [
     "device_bytes",
@@ -40,10 +39,8 @@ pub fn rerun(filter: &str, variables: &[(&str, &str)]) {
     let output =
         child.args([filter, "--include-ignored"]).envs(variables.iter().copied()).output().unwrap();
     let report = String::from_utf8_lossy(&output.stdout) + String::from_utf8_lossy(&output.stderr);
-    assert!(
-        output.status.success() && !report.contains("ok. 0 passed"),
-        "with {variables:?}: {report}"
-    );
+    let passed = output.status.success() && !report.contains("ok. 0 passed");
+    assert!(passed, "with {variables:?}: {report}");
 }
 
 /// A copy of the fake in which no function whose name starts with `prefix` can be found.
@@ -76,12 +73,14 @@ impl Fake {
         Fake { library, _turn: turn }
     }
 
+    pub fn with_client(options: &[(&str, &str)]) -> (Fake, Client) {
+        let fake = Fake::take();
+        let client = fake.client(options);
+        (fake, client)
+    }
+
     pub fn try_client(&self, options: &[(&str, &str)]) -> Result<Client> {
-        let pairs = options
-            .iter()
-            .chain([&("backend", "cuda")])
-            .map(|&(name, value)| (name, OptionValue::Text(value)));
-        Client::new(&ClientOptions::from_pairs(&pairs.collect::<Vec<_>>())?)
+        client_with(&[options, &[("backend", "cuda")]].concat())
     }
 
     pub fn client(&self, options: &[(&str, &str)]) -> Client {
@@ -107,19 +106,15 @@ impl Fake {
     }
 
     pub fn live(&self, resource: &str) -> i64 {
-        self.function::<extern "C" fn(*const c_char) -> i64>(c"fake_cuda_live")(
-            CString::new(resource).unwrap().as_ptr(),
-        )
+        let live = self.function::<extern "C" fn(*const c_char) -> i64>(c"fake_cuda_live");
+        live(CString::new(resource).unwrap().as_ptr())
     }
 
     #[track_caller]
     pub fn assert_all_released(&self, context: &str) {
         let live = || RESOURCES.map(|resource| (resource, self.live(resource)));
-        assert!(
-            eventually(|| live().iter().all(|&(_, count)| count == 0)),
-            "{context}: {:?}",
-            live()
-        );
+        let is_released = || live().iter().all(|&(_, count)| count == 0);
+        assert!(eventually(is_released), "{context}: {:?}", live());
     }
 
     pub fn fail_call(&self, nth: u64, code: u32) {

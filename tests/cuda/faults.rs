@@ -3,14 +3,15 @@
 
 use std::collections::BTreeSet;
 
+use rawbuf::MemoryKind::{Device, PinnedHost};
 use rawbuf::internals::backend::DeviceSync;
 use rawbuf::internals::memory::GuardOptions;
 use rawbuf::internals::redzone::RedzoneAllocator;
 use rawbuf::internals::transfer::{HostArray, Region};
-use rawbuf::{Batch, Buffer, Client, Code, Event, Literal, MemoryKind, RawBuffer, Result, Shape};
+use rawbuf::{Batch, Buffer, Client, Code, Event, Literal, RawBuffer, Result, Shape};
 
 use crate::boxes::casts;
-use crate::common::{PATIENCE, assert_fails, wait};
+use crate::common::{PATIENCE, allocate, assert_fails, memory, ordered, space, wait};
 use crate::fake::{Fake, rerun};
 
 const OUT_OF_MEMORY: u32 = 2;
@@ -31,35 +32,23 @@ fn read(raw: &RawBuffer, after: &[Event]) -> Result<Vec<u8>> {
 
 /// One chain through every path of a copy: staged, direct, chained, overlapping, kernel, batch, peer.
 fn copies(client: &Client) -> Result {
-    let allocate = |device: usize, kind| {
-        RawBuffer::allocate(client.devices()[device].memory_space(kind), SIZE)
-    };
-    let [a, b, peer] = [
-        allocate(0, MemoryKind::Device)?,
-        allocate(0, MemoryKind::Device)?,
-        allocate(1, MemoryKind::Device)?,
-    ];
-    let pinned = allocate(0, MemoryKind::PinnedHost)?;
+    let allocate = |device, kind| RawBuffer::allocate(space(client, device, kind), SIZE);
+    let [a, b, peer] = [allocate(0, Device)?, allocate(0, Device)?, allocate(1, Device)?];
+    let pinned = allocate(0, PinnedHost)?;
     let mut bytes: Vec<u8> = (0..SIZE).map(|at| (at % 251) as u8).collect();
 
-    // SAFETY: the test orders its work on these bytes.
-    let mut last = unsafe { a.write_async(0, bytes.clone(), &[]) }?;
-    // SAFETY: the test orders its work on these bytes.
-    last = unsafe { a.copy_range(0, &a, 1, SIZE - 1, &[last]) }?;
+    let mut last = ordered::write(&a, 0, bytes.clone(), &[])?;
+    last = ordered::copy(&a, 0, &a, 1, SIZE - 1, &[last])?;
     bytes.copy_within(..SIZE - 1, 1);
     for (src, dst) in [(&a, &pinned), (&pinned, &b), (&b, &peer), (&peer, &a)] {
-        // SAFETY: the test orders its work on these bytes.
-        last = unsafe { src.copy_range(0, dst, 0, SIZE, &[last]) }?;
+        last = ordered::copy(src, 0, dst, 0, SIZE, &[last])?;
     }
     // Backwards, so that neighbours do not merge. The first size goes to the kernel.
     for (src, dst, range) in [(&a, &pinned, 100), (&pinned, &b, 500)] {
         let mut batch = Batch::new();
-        (0..SIZE)
-            .step_by(range)
-            .rev()
-            .try_for_each(|at| batch.push(src.at(at), dst.at(at), range))?;
-        // SAFETY: the test orders its work on these bytes.
-        last = unsafe { batch.submit(&[last]) };
+        let mut starts = (0..SIZE).step_by(range).rev();
+        starts.try_for_each(|at| batch.push(src.at(at), dst.at(at), range))?;
+        last = ordered::submit(batch, &[last]);
     }
     assert!(read(&b, &[last])? == bytes);
     Ok(())
@@ -68,11 +57,8 @@ fn copies(client: &Client) -> Result {
 fn arrays(client: &Client) -> Result {
     let shapes: [Shape; 2] = ["u4[99,101]", "u4[99,101]{0,1}"].map(|text| text.parse().unwrap());
     let mut values = vec![3; 99 * 101];
-    let buffer = Buffer::upload(
-        client.devices()[0].default_memory(),
-        &shapes[1],
-        Literal::new(shapes[0].clone(), vec![values.clone()])?,
-    )?;
+    let literal = Literal::new(shapes[0].clone(), vec![values.clone()])?;
+    let buffer = Buffer::upload(memory(client), &shapes[1], literal)?;
     values[..101].fill(9);
     // SAFETY: the values outlive the wait.
     let row = unsafe { HostArray::new(values.as_mut_ptr(), 101) };
@@ -103,10 +89,8 @@ fn guards_and_streams(client: &Client) -> Result {
 
 /// The number of polls differs from run to run, so one pass can step over the only launch.
 fn sweep(code: u32, allocator: &str, scenario: fn(&Client) -> Result) {
-    assert!(
-        (0..8).any(|_| sweep_once(code, allocator, scenario)),
-        "the sweep did not reach the work"
-    );
+    let reached = (0..8).any(|_| sweep_once(code, allocator, scenario));
+    assert!(reached, "the sweep did not reach the work");
 }
 
 /// Gives whether its faults reached the work.
@@ -170,23 +154,17 @@ fn sticky_fault_in_each_scenario() {
 
 #[test]
 fn fault_between_devices_that_are_no_peers() {
-    rerun(
-        "passing_fault_in_copies",
-        &[("FAKE_CUDA_PEER", "0"), ("FAKE_CUDA_SCHEDULE", "random:2")],
-    );
+    let settings = [("FAKE_CUDA_PEER", "0"), ("FAKE_CUDA_SCHEDULE", "random:2")];
+    rerun("passing_fault_in_copies", &settings);
 }
 
 #[test]
 fn a_lost_context_fails_all_who_wait() {
-    let fake = Fake::take();
-    let client = fake.client(&[]);
-    let raw = RawBuffer::allocate(client.devices()[0].default_memory(), SIZE).unwrap();
+    let (fake, client) = Fake::with_client(&[]);
+    let raw = allocate(memory(&client), SIZE);
     fake.hold(true);
-    // SAFETY: the test orders its work on these bytes.
-    let filled = unsafe { raw.fill(0, SIZE, &[1], &[]) }.unwrap();
-    // SAFETY: the test orders its work on these bytes.
-    let chained =
-        unsafe { raw.copy_range(0, &raw, 5000, 100, std::slice::from_ref(&filled)) }.unwrap();
+    let filled = ordered::fill(&raw, 0, SIZE, &[1], &[]).unwrap();
+    let chained = ordered::copy(&raw, 0, &raw, 5000, 100, std::slice::from_ref(&filled)).unwrap();
     let staged = raw.read_async(0, SIZE, std::slice::from_ref(&chained)).unwrap();
     // The next call is one of the completion thread's polls.
     fake.fail_call(1, ILLEGAL_ADDRESS);

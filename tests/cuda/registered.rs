@@ -8,7 +8,7 @@ use rawbuf::internals::sys::cuda::CU_MEMHOSTREGISTER_READ_ONLY;
 use rawbuf::{Batch, Endpoint, RawBuffer};
 
 use crate::caller::{Caller, cu, stall};
-use crate::common::{contents, random_bytes, wait};
+use crate::common::{allocate, contents, eventually, memory, ordered, random_bytes, wait};
 use crate::fake::{Fake, rerun};
 
 const RANGE: usize = 32 << 10;
@@ -27,8 +27,7 @@ fn round_trip(device: &RawBuffer, host: &mut [u8]) {
             if is_upload { batch.push(near, far, RANGE) } else { batch.push(far, near, RANGE) }
                 .unwrap();
         }
-        // SAFETY: the test orders its work on these bytes.
-        wait(&unsafe { batch.submit(&[]) }).unwrap();
+        wait(&ordered::submit(batch, &[])).unwrap();
         assert!(*host == noise && contents(device)[..RANGE] == noise[SIZE - RANGE..]);
         host.fill(0);
     }
@@ -41,23 +40,19 @@ fn a_batch_reaches_registered_memory_at_its_device_address() {
     // SAFETY: it is unregistered below.
     unsafe { client.register_host_memory(host.as_mut_ptr(), SIZE) }.unwrap();
     let before = fake.calls(&["cuMemcpyBatchAsync_v2"]);
-    round_trip(
-        &RawBuffer::allocate(client.devices()[0].default_memory(), SIZE).unwrap(),
-        &mut host,
-    );
+    round_trip(&allocate(memory(&client), SIZE), &mut host);
     assert_eq!(fake.calls(&["cuMemcpyBatchAsync_v2"]), before + 2);
     client.unregister_host_memory(host.as_mut_ptr()).unwrap();
 }
 
 #[test]
 fn writes_to_a_map_that_is_pinned_only_for_reading_are_staged() {
-    let fake = Fake::take();
-    let (caller, client) = (Caller::new(&fake), fake.client(&[]));
+    let (_fake, caller, client) = Caller::with_client(&[]);
     let path = concat!(env!("CARGO_TARGET_TMPDIR"), "/registered_map");
     let file =
         File::options().read(true).write(true).create(true).truncate(true).open(path).unwrap();
     file.set_len(SIZE as u64).unwrap();
-    let device = RawBuffer::allocate(client.devices()[0].default_memory(), SIZE).unwrap();
+    let device = allocate(memory(&client), SIZE);
     let access = libc::PROT_READ | libc::PROT_WRITE;
     // SAFETY: the map is new, and is never unmapped.
     let host = unsafe {
@@ -81,9 +76,8 @@ fn an_unregistration_that_waits_for_the_device_holds_up_no_other_event() {
 #[test]
 #[ignore = "another test runs it, in a process whose frees block"]
 fn child_unregisters_beside_a_stall() {
-    let fake = Fake::take();
-    let (caller, client, mut host) = (Caller::new(&fake), fake.client(&[]), vec![0u8; SIZE]);
-    let raw = RawBuffer::allocate(client.devices()[0].default_memory(), SIZE).unwrap();
+    let (fake, caller, client) = Caller::with_client(&[]);
+    let (raw, mut host) = (allocate(memory(&client), SIZE), vec![0u8; SIZE]);
     let stalled = stall(&fake, caller.stream);
     fake.hold(true);
     // SAFETY: the memory outlives the wait.
@@ -94,10 +88,9 @@ fn child_unregisters_beside_a_stall() {
     // The upload is left with the registration.
     client.unregister_host_memory(host.as_mut_ptr()).unwrap();
     fake.hold(false);
-    assert!(crate::common::eventually(|| fake.live("registrations") == 0));
-    // SAFETY: the test orders its work on these bytes.
-    let other = unsafe { raw.fill(0, 4, &[1], &[]) }.unwrap();
-    assert!(crate::common::eventually(|| other.is_done()) && !upload.is_done());
+    assert!(eventually(|| fake.live("registrations") == 0));
+    let other = ordered::fill(&raw, 0, 4, &[1], &[]).unwrap();
+    assert!(eventually(|| other.is_done()) && !upload.is_done());
     drop(stalled);
     wait(&upload).unwrap();
 }

@@ -10,7 +10,7 @@ use rawbuf::{
     RawBuffer, Shape,
 };
 
-use crate::common::{contents, random_bytes, wait};
+use crate::common::{allocate, contents, finish, holding, memory, ordered, random_bytes, wait};
 use crate::fake::Fake;
 
 /// Runs `scenario` on both back ends. The staging chunks are small, so that transfers span many.
@@ -29,14 +29,8 @@ pub fn compare<T: PartialEq>(seeds: u64, scenario: impl Fn(&Client, &mut Rng) ->
     }
 }
 
-fn memory(client: &Client) -> &MemorySpace {
-    client.devices()[0].default_memory()
-}
-
 fn noisy(space: &MemorySpace, rng: &mut Rng, size: usize) -> RawBuffer {
-    let raw = RawBuffer::allocate(space, size).unwrap();
-    raw.write(0, &random_bytes(rng, size)).unwrap();
-    raw
+    holding(space, &random_bytes(rng, size)).unwrap()
 }
 
 /// Small sizes are as likely as large ones.
@@ -61,8 +55,7 @@ fn copies_in_batches_between_all_spaces() {
                 at += len + rng.usize(..20);
             }
         }
-        // SAFETY: the test orders its work on these bytes.
-        wait(&unsafe { batch.submit(&[]) }).unwrap();
+        wait(&ordered::submit(batch, &[])).unwrap();
         targets.iter().map(contents).collect::<Vec<_>>()
     });
 }
@@ -73,8 +66,7 @@ fn copies_that_overlap() {
         let raw = noisy(memory(client), rng, 150_000);
         let (distance, len) = (size_below(rng, 50_000), size_below(rng, 100_000));
         let (from, to) = if rng.bool() { (0, distance) } else { (distance, 0) };
-        // SAFETY: the test orders its work on these bytes.
-        wait(&unsafe { raw.copy_range(from, &raw, to, len, &[]) }.unwrap()).unwrap();
+        finish(ordered::copy(&raw, from, &raw, to, len, &[]));
         contents(&raw)
     });
 }
@@ -88,13 +80,8 @@ fn copies_over_a_seam_of_registered_memory() {
         // SAFETY: the memory outlives its registrations, the raw buffer and the copies.
         let source = unsafe {
             halves.iter().for_each(|&half| client.register_host_memory(half, HALF).unwrap());
-            RawBuffer::constant(
-                &client.devices()[0].memory_spaces()[2],
-                halves[0],
-                host.len(),
-                Access::ReadOnly,
-            )
-            .unwrap()
+            let pageable = &client.devices()[0].memory_spaces()[2];
+            RawBuffer::constant(pageable, halves[0], host.len(), Access::ReadOnly).unwrap()
         };
         // Over the join, out of the second half into pageable memory, and enough for the kernel.
         let ranges = [(HALF - 4096, 8192), (2 * HALF - 4096, 8192)]
@@ -104,8 +91,7 @@ fn copies_over_a_seam_of_registered_memory() {
         for (index, (from, len)) in ranges.enumerate() {
             batch.push(source.at(from), target.at(index * 8192), len).unwrap();
         }
-        // SAFETY: the test orders its work on these bytes.
-        wait(&unsafe { batch.submit(&[]) }).unwrap();
+        wait(&ordered::submit(batch, &[])).unwrap();
         halves.iter().for_each(|&half| client.unregister_host_memory(half).unwrap());
         contents(&target)
     });
@@ -115,16 +101,13 @@ fn copies_over_a_seam_of_registered_memory() {
 fn copies_in_a_batch_of_51828_ranges() {
     const COUNT: usize = 51_828;
     compare(1, |client, rng| {
-        let (source, target) = (
-            noisy(&client.devices()[0].memory_spaces()[1], rng, COUNT * 8),
-            noisy(memory(client), rng, COUNT * 8),
-        );
+        let source = noisy(&client.devices()[0].memory_spaces()[1], rng, COUNT * 8);
+        let target = noisy(memory(client), rng, COUNT * 8);
         let mut batch = Batch::new();
         (0..COUNT).for_each(|at| {
             batch.push(source.at(at * 8), target.at((COUNT - 1 - at) * 8), 7).unwrap()
         });
-        // SAFETY: the test orders its work on these bytes.
-        wait(&unsafe { batch.submit(&[]) }).unwrap();
+        wait(&ordered::submit(batch, &[])).unwrap();
         contents(&target)
     });
 }
@@ -134,13 +117,10 @@ fn copies_to_and_from_a_cpu_client() {
     compare(1, |client, rng| {
         let cpu = Client::new(&ClientOptions::default()).unwrap();
         let shape: Shape = "(s4[33,1001]{0,1}, f32[<=9000])".parse().unwrap();
-        let literal =
-            Literal::new(shape.clone(), vec![random_bytes(rng, 33_033), random_bytes(rng, 36_000)])
-                .unwrap();
-        let there = Buffer::upload(memory(&cpu), &shape, literal)
-            .unwrap()
-            .copy_to_space(memory(client))
-            .unwrap();
+        let arrays = vec![random_bytes(rng, 33_033), random_bytes(rng, 36_000)];
+        let here =
+            Buffer::upload(memory(&cpu), &shape, Literal::new(shape.clone(), arrays).unwrap());
+        let there = here.unwrap().copy_to_space(memory(client)).unwrap();
         there.copy_to_space(memory(&cpu)).unwrap().download().unwrap()
     });
 }
@@ -164,23 +144,20 @@ fn copies_of_arrays_and_regions_in_any_layout() {
     compare(150, |client, rng| {
         let array = random_array(rng);
         let host = ArrayShape::new(array.element_type, &array.dims);
-        let literal =
-            Literal::new(host.clone().into(), vec![random_bytes(rng, host.host_size().unwrap())])
-                .unwrap();
+        let size = host.host_size().unwrap();
+        let literal = Literal::new(host.into(), vec![random_bytes(rng, size)]).unwrap();
         let buffer = Buffer::upload(memory(client), &array.clone().into(), literal).unwrap();
 
-        let [mut written, mut read] =
-            [(); 2].map(|()| random_bytes(rng, host.host_size().unwrap()));
+        let [mut written, mut read] = [(); 2].map(|()| random_bytes(rng, size));
         for (bytes, is_write) in [(&mut written, true), (&mut read, false)] {
             let extent: Vec<i64> = array.dims.iter().map(|&size| rng.i64(1..=size)).collect();
             let origin: Vec<i64> =
                 array.dims.iter().zip(&extent).map(|(size, len)| rng.i64(0..=size - len)).collect();
+            let region = Region { origin: &origin, extent: &extent };
             // SAFETY: the bytes outlive the wait.
-            let (region, data) = (Region { origin: &origin, extent: &extent }, unsafe {
-                HostArray::new(bytes.as_mut_ptr(), bytes.len())
-            });
+            let data = unsafe { HostArray::new(bytes.as_mut_ptr(), bytes.len()) };
             let transfer = if is_write { Buffer::write_region } else { Buffer::read_region };
-            wait(&transfer(&buffer, region, &data, &[]).unwrap()).unwrap();
+            finish(transfer(&buffer, region, &data, &[]));
         }
         (contents(&buffer.raw_alias(&[]).unwrap()), read, buffer.download().unwrap())
     });
@@ -192,8 +169,7 @@ fn kernel_fills_at_any_size_and_alignment() {
         let raw = noisy(memory(client), rng, 100_100);
         let period = 1 << rng.u32(..5);
         let (offset, size) = (rng.usize(..100), size_below(rng, 100_000) / period * period);
-        // SAFETY: the test orders its work on these bytes.
-        wait(&unsafe { raw.fill(offset, size, &random_bytes(rng, period), &[]) }.unwrap()).unwrap();
+        finish(ordered::fill(&raw, offset, size, &random_bytes(rng, period), &[]));
         contents(&raw)
     });
 }
@@ -205,10 +181,8 @@ fn kernel_scans_find_the_same_damage() {
         let redzones = RedzoneAllocator::new(memory(client), options).unwrap();
         for index in 0..rng.usize(1..5) {
             let raw = redzones.allocate(&format!("buffer {index}"), size_below(rng, 5000)).unwrap();
-            let (start, span) = (
-                raw.device_pointer().unwrap().wrapping_sub(options.width),
-                raw.len() + 2 * options.width,
-            );
+            let start = raw.device_pointer().unwrap().wrapping_sub(options.width);
+            let span = raw.len() + 2 * options.width;
             // SAFETY: the guards lie on both sides of the buffer, and the allocator keeps them.
             let with_guards =
                 unsafe { RawBuffer::constant(raw.space(), start, span, Access::ReadWrite) }
@@ -256,7 +230,7 @@ fn kernel_initial_values_of_every_type_are_the_same() {
             let count = rng.usize(170_000..200_000) * 8 / element_type.bits() + 1;
             let array = ArrayShape::new(element_type, &[count as i64]);
             let raw = noisy(memory(client), rng, array.device_size().unwrap() + 5);
-            wait(&values.fill(&raw, &array.into(), &[]).unwrap()).unwrap();
+            finish(values.fill(&raw, &array.into(), &[]));
             contents(&raw)
         };
         ElementType::ALL.iter().map(fill).collect::<Vec<_>>()
@@ -267,17 +241,15 @@ fn kernel_initial_values_of_every_type_are_the_same() {
 fn kernel_work_past_4_gib() {
     const FAR: usize = (4 << 30) + 5;
     compare(1, |client, rng| {
-        let raw = RawBuffer::allocate(memory(client), FAR + 10_000).unwrap();
+        let raw = allocate(memory(client), FAR + 10_000);
         let (near, far) =
             (noisy(memory(client), rng, 5000), raw.slice(FAR - 5000, 10_000).unwrap());
-        // SAFETY: the test orders its work on these bytes.
-        let filled = unsafe { far.fill(0, far.len(), &[1, 2, 3, 4], &[]) }.unwrap();
+        let filled = ordered::fill(&far, 0, far.len(), &[1, 2, 3, 4], &[]).unwrap();
         let mut batch = Batch::new();
         (0..50).for_each(|at| {
             batch.push(near.at(at * 99), raw.at(FAR - 2000 + at * 101), 97).unwrap()
         });
-        // SAFETY: the test orders its work on these bytes.
-        wait(&unsafe { batch.submit(&[filled]) }).unwrap();
+        wait(&ordered::submit(batch, &[filled])).unwrap();
         contents(&far)
     });
 }
@@ -300,8 +272,8 @@ fn tall_transpositions_that_are_staged_in_stripes() {
         let [src, dst] =
             bytes.each_mut().map(|it| unsafe { HostArray::new(it.as_mut_ptr(), it.len()) });
         let region = Region { origin: &margin, extent: &extent };
-        wait(&raw.write_region(&shape, region, &src.with_strides(&strides), &[]).unwrap()).unwrap();
-        wait(&raw.read_region(&shape, region, &dst.with_strides(&strides), &[]).unwrap()).unwrap();
+        finish(raw.write_region(&shape, region, &src.with_strides(&strides), &[]));
+        finish(raw.read_region(&shape, region, &dst.with_strides(&strides), &[]));
         (contents(&raw), bytes)
     });
 }

@@ -71,10 +71,8 @@ impl Footprint {
         let heap_is_flat = eventually(|| HEAP_BYTES.load(Relaxed) <= self.heap_bytes + HEAP_SLACK);
         let now = Footprint::measure(world);
         let resident_is_flat = now.resident_bytes <= self.resident_bytes + RESIDENT_SLACK;
-        assert!(
-            heap_is_flat && (resident_is_flat || has_thread_sanitizer()),
-            "memory grew from {self:?} to {now:?}"
-        );
+        let is_flat = heap_is_flat && (resident_is_flat || has_thread_sanitizer());
+        assert!(is_flat, "memory grew from {self:?} to {now:?}");
         now
     }
 }

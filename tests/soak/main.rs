@@ -84,11 +84,8 @@ fn soak(world: World, fake: Option<&Fake>) {
     let (mut rounds, mut warm) = (0, None);
     while rounds < LEAST_ROUNDS || start.elapsed() < duration {
         // Every other round has no fault of the driver to excuse a failure with.
-        run_round(
-            &world,
-            &mut rng,
-            fake.filter(|_| rounds % 2 == 1).zip(Some(DriverFault::Passing)),
-        );
+        let faults = fake.filter(|_| rounds % 2 == 1).zip(Some(DriverFault::Passing));
+        run_round(&world, &mut rng, faults);
         rounds += 1;
         if rounds >= WARM_UP_ROUNDS {
             let now = warm.get_or_insert_with(|| Footprint::measure(&world)).assert_flat(&world);
@@ -102,12 +99,9 @@ fn soak(world: World, fake: Option<&Fake>) {
         run_round(&world, &mut rng, Some((fake, DriverFault::Lasting)));
         rounds += 1;
     }
-    println!(
-        "{backend}: seed {seed}, {rounds} rounds in {:.0?}: {:?}",
-        start.elapsed(),
-        world.tally
-    );
-    world.tally.assert_all_happened(fake.is_some(), world.has_agents);
+    let (took, tally) = (start.elapsed(), &world.tally);
+    println!("{backend}: seed {seed}, {rounds} rounds in {took:.0?}: {tally:?}");
+    tally.assert_all_happened(fake.is_some(), world.has_agents);
 }
 
 fn run_round(world: &World, rng: &mut Rng, faults: Option<(&Fake, DriverFault)>) {

@@ -4,11 +4,9 @@ use std::alloc::Layout;
 use std::sync::Arc;
 
 use rawbuf::internals::memory::{ALIGNMENT, Access, Allocator};
-use rawbuf::{
-    Buffer, Code, ElementType, Error, Event, Literal, MemoryKind, MemorySpace, RawBuffer, Result,
-    Shape,
-};
+use rawbuf::{Buffer, Code, Error, Event, MemoryKind, MemorySpace, RawBuffer, Result};
 
+use crate::common::{ordered, upload_bytes, vector};
 use crate::worker::Worker;
 
 /// A user's allocator of host memory. The library keeps it for as long as an allocation lives.
@@ -37,10 +35,6 @@ unsafe impl Allocator for Fallible {
     }
 }
 
-fn vector(len: usize) -> Shape {
-    Shape::array(ElementType::U8, &[len as i64])
-}
-
 impl<'a> Worker<'a> {
     /// A raw buffer that holds `bytes` once the event has succeeded.
     pub fn raw_holding(&mut self, bytes: Vec<u8>) -> Result<(RawBuffer, Event)> {
@@ -52,14 +46,11 @@ impl<'a> Worker<'a> {
             4 => RawBuffer::allocate_with(self.any_host_space(), bytes.len(), self.allocator())?,
             _ => RawBuffer::allocate(self.any_space(), bytes.len())?,
         };
-        // SAFETY: the test orders its work on these bytes.
-        unsafe { raw.write_async(0, bytes, &[]) }.map(|written| (raw, written))
+        ordered::write(&raw, 0, bytes, &[]).map(|written| (raw, written))
     }
 
     fn alias_of_deleted_buffer(&mut self, bytes: Vec<u8>) -> Result<(RawBuffer, Event)> {
-        let shape = vector(bytes.len());
-        let buffer =
-            Buffer::upload(self.any_space(), &shape, Literal::new(shape.clone(), vec![bytes])?)?;
+        let buffer = upload_bytes(self.any_space(), bytes)?;
         Ok((buffer.raw_alias(&[])?, buffer.ready_event()))
     }
 

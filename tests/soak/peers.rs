@@ -8,7 +8,7 @@ use rawbuf::{
     RawBuffer, Result, View, ViewCopy,
 };
 
-use crate::common::{PATIENCE, random_bytes};
+use crate::common::{PATIENCE, holding, ordered, random_bytes};
 use crate::worker::Worker;
 use crate::world::try_client;
 
@@ -56,16 +56,10 @@ impl Peers {
     }
 
     fn refresh(&self, value: u8, after: &[Event]) -> Result<Event> {
-        let raw = RawBuffer::allocate(&self.space, SNAPSHOT_BYTES)?;
-        raw.write(0, &vec![value; SNAPSHOT_BYTES])?;
+        let raw = holding(&self.space, &vec![value; SNAPSHOT_BYTES])?;
+        let views = [vec![View::new(&raw, &snapshot_shape())?]];
         // SAFETY: the test orders its work on these bytes.
-        unsafe {
-            self.owner.refresh(
-                &self.snapshot_card,
-                &[vec![View::new(&raw, &snapshot_shape())?]],
-                after,
-            )
-        }
+        unsafe { self.owner.refresh(&self.snapshot_card, &views, after) }
     }
 }
 
@@ -77,23 +71,17 @@ impl Worker<'_> {
         let bytes = random_bytes(&mut self.rng, size);
         let [src, dst] = [(); 2].map(|()| RawBuffer::allocate(self.any_space(), size));
         let (src, dst) = (src?, dst?);
-        // SAFETY: the test orders its work on these bytes.
-        let written = self.watch(unsafe { src.write_async(0, bytes.clone(), &[self.gate()]) }?);
+        let written = self.watch(ordered::write(&src, 0, bytes.clone(), &[self.gate()])?);
         let Some(slot) = peers.free_slots.lock().unwrap().pop() else { return Ok(()) };
         let (mut push, mut pull) = (Batch::new(), Batch::new());
         push.push(src.at(0), peers.slots.at(slot * SLOT_BYTES), size)?;
         pull.push(peers.slots.at(slot * SLOT_BYTES), dst.at(0), size)?;
-        // SAFETY: the test orders its work on these bytes.
-        let pulled = unsafe { pull.submit(&[push.submit(&[written])]) };
+        let pulled = ordered::submit(pull, &[ordered::submit(push, &[written])]);
         self.check_later(&pulled, move |result| {
             peers.free_slots.lock().unwrap().push(slot);
             result
         });
-        let (round, read) = (self.round, dst.read_async(0, size, &[pulled])?);
-        self.check_later(&read.event().clone(), move |_| {
-            read.wait(None).map(|found| round.assert_same(found, &bytes))
-        });
-        Ok(())
+        self.expect_later(&dst, 0, bytes, &[pulled]).map(drop)
     }
 
     pub fn refresh_a_snapshot(&mut self) -> Result {
@@ -108,8 +96,7 @@ impl Worker<'_> {
         let raw = RawBuffer::allocate(self.any_space(), SNAPSHOT_BYTES)?;
         let mut copy = ViewCopy::new(&peers.space);
         copy.add(&[arrays.get("w").unwrap().view()?], &[View::new(&raw, &snapshot_shape())?])?;
-        // SAFETY: the test orders its work on these bytes.
-        let pulled = self.watch(unsafe { copy.start(&[]) }.0);
+        let pulled = self.watch(ordered::start(copy, &[]));
         let (round, read) = (self.round, raw.read_async(0, SNAPSHOT_BYTES, &[pulled])?);
         self.check_later(&read.event().clone(), move |_| {
             let found = read.wait(None)?;

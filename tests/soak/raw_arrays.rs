@@ -10,7 +10,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use rawbuf::internals::event::Promise;
 use rawbuf::{Batch, Code, Error, Event, RawBuffer, Result};
 
-use crate::common::{assert_fails, random_bytes};
+use crate::common::{assert_fails, ordered, random_bytes};
 use crate::worker::Worker;
 
 pub struct RawArray {
@@ -21,7 +21,7 @@ pub struct RawArray {
 }
 
 impl RawArray {
-    pub fn len(&self) -> usize {
+    fn len(&self) -> usize {
         self.model.len()
     }
 
@@ -36,10 +36,13 @@ impl<'a> Worker<'a> {
         let fresh = self.new_array()?;
         let old = slot.lock().unwrap().replace(fresh);
         // Its last handle goes while the work on it is still queued.
-        old.map_or(Ok(()), |mut old| {
-            let all = 0..old.len();
-            self.compare_later(&mut old, all)
-        })
+        self.compare_and_drop(old)
+    }
+
+    pub fn compare_and_drop(&mut self, array: Option<RawArray>) -> Result {
+        let Some(mut array) = array else { return Ok(()) };
+        let all = 0..array.len();
+        self.compare_later(&mut array, all)
     }
 
     pub fn write(&mut self) -> Result {
@@ -47,8 +50,7 @@ impl<'a> Worker<'a> {
             let range = this.any_range(array.len());
             let bytes = random_bytes(&mut this.rng, range.len());
             array.last =
-                // SAFETY: the test orders its work on these bytes.
-                this.watch(unsafe { array.raw.write_async(range.start, bytes.clone(), &array.after()) }?);
+                this.watch(ordered::write(&array.raw, range.start, bytes.clone(), &array.after())?);
             array.model[range].copy_from_slice(&bytes);
             Ok(())
         })
@@ -57,9 +59,13 @@ impl<'a> Worker<'a> {
     pub fn fill(&mut self) -> Result {
         self.with_array(|this, array| {
             let (range, byte) = (this.any_range(array.len()), this.rng.u8(..));
-            array.last =
-                // SAFETY: the test orders its work on these bytes.
-                this.watch(unsafe { array.raw.fill(range.start, range.len(), &[byte], &array.after()) }?);
+            array.last = this.watch(ordered::fill(
+                &array.raw,
+                range.start,
+                range.len(),
+                &[byte],
+                &array.after(),
+            )?);
             array.model[range].fill(byte);
             Ok(())
         })
@@ -71,8 +77,7 @@ impl<'a> Worker<'a> {
             let to = this.rng.usize(..=array.len() - from.len());
             let slice = array.raw.slice(from.start, from.len())?;
             array.last =
-                // SAFETY: the test orders its work on these bytes.
-                this.watch(unsafe { slice.copy_range(0, &array.raw, to, from.len(), &array.after()) }?);
+                this.watch(ordered::copy(&slice, 0, &array.raw, to, from.len(), &array.after())?);
             array.model.copy_within(from, to);
             Ok(())
         })
@@ -82,8 +87,7 @@ impl<'a> Worker<'a> {
         self.with_two_arrays(|this, src, dst, after| {
             let len = this.any_range(src.len().min(dst.len())).len();
             let [from, to] = [src.len(), dst.len()].map(|all| this.rng.usize(..=all - len));
-            // SAFETY: the test orders its work on these bytes.
-            let copied = unsafe { src.raw.copy_range(from, &dst.raw, to, len, after) }?;
+            let copied = ordered::copy(&src.raw, from, &dst.raw, to, len, after)?;
             dst.model[to..][..len].copy_from_slice(&src.model[from..][..len]);
             Ok(copied)
         })
@@ -101,8 +105,7 @@ impl<'a> Worker<'a> {
                 batch.push(src.raw.at(from), dst.raw.at(to), len).unwrap();
                 dst.model[to..][..len].copy_from_slice(&src.model[from..][..len]);
             }
-            // SAFETY: the test orders its work on these bytes.
-            Ok(unsafe { batch.submit(after) })
+            Ok(ordered::submit(batch, after))
         })
     }
 
@@ -133,8 +136,7 @@ impl<'a> Worker<'a> {
             let (promise, range) = (Promise::new(), this.any_range(array.len()));
             let bytes = random_bytes(&mut this.rng, range.len());
             let after = [promise.event(), array.last.clone()];
-            // SAFETY: the test orders its work on these bytes.
-            let doomed = unsafe { array.raw.write_async(range.start, bytes, &after) }?;
+            let doomed = ordered::write(&array.raw, range.start, bytes, &after)?;
             let (code, text) = if this.rng.bool() {
                 this.round.later(|| promise.set(Err(Error::new(Code::DataLoss, "planted"))));
                 (Code::DataLoss, "planted")
@@ -167,13 +169,9 @@ impl<'a> Worker<'a> {
         })
     }
 
-    pub fn compare_later(&mut self, array: &mut RawArray, range: Range<usize>) -> Result {
-        let read = array.raw.read_async(range.start, range.len(), &array.after())?;
-        let (round, expected) = (self.round, array.model[range].to_vec());
-        array.last = read.event().clone();
-        self.check_later(&array.last, move |_| {
-            read.wait(None).map(|found| round.assert_same(found, &expected))
-        });
+    fn compare_later(&mut self, array: &mut RawArray, range: Range<usize>) -> Result {
+        let expected = array.model[range.clone()].to_vec();
+        array.last = self.expect_later(&array.raw, range.start, expected, &array.after())?;
         Ok(())
     }
 

@@ -6,7 +6,7 @@ use rawbuf::internals::redzone::RedzoneAllocator;
 use rawbuf::internals::transfer::{HostArray, Region};
 use rawbuf::{Buffer, Code, Literal, RawBuffer, Result, Shape};
 
-use crate::common::{assert_fails, random_bytes};
+use crate::common::{assert_fails, ordered, random_bytes};
 use crate::worker::Worker;
 use crate::world::try_client;
 
@@ -46,8 +46,7 @@ impl Worker<'_> {
         let (data, len) = (raw.device_pointer().unwrap(), size + excess);
         // SAFETY: the excess lies in the guard, which the allocator keeps until after the wait.
         let too_long = unsafe { RawBuffer::constant(space, data, len, Access::ReadWrite) }?;
-        // SAFETY: the test orders its work on these bytes.
-        unsafe { too_long.fill(0, len, &[0], &[]) }?.wait()?;
+        ordered::fill(&too_long, 0, len, &[0], &[])?.wait()?;
         let violations = redzones.check(&[])?.violations;
         let found = Vec::from_iter(violations.iter().map(|it| (it.side, it.first, it.count)));
         assert_eq!(found, Vec::from_iter((excess > 0).then_some((Side::Right, 0, excess))));
@@ -70,10 +69,8 @@ impl Worker<'_> {
         let (round, size, never) = (self.round, self.any_size(), Promise::new());
         let bytes = random_bytes(&mut self.rng, size);
         let raw = RawBuffer::allocate(client.devices()[0].default_memory(), size)?;
-        // SAFETY: the test orders its work on these bytes.
-        let written = self.watch(unsafe { raw.write_async(0, bytes.clone(), &[]) }?);
-        // SAFETY: the test orders its work on these bytes.
-        let stuck = unsafe { raw.fill(0, size, &[0], &[never.event()]) }?;
+        let written = self.watch(ordered::write(&raw, 0, bytes.clone(), &[])?);
+        let stuck = ordered::fill(&raw, 0, size, &[0], &[never.event()])?;
         round.later(|| drop(client));
         self.check_later(&stuck, move |result| {
             assert_fails(result, Code::Cancelled, "client was destroyed");

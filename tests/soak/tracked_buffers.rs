@@ -5,9 +5,9 @@
 use std::sync::{Arc, Mutex};
 
 use rawbuf::internals::transfer::HostArray;
-use rawbuf::{Buffer, Code, ElementType, Event, Literal, Result, Shape};
+use rawbuf::{Buffer, Code, Event, Result};
 
-use crate::common::assert_fails;
+use crate::common::{assert_fails, ordered, upload_bytes};
 use crate::worker::Worker;
 use crate::world::Round;
 
@@ -65,10 +65,8 @@ impl<'a> Worker<'a> {
         let hold = buffer.hold_donation()?;
         let (raw, value) = (hold.raw().clone(), [self.rng.u8(VALUES)]);
         let half = raw.len() / 2;
-        // SAFETY: the test orders its work on these bytes.
-        let first = unsafe { raw.fill(0, half, &value, &[hold.ready_event().clone()]) }?;
-        // SAFETY: the test orders its work on these bytes.
-        let written = self.watch(unsafe { raw.fill(half, raw.len() - half, &value, &[first]) }?);
+        let first = ordered::fill(&raw, 0, half, &value, &[hold.ready_event().clone()])?;
+        let written = self.watch(ordered::fill(&raw, half, raw.len() - half, &value, &[first])?);
         if self.rng.bool() && written.wait().is_ok() {
             return Ok(());
         }
@@ -105,9 +103,8 @@ impl<'a> Worker<'a> {
     /// A buffer whose bytes all have one value.
     pub fn new_tracked(&mut self) -> Result<Buffer> {
         let len = self.any_size() + 1;
-        let shape = Shape::array(ElementType::U8, &[len as i64]);
-        let literal = Literal::new(shape.clone(), vec![vec![self.rng.u8(VALUES); len]])?;
-        Buffer::upload(self.any_space(), &shape, literal)
+        let bytes = vec![self.rng.u8(VALUES); len];
+        upload_bytes(self.any_space(), bytes)
     }
 
     /// Now and then it leaves one that is deleted or has failed, to be used all the same.

@@ -2,12 +2,13 @@
 
 use std::slice;
 
+use rawbuf::MemoryKind::UnpinnedHost;
 use rawbuf::{
     ArrayShape, Batch, BlockPool, BlockTable, ElementType, FileMode, FileOptions, Medium,
     RawBuffer, Result, View, ViewCopy,
 };
 
-use crate::common::random_bytes;
+use crate::common::{ordered, random_bytes, space};
 use crate::worker::Worker;
 
 impl Worker<'_> {
@@ -18,11 +19,9 @@ impl Worker<'_> {
         let bytes = random_bytes(&mut self.rng, rows * half * 2);
         let (file, mut batch) = (unnamed_file(self.rng.u64(..))?, Batch::new());
         let raw = RawBuffer::allocate(self.any_space(), bytes.len())?;
-        // SAFETY: the test orders its work on these bytes.
-        let written = self.watch(unsafe { raw.write_async(0, bytes.clone(), &[self.gate()]) }?);
+        let written = self.watch(ordered::write(&raw, 0, bytes.clone(), &[self.gate()])?);
         batch.push(raw.at(0), file.at(0), bytes.len())?;
-        // SAFETY: the test orders its work on these bytes.
-        let saved = self.watch(unsafe { batch.submit(&[written]) });
+        let saved = self.watch(ordered::submit(batch, &[written]));
 
         let shape = |kind, columns: usize| ArrayShape::new(kind, &[rows as i64, columns as i64]);
         let stored = View::in_medium(&file, &shape(ElementType::U8, half * 2), 0, None)?;
@@ -32,21 +31,14 @@ impl Worker<'_> {
             let view = View::new(&shards[side], &shape(ElementType::F32, half))?;
             views.push(view.at(&[0, (side * half) as i64])?);
         }
-        let mut copy = ViewCopy::new(
-            self.round.world.clients[0].devices()[0].memory_space(rawbuf::MemoryKind::UnpinnedHost),
-        );
+        let mut copy = ViewCopy::new(space(&self.round.world.clients[0], 0, UnpinnedHost));
         copy.add(&[stored], &views)?;
-        // SAFETY: the test orders its work on these bytes.
-        let loaded = self.watch(unsafe { copy.start(&[saved]) }.0);
+        let loaded = self.watch(ordered::start(copy, &[saved]));
 
-        let (round, side) = (self.round, self.rng.usize(..2));
+        let side = self.rng.usize(..2);
         let own = bytes.chunks(half).skip(side).step_by(2).flatten();
         let expected = Vec::from_iter(own.flat_map(|&byte| f32::from(byte).to_le_bytes()));
-        let read = shards[side].read_async(0, expected.len(), &[loaded])?;
-        self.check_later(&read.event().clone(), move |_| {
-            read.wait(None).map(|found| round.assert_same(found, &expected))
-        });
-        Ok(())
+        self.expect_later(&shards[side], 0, expected, &[loaded]).map(drop)
     }
 
     /// Offloads one block of a cache, and restores it over another.
@@ -55,8 +47,7 @@ impl Worker<'_> {
         let shape = ArrayShape::new(ElementType::U8, &[4, size as i64]);
         let mut model = random_bytes(&mut self.rng, 4 * size);
         let cache = RawBuffer::allocate(device.default_memory(), model.len())?;
-        // SAFETY: the test orders its work on these bytes.
-        let written = self.watch(unsafe { cache.write_async(0, model.clone(), &[self.gate()]) }?);
+        let written = self.watch(ordered::write(&cache, 0, model.clone(), &[self.gate()])?);
         let pool = BlockPool::new(device, &[(shape.clone(), 0)], 2, None)?;
         let table = BlockTable::new(&pool, &[(0, View::new(&cache, &shape)?)])?;
         let [from, to] = [(); 2].map(|()| self.rng.usize(..4));
@@ -67,11 +58,7 @@ impl Worker<'_> {
         // An offload that has already failed leaves its slot empty.
         let restored = self.watch(restored.or_else(|refusal| offloaded.wait().and(Err(refusal)))?);
         model.copy_within(from * size..(from + 1) * size, to * size);
-        let (round, read) = (self.round, cache.read_async(0, model.len(), &[restored])?);
-        self.check_later(&read.event().clone(), move |_| {
-            read.wait(None).map(|found| round.assert_same(found, &model))
-        });
-        Ok(())
+        self.expect_later(&cache, 0, model, &[restored]).map(drop)
     }
 }
 

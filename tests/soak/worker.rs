@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use fastrand::Rng;
 use rawbuf::internals::event::Promise;
-use rawbuf::{Event, MemorySpace, Result};
+use rawbuf::{Event, MemorySpace, RawBuffer, Result};
 
 use crate::world::Round;
 
@@ -80,6 +80,22 @@ impl<'a> Worker<'a> {
     pub fn watch(&mut self, event: Event) -> Event {
         self.check_later(&event, |result| result);
         event
+    }
+
+    /// Starts to read from `at`, and sees `expected` arrive later on.
+    pub fn expect_later(
+        &mut self,
+        raw: &RawBuffer,
+        at: usize,
+        expected: Vec<u8>,
+        after: &[Event],
+    ) -> Result<Event> {
+        let (round, read) = (self.round, raw.read_async(at, expected.len(), after)?);
+        let event = read.event().clone();
+        self.check_later(&event, move |_| {
+            read.wait(None).map(|found| round.assert_same(found, &expected))
+        });
+        Ok(event)
     }
 
     /// An event that some thread will soon let succeed.

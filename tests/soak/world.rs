@@ -5,10 +5,9 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use fastrand::Rng;
-use rawbuf::internals::client::OptionValue;
-use rawbuf::{Buffer, Client, ClientOptions, Code, Error, MemorySpace, Result};
+use rawbuf::{Buffer, Client, Code, Error, MemorySpace, Result};
 
-use crate::common::eventually;
+use crate::common::{client_with, eventually};
 use crate::peers::Peers;
 use crate::raw_arrays::RawArray;
 use crate::worker::Worker;
@@ -74,8 +73,7 @@ pub fn try_client(backend: &str, options: &[(&str, &str)]) -> Result<Client> {
         ("cuda_staging_bytes", "65536"),
         ("cuda_kernel_threshold", "64"),
     ];
-    let pairs = common.iter().chain(options).map(|&(name, value)| (name, OptionValue::Text(value)));
-    Client::new(&ClientOptions::from_pairs(&pairs.collect::<Vec<_>>())?)
+    client_with(&[&common, options].concat())
 }
 
 impl World {
@@ -87,14 +85,8 @@ impl World {
         ];
         let clients = options.map(|options| try_client(backend, options).unwrap());
         let spaces = clients.iter().flat_map(Client::spaces).cloned().collect();
-        World {
-            backend,
-            clients,
-            spaces,
-            has_agents,
-            tally: Tally::default(),
-            debts: Arc::default(),
-        }
+        let (tally, debts) = Default::default();
+        World { backend, clients, spaces, has_agents, tally, debts }
     }
 
     pub fn assert_all_given_back(&self) {
@@ -116,12 +108,8 @@ impl World {
 impl Tally {
     /// A soak in which nothing fails, or everything, proves nothing.
     pub fn assert_all_happened(&self, has_driver: bool, has_agents: bool) {
-        let counts = [
-            &self.bytes_compared,
-            &self.broken_promises,
-            &self.failed_allocations,
-            &self.lost_races,
-        ];
+        let Tally { bytes_compared, broken_promises, failed_allocations, lost_races, .. } = self;
+        let counts = [bytes_compared, broken_promises, failed_allocations, lost_races];
         assert!(counts.iter().all(|count| count.load(Relaxed) > 0), "{self:?}");
         assert_eq!(self.errors_from_the_driver.load(Relaxed) > 0, has_driver, "{self:?}");
         assert_eq!(self.snapshots_pulled.load(Relaxed) > 0, has_agents, "{self:?}");
@@ -179,9 +167,8 @@ impl<'a> Round<'a> {
         while self.run_errand() {}
         let mut worker = Worker::new(&self, Rng::with_seed(self.seed));
         for slot in &self.raw_arrays {
-            let Some(mut array) = slot.lock().unwrap().take() else { continue };
-            let all = 0..array.len();
-            worker.compare_later(&mut array, all).unwrap_or_else(|error| self.excuse(&error));
+            let array = slot.lock().unwrap().take();
+            worker.compare_and_drop(array).unwrap_or_else(|error| self.excuse(&error));
         }
         worker.run(0);
     }
