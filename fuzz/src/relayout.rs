@@ -100,7 +100,7 @@ impl Case {
 
         let (from, to) = (src.as_mut_ptr(), dst[start..].as_mut_ptr());
         let (host, device) = if to_device { (from, to) } else { (to, from) };
-        let plan = Relayout::new(self.direction, self.bits, &self.block, self.stores);
+        let plan = Relayout::new(self.direction, self.bits, &self.block, self.stores, None);
         let mut parts: Vec<usize> = (0..plan.parts()).collect();
         fastrand::Rng::with_seed(self.skew as u64).shuffle(&mut parts);
         // SAFETY: both buffers were sized for the block.

@@ -28,22 +28,6 @@ impl Stores {
     }
 }
 
-/// Copies `len` bytes.
-///
-/// # Safety
-/// `src` is readable and `dst` is writable for `len` bytes, and they do not overlap.
-#[cfg(feature = "internals")]
-#[inline]
-pub unsafe fn copy(src: *const u8, dst: *mut u8, len: usize, stores: Stores) {
-    // SAFETY: the caller's promise.
-    unsafe {
-        match stores {
-            Stores::Cached => move_cached(src, dst, len),
-            Stores::Streaming => copy_many(std::iter::once((src, dst, len)), stores),
-        }
-    }
-}
-
 /// Like `memmove`, at the same speed for any distance between the two.
 ///
 /// # Safety
@@ -72,17 +56,7 @@ unsafe fn move_with(isa: impl FnOnce() -> Option<Isa>, src: *const u8, dst: *mut
 /// # Safety
 /// Each source is readable and each destination is writable for its length.
 pub unsafe fn copy_many(ranges: impl Iterator<Item = (*const u8, *mut u8, usize)>, stores: Stores) {
-    // SAFETY: the caller's promise.
-    unsafe { copy_many_with(Isa::active(), ranges, stores) }
-}
-
-/// # Safety
-/// As for [`copy_many`].
-pub(super) unsafe fn copy_many_with(
-    isa: Option<Isa>,
-    ranges: impl Iterator<Item = (*const u8, *mut u8, usize)>,
-    stores: Stores,
-) {
+    let isa = Isa::active();
     let streamer = isa.filter(|_| stores == Stores::Streaming);
     let mut ranges = ranges.fuse();
     let mut coming: [_; RANGES_AHEAD] = std::array::from_fn(|_| ranges.next());
@@ -123,23 +97,10 @@ pub(super) unsafe fn copy_many_with(
 /// # Safety
 /// `dst` is writable for `len` bytes.
 pub unsafe fn fill(dst: *mut u8, len: usize, pattern: &[u8; 16], stores: Stores) {
-    // SAFETY: the caller's promise.
-    unsafe { fill_with(Isa::active(), dst, len, pattern, stores) }
-}
-
-/// # Safety
-/// As for [`fill`].
-pub(super) unsafe fn fill_with(
-    isa: Option<Isa>,
-    dst: *mut u8,
-    len: usize,
-    pattern: &[u8; 16],
-    stores: Stores,
-) {
     let streaming = stores == Stores::Streaming;
     // SAFETY: the caller's promise.
     unsafe {
-        match isa {
+        match Isa::active() {
             Some(isa) => isa.run(Fill { dst, len, pattern, streaming }),
             None => (0..len).for_each(|i| *dst.add(i) = pattern[i % 16]),
         }
@@ -151,11 +112,7 @@ pub(super) unsafe fn fill_with(
 
 /// Finds the bytes that differ from `expected`, whose byte `a % 8` belongs at the address `a`.
 pub fn scan_words(bytes: &[u8], expected: [u8; 8]) -> Option<Damage> {
-    scan_with(Isa::active(), bytes, expected)
-}
-
-pub(super) fn scan_with(isa: Option<Isa>, bytes: &[u8], expected: [u8; 8]) -> Option<Damage> {
-    match isa {
+    match Isa::active() {
         // SAFETY: the kernel reads only the slice.
         Some(isa) => unsafe { isa.run(Scan { bytes, expected }) },
         None => scalar::scan(bytes, expected),

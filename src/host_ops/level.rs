@@ -66,8 +66,8 @@ pub fn simd_level() -> Result<SimdLevel> {
     // Racing to initialise needs no lock, which a fork could leave held.
     static CHOSEN: OnceBox<Result<SimdLevel>> = OnceBox::new();
     let choose = || {
-        let setting = std::env::var_os("RAWBUF_SIMD").unwrap_or_default();
-        parse_cap(&setting.to_string_lossy()).map(|cap| cap.min(SimdLevel::best()))
+        parse_cap(&env::var("RAWBUF_SIMD").unwrap_or_default())
+            .map(|cap| cap.min(SimdLevel::best()))
     };
     CHOSEN.get_or_init(|| Box::new(choose())).clone()
 }
@@ -95,10 +95,8 @@ mod tests {
     fn every_name_reads_back_in_any_case_and_spacing() {
         for level in LEVELS {
             assert_eq!(parse_cap(level.name()), Ok(level));
-            assert_eq!(
-                parse_cap(&format!("\u{feff} {}\r\n", level.name().to_uppercase())),
-                Ok(level)
-            );
+            let pasted = format!("\u{feff} {}\r\n", level.name().to_uppercase());
+            assert_eq!(parse_cap(&pasted), Ok(level));
         }
         assert_eq!(parse_cap("sse2"), Ok(SimdLevel::Portable));
         assert_eq!(parse_cap("Neon"), Ok(SimdLevel::Portable));
@@ -109,9 +107,8 @@ mod tests {
     fn a_bad_value_lists_the_valid_ones() {
         let error = parse_cap("avx3").unwrap_err();
         assert_eq!(error.code(), Code::InvalidArgument);
-        assert!(
-            error.message().contains("\"avx3\"") && error.message().contains("avx2 and avx512"),
-            "{error}"
-        );
+        for part in ["\"avx3\"", "avx2 and avx512"] {
+            assert!(error.message().contains(part), "{error}");
+        }
     }
 }

@@ -26,8 +26,6 @@ mod vector;
 mod workspace;
 
 pub use block::{Axis, Block, Direction};
-#[cfg(feature = "internals")]
-pub use bytes::copy;
 pub(crate) use bytes::{SHORT_RANGE, move_cached};
 pub use bytes::{Stores, copy_many, fill, scan_words};
 pub(crate) use cast::Cast;

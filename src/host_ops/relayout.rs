@@ -3,7 +3,7 @@
 use super::block::{Block, Direction};
 use super::bytes::Stores;
 use super::cast::Cast;
-use super::dims::{PerDim, Region, for_each_offset};
+use super::dims::{PerDim, Region};
 use super::fold::Fold;
 use super::kernels::ahead::Ahead;
 use super::kernels::casting::CAST_SCRATCH;
@@ -52,23 +52,13 @@ enum Route {
 }
 
 impl Relayout {
-    /// Plans the move of elements of 1, 2, 4, 8, 16, 32, 64 or 128 bits.
+    /// Plans the move of elements of 1, 2, 4, 8, 16, 32, 64 or 128 bits, with any cast in the same
+    /// pass. `element_bits` are the device's, and with a cast the strides of a host destination are
+    /// multiples of its elements.
     ///
     /// # Panics
     /// If the elements have another size.
-    #[cfg(feature = "internals")]
     pub fn new(
-        direction: Direction,
-        element_bits: usize,
-        block: &Block,
-        stores: Stores,
-    ) -> Relayout {
-        Relayout::casting(direction, element_bits, block, stores, None)
-    }
-
-    /// Plans a move, with any cast in the same pass. `element_bits` are the device's, and the
-    /// strides of a host destination are multiples of its elements.
-    pub(crate) fn casting(
         direction: Direction,
         element_bits: usize,
         block: &Block,
@@ -76,17 +66,16 @@ impl Relayout {
         cast: Option<Cast>,
     ) -> Relayout {
         let part_bytes = if stores == Stores::Streaming { STREAMED_PART } else { CACHED_PART };
-        Relayout::with_isa(Isa::active(), direction, element_bits, block, stores, cast, part_bytes)
+        Relayout::with_parts_of(part_bytes, direction, element_bits, block, stores, cast)
     }
 
-    pub(super) fn with_isa(
-        isa: Option<Isa>,
+    pub(super) fn with_parts_of(
+        part_bytes: usize,
         direction: Direction,
         element_bits: usize,
         block: &Block,
         stores: Stores,
         cast: Option<Cast>,
-        part_bytes: usize,
     ) -> Relayout {
         assert!(
             element_bits.is_power_of_two() && element_bits <= 128,
@@ -105,6 +94,7 @@ impl Relayout {
         if cast.is_some() && direction == Direction::ToHost {
             region = region.with_dst_scaled(size, dst_size);
         }
+        let isa = Isa::active();
         let fold = isa.filter(|_| dst_bits < 8).and_then(|_| Fold::apply(&mut region, dst_bits));
         let dst_bits = fold.map_or(dst_bits, |_| 8);
         let element = Element { size, src_bits, dst_bits, fold, cast };
@@ -114,16 +104,12 @@ impl Relayout {
             && (dense_destination_bits(&region, element) >= MIN_STREAMED_RUN * 8
                 || has_whole_lines(&region, element));
         let staged = isa.and_then(|isa| stages(isa, &region, element, streaming));
-        let unit = staged
-            .as_ref()
-            .map_or_else(|| PerDim::from_elem(1, region.dims.len()), |staged| staged.tile.clone());
+        let element_unit = PerDim::from_elem(1, region.dims.len());
+        let unit = staged.as_ref().map_or(&element_unit, |staged| &staged.tile);
         // Each destination row of a part may end in partial lines, so those rows are the longer ones.
-        let part = choose_extents(
-            &region,
-            &unit,
-            RunLengths { src: 1, dst: 4 },
-            part_bytes / size.max(dst_size) / fold.map_or(1, |fold| fold.dim().len),
-        );
+        let runs = RunLengths { src: 1, dst: 4 };
+        let volume = part_bytes / size.max(dst_size) / fold.map_or(1, |fold| fold.dim().len);
+        let part = choose_extents(&region, unit, runs, volume);
         let route = match (isa, staged) {
             (None, _) => Route::Scalar,
             (Some(isa), None) => Route::Direct(isa, direct_op(&region, element, streaming)),
@@ -180,15 +166,14 @@ impl Relayout {
     /// As for [`run_part`](Self::run_part).
     unsafe fn run_scalar(&self, part: &Region, src: *const u8, dst: *mut u8) {
         let Element { src_bits, dst_bits, fold, cast, .. } = self.element;
-        if let Some(cast) = cast {
-            // SAFETY: the caller vouches for the block.
-            return unsafe { cast_each(cast, src_bits, part, src, dst) };
-        }
         let bits = fold.map_or(src_bits.min(dst_bits), |fold| fold.bits);
         let part = fold.map_or_else(|| part.clone(), |fold| fold.undo(part));
         // SAFETY: the caller vouches for the block.
         unsafe {
-            scalar::relayout(self.direction, bits, &part.dims, (src, part.src), (dst, part.dst))
+            match cast {
+                Some(cast) => scalar::cast(cast, src_bits, &part, src, dst),
+                None => scalar::relayout(self.direction, bits, &part, src, dst),
+            }
         }
     }
 
@@ -234,19 +219,6 @@ impl Relayout {
         }
         Some(())
     }
-}
-
-/// Casts a region one element at a time.
-///
-/// # Safety
-/// Every element of the region is valid on both sides.
-unsafe fn cast_each(cast: Cast, src_bits: usize, region: &Region, src: *const u8, dst: *mut u8) {
-    // SAFETY: as the caller promised.
-    for_each_offset(&region.dims, region.src, region.dst, &mut |from, to| unsafe {
-        let unpacked = (src_bits < 8).then(|| scalar::read_packed(src, from as usize, src_bits));
-        let src = unpacked.as_ref().map_or(src.wrapping_offset(from), std::ptr::from_ref);
-        cast.convert(src, dst.offset(cast.dst_bytes(to)), [0; 4].as_mut_ptr(), 1)
-    });
 }
 
 /// The length of the destination's runs that have no gap.

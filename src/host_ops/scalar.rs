@@ -3,7 +3,8 @@
 use std::sync::atomic::{AtomicU8, Ordering};
 
 use super::block::Direction;
-use super::dims::Dim;
+use super::cast::Cast;
+use super::dims::{Region, for_each_offset};
 
 /// Where a range differs from the byte that it should hold.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -67,26 +68,30 @@ pub unsafe fn read_packed(array: *const u8, index: usize, bits: usize) -> u8 {
     unsafe { *array.add(index / (8 / bits)) >> (index % (8 / bits) * bits) & ((1 << bits) - 1) }
 }
 
-/// Moves the box `dims`, innermost first, from offset `from` of `src` to offset `to` of `dst`.
+/// Moves a region of elements of `bits`.
 ///
 /// # Safety
-/// Every element of the box lies in valid memory on both sides.
-pub unsafe fn relayout(
-    direction: Direction,
-    bits: usize,
-    dims: &[Dim],
-    (src, from): (*const u8, isize),
-    (dst, to): (*mut u8, isize),
-) {
-    // SAFETY: every position visited is an element of the box.
-    unsafe {
-        match (dims.split_last(), direction) {
-            (Some((dim, inner)), _) => (0..dim.len as isize).for_each(|i| {
-                relayout(direction, bits, inner, (src, from + i * dim.src), (dst, to + i * dim.dst))
-            }),
+/// Every element of the region is valid on both sides.
+pub unsafe fn relayout(way: Direction, bits: usize, region: &Region, src: *const u8, dst: *mut u8) {
+    // SAFETY: every position visited is an element of the region.
+    for_each_offset(&region.dims, region.src, region.dst, &mut |from, to| unsafe {
+        match way {
             _ if bits >= 8 => dst.offset(to).copy_from_nonoverlapping(src.offset(from), bits / 8),
-            (None, Direction::ToDevice) => write_packed(dst, to as usize, bits, *src.offset(from)),
-            (None, Direction::ToHost) => *dst.offset(to) = read_packed(src, from as usize, bits),
+            Direction::ToDevice => write_packed(dst, to as usize, bits, *src.offset(from)),
+            Direction::ToHost => *dst.offset(to) = read_packed(src, from as usize, bits),
         }
-    }
+    });
+}
+
+/// Casts a region one element at a time.
+///
+/// # Safety
+/// Every element of the region is valid on both sides.
+pub unsafe fn cast(cast: Cast, src_bits: usize, region: &Region, src: *const u8, dst: *mut u8) {
+    // SAFETY: as the caller promised.
+    for_each_offset(&region.dims, region.src, region.dst, &mut |from, to| unsafe {
+        let unpacked = (src_bits < 8).then(|| read_packed(src, from as usize, src_bits));
+        let src = unpacked.as_ref().map_or(src.wrapping_offset(from), std::ptr::from_ref);
+        cast.convert(src, dst.offset(cast.dst_bytes(to)), [0; 4].as_mut_ptr(), 1)
+    });
 }

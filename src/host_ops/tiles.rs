@@ -160,11 +160,8 @@ impl<'a> Tiles<'a> {
         // A destination that goes through the cache is fetched first, and the next source during the scatter.
         let fetches_destination = !self.walk.destination_lines.is_empty();
         state.ahead = if fetches_destination {
-            Ahead::new(
-                byte_at(self.dst, self.element.real_dst(fresh.dst), self.element.dst_bits),
-                &self.walk.destination_lines,
-                early_bytes,
-            )
+            let base = byte_at(self.dst, self.element.real_dst(fresh.dst), self.element.dst_bits);
+            Ahead::new(base, &self.walk.destination_lines, early_bytes)
         } else {
             fetch_source(early_bytes + bytes)
         };

@@ -15,7 +15,7 @@ fn block(axes: &[(usize, isize, usize)], host_offset: isize, device_offset: usiz
 
 /// Runs alternate parts on two threads, whose stacks are small.
 fn run(direction: Direction, bits: usize, block: &Block, host: &mut [u8], device: &mut [u8]) {
-    let plan = &Relayout::new(direction, bits, block, Stores::for_size(host.len()));
+    let plan = &Relayout::new(direction, bits, block, Stores::for_size(host.len()), None);
     let (host, device) =
         (host.as_mut_ptr().expose_provenance(), device.as_mut_ptr().expose_provenance());
     std::thread::scope(|scope| {
@@ -122,7 +122,7 @@ fn negative_and_zero_strides() {
 #[test]
 fn parts_follow_the_size() {
     let parts = |axes: &[_]| {
-        Relayout::new(Direction::ToDevice, 8, &block(axes, 0, 0), Stores::Streaming).parts()
+        Relayout::new(Direction::ToDevice, 8, &block(axes, 0, 0), Stores::Streaming, None).parts()
     };
     assert_eq!(parts(&[(0, 1, 1), (1 << 40, 1, 1)]), 0);
     assert_eq!(parts(&[]), 1);

@@ -112,9 +112,8 @@ fn plan(arrays: Vec<ArrayCopy>, stores: Stores) -> Result<Vec<Placed>> {
         let size = array.host_element_size();
         let ArrayCopy { direction, element_bits, cast, host, device, blocks, relayouts, .. } =
             array;
-        let make = |block: &Block| {
-            Arc::new(Relayout::casting(direction, element_bits, block, stores, cast))
-        };
+        let make =
+            |block: &Block| Arc::new(Relayout::new(direction, element_bits, block, stores, cast));
         for mut block in blocks {
             let aligns = stores == Stores::Streaming;
             let start = aligns.then(|| block.align_host_rows(host.value, size)).flatten();

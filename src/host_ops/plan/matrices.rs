@@ -145,10 +145,8 @@ impl Sides {
         }
         let rest: PerDim<usize> =
             (0..dims.len()).filter(|i| !down.contains(i) && !across.contains(i)).collect();
-        let rows =
-            table(&pick(if matches!(method, Method::Split(_)) { &[] } else { down }), |from, _| {
-                from
-            });
+        let down = if matches!(method, Method::Split(_)) { &[] } else { down };
+        let rows = table(&pick(down), |from, _| from);
         let columns = table(&forwards, |_, to| to);
         let origins = table(&pick(&rest), |from, to| (src + from, dst + to));
         Matrices { method, cell: self.cell, rows, columns, origins }

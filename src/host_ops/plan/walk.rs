@@ -58,18 +58,11 @@ impl Walk {
             source_lines = line_offsets(dims.map(|dim| (dim.len, dim.src)), element.src_bits);
         }
         if large && !streaming {
-            destination_lines = line_offsets(
-                tile_dims().map(|dim| (dim.len, element.real_dst(dim.dst))),
-                element.dst_bits,
-            );
+            let dims = tile_dims().map(|dim| (dim.len, element.real_dst(dim.dst)));
+            destination_lines = line_offsets(dims, element.dst_bits);
         }
-        Walk {
-            order,
-            along,
-            open_rows: open_rows.min(MAX_OPEN_ROWS),
-            source_lines,
-            destination_lines,
-        }
+        let open_rows = open_rows.min(MAX_OPEN_ROWS);
+        Walk { order, along, open_rows, source_lines, destination_lines }
     }
 }
 

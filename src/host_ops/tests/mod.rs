@@ -4,8 +4,16 @@ mod bytes;
 mod relayout;
 
 use super::Stores;
+use super::vector::Isa;
 
-const BOTH_STORES: [Stores; 2] = [Stores::Cached, Stores::Streaming];
+/// Runs `test` for each instruction set with both kinds of store, and tells it their names.
+fn each_way(mut test: impl FnMut(Stores, &str)) {
+    Isa::with_each(|isa| {
+        for stores in [Stores::Cached, Stores::Streaming] {
+            test(stores, &format!("{isa:?}, {stores:?}"));
+        }
+    });
+}
 
 /// A copy of some bytes that starts or ends at an unmapped page, so that a stray access crashes the test.
 struct Fenced {

@@ -2,7 +2,7 @@
 
 use fastrand::Rng;
 
-use super::{BOTH_STORES, Fenced, first_difference, random_bytes};
+use super::{Fenced, each_way, first_difference, random_bytes};
 use crate::host_ops::vector::Isa;
 use crate::host_ops::{Axis, Block, Direction, Relayout, Stores};
 
@@ -105,35 +105,23 @@ impl Case {
         let mut expected = before.clone();
         self.naive(&src, &mut expected);
         let sources = [Fenced::new(&src, false), Fenced::new(&src, true)];
-        let usual =
-            Isa::all().into_iter().flat_map(|isa| BOTH_STORES.map(|stores| (isa, stores, true)));
-        for (isa, stores, has_scratch) in
-            usual.chain([(Some(Isa::Portable), Stores::Cached, false)])
-        {
+        let mut check_plan = |stores, way: &str, has_scratch: bool| {
             let (src, mut dst) = (sources[rng.usize(..2)].start, before.clone());
             let (host, device) =
                 if to_device { (src, dst.as_mut_ptr()) } else { (dst.as_mut_ptr(), src) };
             // Small parts put part boundaries inside blocks that are quick to check.
-            let plan = Relayout::with_isa(
-                isa,
-                direction,
-                bits,
-                block,
-                stores,
-                None,
-                1 << rng.usize(12..21),
-            );
+            let part_bytes = 1 << rng.usize(12..21);
+            let plan = Relayout::with_parts_of(part_bytes, direction, bits, block, stores, None);
             let plan = if has_scratch { plan } else { plan.without_scratch() };
             let mut parts: Vec<usize> = (0..plan.parts()).collect();
             rng.shuffle(&mut parts);
             // SAFETY: the buffers were sized for the block.
             parts.into_iter().for_each(|part| unsafe { plan.run_part(part, host, device) });
             let difference = first_difference(&dst, &expected);
-            assert_eq!(
-                difference, None,
-                "{direction:?}, {bits} bits, {isa:?}, {stores:?}, {block:?}"
-            );
-        }
+            assert_eq!(difference, None, "{direction:?}, {bits} bits, {way}, {block:?}");
+        };
+        each_way(|stores, way| check_plan(stores, way, true));
+        Isa::with(Some(Isa::Portable), || check_plan(Stores::Cached, "no scratch", false));
     }
 }
 
@@ -195,20 +183,23 @@ fn every_narrow_side_and_short_run_matches_naive_code() {
         for direction in [Direction::ToDevice, Direction::ToHost] {
             for narrow in 2..=17 {
                 let long = 1600 / narrow + rng.usize(130..200);
-                for lens in [[narrow, long], [long, narrow]] {
-                    Case::new(&mut rng, direction, bits, &lens, &[1, 0], false)
-                        .check_each_flip(&mut rng);
-                }
                 let other = rng.usize(2..8);
-                for (lens, order) in
-                    [([narrow, other, 300], [1, 0, 2]), ([narrow, 300, other], [2, 1, 0])]
-                {
-                    Case::new(&mut rng, direction, bits, &lens, &order, false).check(&mut rng);
+                let cases: [(&[usize], &[usize]); 6] = [
+                    (&[narrow, long], &[1, 0]),
+                    (&[long, narrow], &[1, 0]),
+                    (&[narrow, long], &[0, 1]),
+                    (&[narrow, other, 300], &[1, 0, 2]),
+                    (&[narrow, 300, other], &[2, 1, 0]),
+                    (&[narrow, 29, 31], &[0, 2, 1]),
+                ];
+                for (lens, order) in cases {
+                    let case = Case::new(&mut rng, direction, bits, lens, order, false);
+                    if lens.len() == 2 {
+                        case.check_each_flip(&mut rng)
+                    } else {
+                        case.check(&mut rng)
+                    }
                 }
-                Case::new(&mut rng, direction, bits, &[narrow, long], &[0, 1], false)
-                    .check_each_flip(&mut rng);
-                Case::new(&mut rng, direction, bits, &[narrow, 29, 31], &[0, 2, 1], false)
-                    .check(&mut rng);
             }
         }
     }
@@ -224,16 +215,8 @@ fn transpositions_that_pack_first_match_naive_code() {
         let mut case =
             Case::new(&mut rng, Direction::ToDevice, bits, &lens, &order, round % 2 == 0);
         case.block.device_offset = 128;
-        let plan = Relayout::with_isa(
-            Some(Isa::Portable),
-            case.direction,
-            bits,
-            &case.block,
-            Stores::Cached,
-            None,
-            1 << 20,
-        );
-        folded += usize::from(plan.is_folded());
+        let plan = || Relayout::new(case.direction, bits, &case.block, Stores::Cached, None);
+        Isa::with(Some(Isa::Portable), || folded += usize::from(plan().is_folded()));
         case.check(&mut rng);
     }
     assert!(folded > 30, "only {folded} cases were folded");

@@ -2,7 +2,9 @@
 
 use std::arch::x86_64::*;
 
-use super::traits::{Kernel, Vector, evens_first_order, evens_mask, reverse_order};
+use super::traits::{
+    Kernel, LANE, Vector, evens_first_order, evens_mask, operations, reverse_order,
+};
 
 #[target_feature(enable = "avx512f,avx512bw")]
 pub unsafe fn run<K: Kernel>(kernel: K) -> K::Output {
@@ -13,14 +15,26 @@ impl Vector for __m512i {
     const BYTES: usize = 64;
     const HAS_MASKS: bool = true;
 
-    #[inline(always)]
-    unsafe fn splat(byte: u8) -> Self {
-        _mm512_set1_epi8(byte as i8)
-    }
-
-    #[inline(always)]
-    unsafe fn load(src: *const u8) -> Self {
-        _mm512_loadu_si512(src.cast())
+    operations! {
+        fn splat(byte: u8) -> Self = _mm512_set1_epi8(byte as i8);
+        fn load(src: *const u8) -> Self = _mm512_loadu_si512(src.cast());
+        fn store(self, dst: *mut u8) = _mm512_storeu_si512(dst.cast(), self);
+        fn store_evens<const E: usize>(self, dst: *mut u8) =
+            _mm512_mask_storeu_epi8(dst.cast(), evens_mask(E), self);
+        fn stream(self, dst: *mut u8) = _mm512_stream_si512(dst.cast(), self);
+        fn and(self, other: Self) -> Self = _mm512_and_si512(self, other);
+        fn or(self, other: Self) -> Self = _mm512_or_si512(self, other);
+        fn xor(self, other: Self) -> Self = _mm512_xor_si512(self, other);
+        fn is_zero(self) -> bool = _mm512_test_epi64_mask(self, self) == 0;
+        fn shift_left(self, bits: usize) -> Self =
+            _mm512_sll_epi16(self, _mm_cvtsi32_si128(bits as i32));
+        fn shift_right(self, bits: usize) -> Self =
+            _mm512_srl_epi16(self, _mm_cvtsi32_si128(bits as i32));
+        fn unzip_lanes(self, other: Self) -> (Self, Self) =
+            (_mm512_shuffle_i32x4::<0x88>(self, other), _mm512_shuffle_i32x4::<0xdd>(self, other));
+        fn evens_first<const E: usize>(self) -> Self =
+            shuffle(self, const { &evens_first_order(E) });
+        fn reverse<const E: usize>(self) -> Self = shuffle(self, const { &reverse_order(E) });
     }
 
     #[inline(always)]
@@ -31,56 +45,11 @@ impl Vector for __m512i {
     }
 
     #[inline(always)]
-    unsafe fn store(self, dst: *mut u8) {
-        _mm512_storeu_si512(dst.cast(), self)
-    }
-
-    #[inline(always)]
     unsafe fn store_lanes(self, dst: impl Fn(usize) -> *mut u8) {
         _mm512_extracti32x4_epi32::<0>(self).store(dst(0));
         _mm512_extracti32x4_epi32::<1>(self).store(dst(1));
         _mm512_extracti32x4_epi32::<2>(self).store(dst(2));
         _mm512_extracti32x4_epi32::<3>(self).store(dst(3));
-    }
-
-    #[inline(always)]
-    unsafe fn store_evens<const E: usize>(self, dst: *mut u8) {
-        _mm512_mask_storeu_epi8(dst.cast(), evens_mask(E), self)
-    }
-
-    #[inline(always)]
-    unsafe fn stream(self, dst: *mut u8) {
-        _mm512_stream_si512(dst.cast(), self)
-    }
-
-    #[inline(always)]
-    unsafe fn and(self, other: Self) -> Self {
-        _mm512_and_si512(self, other)
-    }
-
-    #[inline(always)]
-    unsafe fn or(self, other: Self) -> Self {
-        _mm512_or_si512(self, other)
-    }
-
-    #[inline(always)]
-    unsafe fn xor(self, other: Self) -> Self {
-        _mm512_xor_si512(self, other)
-    }
-
-    #[inline(always)]
-    unsafe fn is_zero(self) -> bool {
-        _mm512_test_epi64_mask(self, self) == 0
-    }
-
-    #[inline(always)]
-    unsafe fn shift_left(self, bits: usize) -> Self {
-        _mm512_sll_epi16(self, _mm_cvtsi32_si128(bits as i32))
-    }
-
-    #[inline(always)]
-    unsafe fn shift_right(self, bits: usize) -> Self {
-        _mm512_srl_epi16(self, _mm_cvtsi32_si128(bits as i32))
     }
 
     #[inline(always)]
@@ -99,27 +68,10 @@ impl Vector for __m512i {
         let high = _mm512_setr_epi64(4, 5, 12, 13, 6, 7, 14, 15);
         (_mm512_permutex2var_epi64(self, low, other), _mm512_permutex2var_epi64(self, high, other))
     }
+}
 
-    #[inline(always)]
-    unsafe fn unzip_lanes(self, other: Self) -> (Self, Self) {
-        (_mm512_shuffle_i32x4::<0x88>(self, other), _mm512_shuffle_i32x4::<0xdd>(self, other))
-    }
-
-    #[inline(always)]
-    unsafe fn evens_first<const E: usize>(self) -> Self {
-        _mm512_shuffle_epi8(
-            self,
-            _mm512_broadcast_i32x4(_mm_loadu_si128(
-                const { &evens_first_order(E) }.as_ptr().cast(),
-            )),
-        )
-    }
-
-    #[inline(always)]
-    unsafe fn reverse<const E: usize>(self) -> Self {
-        _mm512_shuffle_epi8(
-            self,
-            _mm512_broadcast_i32x4(_mm_loadu_si128(const { &reverse_order(E) }.as_ptr().cast())),
-        )
-    }
+/// Takes each byte of a lane from the place that `order` gives.
+#[inline(always)]
+unsafe fn shuffle(vector: __m512i, order: &[u8; LANE]) -> __m512i {
+    _mm512_shuffle_epi8(vector, _mm512_broadcast_i32x4(_mm_loadu_si128(order.as_ptr().cast())))
 }

@@ -35,21 +35,35 @@ pub enum Isa {
     Model,
 }
 
+#[cfg(test)]
+thread_local! {
+    static FORCED: std::cell::Cell<Option<Option<Isa>>> = const { std::cell::Cell::new(None) };
+}
+
 impl Isa {
     /// The set that kernels use; none at the scalar level.
     #[inline]
     pub fn active() -> Option<Isa> {
+        #[cfg(test)]
+        if let Some(forced) = FORCED.get() {
+            return forced;
+        }
         Isa::of(SimdLevel::active())
     }
 
-    /// The sets that this CPU runs, after `None` for the scalar reference.
+    /// Runs `test` with each set that this CPU runs as the active one, after `None` for the scalar reference.
     #[cfg(test)]
-    pub fn all() -> Vec<Option<Isa>> {
-        SimdLevel::supported()
-            .iter()
-            .map(|&level| Isa::of(level))
-            .chain([Some(Isa::Model)])
-            .collect()
+    pub fn with_each(mut test: impl FnMut(Option<Isa>)) {
+        let real = SimdLevel::supported().iter().map(|&level| Isa::of(level));
+        real.chain([Some(Isa::Model)]).for_each(|isa| Isa::with(isa, || test(isa)));
+    }
+
+    /// Runs `test` with this set as the active one on this thread.
+    #[cfg(test)]
+    pub fn with(isa: Option<Isa>, test: impl FnOnce()) {
+        FORCED.set(Some(isa));
+        test();
+        FORCED.set(None);
     }
 
     #[inline]

@@ -2,7 +2,7 @@
 
 use std::array::from_fn;
 
-use super::traits::{Kernel, LANE, Vector, evens_first_order, reverse_order};
+use super::traits::{Kernel, LANE, Vector, evens_first_order, evens_mask, reverse_order};
 
 const WIDTH: usize = 64;
 
@@ -42,10 +42,8 @@ impl Vector for [u8; WIDTH] {
     }
 
     unsafe fn store_evens<const E: usize>(self, dst: *mut u8) {
-        let mut bytes = [0; 64];
-        self.store(bytes.as_mut_ptr());
-        let is_stored = |at: &usize| super::traits::evens_mask(E) >> at & 1 != 0;
-        (0..64).filter(is_stored).for_each(|at| *dst.add(at) = bytes[at]);
+        let is_stored = |at: &usize| evens_mask(E) >> at & 1 != 0;
+        (0..WIDTH).filter(is_stored).for_each(|at| *dst.add(at) = self[at]);
     }
 
     unsafe fn stream(self, dst: *mut u8) {

@@ -2,7 +2,7 @@
 
 use std::arch::aarch64::*;
 
-use super::traits::{Kernel, Vector, evens_first_order, reverse_order};
+use super::traits::{Kernel, LANE, Vector, evens_first_order, operations, reverse_order};
 
 /// A vector of one lane, which a kernel for any set may use for what is too short for its own.
 pub type Lane = uint8x16_t;
@@ -28,64 +28,24 @@ pub fn prefetch(address: *const u8) {
 impl Vector for uint8x16_t {
     const BYTES: usize = 16;
 
-    #[inline(always)]
-    unsafe fn splat(byte: u8) -> Self {
-        vdupq_n_u8(byte)
-    }
-
-    #[inline(always)]
-    unsafe fn load(src: *const u8) -> Self {
-        vld1q_u8(src)
-    }
-
-    #[inline(always)]
-    unsafe fn load_lanes(src: *const u8, _step: isize) -> Self {
-        Self::load(src)
-    }
-
-    #[inline(always)]
-    unsafe fn store(self, dst: *mut u8) {
-        vst1q_u8(dst, self)
-    }
-
-    #[inline(always)]
-    unsafe fn store_lanes(self, dst: impl Fn(usize) -> *mut u8) {
-        self.store(dst(0))
-    }
-
-    #[inline(always)]
-    unsafe fn stream(self, dst: *mut u8) {
-        self.store(dst)
-    }
-
-    #[inline(always)]
-    unsafe fn and(self, other: Self) -> Self {
-        vandq_u8(self, other)
-    }
-
-    #[inline(always)]
-    unsafe fn or(self, other: Self) -> Self {
-        vorrq_u8(self, other)
-    }
-
-    #[inline(always)]
-    unsafe fn xor(self, other: Self) -> Self {
-        veorq_u8(self, other)
-    }
-
-    #[inline(always)]
-    unsafe fn is_zero(self) -> bool {
-        vmaxvq_u32(vreinterpretq_u32_u8(self)) == 0
-    }
-
-    #[inline(always)]
-    unsafe fn shift_left(self, bits: usize) -> Self {
-        vreinterpretq_u8_u16(vshlq_u16(vreinterpretq_u16_u8(self), vdupq_n_s16(bits as i16)))
-    }
-
-    #[inline(always)]
-    unsafe fn shift_right(self, bits: usize) -> Self {
-        vreinterpretq_u8_u16(vshlq_u16(vreinterpretq_u16_u8(self), vdupq_n_s16(-(bits as i16))))
+    operations! {
+        fn splat(byte: u8) -> Self = vdupq_n_u8(byte);
+        fn load(src: *const u8) -> Self = vld1q_u8(src);
+        fn load_lanes(src: *const u8, _step: isize) -> Self = Self::load(src);
+        fn store(self, dst: *mut u8) = vst1q_u8(dst, self);
+        fn store_lanes(self, dst: impl Fn(usize) -> *mut u8) = self.store(dst(0));
+        fn stream(self, dst: *mut u8) = self.store(dst);
+        fn and(self, other: Self) -> Self = vandq_u8(self, other);
+        fn or(self, other: Self) -> Self = vorrq_u8(self, other);
+        fn xor(self, other: Self) -> Self = veorq_u8(self, other);
+        fn is_zero(self) -> bool = vmaxvq_u32(vreinterpretq_u32_u8(self)) == 0;
+        fn shift_left(self, bits: usize) -> Self =
+            vreinterpretq_u8_u16(vshlq_u16(vreinterpretq_u16_u8(self), vdupq_n_s16(bits as i16)));
+        fn shift_right(self, bits: usize) -> Self =
+            vreinterpretq_u8_u16(vshlq_u16(vreinterpretq_u16_u8(self), vdupq_n_s16(-(bits as i16))));
+        fn evens_first<const E: usize>(self) -> Self =
+            shuffle(self, const { &evens_first_order(E) });
+        fn reverse<const E: usize>(self) -> Self = shuffle(self, const { &reverse_order(E) });
     }
 
     #[inline(always)]
@@ -106,14 +66,10 @@ impl Vector for uint8x16_t {
             }
         }
     }
+}
 
-    #[inline(always)]
-    unsafe fn evens_first<const E: usize>(self) -> Self {
-        vqtbl1q_u8(self, vld1q_u8(const { &evens_first_order(E) }.as_ptr()))
-    }
-
-    #[inline(always)]
-    unsafe fn reverse<const E: usize>(self) -> Self {
-        vqtbl1q_u8(self, vld1q_u8(const { &reverse_order(E) }.as_ptr()))
-    }
+/// Takes each byte of a lane from the place that `order` gives.
+#[inline(always)]
+unsafe fn shuffle(vector: uint8x16_t, order: &[u8; LANE]) -> uint8x16_t {
+    vqtbl1q_u8(vector, vld1q_u8(order.as_ptr()))
 }

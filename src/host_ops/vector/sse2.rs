@@ -2,7 +2,7 @@
 
 use std::arch::x86_64::*;
 
-use super::traits::{Kernel, Vector};
+use super::traits::{Kernel, Vector, operations};
 
 /// A vector of one lane, which a kernel for any set may use for what is too short for its own.
 pub type Lane = __m128i;
@@ -29,64 +29,22 @@ pub fn prefetch(address: *const u8) {
 impl Vector for __m128i {
     const BYTES: usize = 16;
 
-    #[inline(always)]
-    unsafe fn splat(byte: u8) -> Self {
-        _mm_set1_epi8(byte as i8)
-    }
-
-    #[inline(always)]
-    unsafe fn load(src: *const u8) -> Self {
-        _mm_loadu_si128(src.cast())
-    }
-
-    #[inline(always)]
-    unsafe fn load_lanes(src: *const u8, _step: isize) -> Self {
-        Self::load(src)
-    }
-
-    #[inline(always)]
-    unsafe fn store(self, dst: *mut u8) {
-        _mm_storeu_si128(dst.cast(), self)
-    }
-
-    #[inline(always)]
-    unsafe fn store_lanes(self, dst: impl Fn(usize) -> *mut u8) {
-        self.store(dst(0))
-    }
-
-    #[inline(always)]
-    unsafe fn stream(self, dst: *mut u8) {
-        _mm_stream_si128(dst.cast(), self)
-    }
-
-    #[inline(always)]
-    unsafe fn and(self, other: Self) -> Self {
-        _mm_and_si128(self, other)
-    }
-
-    #[inline(always)]
-    unsafe fn or(self, other: Self) -> Self {
-        _mm_or_si128(self, other)
-    }
-
-    #[inline(always)]
-    unsafe fn xor(self, other: Self) -> Self {
-        _mm_xor_si128(self, other)
-    }
-
-    #[inline(always)]
-    unsafe fn is_zero(self) -> bool {
-        _mm_movemask_epi8(_mm_cmpeq_epi8(self, _mm_setzero_si128())) == 0xffff
-    }
-
-    #[inline(always)]
-    unsafe fn shift_left(self, bits: usize) -> Self {
-        _mm_sll_epi16(self, _mm_cvtsi32_si128(bits as i32))
-    }
-
-    #[inline(always)]
-    unsafe fn shift_right(self, bits: usize) -> Self {
-        _mm_srl_epi16(self, _mm_cvtsi32_si128(bits as i32))
+    operations! {
+        fn splat(byte: u8) -> Self = _mm_set1_epi8(byte as i8);
+        fn load(src: *const u8) -> Self = _mm_loadu_si128(src.cast());
+        fn load_lanes(src: *const u8, _step: isize) -> Self = Self::load(src);
+        fn store(self, dst: *mut u8) = _mm_storeu_si128(dst.cast(), self);
+        fn store_lanes(self, dst: impl Fn(usize) -> *mut u8) = self.store(dst(0));
+        fn stream(self, dst: *mut u8) = _mm_stream_si128(dst.cast(), self);
+        fn and(self, other: Self) -> Self = _mm_and_si128(self, other);
+        fn or(self, other: Self) -> Self = _mm_or_si128(self, other);
+        fn xor(self, other: Self) -> Self = _mm_xor_si128(self, other);
+        fn is_zero(self) -> bool =
+            _mm_movemask_epi8(_mm_cmpeq_epi8(self, _mm_setzero_si128())) == 0xffff;
+        fn shift_left(self, bits: usize) -> Self =
+            _mm_sll_epi16(self, _mm_cvtsi32_si128(bits as i32));
+        fn shift_right(self, bits: usize) -> Self =
+            _mm_srl_epi16(self, _mm_cvtsi32_si128(bits as i32));
     }
 
     #[inline(always)]

@@ -84,6 +84,17 @@ pub trait Vector: Copy {
     }
 }
 
+/// Defines the methods of a [`Vector`] that are one expression each, as unsafe and always inlined.
+macro_rules! operations {
+    ($(fn $name:ident $(<const $size:ident: usize>)? ($($input:tt)*) $(-> $output:ty)? = $body:expr;)*) => {$(
+        #[inline(always)]
+        unsafe fn $name $(<const $size: usize>)? ($($input)*) $(-> $output)? {
+            $body
+        }
+    )*};
+}
+pub(super) use operations;
+
 /// A bit for each byte of a line, which is set in the even elements.
 #[cfg(any(test, target_arch = "x86_64"))]
 pub const fn evens_mask(element: usize) -> u64 {
