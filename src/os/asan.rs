@@ -34,10 +34,8 @@ fn marks() -> Option<[Mark; 2]> {
     static MARKS: OnceBox<Option<[Mark; 2]>> = OnceBox::new();
     // SAFETY: these two have that signature in every version of the sanitizer.
     let find = |name: &CStr| unsafe {
-        std::mem::transmute::<*mut c_void, Option<Mark>>(libc::dlsym(
-            libc::RTLD_DEFAULT,
-            name.as_ptr(),
-        ))
+        let address = libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr());
+        std::mem::transmute::<*mut c_void, Option<Mark>>(address)
     };
     let both =
         || Some([find(c"__asan_poison_memory_region")?, find(c"__asan_unpoison_memory_region")?]);

@@ -2,11 +2,12 @@
 //!
 //! At a fault we open the page and return, so the faulting code runs on to its end, on any thread.
 
+use std::io;
 use std::ops::Range;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
-use std::{io, ptr};
 
+use super::pages::{map, open, page_size};
 use super::signals::{Listening, Record, Records, Role, Signal};
 use crate::error::{Result, error};
 
@@ -47,11 +48,6 @@ struct Watch {
 
 static WATCHES: Records<Watch> = Records::new();
 
-fn page_size() -> usize {
-    // SAFETY: it only reads what the kernel gave the process, which a signal handler may do.
-    unsafe { libc::getauxval(libc::AT_PAGESZ) as usize }
-}
-
 impl GuardPages {
     pub fn new(size: usize, pattern: [u8; 8]) -> Result<GuardPages> {
         let size = size.next_multiple_of(page_size());
@@ -59,15 +55,9 @@ impl GuardPages {
             let cause = io::Error::last_os_error();
             error!(ResourceExhausted, "cannot map {size} bytes between guard pages: {cause}")
         };
-        let (len, flags) = (size + 2 * REACH, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
-        // SAFETY: a new mapping touches nothing that exists.
-        let start = unsafe {
-            libc::mmap(ptr::null_mut(), len, libc::PROT_NONE, flags | libc::MAP_NORESERVE, -1, 0)
-        };
-        if start == libc::MAP_FAILED {
-            return Err(refused());
-        }
-        let (start, record) = (start as usize, WATCHES.take());
+        let len = size + 2 * REACH;
+        let start = map(len, libc::PROT_NONE, libc::MAP_NORESERVE).ok_or_else(refused)?;
+        let record = WATCHES.take();
         let (watch, _listening) = (&record.value, Listening::new(Role::Repair, on_signal));
         watch.count.store(0, SeqCst);
         watch.faults.iter().for_each(|noted| noted[0].store(0, SeqCst));
@@ -106,14 +96,6 @@ impl Drop for GuardPages {
     }
 }
 
-/// # Safety
-/// The range is whole pages of a mapping of ours.
-unsafe fn open(range: Range<usize>) -> bool {
-    let access = libc::PROT_READ | libc::PROT_WRITE;
-    // SAFETY: as the caller promised.
-    range.is_empty() || unsafe { libc::mprotect(range.start as *mut _, range.len(), access) == 0 }
-}
-
 fn on_signal(signal: &Signal) -> bool {
     signal.fault.is_some_and(|address| WATCHES.all().any(|it| it.value.serve(address, signal)))
 }
@@ -149,21 +131,11 @@ impl Watch {
 /// # Safety
 /// It is a page of a mapping of ours.
 unsafe fn open_filled(page: usize, pattern: usize) -> bool {
-    let (size, access) = (page_size(), libc::PROT_READ | libc::PROT_WRITE);
+    let size = page_size();
     // SAFETY: the new page is ours alone, and the caller vouches for its place.
-    unsafe {
-        let new = libc::mmap(
-            ptr::null_mut(),
-            size,
-            access,
-            libc::MAP_PRIVATE | libc::MAP_ANONYMOUS,
-            -1,
-            0,
-        );
-        new != libc::MAP_FAILED && {
-            std::slice::from_raw_parts_mut(new.cast(), size / size_of::<usize>()).fill(pattern);
-            libc::mremap(new, size, size, libc::MREMAP_MAYMOVE | libc::MREMAP_FIXED, page)
-                != libc::MAP_FAILED
-        }
-    }
+    map(size, libc::PROT_READ | libc::PROT_WRITE, 0).is_some_and(|new| unsafe {
+        std::slice::from_raw_parts_mut(new as *mut usize, size / size_of::<usize>()).fill(pattern);
+        let flags = libc::MREMAP_MAYMOVE | libc::MREMAP_FIXED;
+        libc::mremap(new as *mut _, size, size, flags, page) != libc::MAP_FAILED
+    })
 }

@@ -1,12 +1,13 @@
 //! Opens shared libraries at run time.
 
 use std::ffi::{CStr, CString, c_void};
-use std::mem::MaybeUninit;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicPtr, Ordering::Release};
 
 use super::env;
+use super::pages::{self, page_size};
+use super::signals::set_action;
 
 /// The library that a variable names. A set-user-ID process ignores it.
 pub fn named_by(variable: &str) -> Option<PathBuf> {
@@ -34,16 +35,10 @@ pub unsafe fn open(path: &Path) -> Result<impl Fn(&CStr) -> *mut c_void + use<>,
 
 /// Runs `load`, and then puts back the host's handlers of these signals.
 pub fn keeping_handlers<T, const N: usize>(signals: [i32; N], load: impl FnOnce() -> T) -> T {
-    let before = signals.map(|signal| {
-        let mut action = MaybeUninit::zeroed();
-        // SAFETY: it only fills `action`.
-        unsafe { libc::sigaction(signal, std::ptr::null(), action.as_mut_ptr()) };
-        (signal, action)
-    });
+    let before = signals.map(|signal| (signal, set_action(signal, None)));
     let loaded = load();
     for (signal, action) in before {
-        // SAFETY: the action is the one that the signal had.
-        unsafe { libc::sigaction(signal, action.as_ptr(), std::ptr::null_mut()) };
+        set_action(signal, Some(action));
     }
     loaded
 }
@@ -63,17 +58,16 @@ pub fn mapped_files() -> Vec<(usize, String)> {
 /// # Safety
 /// `slot` is where the library keeps the address of a function of the same type.
 pub unsafe fn redirect(slot: usize, function: *mut c_void) -> bool {
+    let page = slot / page_size() * page_size();
     // SAFETY: as the caller promised. The loader may have made the page read-only.
     unsafe {
-        let page = libc::sysconf(libc::_SC_PAGESIZE) as usize;
-        let access = libc::PROT_READ | libc::PROT_WRITE;
-        let is_open = libc::mprotect((slot / page * page) as _, page, access) == 0;
+        let is_open = pages::open(page..page + page_size());
         is_open.then(|| AtomicPtr::from_ptr(slot as _).store(function, Release)).is_some()
     }
 }
 
 /// Whether the process has loaded the library with this soname. Asking loads nothing.
-pub fn is_loaded(soname: &std::ffi::CStr) -> bool {
+pub fn is_loaded(soname: &CStr) -> bool {
     // SAFETY: the name is a C string, and the only reference that is dropped is the one taken here.
     unsafe {
         let handle = libc::dlopen(soname.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD);

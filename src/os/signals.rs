@@ -73,7 +73,7 @@ impl Listening {
 impl Drop for Listening {
     fn drop(&mut self) {
         let mut installed = INSTALLED.get().lock();
-        (0..self.signal_count).for_each(|at| installed[at].remove_user(at));
+        (0..self.signal_count).for_each(|at| installed[at].remove_user(SIGNALS[at].0));
     }
 }
 
@@ -84,7 +84,8 @@ impl Installed {
         if self.users > 1 {
             return;
         }
-        let found = set_action(at, None);
+        let number = SIGNALS[at].0;
+        let found = set_action(number, None);
         // A forked child may have inherited ours.
         if found.sa_sigaction == our_handler() {
             return;
@@ -97,26 +98,27 @@ impl Installed {
             EARLIER[at].store(leak(found), SeqCst);
         }
         let sa_flags = libc::SA_SIGINFO | libc::SA_ONSTACK;
-        set_action(at, Some(libc::sigaction { sa_sigaction: our_handler(), sa_flags, ..found }));
+        let ours = libc::sigaction { sa_sigaction: our_handler(), sa_flags, ..found };
+        set_action(number, Some(ours));
         self.replaced = Some(found);
     }
 
-    fn remove_user(&mut self, at: usize) {
+    fn remove_user(&mut self, number: c_int) {
         self.users = self.users.saturating_sub(1);
         if let Some(replaced) = self.replaced.take_if(|_| self.users == 0) {
-            let is_on_top = set_action(at, None).sa_sigaction == our_handler();
-            set_action(at, is_on_top.then_some(replaced));
+            let is_on_top = set_action(number, None).sa_sigaction == our_handler();
+            set_action(number, is_on_top.then_some(replaced));
             self.was_buried |= !is_on_top;
         }
     }
 }
 
-/// Gives the action for that entry of `SIGNALS`, and then sets it if there is a new one.
-fn set_action(at: usize, new: Option<libc::sigaction>) -> libc::sigaction {
+/// Gives the action for a signal, and then sets it if there is a new one.
+pub(super) fn set_action(number: c_int, new: Option<libc::sigaction>) -> libc::sigaction {
     // SAFETY: zeros are a valid action, and a new one is ours or one that was set before.
     unsafe {
         let mut old = mem::zeroed();
-        libc::sigaction(SIGNALS[at].0, new.as_ref().map_or(ptr::null(), ptr::from_ref), &mut old);
+        libc::sigaction(number, new.as_ref().map_or(ptr::null(), ptr::from_ref), &mut old);
         old
     }
 }
@@ -147,7 +149,7 @@ unsafe extern "C" fn on_signal(number: c_int, info: *mut libc::siginfo_t, contex
         match earlier.sa_sigaction {
             libc::SIG_IGN if was_sent => {}
             libc::SIG_DFL | libc::SIG_IGN => {
-                set_action(at, Some(earlier));
+                set_action(number, Some(earlier));
                 // A real fault comes again by itself.
                 was_sent.then(|| libc::raise(number));
             }

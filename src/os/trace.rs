@@ -62,14 +62,8 @@ impl Transfer {
         place: String,
         called: Instant,
     ) -> Box<Self> {
-        Box::new(Transfer {
-            operation,
-            bytes,
-            place,
-            path: "none",
-            called,
-            started: Instant::now(),
-        })
+        let started = Instant::now();
+        Box::new(Transfer { operation, bytes, place, path: "none", called, started })
     }
 
     pub fn end(self, result: &Result) {

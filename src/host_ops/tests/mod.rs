@@ -5,6 +5,7 @@ mod relayout;
 
 use super::Stores;
 use super::vector::Isa;
+use crate::os::pages;
 
 /// Runs `test` for each instruction set with both kinds of store, and tells it their names.
 fn each_way(mut test: impl FnMut(Stores, &str)) {
@@ -17,7 +18,7 @@ fn each_way(mut test: impl FnMut(Stores, &str)) {
 
 /// A copy of some bytes that starts or ends at an unmapped page, so that a stray access crashes the test.
 struct Fenced {
-    mapping: *mut u8,
+    mapping: usize,
     mapped: usize,
     start: *mut u8,
     len: usize,
@@ -30,17 +31,15 @@ impl Fenced {
     fn new(bytes: &[u8], at_end: bool) -> Fenced {
         let usable = bytes.len().max(1).next_multiple_of(Fenced::PAGE);
         let mapped = usable + 2 * Fenced::PAGE;
+        let mapping = pages::map(mapped, libc::PROT_NONE, 0).unwrap();
+        let open = mapping + Fenced::PAGE..mapping + Fenced::PAGE + usable;
+        let start = if at_end { open.end - bytes.len() } else { open.start } as *mut u8;
         // SAFETY: the mapping is new, and the bytes go to the part of it that was opened.
         unsafe {
-            let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
-            let mapping = libc::mmap(std::ptr::null_mut(), mapped, libc::PROT_NONE, flags, -1, 0);
-            assert_ne!(mapping, libc::MAP_FAILED);
-            let open = mapping.add(Fenced::PAGE);
-            assert_eq!(libc::mprotect(open, usable, libc::PROT_READ | libc::PROT_WRITE), 0);
-            let start = open.cast::<u8>().add(if at_end { usable - bytes.len() } else { 0 });
+            assert!(pages::open(open));
             start.copy_from(bytes.as_ptr(), bytes.len());
-            Fenced { mapping: mapping.cast(), mapped, start, len: bytes.len() }
         }
+        Fenced { mapping, mapped, start, len: bytes.len() }
     }
 
     fn bytes(&self) -> &[u8] {
@@ -52,7 +51,7 @@ impl Fenced {
 impl Drop for Fenced {
     fn drop(&mut self) {
         // SAFETY: the mapping is ours.
-        unsafe { libc::munmap(self.mapping.cast(), self.mapped) };
+        unsafe { libc::munmap(self.mapping as *mut _, self.mapped) };
     }
 }
 
