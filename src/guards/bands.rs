@@ -33,6 +33,27 @@ impl Label {
         Label { name, element: Some((array.element_type, array.element_bits())) }
     }
 
+    /// Describes damage to a guard that starts `offset` bytes from the first of a buffer's `size`.
+    /// The caller fills in what was `found`, for which there is room.
+    pub fn violation(&self, size: usize, offset: i64, damage: Damage, expected: u8) -> Violation {
+        let (first, last) = (offset + damage.first as i64, offset + damage.last as i64);
+        let (side, edge, nearest_bit) = match offset < 0 {
+            true => (Side::Left, 0, 8 * last + 7),
+            false => (Side::Right, size as i64, 8 * first),
+        };
+        Violation {
+            name: self.name.clone(),
+            index: 0,
+            side,
+            first: first - edge,
+            last: last - edge,
+            count: damage.count,
+            expected,
+            found: vec![0; (damage.last - damage.first + 1).min(SAMPLE_BYTES)],
+            element: self.element.map(|(_, bits)| nearest_bit.div_euclid(bits as i64)),
+        }
+    }
+
     /// Eight bytes of a guard. 0xFF makes a quiet NaN, which arithmetic in place leaves as it is. So
     /// floats get a signalling one, which is still a NaN to a stray read, and which arithmetic quiets.
     fn word(&self, pattern: u8) -> [u8; 8] {
@@ -71,12 +92,8 @@ impl GuardBands {
     ) -> Result<Arc<GuardBands>> {
         let (width, total) = Self::sizes(size, options.width)?;
         let memory = Allocation::allocate_unguarded(space, total, allocator)?;
-        let bands = GuardBands::within(
-            memory,
-            width..width + size,
-            (options.pattern, label.word(options.pattern)),
-            label,
-        );
+        let pattern = (options.pattern, label.word(options.pattern));
+        let bands = GuardBands::within(memory, width..width + size, pattern, label);
         bands.refill(&[Side::Left, Side::Right], &[]).wait().map(|()| bands)
     }
 
@@ -137,27 +154,13 @@ impl GuardBands {
 
     /// The violation's `found` is written by work in flight, and must live until the event settles.
     fn describe_and_repair(&self, index: usize, side: Side, damage: Damage) -> (Violation, Event) {
-        let mut found = vec![0; (damage.last - damage.first + 1).min(SAMPLE_BYTES)];
-        let src = self.guard(side).start.plus(damage.first);
+        let offset = if side == Side::Left { -(self.width as i64) } else { self.size as i64 };
+        let mut violation = self.label.violation(self.size, offset, damage, self.pattern.0);
+        violation.index = index;
+        let (src, found) = (self.guard(side).start.plus(damage.first), &mut violation.found);
         let sample = CopyRange { src, dst: Address::host(found.as_mut_ptr()), len: found.len() };
         // SAFETY: the source lies in the guard, and the caller keeps `found` alive.
         let sampled = unsafe { self.run(Work::Copy([sample].into()), &[]) };
-        let edge = if side == Side::Left { self.width as i64 } else { 0 };
-        let nearest_bit = match side {
-            Side::Left => (damage.last as i64 - edge) * 8 + 7,
-            Side::Right => (self.size + damage.first) as i64 * 8,
-        };
-        let violation = Violation {
-            element: self.label.element.map(|(_, bits)| nearest_bit.div_euclid(bits as i64)),
-            name: self.label.name.clone(),
-            index,
-            side,
-            first: damage.first as i64 - edge,
-            last: damage.last as i64 - edge,
-            count: damage.count,
-            expected: self.pattern.0,
-            found,
-        };
         (violation, self.refill(&[side], &[sampled]))
     }
 

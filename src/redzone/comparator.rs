@@ -64,21 +64,14 @@ pub fn compare(
     let Some(all) = all else {
         return Ok(Comparison { value_count, ..Comparison::default() });
     };
-    let (mut samples, mut next) = (Vec::new(), Some(all.first));
-    while let Some(index) = next {
+    let (mut samples, mut last) = (vec![comparator.describe(all.first)?], all.first);
+    while samples.len() < all.count.min(SAMPLES) {
+        let Some(index) = comparator.first_from(last + 1)? else { break };
         samples.push(comparator.describe(index)?);
-        next = if samples.len() < all.count.min(SAMPLES) {
-            comparator.first_from(index + 1)?
-        } else {
-            None
-        };
+        last = index;
     }
-    Ok(Comparison {
-        value_count,
-        mismatch_count: all.count,
-        worst: Some(comparator.describe(all.worst)?),
-        samples,
-    })
+    let worst = Some(comparator.describe(all.worst)?);
+    Ok(Comparison { value_count, mismatch_count: all.count, worst, samples })
 }
 
 struct Comparator {

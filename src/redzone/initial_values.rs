@@ -66,11 +66,8 @@ fn repeats(raw: &RawBuffer) -> Result<Batch> {
     let mut batch = Batch::new();
     for from in (0..SEED_BYTES).step_by(PIECE_BYTES) {
         for to in (SEED_BYTES + from..raw.len()).step_by(SEED_BYTES) {
-            batch.push(
-                raw.at(from),
-                raw.at(to),
-                PIECE_BYTES.min(SEED_BYTES - from).min(raw.len() - to),
-            )?;
+            let len = PIECE_BYTES.min(SEED_BYTES - from).min(raw.len() - to);
+            batch.push(raw.at(from), raw.at(to), len)?;
         }
     }
     Ok(batch)

@@ -99,14 +99,9 @@ impl KernelBuffers {
         let redzones = RedzoneAllocator::new(space, GuardOptions { width, ..options.guards })?;
         let allocate = |role: &str, shapes: Vec<Shape>, pattern| -> Result<Vec<KernelBuffer>> {
             let one = |(index, shape)| {
-                Ok(KernelBuffer {
-                    raw: redzones.allocate_with_pattern(
-                        &format!("{role} {index}"),
-                        &shape,
-                        pattern,
-                    )?,
-                    shape,
-                })
+                let raw =
+                    redzones.allocate_with_pattern(&format!("{role} {index}"), &shape, pattern)?;
+                Ok(KernelBuffer { raw, shape })
             };
             lists::collect(shapes.into_iter().enumerate().map(one))
         };

@@ -1,7 +1,7 @@
 //! The shape of one array, and its sizes.
 
 use super::{ArrayShape, Dims, ElementType, Layout, MAX_RANK};
-use crate::error::{Error, Result, ensure, error};
+use crate::error::{Result, ensure, error};
 
 impl ArrayShape {
     /// The size of the dimension `?`, which is dynamic and has no bound.
@@ -167,9 +167,6 @@ fn product(factors: impl IntoIterator<Item = Option<usize>>) -> Result<usize> {
         }
         total = total.zip(factor).and_then(|(total, factor)| total.checked_mul(factor));
     }
+    let overflow = || error!(InvalidArgument, "the size overflows 64 bits");
     total.filter(|&total| total <= i64::MAX as usize).ok_or_else(overflow)
-}
-
-fn overflow() -> Error {
-    error!(InvalidArgument, "the size overflows 64 bits")
 }

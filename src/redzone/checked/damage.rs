@@ -12,7 +12,6 @@ use crate::redzone::comparator::compare;
 
 /// Damage that starts this close to a buffer is surely that buffer's.
 const NEAR: i64 = 256;
-const SAMPLE_BYTES: usize = 16;
 
 /// One line for each damaged guard.
 pub fn in_guards(copies: &GuardedCall) -> Result<Vec<String>> {
@@ -85,22 +84,10 @@ fn write_in(fault: &Fault<'_>, original: &Original, copy: &Guarded) -> Option<Vi
     let unseen = fault.is_write.then_some(Damage { first: at, last: at, count: 1 });
     let damage = host_ops::scan_words(fault.page, copy.pattern).or(unseen)?;
     let page = fault.page.as_ptr().addr().wrapping_sub(copy.address()) as i64;
-    let (first, last) = (page + damage.first as i64, page + damage.last as i64);
-    let (side, edge, nearest_bit) = match page < 0 {
-        true => (Side::Left, 0, 8 * last + 7),
-        false => (Side::Right, copy.inside.len() as i64, 8 * first),
-    };
-    Some(Violation {
-        name: original.label().name,
-        index: 0,
-        side,
-        first: first - edge,
-        last: last - edge,
-        count: damage.count,
-        expected: copy.pattern[0],
-        found: fault.page[damage.first..=damage.last].iter().take(SAMPLE_BYTES).copied().collect(),
-        element: Some(nearest_bit.div_euclid(original.shape.element_bits() as i64)),
-    })
+    let mut violation =
+        original.label().violation(copy.inside.len(), page, damage, copy.pattern[0]);
+    violation.found = fault.page[damage.first..][..violation.found.len()].to_vec();
+    Some(violation)
 }
 
 fn describe_code(Location { file, offset, function }: Location) -> String {

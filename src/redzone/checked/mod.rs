@@ -84,11 +84,7 @@ impl Check {
             self.checker.partial.fetch_add(1, Relaxed);
         }
         let first = repeats.first.bytes;
-        self.copies
-            .call
-            .originals
-            .iter()
-            .zip(first)
-            .try_for_each(|(to, bytes)| to.bytes.write(0, &bytes))
+        let mut results = self.copies.call.originals.iter().zip(first);
+        results.try_for_each(|(to, bytes)| to.bytes.write(0, &bytes))
     }
 }

@@ -52,12 +52,10 @@ impl<'a> Repeats<'a> {
         let has_succeeded = (self.invoke)(&self.copies.arm(against, changes)?)?;
         self.copies.end_run()?;
         let mut faults = damage::in_pages(self.copies);
-        if !faults.is_empty()
-            && self.copies.call.originals.iter().any(|it| it.as_index(0).is_some())
-        {
-            faults.push(
-                "this was in a repeat, so an index may have come from outside its buffer".into(),
-            );
+        let has_index = self.copies.call.originals.iter().any(|it| it.as_index(0).is_some());
+        if has_index && !faults.is_empty() {
+            let hint = "this was in a repeat, so an index may have come from outside its buffer";
+            faults.push(hint.into());
         }
         report(faults)?;
         if changes.iter().all(|change| !matches!(change.area, Area::Guard(..))) {
@@ -158,15 +156,13 @@ impl<'a> Repeats<'a> {
         };
         for change in changes.iter().flat_map(split) {
             let Some(effect) = self.effect_of(std::slice::from_ref(&change))? else { continue };
+            let name = self.original(change.at).label().name;
             let cause = match change.area {
                 Area::Guard(side, _) => {
                     let offset = self.nearest_read(&change, side)?;
                     describe_read(self.original(change.at), offset)
                 }
-                _ => format!(
-                    "{}: its initial contents are read",
-                    self.original(change.at).label().name
-                ),
+                _ => format!("{name}: its initial contents are read"),
             };
             lines.push(format!("{cause}; {effect}"));
         }

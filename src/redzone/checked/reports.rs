@@ -36,10 +36,8 @@ impl Reports {
         let file = folder.join(format!("{}-{:09}.txt", process::id(), COUNT.fetch_add(1, SeqCst)));
         let made = DirBuilder::new().recursive(true).mode(0o700).create(folder);
         if let Err(cause) = made.and_then(|()| fs::write(&file, report)) {
-            write_to(
-                self.descriptor,
-                &format!("rawbuf: cannot write {}: {cause}\n", file.display()),
-            );
+            let complaint = format!("rawbuf: cannot write {}: {cause}\n", file.display());
+            write_to(self.descriptor, &complaint);
         }
     }
 }
