@@ -18,7 +18,7 @@ The targets are: $(all_targets | xargs)
 END
 }
 
-all_targets() { basename --suffix=.rs fuzz/targets/*.rs; }
+all_targets() { ls fuzz/seeds; }
 
 ensure_cargo_fuzz() {
     need_cargo
@@ -30,10 +30,10 @@ ensure_cargo_fuzz() {
         --root "$TARGET/cargo-fuzz"
 }
 
-# cargo_fuzz VERB TARGET ARGUMENT... The variable lets a stable compiler use the sanitizer.
+# cargo_fuzz VERB ARGUMENT... The variable lets a stable compiler use the sanitizer.
 cargo_fuzz() {
     RUSTC_BOOTSTRAP=1 RUST_LIB_BACKTRACE=0 cargo fuzz "$1" --release --debug-assertions \
-        --features libfuzzer --codegen-units 16 --target-dir "$WORK/build" "${@:2}"
+        --features libfuzzer --codegen-units 16 --target-dir "$WORK/build" fuzzer "${@:2}"
 }
 
 # fuzz TARGET SECONDS LABEL
@@ -44,8 +44,8 @@ fuzz() {
     [[ $1 != relayout ]] || options+=(-max_len=52 -entropic_scale_per_exec_time=1)
     mkdir -p "$corpus"
     # Some options ask for more memory than exists, which must be an error and not a report.
-    if ! ASAN_OPTIONS=allocator_may_return_null=1 \
-        cargo_fuzz run "$1" "$corpus" "fuzz/seeds/$1" -- "${options[@]}" >"$log" 2>&1; then
+    if ! FUZZ_TARGET=$1 ASAN_OPTIONS=allocator_may_return_null=1 \
+        cargo_fuzz run "$corpus" "fuzz/seeds/$1" -- "${options[@]}" >"$log" 2>&1; then
         tail -n 60 "$log" >&2
         die "$3 failed; the whole log is ${log#"$ROOT"/}"
     fi
@@ -69,11 +69,11 @@ seconds=$1
 targets=("${@:2}")
 ((${#targets[@]})) || mapfile -t targets < <(all_targets)
 for target in "${targets[@]}"; do
-    [[ -f fuzz/targets/$target.rs ]] || die "there is no fuzz target '$target'"
+    [[ -d fuzz/seeds/$target ]] || die "there is no fuzz target '$target'"
 done
 ensure_cargo_fuzz
+cargo_fuzz build
 for target in "${targets[@]}"; do
-    cargo_fuzz build "$target"
     if [[ $target == relayout ]]; then
         fuzz_relayout "$seconds"
     else

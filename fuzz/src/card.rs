@@ -12,7 +12,7 @@ use rawbuf::{
     ViewCopy,
 };
 
-use crate::assert_refusal;
+use crate::accepted;
 
 const SHARED_BYTES: usize = 4096;
 
@@ -33,13 +33,8 @@ pub fn check(input: &[u8]) -> bool {
 }
 
 fn check_card(bytes: &[u8]) -> bool {
-    let card = match Card::parse(bytes) {
-        Ok(card) => card,
-        Err(error) => {
-            assert_refusal(&error, &[DataLoss, InvalidArgument, Unimplemented]);
-            return false;
-        }
-    };
+    let refusals = [DataLoss, InvalidArgument, Unimplemented];
+    let Some(card) = accepted(Card::parse(bytes), &refusals) else { return false };
     assert_eq!(Card::parse(&card.to_bytes()).unwrap(), card);
     for array in card.arrays.into_iter().flatten() {
         let Entry { shape: Ok(shape), offset, .. } = array.into_entry() else { continue };
@@ -47,11 +42,8 @@ fn check_card(bytes: &[u8]) -> bool {
         let Ok(source) = View::in_medium(&SHARED, &shape, offset, None) else { continue };
         let memory = CLIENT.devices()[0].default_memory();
         let pulled = pull(source, &shape, memory);
-        assert_eq!(
-            pulled.is_ok(),
-            offset <= SHARED_BYTES - size,
-            "{shape} at {offset}: {pulled:?}"
-        );
+        let fits = offset <= SHARED_BYTES - size;
+        assert_eq!(pulled.is_ok(), fits, "{shape} at {offset}: {pulled:?}");
     }
     true
 }

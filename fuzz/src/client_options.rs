@@ -5,7 +5,7 @@ use rawbuf::internals::client::OptionValue;
 use rawbuf::internals::topology::{MAX_DEVICES, MockTopology};
 use rawbuf::{BackendKind, Client, ClientOptions, RawBuffer, Result};
 
-use crate::{assert_refusal, pasted};
+use crate::{accepted, pasted};
 
 /// Each line of the input is `name=value`. The value is text, unless it is `#integer`, `~float`,
 /// `+` or `-` for a flag, or `[]` for a list.
@@ -23,7 +23,7 @@ pub fn check(input: &[u8]) -> bool {
             check_client(options);
         }
         Err(error) => {
-            assert_refusal(error, &[InvalidArgument]);
+            accepted(read.clone(), &[InvalidArgument]);
             let named = error.message().split(' ').nth(2).unwrap();
             let is_unknown = named.starts_with('"');
             assert!(is_unknown || pairs.iter().any(|(name, _)| name.contains(named)), "{error}");
@@ -109,9 +109,7 @@ fn check_client(options: &ClientOptions) {
     if options.backend != BackendKind::Cpu || !is_quick(options) {
         return;
     }
-    if let Err(error) = Client::describe("", options) {
-        assert_refusal(&error, &[InvalidArgument]);
-    }
+    accepted(Client::describe("", options), &[InvalidArgument]);
     let stored = Client::new(options).and_then(|client| {
         assert_eq!(client.devices().len(), options.device_count);
         let (raw, mut back) =
@@ -119,8 +117,7 @@ fn check_client(options: &ClientOptions) {
         raw.write(0, b"data")?;
         raw.read(0, &mut back).map(|()| back)
     });
-    match stored {
-        Ok(bytes) => assert_eq!(&bytes, b"data"),
-        Err(error) => assert_refusal(&error, &[InvalidArgument, ResourceExhausted]),
+    if let Some(bytes) = accepted(stored, &[InvalidArgument, ResourceExhausted]) {
+        assert_eq!(&bytes, b"data");
     }
 }

@@ -3,7 +3,7 @@
 use rawbuf::Code::InvalidArgument;
 use rawbuf::internals::formats::Signature;
 
-use crate::{assert_refusal, pasted};
+use crate::{accepted, pasted};
 
 /// The input's first line is the name to look for, or empty for none. The rest is the text.
 pub fn check(input: &[u8]) -> bool {
@@ -14,11 +14,7 @@ pub fn check(input: &[u8]) -> bool {
     for variant in [pasted(text), text.replace(' ', " \t\u{a0}")] {
         assert_eq!(Signature::from_hlo(&variant, name).ok(), read.clone().ok(), "{variant:?}");
     }
-    match &read {
-        Ok(signature) => check_rewriting(signature),
-        Err(error) => assert_refusal(error, &[InvalidArgument]),
-    }
-    read.is_ok()
+    accepted(read, &[InvalidArgument]).inspect(check_rewriting).is_some()
 }
 
 /// Writes a module whose entry computation and whose root both have this signature.

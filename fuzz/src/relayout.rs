@@ -74,15 +74,8 @@ impl Case {
         let device_len = (lay_out_device(&mut block, choices) * bits).div_ceil(8);
         let host_len = lay_out_host(&mut block, choices, direction, bits.div_ceil(8));
         let skew = usize::from(skew % 64);
-        (host_len.max(device_len) <= MOST_BYTES).then_some(Case {
-            direction,
-            stores,
-            bits,
-            block,
-            host_len,
-            device_len,
-            skew,
-        })
+        let case = Case { direction, stores, bits, block, host_len, device_len, skew };
+        (host_len.max(device_len) <= MOST_BYTES).then_some(case)
     }
 
     fn run(&self) {

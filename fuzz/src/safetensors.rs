@@ -3,10 +3,12 @@
 use std::path::Path;
 
 use ::safetensors::SafeTensors;
-use rawbuf::Code::{DataLoss, InvalidArgument};
+use rawbuf::Code::{self, DataLoss, InvalidArgument};
 use rawbuf::internals::formats::safetensors::{Header, Index};
 
-use crate::{assert_refusal, pasted};
+use crate::{accepted, pasted};
+
+const REFUSALS: &[Code] = &[DataLoss, InvalidArgument];
 
 /// The input is tried as a file and as an index. Its first line is also tried as a header, with the
 /// rest as data, so that a mutation need not mend the length.
@@ -18,13 +20,8 @@ pub fn check(input: &[u8]) -> bool {
 
 fn check_file(file: &[u8]) -> bool {
     let size = Header::size(&file[..file.len().min(32)], file.len());
-    let header = match size.and_then(|size| Header::parse(&file[..size], file.len())) {
-        Ok(header) => header,
-        Err(error) => {
-            assert_refusal(&error, &[DataLoss, InvalidArgument]);
-            return false;
-        }
-    };
+    let header = size.and_then(|size| Header::parse(&file[..size], file.len()));
+    let Some(header) = accepted(header, REFUSALS) else { return false };
     // The crate refuses a whole file for one unknown type, or for metadata that is not text.
     let theirs = SafeTensors::deserialize(file).ok();
     for entry in &header.tensors {
@@ -39,13 +36,7 @@ fn check_file(file: &[u8]) -> bool {
 }
 
 fn check_index(text: &[u8]) -> bool {
-    let index = match Index::parse(text) {
-        Ok(index) => index,
-        Err(error) => {
-            assert_refusal(&error, &[DataLoss, InvalidArgument]);
-            return false;
-        }
-    };
+    let Some(index) = accepted(Index::parse(text), REFUSALS) else { return false };
     for (_, file) in &index.files {
         assert!(Path::new("/folder").join(file).starts_with("/folder"), "{file}");
         assert!(file.split('/').all(|part| part != ".."), "{file}");

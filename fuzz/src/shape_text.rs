@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use rawbuf::Code::{InvalidArgument, Unimplemented};
 use rawbuf::{AllocatorKind, ArrayShape, Buffer, Client, ClientOptions, Literal, Shape};
 
-use crate::{assert_refusal, pasted};
+use crate::{accepted, pasted};
 
 /// The most bytes of an array that is really uploaded.
 const SMALL: usize = 8192;
@@ -23,13 +23,10 @@ pub fn check(input: &[u8]) -> bool {
     let text = String::from_utf8_lossy(input);
     let parsed = text.parse::<Shape>();
     assert_eq!(pasted(&text).parse::<Shape>().ok(), parsed.clone().ok());
-    let Ok(shape) = parsed.inspect_err(|error| assert_refusal(error, &[InvalidArgument])) else {
-        return false;
-    };
+    let Some(shape) = accepted(parsed, &[InvalidArgument]) else { return false };
     check_printing(&shape);
-    match shape.validate() {
-        Ok(()) => check_valid(&shape),
-        Err(error) => assert_refusal(&error, &[InvalidArgument, Unimplemented]),
+    if accepted(shape.validate(), &[InvalidArgument, Unimplemented]).is_some() {
+        check_valid(&shape);
     }
     true
 }
@@ -77,8 +74,8 @@ fn check_upload(shape: &Shape) {
     };
     let arrays: Vec<Vec<u8>> = shape.arrays().map(values).collect();
     let literal = Literal::new(shape.to_host_shape(), arrays.clone()).unwrap();
-    match Buffer::upload(CLIENT.devices()[0].default_memory(), shape, literal) {
-        Ok(buffer) => assert!(buffer.download().unwrap().arrays() == arrays, "{shape} lost values"),
-        Err(error) => assert_refusal(&error, &[InvalidArgument, Unimplemented]),
+    let uploaded = Buffer::upload(CLIENT.devices()[0].default_memory(), shape, literal);
+    if let Some(buffer) = accepted(uploaded, &[InvalidArgument, Unimplemented]) {
+        assert!(buffer.download().unwrap().arrays() == arrays, "{shape} lost values");
     }
 }

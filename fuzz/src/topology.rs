@@ -6,7 +6,7 @@ use rawbuf::Code::{DataLoss, FailedPrecondition, InvalidArgument};
 use rawbuf::internals::topology::{Attribute, KeyValueStore, Node, Timeouts, Topology, exchange};
 use rawbuf::{BackendKind, Code, Error, Result};
 
-use crate::{assert_refusal, pasted};
+use crate::{accepted, pasted};
 
 const REFUSALS: &[Code] = &[DataLoss, FailedPrecondition, InvalidArgument];
 
@@ -21,17 +21,12 @@ fn signed(body: &str) -> String {
 }
 
 fn check_value(value: &[u8]) -> bool {
-    let read = Topology::deserialize(value);
-    match &read {
-        Ok(topology) => {
-            check_numbering(topology);
-            check_attributes(topology);
-            check_storing(topology);
-        }
-        Err(error) => assert_refusal(error, REFUSALS),
-    }
     check_exchange(value);
-    read.is_ok()
+    let Some(topology) = accepted(Topology::deserialize(value), REFUSALS) else { return false };
+    check_numbering(&topology);
+    check_attributes(&topology);
+    check_storing(&topology);
+    true
 }
 
 fn check_numbering(topology: &Topology) {
@@ -98,12 +93,10 @@ fn check_exchange(value: &[u8]) {
         let node =
             Node { id, boot_id: "a".into(), partition_index: None, devices: devices.clone() };
         let store = Store { value, free_key };
-        match exchange(&store, BackendKind::Cpu, &node, num_nodes, Timeouts::default()) {
-            Ok(topology) => {
-                assert_eq!(topology.backend(), BackendKind::Cpu);
-                assert_eq!((topology.nodes().len(), topology.devices_of(id).len()), (num_nodes, 1));
-            }
-            Err(error) => assert_refusal(&error, REFUSALS),
+        let joined = exchange(&store, BackendKind::Cpu, &node, num_nodes, Timeouts::default());
+        if let Some(topology) = accepted(joined, REFUSALS) {
+            assert_eq!(topology.backend(), BackendKind::Cpu);
+            assert_eq!((topology.nodes().len(), topology.devices_of(id).len()), (num_nodes, 1));
         }
     }
 }

@@ -1,24 +1,20 @@
 //! Every seed passes its check, and is accepted, so that fuzzing starts behind the first refusal.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-fn replay(target: &str, check: fn(&[u8]) -> bool) {
-    let seeds = fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("seeds").join(target));
-    let paths: Vec<_> = seeds.unwrap().map(|entry| entry.unwrap().path()).collect();
+fn entries(folder: &Path) -> Vec<PathBuf> {
+    let paths = Vec::from_iter(fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()));
     assert!(!paths.is_empty());
-    for path in paths {
-        assert!(check(&fs::read(&path).unwrap()), "{} is refused", path.display());
+    paths
+}
+
+#[test]
+fn every_seed_is_accepted() {
+    for folder in entries(&Path::new(env!("CARGO_MANIFEST_DIR")).join("seeds")) {
+        let check = rawbuf_fuzz::target(folder.file_name().unwrap().to_str().unwrap());
+        for path in entries(&folder) {
+            assert!(check(&fs::read(&path).unwrap()), "{} is refused", path.display());
+        }
     }
 }
-
-macro_rules! replay {
-    ($($target:ident),*) => {$(
-        #[test]
-        fn $target() {
-            replay(stringify!($target), rawbuf_fuzz::$target::check);
-        }
-    )*};
-}
-
-replay!(card, client_options, hlo_text, relayout, safetensors, shape_text, topology);

@@ -16,13 +16,17 @@ const DEFAULT_SCHEDULES: usize = 1000;
 /// PCT looks for faults that need up to this many things to happen in a certain order.
 const DEPTH: usize = 4;
 
+/// A small program, which runs anew for each schedule.
+pub trait Model: Fn() + Copy + Send + Sync + 'static {}
+impl<F: Fn() + Copy + Send + Sync + 'static> Model for F {}
+
 /// Runs `model` under every schedule. It must be small, and start none of the library's threads.
-pub fn check_every_schedule(model: fn()) {
+pub fn check_every_schedule(model: impl Model) {
     println!("every schedule: {}", run(DfsScheduler::new(None, true), model));
 }
 
 /// Runs `model` under `MODEL_SCHEDULES` seeded schedules: half at random, and half by PCT.
-pub fn check(model: fn()) {
+pub fn check(model: impl Model) {
     let wanted = std::env::var("MODEL_SCHEDULES").map(|text| text.parse().expect("a number"));
     let half = wanted.unwrap_or(DEFAULT_SCHEDULES).div_ceil(2);
     let count = run(RandomScheduler::new_from_seed(SEED, half), model)
@@ -48,7 +52,7 @@ pub fn wait_until_idle() {
 }
 
 /// Fails on a panic or a deadlock, and prints the schedule.
-fn run(scheduler: impl Scheduler + 'static, model: fn()) -> usize {
+fn run(scheduler: impl Scheduler + 'static, model: impl Model) -> usize {
     // To the library each schedule is a forked child, with pools of its own: one model at a time.
     static TURN: Mutex<()> = Mutex::new(());
     let _turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);

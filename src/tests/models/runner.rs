@@ -44,19 +44,13 @@ fn a_job_ends_after_each_part_has_run_once() {
 }
 
 #[test]
-fn jobs_end_with_one_worker() {
-    check(|| {
-        limit_threads(1);
-        race(run_job, run_job);
-    });
-}
-
-#[test]
-fn jobs_end_with_no_worker() {
-    check(|| {
-        limit_threads(0);
-        race(run_job, run_job);
-    });
+fn jobs_end_with_one_worker_or_none() {
+    for workers in [1, 0] {
+        check(move || {
+            limit_threads(workers);
+            race(run_job, run_job);
+        });
+    }
 }
 
 #[test]
