@@ -1,6 +1,5 @@
 //! Allocates buffers between guard bands, and checks them all at once.
 
-use std::fmt;
 use std::sync::Arc;
 
 use crate::buffer::RawBuffer;
@@ -28,23 +27,12 @@ struct State {
     bytes: usize,
 }
 
-/// Every damaged side of every buffer, in order of allocation. It prints one to a line.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct RedzoneReport {
-    /// Empty if all guards were intact.
-    pub violations: Vec<Violation>,
-}
-
 impl RedzoneAllocator {
     /// An allocator with no buffers yet, and no limit.
     pub fn new(space: &MemorySpace, options: GuardOptions) -> Result<RedzoneAllocator> {
         space.check_usable()?;
-        Ok(RedzoneAllocator {
-            space: space.clone(),
-            options,
-            limit: usize::MAX,
-            state: Mutex::default(),
-        })
+        let (space, state) = (space.clone(), Mutex::default());
+        Ok(RedzoneAllocator { space, options, limit: usize::MAX, state })
     }
 
     /// Limits the sum of all buffers' sizes, without their guards.
@@ -84,20 +72,17 @@ impl RedzoneAllocator {
             Some(array) => Label::of_array(name, array),
             None => Label::plain(format!("{name} ({shape})")),
         };
-        self.allocate_labelled(
-            label,
-            shape.device_size()?,
-            GuardOptions { pattern, ..self.options },
-        )
+        let options = GuardOptions { pattern, ..self.options };
+        self.allocate_labelled(label, shape.device_size()?, options)
     }
 
     /// Blocks until `after` has succeeded and all guards are checked. Damage is no error: it is
-    /// reported, and repaired so that the next check starts clean.
-    pub fn check(&self, after: &[Event]) -> Result<RedzoneReport> {
+    /// reported for every side of every buffer, in order of allocation, and repaired so that the
+    /// next check starts clean.
+    pub fn check(&self, after: &[Event]) -> Result<Vec<Violation>> {
         self.space.check_usable()?;
         let buffers = self.state.lock().buffers.clone();
-        let violations = GuardBands::check(&self.space, buffers, after).wait(None)?.clone();
-        Ok(RedzoneReport { violations })
+        GuardBands::check(&self.space, buffers, after).wait(None).cloned()
     }
 
     fn allocate_labelled(
@@ -127,11 +112,5 @@ impl RedzoneAllocator {
         );
         state.bytes += size;
         Ok(())
-    }
-}
-
-impl fmt::Display for RedzoneReport {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&Violation::lines(&self.violations))
     }
 }

@@ -1,14 +1,13 @@
 //! Checks every allocation of the clients that are in guard mode.
 
-use super::RedzoneReport;
 use crate::client::Client;
 use crate::error::{Result, ensure};
-use crate::memory::MemorySpace;
+use crate::memory::{MemorySpace, Violation};
 
 impl Client {
     /// In the guard mode that the option `redzone_bytes` turns on, blocks and gives the damage to
     /// every live allocation, and to those that were freed since the last check.
-    pub(crate) fn check_redzones(&self) -> Result<RedzoneReport> {
+    pub(crate) fn check_redzones(&self) -> Result<Vec<Violation>> {
         ensure!(
             self.spaces().any(|space| space.guard_mode().is_some()),
             FailedPrecondition,
@@ -19,7 +18,7 @@ impl Client {
 }
 
 /// Like [`Client::check_redzones`] for all clients in guard mode, such as those that JAX made.
-pub fn check_all_clients() -> Result<RedzoneReport> {
+pub fn check_all_clients() -> Result<Vec<Violation>> {
     let spaces = MemorySpace::all_guarded();
     ensure!(
         !spaces.is_empty(),
@@ -29,10 +28,10 @@ pub fn check_all_clients() -> Result<RedzoneReport> {
     check_spaces(&spaces)
 }
 
-fn check_spaces<'a>(spaces: impl IntoIterator<Item = &'a MemorySpace>) -> Result<RedzoneReport> {
+fn check_spaces<'a>(spaces: impl IntoIterator<Item = &'a MemorySpace>) -> Result<Vec<Violation>> {
     let mut violations = Vec::new();
     for space in spaces {
         violations.extend(space.guard_mode().map_or(Ok(Vec::new()), |mode| mode.check(space))?);
     }
-    Ok(RedzoneReport { violations })
+    Ok(violations)
 }

@@ -34,18 +34,6 @@ pub struct KernelBufferOptions {
     pub guards: GuardOptions,
 }
 
-impl Default for KernelBufferOptions {
-    fn default() -> KernelBufferOptions {
-        let (create, guards) = Default::default();
-        KernelBufferOptions {
-            create,
-            should_init_buffers: true,
-            should_check_correctness: true,
-            guards,
-        }
-    }
-}
-
 /// One input or output.
 #[derive(Clone, Debug)]
 pub struct KernelBuffer {

@@ -9,7 +9,7 @@ mod allocator;
 mod comparator;
 mod initial_values;
 
-pub use allocator::{RedzoneAllocator, RedzoneReport};
+pub use allocator::RedzoneAllocator;
 pub use client_checks::check_all_clients;
 pub use comparator::{Comparison, Mismatch, compare};
 pub use initial_values::InitialValues;

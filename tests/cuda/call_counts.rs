@@ -127,7 +127,7 @@ fn a_redzone_check_is_one_launch_and_one_wait() {
         let last = ordered::fill(&allocate(memory(&client), 1), 0, 1, &[0], &[]).unwrap();
         assert!(eventually(|| last.is_done()));
         let [launches, waits, copies] = counts();
-        assert_eq!(redzones.check(&[]).unwrap().violations, []);
+        assert_eq!(redzones.check(&[]).unwrap(), []);
         assert_eq!(counts(), [launches + 1, waits + 1, copies]);
     }
 }

@@ -83,7 +83,7 @@ fn guards_and_streams(client: &Client) -> Result {
     let copied = raw.read(0, &mut host);
     client.unregister_host_memory(host.as_mut_ptr()).unwrap();
     copied?;
-    assert_eq!((host, redzones.check(&[])?.violations), ([7; 64], vec![]));
+    assert_eq!((host, redzones.check(&[])?), ([7; 64], vec![]));
     Ok(())
 }
 

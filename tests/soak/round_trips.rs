@@ -47,7 +47,7 @@ impl Worker<'_> {
         // SAFETY: the excess lies in the guard, which the allocator keeps until after the wait.
         let too_long = unsafe { RawBuffer::constant(space, data, len, Access::ReadWrite) }?;
         ordered::fill(&too_long, 0, len, &[0], &[])?.wait()?;
-        let violations = redzones.check(&[])?.violations;
+        let violations = redzones.check(&[])?;
         let found = Vec::from_iter(violations.iter().map(|it| (it.side, it.first, it.count)));
         assert_eq!(found, Vec::from_iter((excess > 0).then_some((Side::Right, 0, excess))));
         Ok(())

@@ -8,13 +8,13 @@ use super::header::rawbuf_side::{RAWBUF_LEFT, RAWBUF_RIGHT};
 use super::header::*;
 use crate::abi::fence::{self, c_string};
 use crate::error::{Result, error};
-use crate::memory::{GuardOptions, Side};
-use crate::redzone::{RedzoneAllocator, RedzoneReport, check_all_clients};
+use crate::memory::{GuardOptions, Side, Violation};
+use crate::redzone::{RedzoneAllocator, check_all_clients};
 
-impl From<RedzoneReport> for rawbuf_report {
-    fn from(report: RedzoneReport) -> rawbuf_report {
-        let names = report.violations.iter().map(|violation| c_string(&violation.name)).collect();
-        rawbuf_report { names, message: c_string(&report.to_string()), report }
+impl From<Vec<Violation>> for rawbuf_report {
+    fn from(violations: Vec<Violation>) -> rawbuf_report {
+        let names = violations.iter().map(|violation| c_string(&violation.name)).collect();
+        rawbuf_report { names, message: c_string(&Violation::lines(&violations)), violations }
     }
 }
 
@@ -125,7 +125,7 @@ pub unsafe extern "C" fn report_violation(
 ) -> *mut rawbuf_error {
     let describe = |struct_size| {
         let report = arg!(report);
-        let violation = nth(&report.report.violations, index, "violation")?;
+        let violation = nth(&report.violations, index, "violation")?;
         Ok(rawbuf_violation {
             struct_size,
             name: report.names[index].as_ptr(),

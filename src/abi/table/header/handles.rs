@@ -14,9 +14,9 @@ use crate::checkpoint::Checkpoint;
 use crate::client::{Client, Device};
 use crate::event::{Event, Inbox, Promise};
 use crate::interop::xla_blocks::BlockCalls;
-use crate::memory::{Medium, MemorySpace};
+use crate::memory::{Medium, MemorySpace, Violation};
 use crate::peers::Agent;
-use crate::redzone::{Comparison, KernelBuffers, RedzoneAllocator, RedzoneReport};
+use crate::redzone::{Comparison, KernelBuffers, RedzoneAllocator};
 use crate::shape::Shape;
 use crate::transfer::{Channels, ChunkWriter, CopyProgress, Plan, Upload};
 
@@ -172,7 +172,7 @@ pub struct rawbuf_redzones(pub RedzoneAllocator);
 /// The damage that one check of guard bands found. Whoever gets one owns it, until
 /// `report_destroy`.
 pub struct rawbuf_report {
-    pub report: RedzoneReport,
+    pub violations: Vec<Violation>,
     pub message: CString,
     pub names: Vec<CString>,
 }
