@@ -2,8 +2,8 @@
 
 use smallvec::SmallVec;
 
-use super::work::{Address, ArrayCopy, CopyRange, Place};
-use crate::host_ops::{Block, Cast, Direction};
+use super::work::{ArrayCopy, CopyRange, Place, in_order};
+use crate::host_ops::{Block, Cast};
 use crate::shape::ElementType::{self, *};
 
 /// The most axes that a box may have.
@@ -37,24 +37,18 @@ pub struct Boxes {
 impl Boxes {
     /// One block of an array whose elements are whole bytes.
     pub fn of_block(array: &ArrayCopy, block: &Block) -> Boxes {
-        fn in_order<T>(direction: Direction, host: T, device: T) -> [T; 2] {
-            if direction == Direction::ToDevice { [host, device] } else { [device, host] }
-        }
         let (direction, bytes) = (array.direction, array.element_bits / 8);
         let axes = block.axes.iter().map(|it| {
             let device_stride = (it.device_stride * bytes) as i64;
             (it.len as i64, in_order(direction, it.host_stride as i64, device_stride))
         });
         let host = array.host.value.wrapping_add_signed(block.host_offset);
+        let device = array.device.value + block.device_offset * bytes;
         Boxes {
             axes: axes.collect(),
             change: array.cast.map_or(Change::Keep { bytes }, Change::Cast),
             places: in_order(direction, array.host.place, array.device.place),
-            starts: vec![in_order(
-                direction,
-                host,
-                array.device.value + block.device_offset * bytes,
-            )],
+            starts: vec![in_order(direction, host, device)],
         }
     }
 
@@ -69,7 +63,7 @@ impl Boxes {
     pub fn as_ranges(&self) -> Option<impl Iterator<Item = CopyRange>> {
         let (Change::Keep { bytes: len }, []) = (self.change, &self.axes[..]) else { return None };
         Some(self.starts.iter().map(move |starts| {
-            let [src, dst] = [0, 1].map(|it| Address { place: self.places[it], value: starts[it] });
+            let [src, dst] = [0, 1].map(|it| self.places[it].at(starts[it]));
             CopyRange { src, dst, len }
         }))
     }

@@ -80,8 +80,11 @@ pub trait Carrier: Any + Send + Sync {
         done: Completion,
     );
 
-    /// Finishes `done` once all that has been written would outlast a crash of the machine.
-    fn sync(self: Arc<Self>, done: Completion);
+    /// Finishes `done` once all that has been written would outlast a crash of the machine. By
+    /// default a write has gone as far as it can when its event settles, as into a peer's memory.
+    fn sync(self: Arc<Self>, done: Completion) {
+        done.finish(Ok(()));
+    }
 }
 
 /// At least one part, with the spans sorted by `order`.

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use super::carrier::{Carrier, Flow, Span, into_parts, pieces};
-use super::work::Completion;
+use super::work::{Completion, or_finish};
 use crate::error::{Error, Result, error};
 use crate::event::Event;
 use crate::event::runner::{self, Job};
@@ -41,7 +41,7 @@ enum Source {
 impl FileCarrier {
     pub fn read_only(path: &Path, file: Arc<ReadOnlyFile>, is_direct: bool) -> FileCarrier {
         let (identity, source) = (file.version().identity, Source::ReadOnly(file));
-        FileCarrier { path: path.to_owned(), identity, is_direct, source, lost: OnceLock::new() }
+        FileCarrier { path: path.into(), identity, is_direct, source, lost: OnceLock::new() }
     }
 
     /// Takes over `file`, which is open at `path` for reading and writing.
@@ -49,13 +49,7 @@ impl FileCarrier {
         let (identity, file) = (files::identity(&file)?, Arc::new(file));
         let direct = is_direct.then(|| files::open_direct(path, &file, true)).transpose()?;
         let source = Source::Writable([file.clone(), direct.map_or(file, Arc::new)]);
-        Ok(FileCarrier {
-            path: path.to_owned(),
-            identity,
-            is_direct,
-            source,
-            lost: OnceLock::new(),
-        })
+        Ok(FileCarrier { path: path.into(), identity, is_direct, source, lost: OnceLock::new() })
     }
 
     /// One descriptor for writes of parts of sectors, and one for all else.
@@ -130,10 +124,7 @@ impl Carrier for FileCarrier {
     unsafe fn submit(self: Arc<Self>, flow: Flow, spans: Vec<Span>, _: bool, done: Completion) {
         let done = done.taking_path(if self.is_direct { "direct" } else { "cached" });
         // Read-ahead needs the file's own order.
-        let parts = match into_parts(spans, |span| span.offset) {
-            Ok(parts) => parts,
-            Err(error) => return done.finish(Err(error)),
-        };
+        let parts = or_finish!(done, into_parts(spans, |span| span.offset));
         on_file_threads(parts.len(), done, move |part| {
             // SAFETY: as the caller promised.
             let carried = unsafe { self.carry(flow, &parts[part]) };

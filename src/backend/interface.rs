@@ -44,7 +44,7 @@ pub struct Hardware {
     pub memory_bytes: usize,
 }
 
-/// One device of one back end.
+/// One device of one back end. The defaults suit one that has no driver and no queue, as the CPU.
 pub(crate) trait Backend: Send + Sync {
     fn hardware(&self) -> Hardware;
 
@@ -59,7 +59,9 @@ pub(crate) trait Backend: Send + Sync {
     unsafe fn free(&self, supply: Supply, address: usize, size: usize);
 
     /// Gives back what the driver caches for us, and returns how many bytes that was.
-    fn trim(&self) -> usize;
+    fn trim(&self) -> usize {
+        0
+    }
 
     /// Requests below this size are cheap to `allocate` and need no pool.
     fn pooling_threshold(&self) -> usize;
@@ -68,13 +70,18 @@ pub(crate) trait Backend: Send + Sync {
     ///
     /// # Safety
     /// The range is not empty and stays mapped until `unregister_host`.
-    unsafe fn register_host(&self, address: usize, size: usize) -> Result;
+    unsafe fn register_host(&self, _address: usize, _size: usize) -> Result {
+        // The CPU reaches all host memory at full speed already.
+        Ok(())
+    }
 
     /// Undoes the `register_host` that began at `address`, once the work that uses it has ended.
-    fn unregister_host(&self, address: usize);
+    fn unregister_host(&self, _address: usize) {}
 
     /// Whether work can be queued behind the pending `event` without the host waiting for it.
-    fn can_follow(&self, event: &Event) -> bool;
+    fn can_follow(&self, _event: &Event) -> bool {
+        false
+    }
 
     /// Starts `work` behind `after`, without waiting for the device, and finishes `done` when
     /// the work has ended and will touch no memory again. If an event fails, nothing moves.
@@ -98,7 +105,10 @@ pub(crate) trait Backend: Send + Sync {
     ///
     /// # Safety
     /// The handle is live, and belongs to this device.
-    unsafe fn event_after(&self, handle: DeviceSync) -> Result<Event>;
+    unsafe fn event_after(&self, _handle: DeviceSync) -> Result<Event> {
+        // The CPU has no queue, so the caller's work has ended already.
+        Ok(Event::ready())
+    }
 
     /// Makes a stream wait for `event`, or a device event stand for it. The host blocks, for at most
     /// `timeout`, only until the device can do the rest of the waiting.
@@ -108,7 +118,9 @@ pub(crate) trait Backend: Send + Sync {
     unsafe fn signal_after(
         &self,
         event: &Event,
-        handle: DeviceSync,
+        _handle: DeviceSync,
         timeout: Option<Duration>,
-    ) -> Result;
+    ) -> Result {
+        event.wait_timeout(timeout)
+    }
 }

@@ -38,6 +38,7 @@ pub(crate) use tally::{Summed, Tally};
 pub use work::Place;
 pub(crate) use work::{
     Address, ArrayCopy, ArrayPair, Completion, CopyList, CopyRange, FillRange, Guard, Work,
+    or_finish,
 };
 
 use crate::error::{Result, ensure};

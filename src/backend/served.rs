@@ -8,14 +8,14 @@ use std::ffi::{CStr, CString};
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use super::carrier::{Carrier, Flow, Span, pieces};
-use super::work::Completion;
+use super::work::{Completion, or_finish};
 use crate::error::{Code, Error, Result, ensure, error};
-use crate::event::{Event, Promise, callbacks};
+use crate::event::{Event, Pending, Promise, callbacks};
 use crate::os::fork::Origin;
 use crate::os::lists;
 use crate::os::sync::{Condvar, Deadline, Mutex, rank};
@@ -153,15 +153,6 @@ impl Queue {
     }
 }
 
-/// An answer that is on its way.
-pub struct Answer(Event, Arc<OnceLock<Vec<u8>>>);
-
-impl Answer {
-    pub fn wait(self) -> Result<Vec<u8>> {
-        self.0.wait().map(|()| self.1.get().cloned().unwrap_or_default())
-    }
-}
-
 /// A path of the server. As a carrier, it is the file that `description` was given for.
 #[derive(Clone)]
 pub struct Served {
@@ -177,14 +168,13 @@ impl Served {
         Served { asker: asker.clone(), path: path.into(), description, is_unwanted }
     }
 
-    pub fn ask(&self, question: Question) -> Answer {
-        let bytes = Arc::new(OnceLock::new());
-        let kept = bytes.clone();
-        let keep = move |answer: &[u8]| {
-            kept.get_or_init(|| answer.to_vec());
-            Ok(())
-        };
-        Answer(self.request(question, keep), bytes)
+    pub fn ask(&self, question: Question) -> Pending<Vec<u8>> {
+        Pending::start(|kept| {
+            self.request(question, move |answer| {
+                kept.get_or_init(|| answer.to_vec());
+                Ok(())
+            })
+        })
     }
 
     /// The file and its size, from the answer to [`Question::Describe`].
@@ -283,14 +273,7 @@ impl Carrier for Served {
     unsafe fn submit(self: Arc<Self>, _: Flow, spans: Vec<Span>, _: bool, done: Completion) {
         // SAFETY: as the caller promised, since `done` is finished after all these events.
         let read = |(bytes, spans)| unsafe { self.read(bytes, spans) };
-        match merged(spans) {
-            Ok(all) => Event::join(&Vec::from_iter(all.into_iter().map(read)))
-                .then(|result| done.finish(result)),
-            Err(error) => done.finish(Err(error)),
-        }
-    }
-
-    fn sync(self: Arc<Self>, done: Completion) {
-        done.finish(Ok(()));
+        let requests = or_finish!(done, merged(spans)).into_iter().map(read);
+        Event::join(&Vec::from_iter(requests)).then(|result| done.finish(result));
     }
 }

@@ -16,11 +16,15 @@ pub fn sort_axes(block: &mut Block) {
     block.axes.sort_unstable_by_key(|axis| std::cmp::Reverse(axis.device_stride));
 }
 
+/// The device elements from the first of any block to the last.
+pub fn element_span(blocks: &[Block]) -> Range<usize> {
+    let start = blocks.iter().map(|block| block.device_offset).min().unwrap_or(0);
+    start..blocks.iter().map(|block| block.device_offset + span(&block.axes)).max().unwrap_or(0)
+}
+
 /// The device bytes from the first element of any block to the last.
 pub fn byte_span(blocks: &[Block], element_bits: usize) -> Range<usize> {
-    let start = blocks.iter().map(|block| block.device_offset).min().unwrap_or(0);
-    let end = blocks.iter().map(|block| block.device_offset + span(&block.axes)).max().unwrap_or(0);
-    bytes_of(start..end, element_bits)
+    bytes_of(element_span(blocks), element_bits)
 }
 
 impl Window {
@@ -63,16 +67,21 @@ impl Window {
             let (outer, len) = split_run(&block.axes);
             for_each_offset(outer, block.device_offset, &mut |at| runs.push(convert(at..at + len)));
         }
-        runs.sort_unstable_by_key(|run| run.start);
-        runs.dedup_by(|next, kept| {
-            let touches = next.start <= kept.end;
-            if touches {
-                kept.end = kept.end.max(next.end);
-            }
-            touches
-        });
-        runs
+        joined(runs, 1)
     }
+}
+
+/// The ranges in order, with those joined that are less than `reach` apart.
+pub fn joined(mut ranges: Vec<Range<usize>>, reach: usize) -> Vec<Range<usize>> {
+    ranges.sort_unstable_by_key(|range| range.start);
+    ranges.dedup_by(|next, kept| {
+        let joins = next.start.saturating_sub(kept.end) < reach;
+        if joins {
+            kept.end = kept.end.max(next.end);
+        }
+        joins
+    });
+    ranges
 }
 
 fn bytes_of(elements: Range<usize>, element_bits: usize) -> Range<usize> {
@@ -81,7 +90,7 @@ fn bytes_of(elements: Range<usize>, element_bits: usize) -> Range<usize> {
 
 /// The device elements from a box's first to its last.
 fn span(axes: &[Axis]) -> usize {
-    1 + axes.iter().map(|axis| (axis.len - 1) * axis.device_stride).sum::<usize>()
+    1 + axes.iter().map(|axis| axis.len.saturating_sub(1) * axis.device_stride).sum::<usize>()
 }
 
 /// Adds the boxes that make up the part of `block` within `elements`: whole rows of its outermost

@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 
 use crate::error::{Result, catch_panic};
 use crate::event::{Event, Promise, Scope};
-use crate::host_ops::{Axis, Block, Cast, Damage, Direction, Mismatches, Relayout, Rule};
+use crate::host_ops::{Block, Cast, Damage, Direction, Mismatches, Relayout, Rule};
 use crate::os::trace::Transfer;
 
 /// Where bytes physically are.
@@ -17,6 +17,13 @@ pub enum Place {
     Host,
     /// The memory of the accelerator with this hardware ordinal.
     Device(u32),
+}
+
+impl Place {
+    #[inline]
+    pub(crate) fn at(self, value: usize) -> Address {
+        Address { place: self, value }
+    }
 }
 
 impl std::fmt::Display for Place {
@@ -36,7 +43,7 @@ pub struct Address {
 
 impl Address {
     pub fn host<T>(pointer: *const T) -> Address {
-        Address { place: Place::Host, value: pointer as usize }
+        Place::Host.at(pointer as usize)
     }
 
     pub fn plus(self, offset: usize) -> Address {
@@ -55,6 +62,12 @@ pub struct CopyRange {
     pub src: Address,
     pub dst: Address,
     pub len: usize,
+}
+
+/// The source and the destination of a copy in `direction`.
+#[inline]
+pub fn in_order<T>(direction: Direction, host: T, device: T) -> [T; 2] {
+    if direction == Direction::ToDevice { [host, device] } else { [device, host] }
 }
 
 impl CopyRange {
@@ -129,17 +142,15 @@ pub struct ArrayCopy {
 impl ArrayCopy {
     /// A copy with no cast and no padding, whose device address is still to be added.
     pub fn new(direction: Direction, element_bits: usize, blocks: Vec<Block>, host: usize) -> Self {
-        let [host, device] = [host, 0].map(|value| Address { place: Place::Host, value });
-        let (cast, overwritten_bytes, relayouts) = (None, 0, None);
         ArrayCopy {
             direction,
             element_bits,
-            cast,
+            cast: None,
             blocks,
-            host,
-            device,
-            overwritten_bytes,
-            relayouts,
+            host: Place::Host.at(host),
+            device: Place::Host.at(0),
+            overwritten_bytes: 0,
+            relayouts: None,
         }
     }
 
@@ -157,14 +168,6 @@ impl ArrayCopy {
 
     pub fn host_bytes(&self) -> usize {
         self.element_count() * self.host_element_size()
-    }
-
-    /// Whether the blocks leave out any element before their last one. Sizes in bytes cannot tell:
-    /// the tile padding of a packed array may add up to less than a byte.
-    pub fn has_gaps(&self) -> bool {
-        let span = |axis: &Axis| axis.len.saturating_sub(1) * axis.device_stride;
-        let last = |block: &Block| block.device_offset + block.axes.iter().map(span).sum::<usize>();
-        self.blocks.iter().map(last).max().is_some_and(|last| last >= self.element_count())
     }
 }
 
@@ -252,6 +255,14 @@ impl Completion {
         self.promise.event()
     }
 
+    /// Goes on with `next` once `event` has succeeded, or else finishes with its error.
+    pub fn after(self, event: &Event, next: impl FnOnce(Completion) + Send + 'static) {
+        event.then(|result| match result {
+            Ok(()) => next(self),
+            failed => self.finish(failed),
+        });
+    }
+
     /// Lets go of the memory first, so that a caller who has waited holds the last reference.
     pub fn finish(mut self, result: Result) {
         if let Some(release) = self.last_release.take() {
@@ -269,3 +280,14 @@ impl Completion {
         promise.set(result);
     }
 }
+
+/// Like `?`, for a function that gives its error to a [`Completion`].
+macro_rules! or_finish {
+    ($done:ident, $result:expr) => {
+        match $result {
+            Ok(value) => value,
+            Err(error) => return $done.finish(Err(error)),
+        }
+    };
+}
+pub(crate) use or_finish;

@@ -35,7 +35,7 @@ impl Store {
         let answers =
             Vec::from_iter(paths.iter().map(|it| Served::new(asker, it).ask(Question::Describe)));
         let opened = paths.iter().zip(answers).map(|(path, answer)| {
-            let (file, len) = Served::new(asker, path).described(answer.wait()?)?;
+            let (file, len) = Served::new(asker, path).described(answer.wait(None)?.clone())?;
             Ok(Medium::new(Arc::new(file), path.display().to_string(), len, Writes::Nowhere))
         });
         opened.collect()
@@ -83,11 +83,10 @@ impl Store {
         folder: &Path,
         guesses: &[String],
     ) -> Result<Vec<String>> {
-        match Served::new(asker, folder).ask(Question::List).wait() {
-            Ok(text) => Ok(String::from_utf8_lossy(&text)
-                .split_terminator('\0')
-                .map(String::from)
-                .collect()),
+        match Served::new(asker, folder).ask(Question::List).wait(None) {
+            Ok(text) => {
+                Ok(String::from_utf8_lossy(text).split_terminator('\0').map(String::from).collect())
+            }
             Err(error) if is_absence(&error) || error.code() == Code::Unimplemented => {
                 let found = self.has(&Vec::from_iter(guesses.iter().map(|it| folder.join(it))))?;
                 Ok(guesses.iter().zip(found).filter(|it| it.1).map(|it| it.0.clone()).collect())

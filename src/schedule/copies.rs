@@ -22,6 +22,7 @@ pub struct Copies {
 }
 
 /// The copies of one mover.
+#[derive(Default)]
 struct Group {
     accelerator: Option<MemorySpace>,
     ranges: CopyList,
@@ -103,12 +104,7 @@ impl Copies {
     }
 
     fn add_group(&mut self, mover: Mover<'_>) -> usize {
-        let mut group = Group {
-            accelerator: mover.space().cloned(),
-            ranges: CopyList::new(),
-            unresolved: Vec::new(),
-            last_allocations: None,
-        };
+        let mut group = Group { accelerator: mover.space().cloned(), ..Group::default() };
         // Most lists have one group. Without the room, `push` grows the list or refuses.
         let _ = group.grow(std::mem::take(&mut self.expected));
         self.groups.push(group);
@@ -160,7 +156,7 @@ impl Group {
                 let (range, offset) = (self.ranges.len(), end.position);
                 self.unresolved.push(Unresolved { range, is_source, raw, offset });
             }
-            Address { place: Place::Host, value: 0 }
+            Place::Host.at(0)
         })
     }
 }

@@ -6,7 +6,7 @@ use std::time::Instant;
 use smallvec::SmallVec;
 
 use super::{Held, Mover};
-use crate::backend::{self, Backend, Completion, Work};
+use crate::backend::{self, Backend, Completion, Work, or_finish};
 use crate::error::{Result, catch_panic};
 use crate::event::{Event, Promise, Scope};
 use crate::memory::MemorySpace;
@@ -50,10 +50,7 @@ pub unsafe fn schedule(
             return done.finish(passed);
         }
         done.scope = scope;
-        let work = match catch_panic(build) {
-            Ok(work) => work,
-            Err(error) => return done.finish(Err(error)),
-        };
+        let work = or_finish!(done, catch_panic(build));
         // SAFETY: the caller vouches for the work, `done` has `held`, and the events are checked.
         let start = move |done| unsafe { start(&*backend, work, &followed, done, called) };
         let Some(limit) = limit else { return start(done) };

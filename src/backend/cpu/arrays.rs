@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::parts::{self, INLINE_BYTES};
 use super::ranges;
 use crate::backend::window::{self, Window};
-use crate::backend::{Address, ArrayCopy, Completion, FillRange};
+use crate::backend::{Address, ArrayCopy, Completion, FillRange, or_finish};
 use crate::error::Result;
 use crate::host_ops::{self, Block, Relayout, Stores};
 use crate::os::lists;
@@ -20,10 +20,7 @@ const MAX_SPARED_RUNS: usize = 1 << 15;
 /// # Safety
 /// The addresses are host pointers, and all arrays are valid until `done` is finished or dropped.
 pub unsafe fn copy(arrays: Vec<ArrayCopy>, stores: Option<Stores>, done: Completion) {
-    let padding = match lists::collect(arrays.iter().map(padding)) {
-        Ok(padding) => padding.concat(),
-        Err(error) => return done.finish(Err(error)),
-    };
+    let padding = or_finish!(done, lists::collect(arrays.iter().map(padding))).concat();
     // SAFETY: the padding lies in the overwritten bytes, and the caller vouches for the rest.
     unsafe {
         if padding.iter().map(|range| range.len).sum::<usize>() <= INLINE_BYTES {
@@ -34,10 +31,7 @@ pub unsafe fn copy(arrays: Vec<ArrayCopy>, stores: Option<Stores>, done: Complet
         }
         let (cleared, event) = Completion::step();
         ranges::fill(padding, cleared);
-        event.then(move |result| match result {
-            Ok(()) => relayout(arrays, stores, done),
-            failed => done.finish(failed),
-        });
+        done.after(&event, move |done| relayout(arrays, stores, done));
     }
 }
 
@@ -46,7 +40,7 @@ fn padding(array: &ArrayCopy) -> Result<Vec<FillRange>> {
     let end = array.overwritten_bytes;
     let spared = match end {
         0 => return Ok(Vec::new()),
-        _ if array.has_gaps() => long_runs(array)?,
+        _ if has_gaps(array) => long_runs(array)?,
         _ => Vec::from_iter(Some(0..data_bytes(array))),
     };
     let starts = [0].into_iter().chain(spared.iter().map(|run| run.end));
@@ -55,6 +49,12 @@ fn padding(array: &ArrayCopy) -> Result<Vec<FillRange>> {
     lists::collect(between.map(|(start, end)| {
         Ok(FillRange { dst: array.device.plus(start), len: end - start, pattern: [0; 16] })
     }))
+}
+
+/// Whether the blocks leave out any element before their last one. Sizes in bytes cannot tell:
+/// the tile padding of a packed array may add up to less than a byte.
+fn has_gaps(array: &ArrayCopy) -> bool {
+    window::element_span(&array.blocks).end > array.element_count()
 }
 
 /// The device bytes of the largest block, which has the whole tiles, if they form few long runs.
@@ -83,10 +83,7 @@ unsafe fn relayout(arrays: Vec<ArrayCopy>, stores: Option<Stores>, done: Complet
     let device_bytes: usize = arrays.iter().map(data_bytes).sum();
     // Both sides compete for the cache, and those of a packed or cast array differ in size.
     let stores = stores.unwrap_or(Stores::for_size(host_bytes.midpoint(device_bytes)));
-    let plans = match plan(arrays, stores) {
-        Ok(plans) => plans,
-        Err(error) => return done.finish(Err(error)),
-    };
+    let plans = or_finish!(done, plan(arrays, stores));
     let count = plans.last().map_or(0, |plan| plan.first_part + plan.relayout.parts());
     let run_part = move |part| {
         let Placed { first_part, relayout, host, device } =

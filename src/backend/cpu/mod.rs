@@ -5,10 +5,8 @@ mod pages;
 mod parts;
 mod ranges;
 
-use std::time::Duration;
-
 use self::parts::INLINE_BYTES;
-use super::{Backend, Completion, CopyRange, DeviceSync, FillRange, Hardware, Place, Supply, Work};
+use super::{Backend, Completion, CopyRange, FillRange, Hardware, Place, Supply, Work};
 use crate::error::Result;
 use crate::event::Event;
 use crate::host_ops::{self, Stores};
@@ -39,50 +37,28 @@ impl Backend for Cpu {
         unsafe { pages::free(address, size) }
     }
 
-    fn trim(&self) -> usize {
-        0
-    }
-
     fn pooling_threshold(&self) -> usize {
         pages::HEAP_BYTES
     }
 
-    unsafe fn register_host(&self, _: usize, _: usize) -> Result {
-        // The CPU reaches all host memory at full speed already.
-        Ok(())
-    }
-
-    fn unregister_host(&self, _: usize) {}
-
-    fn can_follow(&self, _: &Event) -> bool {
-        false
-    }
-
     unsafe fn submit(&self, work: Work, _: &[Event], done: Completion) {
         // SAFETY: the caller vouches for the addresses, and this back end's place is the host.
-        unsafe {
-            match work {
-                Work::Copy(list) => ranges::copy(list, None, done),
-                Work::Fill(list) => ranges::fill(list, done),
-                Work::Arrays(list) => arrays::copy(list, None, done),
-                Work::Compare { pair, found } => ranges::compare(pair, found, done),
-                Work::Scan { guards, found } => ranges::scan(guards, found, done),
-            }
+        unsafe { start(work, None, done) }
+    }
+}
+
+/// # Safety
+/// Every address is a host pointer that is valid for its access until `done` is finished or dropped.
+unsafe fn start(work: Work, stores: Option<Stores>, done: Completion) {
+    // SAFETY: as the caller promised.
+    unsafe {
+        match work {
+            Work::Copy(list) => ranges::copy(list, stores, done),
+            Work::Fill(list) => ranges::fill(list, done),
+            Work::Arrays(list) => arrays::copy(list, stores, done),
+            Work::Compare { pair, found } => ranges::compare(pair, found, done),
+            Work::Scan { guards, found } => ranges::scan(guards, found, done),
         }
-    }
-
-    /// The CPU has no queue, so the caller's work has ended already.
-    unsafe fn event_after(&self, _: DeviceSync) -> Result<Event> {
-        Ok(Event::ready())
-    }
-
-    unsafe fn signal_after(
-        &self,
-        event: &Event,
-        _: DeviceSync,
-        timeout: Option<Duration>,
-    ) -> Result {
-        event.wait_timeout(timeout)
     }
 }
 
@@ -94,13 +70,7 @@ impl Backend for Cpu {
 pub unsafe fn stage(work: Work, stores: Option<Stores>) -> Result {
     let (done, event) = Completion::step();
     // SAFETY: as the caller promised, until the wait ends.
-    unsafe {
-        match work {
-            Work::Copy(list) => ranges::copy(list, stores, done),
-            Work::Arrays(list) => arrays::copy(list, stores, done),
-            other => Cpu.submit(other, &[], done),
-        }
-    }
+    unsafe { start(work, stores, done) };
     event.wait()
 }
 

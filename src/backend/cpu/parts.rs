@@ -3,7 +3,7 @@
 use std::ops::{Deref, Range};
 use std::sync::Arc;
 
-use crate::backend::Completion;
+use crate::backend::{Completion, or_finish};
 use crate::error::Result;
 use crate::event::{Progress, runner};
 use crate::host_ops::{SHORT_RANGE, Stores};
@@ -43,10 +43,7 @@ pub fn run_ranges<T, L: Deref<Target = [T]> + Send + Sync + 'static>(
     wrap_up: impl FnOnce(Result) -> Result + Send + 'static,
     run_part: impl Fn(&[T], Pieces<'_>, Stores) + Send + Sync + 'static,
 ) {
-    let Parts { lens, starts, bytes } = match Parts::new(ranges.iter().map(measure)) {
-        Ok(parts) => parts,
-        Err(error) => return done.finish(Err(error)),
-    };
+    let Parts { lens, starts, bytes } = or_finish!(done, Parts::new(ranges.iter().map(measure)));
     let cost = bytes.saturating_add(lens.len().saturating_sub(1) * RANGE_COST);
     // Each cached store to a short range waits for its line, so streaming wins sooner.
     let is_scattered = bytes >= 2 * INLINE_BYTES && bytes / lens.len() <= SHORT_RANGE;

@@ -47,6 +47,7 @@ impl Chain {
         marks: &[Arc<Recorded>],
         work: impl FnOnce(&Stream) -> DriverResult,
     ) -> DriverResult<(usize, Arc<Recorded>)> {
+        let _entered = context.enter()?;
         let stream = self.stream.take().map_or_else(|| Stream::new(context), Ok)?;
         let stream = self.stream.insert(stream);
         marks.iter().try_for_each(|mark| stream.follow(mark))?;

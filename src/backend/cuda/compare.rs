@@ -2,10 +2,9 @@
 
 use std::ops::Range;
 
-use super::engine::Engine;
 use super::fill_and_scan::pieces;
 use super::kernels::{CompareEntry, Reading};
-use super::lane::Pipeline;
+use super::pipeline::Pipeline;
 use crate::backend::ArrayPair;
 use crate::error::Result;
 use crate::host_ops::{Encoding, Mismatches, Scalar};
@@ -14,12 +13,9 @@ use crate::host_ops::{Encoding, Mismatches, Scalar};
 ///
 /// # Safety
 /// Both arrays stay valid until the job ends.
-pub unsafe fn compare(
-    engine: &Engine,
-    pipeline: &mut Pipeline<'_>,
-    pair: &ArrayPair,
-) -> Result<Option<Mismatches>> {
-    let kernels = engine.kernels()?;
+pub unsafe fn compare(pipeline: &mut Pipeline<'_>, pair: &ArrayPair) -> Result<Option<Mismatches>> {
+    // Without kernels, it fails before it takes a slot.
+    pipeline.engine.kernels()?;
     let ArrayPair { a, b, criterion, indices } = pair;
     pipeline.acquire()?;
     let narrow_values = pipeline.table(&criterion.narrow_values())?.cast::<f32>() as u64;
@@ -39,7 +35,7 @@ pub unsafe fn compare(
     };
     let entries: Vec<_> = pieces(std::iter::once(indices.len())).map(entry).collect();
     // SAFETY: as the caller promised, and the slot keeps the values until the wait ends.
-    let results = unsafe { pipeline.launch_and_wait(kernels, &entries) }?;
+    let results = unsafe { pipeline.launch_and_wait(&entries) }?;
 
     let mut found = None;
     for result in results.iter().filter(|result| result.count > 0) {

@@ -13,10 +13,13 @@ use std::ptr;
 use std::sync::Arc;
 
 use super::driver::{DriverResult, cu, log_failure};
+use crate::error::Result;
 use crate::os::sync::Mutex;
+use crate::os::thread;
 use crate::sys::cuda::CUstreamCaptureMode::{self, CU_STREAM_CAPTURE_MODE_RELAXED};
 use crate::sys::cuda::{
-    CUcontext, CUdevice, CUevent, CUevent_flags, CUresult, CUstream, CUstream_flags,
+    CUcontext, CUdevice, CUdevice_attribute, CUevent, CUevent_flags, CUresult, CUstream,
+    CUstream_flags,
 };
 
 /// How many events are in use varies with how late the completion thread is. With this many in
@@ -42,6 +45,12 @@ pub fn device_at(ordinal: u32) -> DriverResult<CUdevice> {
     unsafe { cu!(cuDeviceGet(&mut device, ordinal as i32)) }.map(|()| device)
 }
 
+pub fn attribute(device: CUdevice, name: CUdevice_attribute) -> DriverResult<usize> {
+    let mut value = 0;
+    // SAFETY: the driver checks the device.
+    unsafe { cu!(cuDeviceGetAttribute(&mut value, name, device)) }.map(|()| value as usize)
+}
+
 impl Context {
     pub fn retain(ordinal: u32) -> DriverResult<Arc<Context>> {
         let (device, mut raw) = (device_at(ordinal)?, ptr::null_mut());
@@ -54,11 +63,9 @@ impl Context {
     /// of its device, so this prefers one of the `count` devices that the process uses already.
     pub fn retain_any(count: u32) -> DriverResult<Arc<Context>> {
         for ordinal in 0..count {
-            let (mut flags, mut active) = (0, 0);
+            let (device, mut flags, mut active) = (device_at(ordinal)?, 0, 0);
             // SAFETY: the device is the driver's.
-            unsafe {
-                cu!(cuDevicePrimaryCtxGetState(device_at(ordinal)?, &mut flags, &mut active))
-            }?;
+            unsafe { cu!(cuDevicePrimaryCtxGetState(device, &mut flags, &mut active)) }?;
             if active != 0 {
                 return Context::retain(ordinal);
             }
@@ -80,50 +87,37 @@ impl Context {
 
     /// Makes the context current until the result is dropped, which restores the caller's.
     pub fn enter(&self) -> DriverResult<Entered> {
+        let mut entered = Entered { context: None, mode: None, on_this_thread: PhantomData };
         if CURRENT.get() == self.raw {
-            return Ok(Entered { context: None, mode: None, on_this_thread: PhantomData });
+            return Ok(entered);
         }
         // SAFETY: the context is retained, and `Entered` pops it.
         unsafe { cu!(cuCtxPushCurrent_v2(self.raw())) }?;
-        let mut entered = Entered {
-            context: Some(CURRENT.replace(self.raw)),
-            mode: None,
-            on_this_thread: PhantomData,
-        };
+        entered.context = Some(CURRENT.replace(self.raw));
         entered.mode = Some(exchange_mode(CU_STREAM_CAPTURE_MODE_RELAXED)?);
         Ok(entered)
     }
 
-    /// A function that makes the context current on a thread of ours for good, which saves four
-    /// calls for each operation. It does not keep the context alive.
-    pub fn binder(self: &Arc<Self>) -> impl FnOnce() + Send + use<> {
+    /// Starts a thread of ours on which the context is current for good, which saves four calls for
+    /// each operation. It does not keep the context alive.
+    pub fn spawn(self: &Arc<Self>, name: &str, body: impl FnOnce() + Send + 'static) -> Result {
         let context = Arc::downgrade(self);
-        move || {
-            let Some(context) = context.upgrade() else { return };
-            // SAFETY: the context is retained. If this fails, `enter` pushes it each time.
-            let bound = unsafe { cu!(cuCtxSetCurrent(context.raw())) };
-            if bound.and_then(|()| exchange_mode(CU_STREAM_CAPTURE_MODE_RELAXED)).is_ok() {
-                CURRENT.set(context.raw);
+        thread::spawn(name, move || {
+            if let Some(context) = context.upgrade() {
+                // SAFETY: the context is retained. If this fails, `enter` pushes it each time.
+                let bound = unsafe { cu!(cuCtxSetCurrent(context.raw())) };
+                if bound.and_then(|()| exchange_mode(CU_STREAM_CAPTURE_MODE_RELAXED)).is_ok() {
+                    CURRENT.set(context.raw);
+                }
             }
-        }
+            body();
+        })
     }
 
     /// Runs a release in the context. If that cannot be entered, the release is still tried.
     pub fn release(&self, release: impl FnOnce() -> DriverResult) {
         let _entered = self.enter().or_else(|_| self.enter());
         log_failure(release());
-    }
-
-    /// Records an event at the end of `stream`, which is in this context.
-    ///
-    /// # Safety
-    /// The stream is live.
-    pub unsafe fn record(self: &Arc<Self>, stream: CUstream) -> DriverResult<Arc<Recorded>> {
-        let spare = self.spare_events.lock().pop();
-        let raw = spare.map_or_else(|| self.create_events(), Ok)?;
-        let recorded = Arc::new(Recorded { raw, context: self.clone() });
-        // SAFETY: the event is live, and the caller vouches for the stream.
-        unsafe { cu!(cuEventRecord(recorded.raw(), stream)) }.map(|()| recorded)
     }
 
     /// Gives a new event, and leaves others spare.
@@ -223,9 +217,13 @@ impl Stream {
         &self.context
     }
 
+    /// Records an event at the end of the stream.
     pub fn record(&self) -> DriverResult<Arc<Recorded>> {
-        // SAFETY: the stream is live.
-        unsafe { self.context.record(self.raw()) }
+        let spare = self.context.spare_events.lock().pop();
+        let raw = spare.map_or_else(|| self.context.create_events(), Ok)?;
+        let recorded = Arc::new(Recorded { raw, context: self.context.clone() });
+        // SAFETY: the event and the stream are live.
+        unsafe { cu!(cuEventRecord(recorded.raw(), self.raw())) }.map(|()| recorded)
     }
 
     /// Makes later work in the stream wait for `point`, on the device.
@@ -241,6 +239,13 @@ impl Stream {
     pub unsafe fn follow_event(&self, event: CUevent) -> DriverResult {
         // SAFETY: the stream is live, and the caller vouches for the event.
         unsafe { cu!(cuStreamWaitEvent(self.raw(), event, 0)) }
+    }
+
+    /// # Safety
+    /// The device's bytes stay valid until the stream has passed them.
+    pub unsafe fn memset(&self, address: usize, byte: u8, len: usize) -> DriverResult {
+        // SAFETY: the stream is live, and the caller vouches for the range.
+        unsafe { cu!(cuMemsetD8Async(address as u64, byte, len, self.raw())) }
     }
 
     pub fn synchronize(&self) -> DriverResult {

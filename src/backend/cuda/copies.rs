@@ -2,43 +2,36 @@
 //!
 //! Every function here is unsafe for one reason: its ranges must stay valid until the job ends.
 
-use super::context::Stream;
 use super::dma::{self, Dma, MANY_RANGES};
-use super::driver::{DriverResult, cu};
-use super::engine::{Engine, Route};
-use super::lane::{Pipeline, TABLE_ENTRIES};
+use super::driver::DriverResult;
+use super::engine::Route;
+use super::peer::Peer;
+use super::pipeline::{Pipeline, TABLE_ENTRIES};
 use super::routing::RouteCopies;
 use super::steps::step_bytes;
-use crate::backend::{Address, CopyList, CopyRange, Place, Work, cpu};
+use crate::backend::{Address, CopyList, CopyRange, Place, Work};
 use crate::error::Result;
-use crate::sys::cuda::CUdeviceptr;
 
 /// The kernel's widest word, which needs both ends equally aligned.
 const WORD: usize = 16;
 
-pub unsafe fn feed(
-    engine: &Engine,
-    pipeline: &mut Pipeline<'_>,
-    route: Route,
-    copies: RouteCopies,
-) -> Result {
+pub unsafe fn feed(pipeline: &mut Pipeline<'_>, route: Route, copies: RouteCopies) -> Result {
     // SAFETY: the caller vouches for the ranges.
     unsafe {
         for direct in copies.direct.chunks(TABLE_ENTRIES) {
             pipeline.acquire()?;
-            dma::queue_all(engine, pipeline, direct)?;
+            dma::queue_all(pipeline, direct)?;
             pipeline.release(None)?;
         }
         match route {
             _ if copies.indirect.is_empty() => Ok(()),
-            Route::OnDevice => feed_on_device(engine, pipeline, &copies.indirect),
-            _ => feed_pageable(engine, pipeline, route, copies.indirect),
+            Route::OnDevice => feed_on_device(pipeline, &copies.indirect),
+            _ => feed_pageable(pipeline, route, copies.indirect),
         }
     }
 }
 
 unsafe fn feed_pageable(
-    engine: &Engine,
     pipeline: &mut Pipeline<'_>,
     route: Route,
     mut ranges: Vec<CopyRange>,
@@ -55,10 +48,10 @@ unsafe fn feed_pageable(
         // SAFETY: each piece lies in one of the caller's ranges and in the slot, which is acquired.
         unsafe {
             let mut on_host = Some(Work::Copy(on_host));
-            on_host
-                .take_if(|_| route == Route::Upload)
-                .map_or(Ok(()), |load| cpu::stage(load, pipeline.stores))?;
-            dma::queue_all(engine, pipeline, &on_device)?;
+            if let Some(load) = on_host.take_if(|_| route == Route::Upload) {
+                pipeline.stage(load)?;
+            }
+            dma::queue_all(pipeline, &on_device)?;
             pipeline.release(on_host)?;
         }
     }
@@ -69,25 +62,19 @@ unsafe fn feed_pageable(
 fn pack(
     ranges: &mut &mut [CopyRange],
     route: Route,
-    slot: usize,
+    slot: Address,
     size: usize,
 ) -> (CopyList, Vec<Dma>) {
     let (mut on_host, mut on_device, mut used) = (CopyList::new(), Vec::new(), 0usize);
     while let Some(range) = ranges.first_mut().filter(|_| on_device.len() < TABLE_ENTRIES) {
         let device = if route == Route::Upload { range.dst } else { range.src };
-        used += device.value.wrapping_sub(slot + used) % WORD;
+        used += device.value.wrapping_sub(slot.value + used) % WORD;
         if used >= size {
             break;
         }
-        let (into_slot, out_of_slot) = through(
-            range.take_front(size - used),
-            Address { place: Place::Host, value: slot + used },
-        );
-        let (host_half, device_half) = if route == Route::Upload {
-            (into_slot, out_of_slot)
-        } else {
-            (out_of_slot, into_slot)
-        };
+        let (first, second) = through(range.take_front(size - used), slot.plus(used));
+        let (host_half, device_half) =
+            if route == Route::Upload { (first, second) } else { (second, first) };
         on_host.push(host_half);
         on_device.push(Dma::new(device_half));
         used += host_half.len;
@@ -103,33 +90,26 @@ fn through(range: CopyRange, middle: Address) -> (CopyRange, CopyRange) {
     (CopyRange { dst: middle, ..range }, CopyRange { src: middle, ..range })
 }
 
-unsafe fn feed_on_device(
-    engine: &Engine,
-    pipeline: &mut Pipeline<'_>,
-    ranges: &[CopyRange],
-) -> Result {
+unsafe fn feed_on_device(pipeline: &mut Pipeline<'_>, ranges: &[CopyRange]) -> Result {
     // SAFETY: the caller vouches for the ranges.
     unsafe {
         for &range in ranges {
             let Place::Device(source) = range.src.place else {
                 unreachable!("both ends are on devices")
             };
-            if source == engine.context.ordinal {
+            if source == pipeline.engine.context.ordinal {
                 queue_overlapping(pipeline, range)?;
                 continue;
             }
-            let peer = engine.peer(source)?;
-            if !peer.is_direct {
-                feed_from_peer(pipeline, &peer.stream, range)
-                    .inspect_err(|_| peer.stream.drain())?;
-                continue;
+            let peer = pipeline.engine.peer(source)?;
+            if peer.is_direct {
+                peer.queue_direct(pipeline.stream, range)?;
+            } else {
+                feed_from_peer(pipeline, &peer, range).inspect_err(|_| peer.stream.drain())?;
             }
-            let [src, dst] = [range.src, range.dst].map(|it| it.value as CUdeviceptr);
-            let (ours, theirs) = (engine.context.raw(), peer.stream.context().raw());
-            cu!(cuMemcpyPeerAsync(dst, ours, src, theirs, range.len, pipeline.stream.raw()))?;
         }
         pipeline.acquire()?;
-        Ok(pipeline.release(None)?)
+        pipeline.release(None)
     }
 }
 
@@ -146,8 +126,7 @@ unsafe fn queue_overlapping(pipeline: &mut Pipeline<'_>, mut range: CopyRange) -
         // SAFETY: the piece lies in the caller's range, and fits the scratch memory if it overlaps.
         unsafe {
             if piece.overlaps_itself() {
-                let (out, back) =
-                    through(piece, Address { value: pipeline.scratch()?, ..piece.dst });
+                let (out, back) = through(piece, pipeline.scratch()?);
                 dma::queue_one(pipeline.stream, &out)?;
                 dma::queue_one(pipeline.stream, &back)?;
             } else {
@@ -158,26 +137,14 @@ unsafe fn queue_overlapping(pipeline: &mut Pipeline<'_>, mut range: CopyRange) -
     Ok(())
 }
 
-unsafe fn feed_from_peer(
-    pipeline: &mut Pipeline<'_>,
-    peer: &Stream,
-    mut range: CopyRange,
-) -> Result {
+unsafe fn feed_from_peer(pipeline: &mut Pipeline<'_>, peer: &Peer, mut range: CopyRange) -> Result {
     let step = step_bytes(pipeline.slot_bytes, range.len);
     while range.len > 0 {
         pipeline.acquire()?;
-        let (out, back) = through(
-            range.take_front(step),
-            Address { place: Place::Host, value: pipeline.data()? },
-        );
+        let (out, back) = through(range.take_front(step), pipeline.data()?);
         // SAFETY: the piece lies in the caller's range and fits the slot, which every device reaches.
         unsafe {
-            let arrived = {
-                let _entered = peer.context().enter()?;
-                dma::queue_one(peer, &out)?;
-                peer.record()?
-            };
-            pipeline.stream.follow(&arrived)?;
+            peer.run_before(pipeline.stream, |theirs| Ok(dma::queue_one(theirs, &out)?))?;
             dma::queue_one(pipeline.stream, &back)?;
             pipeline.release(None)?;
         }

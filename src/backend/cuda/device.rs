@@ -8,7 +8,7 @@ use std::time::Duration;
 use once_cell::sync::OnceCell;
 
 use super::allocation::{self, OrderedPool};
-use super::context::{Context, device_at};
+use super::context::{Context, attribute, device_at};
 use super::driver::{self, cu};
 use super::engine::{Engine, mark_of};
 use super::in_stream::Mover;
@@ -16,6 +16,7 @@ use super::pinned::Pinned;
 use super::{submit, sync};
 use crate::backend::{
     Backend, Completion, CudaTuning, DeviceSync, Hardware, Place, StreamMover, Supply, Work,
+    or_finish,
 };
 use crate::error::{Result, ensure};
 use crate::event::Event;
@@ -30,38 +31,25 @@ pub fn open(tuning: CudaTuning) -> Result<Vec<Arc<dyn Backend>>> {
     ensure!(count > 0, Unavailable, "the CUDA driver finds no device");
     let device = |ordinal| -> Result<Arc<dyn Backend>> {
         let (hardware, device_count) = (describe(ordinal)?, count as u32);
-        Ok(Arc::new(Cuda {
-            ordinal,
-            device_count,
-            hardware,
-            tuning,
-            engine: OnceCell::new(),
-            ordered_pool: OnceCell::new(),
-        }))
+        let (engine, ordered_pool) = Default::default();
+        Ok(Arc::new(Cuda { ordinal, device_count, hardware, tuning, engine, ordered_pool }))
     };
     (0..count as u32).map(device).collect()
 }
 
 /// The ordinal of the device whose memory holds `address`.
 pub fn device_of(address: usize) -> Result<u32> {
-    use CUpointer_attribute::{
-        CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
-    };
+    use CUpointer_attribute::*;
     driver::start()?;
-    let (mut names, mut values) =
-        ([CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL], [0u32; 2]);
-    let mut places = values.each_mut().map(|value| std::ptr::from_mut(value).cast());
+    let names = [CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL];
     // SAFETY: both attributes are 32 bits. These need no current context.
-    unsafe {
-        cu!(cuPointerGetAttributes(2, names.as_mut_ptr(), places.as_mut_ptr(), address as u64))
-    }?;
-    let [kind, ordinal] = values;
+    let [kind, ordinal] = unsafe { driver::pointer_attributes(address, names) }?;
     ensure!(
-        kind == CUmemorytype::CU_MEMORYTYPE_DEVICE as u32,
+        kind == CUmemorytype::CU_MEMORYTYPE_DEVICE as usize,
         InvalidArgument,
         "the address {address:#x} is not in a CUDA device's memory"
     );
-    Ok(ordinal)
+    Ok(ordinal as u32)
 }
 
 fn describe(ordinal: u32) -> Result<Hardware> {
@@ -72,26 +60,19 @@ fn describe(ordinal: u32) -> Result<Hardware> {
         cu!(cuDeviceGetName(name.as_mut_ptr().cast(), name.len() as i32 - 1, device))?;
         cu!(cuDeviceTotalMem_v2(&mut memory_bytes, device))?;
     }
-    let attribute = |attribute| {
-        let mut value = 0;
-        // SAFETY: the device is the driver's.
-        unsafe { cu!(cuDeviceGetAttribute(&mut value, attribute, device)) }.map(|()| value as usize)
-    };
     let name = CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into_owned();
     ensure!(
-        attribute(CU_DEVICE_ATTRIBUTE_UNIFIED_ADDRESSING)? != 0,
+        attribute(device, CU_DEVICE_ATTRIBUTE_UNIFIED_ADDRESSING)? != 0,
         Unavailable,
         "CUDA device {ordinal} ({name}) has no unified addressing"
     );
-    let major = attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?;
+    let major = attribute(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?;
+    let minor = attribute(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
     Ok(Hardware {
         name,
         vendor: "NVIDIA Corporation".to_owned(),
-        compute_capability: format!(
-            "{major}.{}",
-            attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?
-        ),
-        core_count: attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?,
+        compute_capability: format!("{major}.{minor}"),
+        core_count: attribute(device, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?,
         memory_bytes,
     })
 }
@@ -128,9 +109,8 @@ impl Backend for Cuda {
             }
             Supply::StreamOrdered { cache_bytes } => {
                 let context = &self.engine()?.context;
-                self.ordered_pool
-                    .get_or_try_init(|| OrderedPool::new(context, cache_bytes))?
-                    .allocate(size)?
+                let start = || OrderedPool::new(context, cache_bytes);
+                self.ordered_pool.get_or_try_init(start)?.allocate(size)?
             }
         })
     }
@@ -138,16 +118,11 @@ impl Backend for Cuda {
     unsafe fn free(&self, supply: Supply, address: usize, _: usize) {
         // SAFETY: as the caller promised. Whatever made the allocation has been started.
         unsafe {
-            match supply {
-                Supply::Device => self
-                    .engine
-                    .get()
-                    .into_iter()
-                    .for_each(|engine| allocation::free(&engine.context, address)),
-                Supply::PinnedHost => Pinned::withdraw(address),
-                Supply::StreamOrdered { .. } => {
-                    self.ordered_pool.get().into_iter().for_each(|pool| pool.free(address))
-                }
+            match (supply, self.engine.get(), self.ordered_pool.get()) {
+                (Supply::Device, Some(engine), _) => allocation::free(&engine.context, address),
+                (Supply::PinnedHost, ..) => Pinned::withdraw(address),
+                (Supply::StreamOrdered { .. }, _, Some(pool)) => pool.free(address),
+                _ => {}
             }
         }
     }
@@ -177,11 +152,9 @@ impl Backend for Cuda {
     }
 
     unsafe fn submit(&self, work: Work, after: &[Event], done: Completion) {
-        match self.engine() {
-            // SAFETY: the contract is the same.
-            Ok(engine) => unsafe { submit::submit(engine.clone(), work, after, done) },
-            Err(error) => done.finish(Err(error)),
-        }
+        let engine = or_finish!(done, self.engine()).clone();
+        // SAFETY: the contract is the same.
+        unsafe { submit::submit(engine, work, after, done) }
     }
 
     fn stream_mover(

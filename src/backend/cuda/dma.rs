@@ -1,12 +1,10 @@
 //! Queues copies between memory that the device reaches, in the cheapest way for their sizes.
 
-use std::ffi::c_void;
-
 use super::context::Stream;
 use super::driver::{self, DriverResult, cu};
 use super::engine::Engine;
 use super::kernels::CopyEntry;
-use super::lane::Pipeline;
+use super::pipeline::Pipeline;
 use crate::backend::{Address, CopyRange, Place};
 use crate::sys::cuda::{
     BatchCopy, CU_MEMCPY_SRC_ACCESS_ORDER_STREAM, CUdeviceptr, CUmemcpyAttributes,
@@ -34,15 +32,10 @@ impl Dma {
     }
 
     fn entry(&self) -> CopyEntry {
-        let mapped = |end: Address| {
-            end.value.wrapping_add(if end.place == Place::Host { self.mapping_offset } else { 0 })
-                as u64
-        };
-        CopyEntry {
-            src: mapped(self.range.src),
-            dst: mapped(self.range.dst),
-            len: self.range.len as u64,
-        }
+        let CopyRange { src, dst, len } = self.range;
+        let offset = |end: Address| if end.place == Place::Host { self.mapping_offset } else { 0 };
+        let [src, dst] = [src, dst].map(|end| end.value.wrapping_add(offset(end)) as u64);
+        CopyEntry { src, dst, len: len as u64 }
     }
 }
 
@@ -50,31 +43,24 @@ impl Dma {
 ///
 /// # Safety
 /// The ranges stay valid until the stream has passed them.
-pub unsafe fn queue_all(
-    engine: &Engine,
-    pipeline: &mut Pipeline<'_>,
-    copies: &[Dma],
-) -> DriverResult {
+pub unsafe fn queue_all(pipeline: &mut Pipeline<'_>, copies: &[Dma]) -> DriverResult {
+    let Pipeline { engine, stream, .. } = *pipeline;
     // The copy engine takes as long for a small range as for one of tens of kilobytes.
     let is_small = |&&Dma { range, .. }: &&Dma| {
         let factor = if range.src.place == range.dst.place { ON_DEVICE_FACTOR } else { 1 };
         range.len / factor < engine.tuning.kernel_threshold
     };
-    let kernels = engine
-        .kernels
-        .as_ref()
-        .ok()
-        .filter(|_| copies.iter().filter(is_small).count() >= MANY_RANGES);
+    let kernels =
+        engine.kernels().ok().filter(|_| copies.iter().filter(is_small).count() >= MANY_RANGES);
     let rest: Vec<&Dma> =
         copies.iter().filter(|copy| kernels.is_none() || !is_small(copy)).collect();
     // SAFETY: as the caller promised. The slot keeps its table until the stream has passed.
     unsafe {
         if let Some(kernels) = kernels {
-            let table = pipeline
-                .table(&copies.iter().filter(is_small).map(Dma::entry).collect::<Vec<_>>())?;
-            kernels.launch(pipeline.stream, table)?;
+            let entries = Vec::from_iter(copies.iter().filter(is_small).map(Dma::entry));
+            kernels.launch(stream, pipeline.table(&entries)?)?;
         }
-        queue_to_copy_engine(engine, pipeline.stream, &rest)
+        queue_to_copy_engine(engine, stream, &rest)
     }
 }
 
@@ -100,13 +86,9 @@ pub unsafe fn queue_one(stream: &Stream, range: &CopyRange) -> DriverResult {
     // SAFETY: as the caller promised.
     unsafe {
         match (range.src.place, range.dst.place) {
-            (Place::Host, _) => {
-                cu!(cuMemcpyHtoDAsync_v2(dst as CUdeviceptr, src as *const c_void, len, stream))
-            }
-            (_, Place::Host) => {
-                cu!(cuMemcpyDtoHAsync_v2(dst as *mut c_void, src as CUdeviceptr, len, stream))
-            }
-            _ => cu!(cuMemcpyDtoDAsync_v2(dst as CUdeviceptr, src as CUdeviceptr, len, stream)),
+            (Place::Host, _) => cu!(cuMemcpyHtoDAsync_v2(dst as _, src as _, len, stream)),
+            (_, Place::Host) => cu!(cuMemcpyDtoHAsync_v2(dst as _, src as _, len, stream)),
+            _ => cu!(cuMemcpyDtoDAsync_v2(dst as _, src as _, len, stream)),
         }
     }
 }

@@ -8,12 +8,23 @@ use once_cell::race::OnceBox;
 use crate::error::{Code, Error, Result, ensure, error};
 use crate::os::fork::Origin;
 use crate::os::library;
-use crate::sys::cuda::{Api, CUresult};
+use crate::sys::cuda::{Api, CUpointer_attribute, CUresult};
 
 /// The driver's own name. Plain `libcuda.so` may be a toolkit's stub.
 const LIBRARY: &str = "libcuda.so.1";
 /// Our PTX needs CUDA 12.0, which the driver reports as this.
 const OLDEST_VERSION: i32 = 12_000;
+
+/// The status for each of the driver's codes. For any other it is `INTERNAL`.
+const STATUSES: [(CUresult, Code); 7] = [
+    (CUresult::CUDA_ERROR_OUT_OF_MEMORY, Code::ResourceExhausted),
+    (CUresult::CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED, Code::AlreadyExists),
+    (CUresult::CUDA_ERROR_INVALID_VALUE, Code::InvalidArgument),
+    (CUresult::CUDA_ERROR_INVALID_HANDLE, Code::InvalidArgument),
+    (CUresult::CUDA_ERROR_NOT_SUPPORTED, Code::Unimplemented),
+    (CUresult::CUDA_ERROR_DEINITIALIZED, Code::Unavailable),
+    (CUresult::CUDA_ERROR_DEVICE_UNAVAILABLE, Code::Unavailable),
+];
 
 static DRIVER: OnceBox<(Api, Origin)> = OnceBox::new();
 
@@ -72,6 +83,22 @@ fn load() -> Result<Api> {
     }
 }
 
+/// What the driver knows of an address. The hosts that CUDA runs on are little-endian, so a value of
+/// 32 bits reads the same in 64.
+///
+/// # Safety
+/// Each attribute is a number of at most 64 bits.
+pub unsafe fn pointer_attributes<const N: usize>(
+    address: usize,
+    mut names: [CUpointer_attribute; N],
+) -> DriverResult<[usize; N]> {
+    let mut values = [0; N];
+    let mut places = values.each_mut().map(|value| ptr::from_mut(value).cast());
+    let (names, places) = (names.as_mut_ptr(), places.as_mut_ptr());
+    // SAFETY: as the caller promised.
+    unsafe { cu!(cuPointerGetAttributes(N as u32, names, places, address as u64)) }.map(|()| values)
+}
+
 /// A driver call that failed.
 #[derive(Clone, Copy, Debug)]
 pub struct DriverError {
@@ -88,8 +115,8 @@ pub fn check(code: u32, call: &'static str) -> DriverResult {
 /// Logs the failure of a call whose caller has nobody to tell, such as a release.
 pub fn log_failure(result: DriverResult) {
     // The driver shuts down before some destructors run, and takes everything with it.
-    if let Some(failure) =
-        result.err().filter(|failure| !failure.is(CUresult::CUDA_ERROR_DEINITIALIZED))
+    if let Err(failure) = result
+        && !failure.is(CUresult::CUDA_ERROR_DEINITIALIZED)
     {
         tracing::warn!("{}", Error::from(failure));
     }
@@ -101,20 +128,7 @@ impl DriverError {
     }
 
     fn status(self) -> Code {
-        use CUresult::*;
-        let known = [
-            (CUDA_ERROR_OUT_OF_MEMORY, Code::ResourceExhausted),
-            (CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED, Code::AlreadyExists),
-            (CUDA_ERROR_INVALID_VALUE, Code::InvalidArgument),
-            (CUDA_ERROR_INVALID_HANDLE, Code::InvalidArgument),
-            (CUDA_ERROR_NOT_SUPPORTED, Code::Unimplemented),
-            (CUDA_ERROR_DEINITIALIZED, Code::Unavailable),
-            (CUDA_ERROR_DEVICE_UNAVAILABLE, Code::Unavailable),
-        ];
-        known
-            .into_iter()
-            .find(|&(code, _)| self.is(code))
-            .map_or(Code::Internal, |(_, status)| status)
+        STATUSES.into_iter().find(|&(code, _)| self.is(code)).map_or(Code::Internal, |it| it.1)
     }
 
     fn name(self) -> String {
@@ -124,21 +138,18 @@ impl DriverError {
             (api().cuGetErrorName)(self.code, &mut name);
             name.as_ref().map(|name| CStr::from_ptr(name).to_string_lossy())
         };
-        // A toolkit's stub cannot even name its own error.
-        let fallback = if self.is(CUresult::CUDA_ERROR_STUB_LIBRARY) {
-            "CUDA_ERROR_STUB_LIBRARY"
-        } else {
-            "an unknown error"
-        };
-        name.map_or_else(|| fallback.to_owned(), Into::into)
+        match name {
+            Some(name) => name.into(),
+            // A toolkit's stub cannot even name its own error.
+            None if self.is(CUresult::CUDA_ERROR_STUB_LIBRARY) => "CUDA_ERROR_STUB_LIBRARY".into(),
+            None => "an unknown error".into(),
+        }
     }
 }
 
 impl From<DriverError> for Error {
     fn from(failure: DriverError) -> Error {
-        Error::new(
-            failure.status(),
-            format!("{} failed with {} ({})", failure.call, failure.name(), failure.code),
-        )
+        let DriverError { code, call } = failure;
+        Error::new(failure.status(), format!("{call} failed with {} ({code})", failure.name()))
     }
 }

@@ -72,12 +72,9 @@ impl Engine {
 
     pub fn peer(&self, ordinal: u32) -> DriverResult<Arc<Peer>> {
         let mut peers = self.peers.lock();
-        let peer = peers
-            .get(&ordinal)
-            .cloned()
-            .map_or_else(|| Peer::connect(&self.context, ordinal).map(Arc::new), Ok)?;
-        peers.insert(ordinal, peer.clone());
-        Ok(peer)
+        let connect = || Peer::connect(&self.context, ordinal).map(Arc::new);
+        let peer = peers.get(&ordinal).cloned().map_or_else(connect, Ok)?;
+        Ok(peers.entry(ordinal).or_insert(peer).clone())
     }
 
     /// Finishes `done` at `recorded`, and until then lets later work wait for it on the device.

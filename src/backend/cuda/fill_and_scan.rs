@@ -4,15 +4,11 @@
 
 use std::ops::Range;
 
-use super::context::Stream;
-use super::driver::{DriverResult, cu};
-use super::engine::Engine;
 use super::kernels::{FillEntry, ScanEntry};
-use super::lane::{Pipeline, TABLE_ENTRIES};
+use super::pipeline::{Pipeline, TABLE_ENTRIES};
 use crate::backend::{FillRange, Guard};
 use crate::error::Result;
 use crate::host_ops::Damage;
-use crate::sys::cuda::CUdeviceptr;
 
 /// Enough blocks to fill any device several times over.
 const TARGET_BLOCKS: usize = 4096;
@@ -21,20 +17,8 @@ const SHORTEST_PIECE: usize = 32 << 10;
 /// Offsets within a piece have 32 bits.
 const LONGEST_PIECE: usize = 1 << 30;
 
-/// Whether the driver's own memset can do the fill.
-pub fn is_one_byte(fill: &FillRange) -> bool {
-    fill.pattern == [fill.pattern[0]; 16]
-}
-
-pub unsafe fn queue_memset(stream: &Stream, fill: &FillRange) -> DriverResult {
-    // SAFETY: the caller vouches for the range.
-    unsafe {
-        cu!(cuMemsetD8Async(fill.dst.value as CUdeviceptr, fill.pattern[0], fill.len, stream.raw()))
-    }
-}
-
-pub unsafe fn fill(engine: &Engine, pipeline: &mut Pipeline<'_>, fills: &[FillRange]) -> Result {
-    let kernels = engine.kernels()?;
+pub unsafe fn fill(pipeline: &mut Pipeline<'_>, fills: &[FillRange]) -> Result {
+    let kernels = pipeline.engine.kernels()?;
     let entry = |(index, bytes): (usize, Range<usize>)| {
         let FillRange { dst, mut pattern, .. } = fills[index];
         pattern.rotate_right(dst.value % 16);
@@ -54,34 +38,21 @@ pub unsafe fn fill(engine: &Engine, pipeline: &mut Pipeline<'_>, fills: &[FillRa
 }
 
 /// One launch and one wait, for any number of guards. The kernel writes its findings to the host.
-pub unsafe fn scan(
-    engine: &Engine,
-    pipeline: &mut Pipeline<'_>,
-    guards: &[Guard],
-) -> Result<Vec<Option<Damage>>> {
-    let kernels = engine.kernels()?;
+pub unsafe fn scan(pipeline: &mut Pipeline<'_>, guards: &[Guard]) -> Result<Vec<Option<Damage>>> {
     let pieces: Vec<_> = pieces(guards.iter().map(|guard| guard.len)).collect();
     let entry = |(index, bytes): &(usize, Range<usize>)| {
         let Guard { start, pattern, .. } = guards[*index];
-        ScanEntry {
-            start: (start.value + bytes.start) as u64,
-            len: bytes.len() as u32,
-            pattern,
-            ..Default::default()
-        }
+        let (start, len) = (start.plus(bytes.start).value as u64, bytes.len() as u32);
+        ScanEntry { start, len, pattern, ..Default::default() }
     };
     let entries: Vec<_> = pieces.iter().map(entry).collect();
     // SAFETY: the caller vouches for the guards.
-    let results = unsafe { pipeline.launch_and_wait(kernels, &entries) }?;
+    let results = unsafe { pipeline.launch_and_wait(&entries) }?;
 
     let mut damages = vec![None; guards.len()];
     for ((index, bytes), found) in pieces.iter().zip(results).filter(|(_, found)| found.count > 0) {
-        let damage = Damage {
-            first: found.first as usize,
-            last: found.last as usize,
-            count: found.count as usize,
-        };
-        damage.add_to(&mut damages[*index], bytes.start);
+        let [first, last, count] = [found.first, found.last, found.count].map(|it| it as usize);
+        Damage { first, last, count }.add_to(&mut damages[*index], bytes.start);
     }
     Ok(damages)
 }

@@ -14,11 +14,10 @@ use super::context::{Recorded, Stream};
 use super::dma::{self, Dma};
 use super::driver::{DriverResult, cu};
 use super::engine::Engine;
-use super::fill_and_scan::queue_memset;
 use super::kernels::Pace;
 use super::pinned::{Finder, Pinned};
 use crate::backend::stream_step::{Decision, StreamMover, StreamStep};
-use crate::backend::{Address, Boxes, Completion, CopyRange, FillRange, Place};
+use crate::backend::{Boxes, Completion, CopyRange, Place};
 use crate::error::{Result, ignore_panic};
 use crate::event::{Event, callbacks};
 use crate::os::sync::{Mutex, rank};
@@ -80,7 +79,7 @@ impl Mover {
         Ok(Some(Mover {
             engine: engine.clone(),
             host: host.start,
-            mapping_offset: mapping.offset(),
+            mapping_offset: mapping.offset,
             pinned: Pinned::allocate(context, 2 * TABLE_BYTES + StreamStep::MOST_WORD_BYTES)?,
             staging: scratch.flatten().map(|it| (it, staging_bytes)),
             sends: Stream::new(context)?,
@@ -149,17 +148,14 @@ impl Mover {
         let copy = self.pinned.range.start + 2 * TABLE_BYTES;
         // SAFETY: the words fit their room, and the caller vouches for them and for the status.
         unsafe {
-            if let Some(value) = status {
-                let dst = Address { place, value };
-                queue_memset(stream, &FillRange { dst, len: 4, pattern: [0; 16] })?;
-            }
+            status.map_or(Ok(()), |status| stream.memset(status, 0, 4))?;
             let Some(words) = words else {
                 let decided = decide(&[], staging);
                 *decision.lock() = decided;
                 return Ok(None);
             };
-            let (src, len) = (Address { place, value: words.start }, words.len());
-            dma::queue_one(stream, &CopyRange { src, dst: Address::host(copy as *const u8), len })?;
+            let (src, len) = (place.at(words.start), words.len());
+            dma::queue_one(stream, &CopyRange { src, dst: Place::Host.at(copy), len })?;
             let decide_late = move || {
                 let decided = decide(std::slice::from_raw_parts(copy as _, len / 4), staging);
                 *decision.lock() = decided;
@@ -228,7 +224,7 @@ impl Mover {
             };
             held.functions.push(HostFunction::queue(stream, Box::new(write))?);
             let pace = if phase == 0 { Pace::Memory } else { Pace::Bus };
-            self.engine.kernels()?.copy_boxes(stream.raw(), table, usize::MAX, pace)
+            self.engine.kernels()?.copy_boxes(stream, table, usize::MAX, pace)
         }
     }
 

@@ -5,11 +5,11 @@ use std::ffi::{CStr, c_void};
 use std::ptr;
 use std::sync::Arc;
 
-use super::context::{Context, Stream};
+use super::context::{Context, Stream, attribute};
 use super::driver::{DriverError, DriverResult, cu};
 use crate::os::sync::Mutex;
 use crate::sys::cuda::CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT;
-use crate::sys::cuda::{CUfunction, CUmodule, CUresult, CUstream};
+use crate::sys::cuda::{CUfunction, CUmodule, CUresult};
 
 const PTX: &str = concat!(include_str!("../../../kernels/kernels.ptx"), "\0");
 const BLOCK_THREADS: u32 = 256;
@@ -143,13 +143,10 @@ pub struct Kernels {
 impl Kernels {
     /// Fetches every function now, because loading one later may synchronise the context.
     pub fn load(context: &Arc<Context>) -> DriverResult<Kernels> {
-        let (mut module, mut multiprocessors) = (ptr::null_mut(), 0);
-        // SAFETY: the device is the driver's, the text ends in NUL, and `drop` unloads the module.
-        let loaded = unsafe {
-            let count = CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT;
-            cu!(cuDeviceGetAttribute(&mut multiprocessors, count, context.device))?;
-            cu!(cuModuleLoadData(&mut module, PTX.as_ptr().cast()))
-        };
+        let multiprocessors = attribute(context.device, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?;
+        let mut module = ptr::null_mut();
+        // SAFETY: the text ends in NUL, and `drop` unloads the module.
+        let loaded = unsafe { cu!(cuModuleLoadData(&mut module, PTX.as_ptr().cast())) };
         if loaded.err().is_none_or(lacks_compiler) {
             COMPILED.lock().insert(context.ordinal, loaded.is_ok());
         }
@@ -157,7 +154,7 @@ impl Kernels {
         let mut kernels = Kernels {
             module: module as usize,
             functions: [0; NAMES.len()],
-            multiprocessors: multiprocessors.max(1) as usize,
+            multiprocessors: multiprocessors.max(1),
             context: context.clone(),
         };
         for (slot, name) in kernels.functions.iter_mut().zip(NAMES) {
@@ -176,16 +173,16 @@ impl Kernels {
     pub unsafe fn launch<E: Entry>(&self, stream: &Stream, table: *mut [E]) -> DriverResult {
         let arguments = [table.cast::<E>() as u64, table.len() as u64];
         // SAFETY: as the caller promised.
-        unsafe { self.start(E::KERNEL, stream.raw(), table.len().min(MAX_BLOCKS), arguments) }
+        unsafe { self.start(E::KERNEL, stream, table.len().min(MAX_BLOCKS), arguments) }
     }
 
     /// Queues the copy of the boxes in the `BoxTable` at `table`, which has at most `tiles` to share.
     ///
     /// # Safety
-    /// As for [`launch`](Self::launch), and the stream is live. The table is there when the kernel starts.
+    /// As for [`launch`](Self::launch). The table is there when the kernel starts.
     pub unsafe fn copy_boxes(
         &self,
-        stream: CUstream,
+        stream: &Stream,
         table: usize,
         tiles: usize,
         pace: Pace,
@@ -203,7 +200,7 @@ impl Kernels {
     unsafe fn start(
         &self,
         kernel: usize,
-        stream: CUstream,
+        stream: &Stream,
         blocks: usize,
         mut arguments: [u64; 2],
     ) -> DriverResult {
@@ -212,7 +209,7 @@ impl Kernels {
         }
         let mut arguments = arguments.each_mut().map(|it| ptr::from_mut(it).cast::<c_void>());
         let (function, blocks) = (self.functions[kernel] as CUfunction, blocks as u32);
-        let (arguments, none) = (arguments.as_mut_ptr(), ptr::null_mut());
+        let (stream, arguments, none) = (stream.raw(), arguments.as_mut_ptr(), ptr::null_mut());
         // SAFETY: every kernel takes these two arguments, which the driver copies.
         unsafe {
             cu!(cuLaunchKernel(

@@ -18,8 +18,11 @@ mod rearrange;
 mod routing;
 
 mod dma;
-mod engine;
 mod steps;
+
+mod pipeline;
+
+mod engine;
 
 mod lane;
 mod peer;

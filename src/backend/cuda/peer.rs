@@ -6,6 +6,8 @@ use super::allocation::Scratch;
 use super::context::{Context, Stream, device_at};
 use super::driver::{DriverResult, cu};
 use super::kernels::Kernels;
+use crate::backend::CopyRange;
+use crate::error::Result;
 use crate::sys::cuda::CUresult;
 
 /// Only one lane uses it.
@@ -42,6 +44,26 @@ impl Peer {
     pub fn scratch(&self, size: usize) -> Option<usize> {
         let allocate = || Scratch::new(self.stream.context(), size);
         self.is_direct.then(|| Some(self.scratch.get_or_try_init(allocate).ok()?.address))?
+    }
+
+    /// Makes `calls` on the peer's stream, and has later work in `ours` wait for them.
+    pub fn run_before(&self, ours: &Stream, calls: impl FnOnce(&Stream) -> Result) -> Result {
+        let entered = self.stream.context().enter()?;
+        calls(&self.stream)?;
+        let end = self.stream.record()?;
+        drop(entered);
+        Ok(ours.follow(&end)?)
+    }
+
+    /// Queues a copy from the peer's memory to that of the device of `ours`.
+    ///
+    /// # Safety
+    /// The range stays valid until the stream has passed it.
+    pub unsafe fn queue_direct(&self, ours: &Stream, range: CopyRange) -> DriverResult {
+        let [src, dst] = [range.src, range.dst].map(|it| it.value as u64);
+        let (here, there) = (ours.context().raw(), self.stream.context().raw());
+        // SAFETY: as the caller promised.
+        unsafe { cu!(cuMemcpyPeerAsync(dst, here, src, there, range.len, ours.raw())) }
     }
 }
 

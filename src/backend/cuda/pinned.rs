@@ -9,13 +9,13 @@ use std::sync::Arc;
 use parking_lot::RwLock;
 
 use super::context::Context;
-use super::driver::{DriverResult, cu};
+use super::driver::{DriverResult, cu, pointer_attributes};
 use super::frees;
 use crate::event::Event;
 use crate::sys::cuda::*;
 
 /// `CU_POINTER_ATTRIBUTE_ACCESS_FLAG_READ`.
-const READ_ONLY_ACCESS: u32 = 1;
+const READ_ONLY_ACCESS: usize = 1;
 
 /// Page-locked host memory, for every device. Dropping it frees or unregisters it.
 pub struct Pinned {
@@ -36,12 +36,8 @@ impl Pinned {
         let flags = CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP;
         // SAFETY: `drop` frees the memory.
         frees::with_room(|| unsafe { cu!(cuMemHostAlloc(&mut start, size, flags)) })?;
-        Ok(Pinned {
-            range: start as usize..start as usize + size,
-            registered: false,
-            is_writable: true,
-            context: context.clone(),
-        })
+        let range = start as usize..start as usize + size;
+        Ok(Pinned { range, registered: false, is_writable: true, context: context.clone() })
     }
 
     /// # Safety
@@ -56,22 +52,16 @@ impl Pinned {
         // SAFETY: as the caller promised.
         let register =
             |flags| unsafe { cu!(cuMemHostRegister_v2(start as *mut c_void, size, flags)) };
-        let is_writable = register(flags).map(|()| true).or_else(|refused| {
-            // This is how the driver refuses a read-only mapping, or a shared one of a file.
-            let read_only = refused.is(CUresult::CUDA_ERROR_INVALID_VALUE)
-                || refused.is(CUresult::CUDA_ERROR_OPERATING_SYSTEM);
-            if read_only {
+        // This is how the driver refuses a read-only mapping, or a shared one of a file.
+        let read_only = [CUresult::CUDA_ERROR_INVALID_VALUE, CUresult::CUDA_ERROR_OPERATING_SYSTEM];
+        let is_writable = match register(flags) {
+            Err(refused) if read_only.into_iter().any(|code| refused.is(code)) => {
                 register(flags | CU_MEMHOSTREGISTER_READ_ONLY).map(|()| false).map_err(|_| refused)
-            } else {
-                Err(refused)
             }
-        })?;
-        Ok(Pinned {
-            range: start..start + size,
-            registered: true,
-            is_writable,
-            context: context.clone(),
-        })
+            result => result.map(|()| true),
+        }?;
+        let range = start..start + size;
+        Ok(Pinned { range, registered: true, is_writable, context: context.clone() })
     }
 
     /// Lets go of what some work held. If that ends a registration, for which the driver may first
@@ -93,6 +83,12 @@ impl Pinned {
         let start = self.range.start;
         KNOWN.write().insert(start, Arc::new(self));
         start
+    }
+
+    fn published_at(address: usize) -> Option<Arc<Pinned>> {
+        let known = KNOWN.read();
+        let (_, nearest) = known.range(..=address).next_back()?;
+        nearest.range.contains(&address).then(|| nearest.clone())
     }
 
     /// Releases published memory, as soon as the copies that use it have ended.
@@ -119,16 +115,9 @@ impl Drop for Pinned {
 #[derive(Clone)]
 pub struct Mapping {
     pub range: Range<usize>,
-    /// Where kernels see its first byte.
-    pub device_start: usize,
-    pub is_writable: bool,
-}
-
-impl Mapping {
     /// What to add to a host address, to get the one that kernels and batches need.
-    pub fn offset(&self) -> usize {
-        self.device_start.wrapping_sub(self.range.start)
-    }
+    pub offset: usize,
+    pub is_writable: bool,
 }
 
 /// Finds the pinned memory that one operation uses, with as few driver calls as it can.
@@ -150,20 +139,11 @@ impl<'a> Finder<'a> {
 
     /// The mapping that holds the first of `len` bytes at `address`, or `None` to stage them.
     pub fn find(&mut self, address: usize, len: usize) -> DriverResult<Option<Mapping>> {
-        let holds = |range: &Range<usize>| range.contains(&address);
-        if let Some((_, mapping)) =
-            self.found.range(..=address).next_back().filter(|(_, mapping)| holds(&mapping.range))
-        {
+        let found = self.found.range(..=address).next_back().map(|(_, mapping)| mapping);
+        if let Some(mapping) = found.filter(|it| it.range.contains(&address)) {
             return Ok(Some(mapping.clone()));
         }
-        let ours = KNOWN
-            .read()
-            .range(..=address)
-            .next_back()
-            .map(|(_, pinned)| pinned)
-            .filter(|pinned| holds(&pinned.range))
-            .cloned();
-        let mapping = match ours {
+        let mapping = match Pinned::published_at(address) {
             Some(pinned) => Some(self.hold(pinned)?),
             None if self.asked_in_vain && len < Self::WORTH_ASKING => None,
             None => self.ask_driver(address)?,
@@ -184,39 +164,24 @@ impl<'a> Finder<'a> {
         }
         let is_writable = pinned.is_writable;
         self.held.push(pinned);
-        Ok(Mapping { range, device_start: device_start as usize, is_writable })
+        let offset = (device_start as usize).wrapping_sub(range.start);
+        Ok(Mapping { range, offset, is_writable })
     }
 
     /// Finds memory that another library pinned. For other addresses the driver answers with zeros.
     fn ask_driver(&self, address: usize) -> DriverResult<Option<Mapping>> {
         use CUpointer_attribute::*;
-        let mut names = [
+        let names = [
             CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
             CU_POINTER_ATTRIBUTE_DEVICE_POINTER,
             CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
             CU_POINTER_ATTRIBUTE_RANGE_SIZE,
             CU_POINTER_ATTRIBUTE_ACCESS_FLAGS,
         ];
-        let (mut kind, mut mapped, mut start, mut size) = (0u32, 0usize, 0usize, 0usize);
-        let mut access = 0u32;
-        let mut values: [*mut c_void; 5] = [
-            (&raw mut kind).cast(),
-            (&raw mut mapped).cast(),
-            (&raw mut start).cast(),
-            (&raw mut size).cast(),
-            (&raw mut access).cast(),
-        ];
         let _entered = self.context.enter()?;
-        // SAFETY: each value has the type of its attribute.
-        unsafe {
-            cu!(cuPointerGetAttributes(
-                5,
-                names.as_mut_ptr(),
-                values.as_mut_ptr(),
-                address as CUdeviceptr
-            ))
-        }?;
-        if kind != CUmemorytype::CU_MEMORYTYPE_HOST as u32 || mapped == 0 {
+        // SAFETY: each attribute is a number or an address.
+        let [kind, mapped, start, size, access] = unsafe { pointer_attributes(address, names) }?;
+        if kind != CUmemorytype::CU_MEMORYTYPE_HOST as usize || mapped == 0 {
             return Ok(None);
         }
         // The header does not say which of the two addresses the range is given in.
@@ -226,7 +191,7 @@ impl<'a> Finder<'a> {
             .find(|&offset| offset < size && offset <= address.min(mapped));
         Ok(offset.map(|offset| Mapping {
             range: address - offset..address - offset + size,
-            device_start: mapped - offset,
+            offset: mapped.wrapping_sub(address),
             is_writable: access != READ_ONLY_ACCESS,
         }))
     }

@@ -6,19 +6,17 @@
 use super::box_table::BoxTable;
 use super::context::Stream;
 use super::dma::{self, MANY_RANGES};
-use super::driver::cu;
 use super::engine::Engine;
 use super::kernels::{Kernels, Pace};
-use super::lane::{Pipeline, TABLE_BYTES};
 use super::peer::Peer;
 use super::pinned::Finder;
+use super::pipeline::{Pipeline, TABLE_BYTES};
 use super::steps::step_bytes;
 use crate::backend::boxes::{Boxes, MOST_BOX_AXES, can_cast_on_device};
-use crate::backend::{Address, ArrayCopy, CopyRange, Place, Work, cpu};
+use crate::backend::{Address, ArrayCopy, CopyRange, Place, Work};
 use crate::error::Result;
 use crate::host_ops::{Block, Direction};
 use crate::os::lists;
-use crate::sys::cuda::CUdeviceptr;
 
 /// Array copies, by the way that they take.
 #[derive(Default)]
@@ -40,11 +38,7 @@ pub fn sort(engine: &Engine, finder: &mut Finder<'_>, arrays: Vec<ArrayCopy>) ->
         }
         match reach(engine, finder, &array)? {
             // A kernel would read it across the bus in short pieces.
-            Some(_)
-                if is_on_host
-                    && array.direction == Direction::ToDevice
-                    && is_transposed(&array) =>
-            {
+            Some(_) if is_on_host && is_transposed_upload(&array) => {
                 lists::push(&mut sorted.in_two_passes, (array, true))?
             }
             Some(offset) => array.blocks.iter().try_for_each(|block| {
@@ -74,10 +68,11 @@ fn is_wider_on_device(array: &ArrayCopy) -> bool {
     array.element_bits / 8 > array.host_element_size()
 }
 
-fn is_transposed(array: &ArrayCopy) -> bool {
+fn is_transposed_upload(array: &ArrayCopy) -> bool {
     let axes = || array.blocks[0].axes.iter();
-    axes().min_by_key(|it| it.device_stride)
-        != axes().min_by_key(|it| it.host_stride.unsigned_abs())
+    array.direction == Direction::ToDevice
+        && axes().min_by_key(|it| it.device_stride)
+            != axes().min_by_key(|it| it.host_stride.unsigned_abs())
 }
 
 /// Whether the device's side is many runs that are too short for DMA.
@@ -109,12 +104,12 @@ fn reach(engine: &Engine, finder: &mut Finder<'_>, array: &ArrayCopy) -> Result<
     let is_upload = array.direction == Direction::ToDevice;
     let mapping = finder.find(start, end - start)?;
     let mapping = mapping.filter(|it| end <= it.range.end && (is_upload || it.is_writable));
-    Ok(mapping.map(|it| it.offset()))
+    Ok(mapping.map(|it| it.offset))
 }
 
 /// # Safety
 /// The boxes stay valid until the job ends.
-pub unsafe fn feed_boxes(engine: &Engine, pipeline: &mut Pipeline<'_>, all: &[Boxes]) -> Result {
+pub unsafe fn feed_boxes(pipeline: &mut Pipeline<'_>, all: &[Boxes]) -> Result {
     let mut table = BoxTable::default();
     let crosses_bus = all.iter().any(|it| it.places.contains(&Place::Host));
     for (index, boxes) in all.iter().enumerate() {
@@ -122,17 +117,12 @@ pub unsafe fn feed_boxes(engine: &Engine, pipeline: &mut Pipeline<'_>, all: &[Bo
         if index + 1 == all.len() || table.size() + BoxTable::size_for(1, 1) > TABLE_BYTES {
             pipeline.acquire()?;
             let (address, table) = (pipeline.table_address()?, std::mem::take(&mut table));
+            let pace = if crosses_bus && table.has_wide_words() { Pace::Bus } else { Pace::Memory };
+            let kernels = pipeline.engine.kernels()?;
             // SAFETY: the table fits the slot, which is acquired. The caller vouches for the rest.
             unsafe {
                 table.write_to(address);
-                let pace =
-                    if crosses_bus && table.has_wide_words() { Pace::Bus } else { Pace::Memory };
-                engine.kernels()?.copy_boxes(
-                    pipeline.stream.raw(),
-                    address,
-                    table.tiles(),
-                    pace,
-                )?;
+                kernels.copy_boxes(pipeline.stream, address, table.tiles(), pace)?;
                 pipeline.release(None)?;
             }
         }
@@ -143,7 +133,6 @@ pub unsafe fn feed_boxes(engine: &Engine, pipeline: &mut Pipeline<'_>, all: &[Bo
 /// # Safety
 /// Both arrays stay valid until the job ends.
 pub unsafe fn feed_in_two_passes(
-    engine: &Engine,
     pipeline: &mut Pipeline<'_>,
     mut array: ArrayCopy,
     is_pinned: bool,
@@ -152,7 +141,7 @@ pub unsafe fn feed_in_two_passes(
     let step = step_bytes(pipeline.slot_bytes, array.element_count() * element);
     let peer = match array.host.place {
         Place::Host => None,
-        Place::Device(ordinal) => Some(engine.peer(ordinal)?),
+        Place::Device(ordinal) => Some(pipeline.engine.peer(ordinal)?),
     };
     let mut blocks = std::mem::take(&mut array.blocks);
     while let Some(mut block) = blocks.pop() {
@@ -162,17 +151,15 @@ pub unsafe fn feed_in_two_passes(
             blocks.push(split_off_half(&mut block));
         }
         pipeline.acquire()?;
-        let passes = Passes::new(&array, &block, element);
+        let passes = Passes::new(pipeline, &array, &block, element)?;
         // SAFETY: the block lies in both arrays, and fits the slot, which is acquired.
         unsafe {
             match &peer {
-                Some(peer) => {
-                    passes.pull(engine, pipeline, peer).inspect_err(|_| peer.stream.drain())
-                }
+                Some(peer) => passes.pull(pipeline, peer).inspect_err(|_| peer.stream.drain()),
                 None if array.direction == Direction::ToDevice => {
-                    passes.upload(engine, pipeline, is_pinned)
+                    passes.upload(pipeline, is_pinned)
                 }
-                None => passes.download(engine, pipeline),
+                None => passes.download(pipeline),
             }
         }?;
     }
@@ -190,18 +177,25 @@ fn split_off_half(block: &mut Block) -> Block {
     rest
 }
 
-/// The halves of the copy of one block, which meet in dense memory that has no address yet.
+/// The halves of the copy of one block, which meet in dense memory.
 struct Passes {
-    /// Between that memory and the host or the peer.
+    /// Between the slot and the host or the peer.
     far: ArrayCopy,
-    /// Between it and this device.
+    /// Between this device and the *middle*, where its kernel has the elements: on a full device, the slot again.
     near: ArrayCopy,
     bytes: usize,
 }
 
 /// Each method's `unsafe` is that of [`feed_in_two_passes`], and the slot is acquired.
 impl Passes {
-    fn new(array: &ArrayCopy, block: &Block, element: usize) -> Passes {
+    fn new(
+        pipeline: &mut Pipeline<'_>,
+        array: &ArrayCopy,
+        block: &Block,
+        element: usize,
+    ) -> Result<Passes> {
+        let slot = pipeline.data()?;
+        let middle = pipeline.scratch().unwrap_or(slot);
         let mut far = Block { device_offset: 0, ..block.clone() };
         let (mut near, mut count) = (Block { host_offset: 0, ..block.clone() }, 1);
         for (far, near) in far.axes.iter_mut().zip(&mut near.axes) {
@@ -213,82 +207,61 @@ impl Passes {
             let cast = array.cast.filter(|_| casts);
             ArrayCopy { blocks: vec![block], cast, relayouts: None, ..*array }
         };
-        let far = ArrayCopy { element_bits: 8 * element, ..half(far, !casts_here) };
-        Passes { far, near: half(near, casts_here), bytes: count * element }
+        let far = ArrayCopy { element_bits: 8 * element, device: slot, ..half(far, !casts_here) };
+        let near = ArrayCopy { host: middle, ..half(near, casts_here) };
+        Ok(Passes { far, near, bytes: count * element })
     }
 
-    unsafe fn upload(
-        mut self,
-        engine: &Engine,
-        pipeline: &mut Pipeline<'_>,
-        is_pinned: bool,
-    ) -> Result {
-        let (slot, middle) = slot_and_middle(engine, pipeline)?;
+    unsafe fn upload(self, pipeline: &mut Pipeline<'_>, is_pinned: bool) -> Result {
+        let (slot, middle, kernels) = (self.far.device, self.near.host, pipeline.engine.kernels()?);
         let (far, near) = (&self.far.blocks[0], &self.near.blocks[0]);
         let is_dense = far.axes.iter().zip(&near.axes).all(|(a, b)| a.host_stride == b.host_stride);
-        let as_it_is =
-            (is_pinned && is_dense && self.far.cast.is_none() && middle != slot).then(|| Address {
-                value: self.far.host.value.wrapping_add_signed(far.host_offset),
-                ..slot
-            });
-        (self.far.device, self.near.host) = (slot, middle);
+        let as_it_is = (is_pinned && is_dense && self.far.cast.is_none() && middle != slot)
+            .then(|| Place::Host.at(self.far.host.value.wrapping_add_signed(far.host_offset)));
         // SAFETY: as the caller promised.
         unsafe {
             if as_it_is.is_none() {
-                cpu::stage(Work::Arrays(vec![self.far]), pipeline.stores)?;
+                pipeline.stage(Work::Arrays(vec![self.far]))?;
             }
             carry(pipeline.stream, as_it_is.unwrap_or(slot), middle, self.bytes)?;
-            launch(engine.kernels()?, pipeline.stream, pipeline.table_address()?, &self.near)?;
-            Ok(pipeline.release(None)?)
+            launch(kernels, pipeline.stream, pipeline.table_address()?, &self.near)?;
+            pipeline.release(None)
         }
     }
 
-    unsafe fn download(mut self, engine: &Engine, pipeline: &mut Pipeline<'_>) -> Result {
-        let (slot, middle) = slot_and_middle(engine, pipeline)?;
-        (self.far.device, self.near.host) = (slot, middle);
+    unsafe fn download(self, pipeline: &mut Pipeline<'_>) -> Result {
+        let kernels = pipeline.engine.kernels()?;
         // SAFETY: as the caller promised.
         unsafe {
-            launch(engine.kernels()?, pipeline.stream, pipeline.table_address()?, &self.near)?;
-            carry(pipeline.stream, middle, slot, self.bytes)?;
-            Ok(pipeline.release(Some(Work::Arrays(vec![self.far])))?)
+            launch(kernels, pipeline.stream, pipeline.table_address()?, &self.near)?;
+            carry(pipeline.stream, self.near.host, self.far.device, self.bytes)?;
+            pipeline.release(Some(Work::Arrays(vec![self.far])))
         }
     }
 
     /// No kernel reads a peer's memory, since peer access does not cover that of a driver's pool.
-    unsafe fn pull(mut self, engine: &Engine, pipeline: &mut Pipeline<'_>, peer: &Peer) -> Result {
-        let ((slot, middle), table) =
-            (slot_and_middle(engine, pipeline)?, pipeline.table_address()?);
+    unsafe fn pull(mut self, pipeline: &mut Pipeline<'_>, peer: &Peer) -> Result {
+        let (slot, middle, table) = (self.far.device, self.near.host, pipeline.table_address()?);
         let theirs = (middle != slot).then(|| peer.scratch(pipeline.slot_bytes)).flatten();
-        let packed = theirs.map_or(slot, |value| Address { value, ..self.far.host });
-        (self.far.device, self.near.host) = (packed, middle);
+        let packed = theirs.map_or(slot, |address| self.far.host.place.at(address));
+        self.far.device = packed;
         // The last step must have taken its elements from the peer's scratch memory.
-        let (context, taken) = (peer.stream.context(), pipeline.stream.record()?);
+        let (stream, taken) = (pipeline.stream, pipeline.stream.record()?);
         // SAFETY: as the caller promised. Each half of the slot's table has room for one box.
         unsafe {
-            let gathered = {
-                let _entered = context.enter()?;
-                peer.stream.follow(&taken)?;
-                launch(peer.kernels()?, &peer.stream, table + TABLE_BYTES / 2, &self.far)?;
-                peer.stream.record()?
-            };
-            pipeline.stream.follow(&gathered)?;
+            peer.run_before(stream, |theirs| {
+                theirs.follow(&taken)?;
+                launch(peer.kernels()?, theirs, table + TABLE_BYTES / 2, &self.far)
+            })?;
             if packed == slot {
-                carry(pipeline.stream, slot, middle, self.bytes)?;
+                carry(stream, slot, middle, self.bytes)?;
             } else {
-                let [src, dst] = [packed, middle].map(|it| it.value as CUdeviceptr);
-                let (ours, stream) = (engine.context.raw(), pipeline.stream.raw());
-                cu!(cuMemcpyPeerAsync(dst, ours, src, context.raw(), self.bytes, stream))?;
+                peer.queue_direct(stream, CopyRange { src: packed, dst: middle, len: self.bytes })?;
             }
-            launch(engine.kernels()?, pipeline.stream, table, &self.near)?;
-            Ok(pipeline.release(None)?)
+            launch(pipeline.engine.kernels()?, stream, table, &self.near)?;
+            pipeline.release(None)
         }
     }
-}
-
-/// The slot, and where this device's kernel has the elements: on a full device, the slot again.
-fn slot_and_middle(engine: &Engine, pipeline: &mut Pipeline<'_>) -> Result<(Address, Address)> {
-    let slot = Address { place: Place::Host, value: pipeline.data()? };
-    Ok((slot, pipeline.scratch().map_or(slot, |value| Address { place: engine.place(), value })))
 }
 
 /// # Safety
@@ -309,6 +282,6 @@ unsafe fn launch(kernels: &Kernels, stream: &Stream, address: usize, array: &Arr
     // SAFETY: as the caller promised.
     unsafe {
         table.write_to(address);
-        Ok(kernels.copy_boxes(stream.raw(), address, table.tiles(), Pace::Memory)?)
+        Ok(kernels.copy_boxes(stream, address, table.tiles(), Pace::Memory)?)
     }
 }

@@ -1,11 +1,8 @@
 //! Sorts a list of copies by direction, and by whether the device can do each as it stands.
 
-use std::sync::Arc;
-
 use super::dma::{Dma, MANY_RANGES};
-
 use super::engine::{Engine, Route};
-use super::pinned::{Finder, Pinned};
+use super::pinned::Finder;
 use crate::backend::{CopyRange, Place};
 use crate::error::Result;
 use crate::os::lists;
@@ -25,16 +22,14 @@ impl RouteCopies {
     }
 }
 
-/// The directions that have any copies, and the pinned memory that must outlive them.
-pub struct Routed {
-    pub routes: Vec<(Route, RouteCopies)>,
-    pub pinned: Vec<Arc<Pinned>>,
-}
-
-pub fn route(engine: &Engine, ranges: &[CopyRange]) -> Result<Routed> {
+/// The directions that have any copies. The finder holds the pinned memory that must outlive them.
+pub fn route(
+    engine: &Engine,
+    finder: &mut Finder<'_>,
+    ranges: &[CopyRange],
+) -> Result<Vec<(Route, RouteCopies)>> {
     let mut routes = [Route::Upload, Route::Download, Route::OnDevice]
         .map(|route| (route, RouteCopies::default()));
-    let mut finder = Finder::new(&engine.context);
     for &range in ranges.iter().filter(|range| range.len > 0) {
         let route = match (range.src.place, range.dst.place) {
             (Place::Host, _) => Route::Upload,
@@ -47,13 +42,11 @@ pub fn route(engine: &Engine, ranges: &[CopyRange]) -> Result<Routed> {
                 lists::push(&mut copies.indirect, range)?
             }
             Route::OnDevice => lists::push(&mut copies.direct, Dma::new(range))?,
-            _ => split_by_pinning(&mut finder, range, copies)?,
+            _ => split_by_pinning(finder, range, copies)?,
         }
     }
-    let used = |(_, copies): &(Route, RouteCopies)| {
-        !copies.direct.is_empty() || !copies.indirect.is_empty()
-    };
-    Ok(Routed { routes: routes.into_iter().filter(used).collect(), pinned: finder.held })
+    let is_used = |copies: &RouteCopies| !copies.direct.is_empty() || !copies.indirect.is_empty();
+    Ok(routes.into_iter().filter(|(_, copies)| is_used(copies)).collect())
 }
 
 /// Cuts the range at the end of each pinned mapping. What follows the last one is staged.
@@ -69,9 +62,8 @@ fn split_by_pinning(
         else {
             return lists::push(&mut copies.indirect, range);
         };
-        let mapping_offset = mapping.offset();
-        let piece = Dma { range: range.take_front(mapping.range.end - host), mapping_offset };
-        lists::push(&mut copies.direct, piece)?;
+        let piece = range.take_front(mapping.range.end - host);
+        lists::push(&mut copies.direct, Dma { range: piece, mapping_offset: mapping.offset })?;
     }
     Ok(())
 }

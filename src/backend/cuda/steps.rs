@@ -6,7 +6,7 @@
 
 use std::ops::Range;
 
-use super::lane::TABLE_ENTRIES;
+use super::pipeline::TABLE_ENTRIES;
 use crate::backend::ArrayCopy;
 use crate::backend::window::{self, Window};
 use crate::error::Result;
@@ -155,7 +155,6 @@ impl Steps {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::backend::Address;
     use crate::host_ops::Direction;
 
     #[test]
@@ -165,17 +164,10 @@ mod tests {
                 Axis { len: 64, host_stride: size as isize, device_stride: rows },
                 Axis { len: rows, host_stride: 64 * size as isize, device_stride: 1 },
             ];
-            let (nowhere, bytes) = (Address::host(std::ptr::null::<u8>()), 64 * rows * size);
-            let mut array = ArrayCopy {
-                direction: Direction::ToDevice,
-                element_bits: 8 * size,
-                cast: None,
-                blocks: vec![Block { axes: axes[..].into(), host_offset: 0, device_offset: 0 }],
-                host: nowhere,
-                device: nowhere,
-                overwritten_bytes: bytes,
-                relayouts: None,
-            };
+            let block = Block { axes: axes[..].into(), host_offset: 0, device_offset: 0 };
+            let mut array = ArrayCopy::new(Direction::ToDevice, 8 * size, vec![block], 0);
+            let bytes = 64 * rows * size;
+            array.overwritten_bytes = bytes;
             let (mut lines, mut moved) = (0, 0);
             let mut count = |step: Step| {
                 for block in &step.blocks {

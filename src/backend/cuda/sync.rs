@@ -26,15 +26,11 @@ pub unsafe fn event_after(engine: &Arc<Engine>, handle: DeviceSync) -> Result<Ev
         FailedPrecondition,
         "the stream or event is being captured into a CUDA graph, so its work cannot be waited for"
     );
-    // SAFETY: as the caller promised.
-    let recorded = unsafe {
-        match handle {
-            DeviceSync::Stream(stream) => engine.context.record(stream as CUstream)?,
-            // The caller may record or destroy its event at any time, so take its state now.
-            DeviceSync::Event(event) => {
-                relay(engine, |relay| relay.follow_event(event as CUevent))?
-            }
-        }
+    let recorded = match handle {
+        DeviceSync::Stream(stream) => Stream::borrow(stream, &engine.context).record()?,
+        // The caller may record or destroy its event at any time, so take its state now.
+        // SAFETY: as the caller promised.
+        DeviceSync::Event(event) => relay(engine, |it| unsafe { it.follow_event(event as _) })?,
     };
     let (done, event) = Completion::step();
     // The caller's streams have no order among themselves, so each record is a queue of its own.
@@ -58,18 +54,14 @@ pub unsafe fn signal_after(
     }
     let mark = queued_or_done(event, timeout)?;
     let _entered = engine.context.enter()?;
-    // SAFETY: the mark is live, and the caller vouches for the handle.
-    unsafe {
-        match (handle, mark) {
-            (DeviceSync::Stream(_), None) => {}
-            (DeviceSync::Stream(stream), Some(mark)) => {
-                cu!(cuStreamWaitEvent(stream as CUstream, mark.raw(), 0))?
-            }
-            (DeviceSync::Event(theirs), mark) => drop(relay(engine, |relay| {
-                mark.map_or(Ok(()), |mark| relay.follow(&mark))?;
-                cu!(cuEventRecord(theirs as CUevent, relay.raw()))
-            })?),
-        }
+    let follow = |stream: &Stream| mark.map_or(Ok(()), |mark| stream.follow(&mark));
+    match handle {
+        DeviceSync::Stream(stream) => follow(&Stream::borrow(stream, &engine.context))?,
+        DeviceSync::Event(theirs) => drop(relay(engine, |relay| {
+            follow(relay)?;
+            // SAFETY: the caller vouches for the handle.
+            unsafe { cu!(cuEventRecord(theirs as CUevent, relay.raw())) }
+        })?),
     }
     Ok(())
 }

@@ -13,7 +13,6 @@ use super::driver::DriverResult;
 use crate::error::{Result, ignore_panic};
 use crate::event::callbacks;
 use crate::os::sync::Deadline;
-use crate::os::thread;
 
 /// Small copies end within this time, which is shorter than the shortest sleep.
 const SPIN: Duration = Duration::from_micros(60);
@@ -35,11 +34,8 @@ pub struct Watcher(Sender<Watch>);
 
 impl Watcher {
     pub fn start(context: &Arc<Context>) -> Result<Watcher> {
-        let ((sender, receiver), bind) = (mpsc::channel(), context.binder());
-        thread::spawn("rawbuf-cuda", move || {
-            bind();
-            callbacks::forbid_during(|| serve(&receiver));
-        })?;
+        let (sender, receiver) = mpsc::channel();
+        context.spawn("rawbuf-cuda", move || callbacks::forbid_during(|| serve(&receiver)))?;
         Ok(Watcher(sender))
     }
 
@@ -86,7 +82,11 @@ fn serve(incoming: &Receiver<Watch>) {
             last_change = Instant::now();
         }
         queues.retain(|_, queue| {
-            while complete_first(queue) {
+            while let Some(outcome) = queue.front().and_then(|watch| outcome(&watch.recorded))
+                && let Some(Watch { recorded, then, .. }) = queue.pop_front()
+            {
+                drop(recorded);
+                ignore_panic(|| then(outcome.map_err(Into::into)));
                 last_change = Instant::now();
             }
             !queue.is_empty()
@@ -106,17 +106,6 @@ fn pause(incoming: &Receiver<Watch>, quiet: Duration) -> Option<Watch> {
         std::thread::sleep(pause);
     }
     received.ok()
-}
-
-fn complete_first(queue: &mut VecDeque<Watch>) -> bool {
-    let Some(outcome) = queue.front().and_then(|watch| outcome(&watch.recorded)) else {
-        return false;
-    };
-    if let Some(Watch { recorded, then, .. }) = queue.pop_front() {
-        drop(recorded);
-        ignore_panic(|| then(outcome.map_err(Into::into)));
-    }
-    true
 }
 
 fn outcome(recorded: &Recorded) -> Option<DriverResult> {
