@@ -308,12 +308,8 @@ impl Agent {
 
     fn with_state<T>(&self, work: impl FnOnce(&mut State) -> Result<T>) -> Result<T> {
         self.origin.check()?;
-        work(
-            self.state
-                .lock()
-                .as_mut()
-                .ok_or_else(|| error!(FailedPrecondition, "the agent is closed"))?,
-        )
+        let mut state = self.state.lock();
+        work(state.as_mut().ok_or_else(|| error!(FailedPrecondition, "the agent is closed"))?)
     }
 }
 

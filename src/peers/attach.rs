@@ -1,13 +1,12 @@
 //! Finds one version that all of some cards have, and holds it.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use super::remote_pool;
 use super::snapshot::POLL;
 use crate::backend::Flow;
-use crate::backend::peer::{EVERY_VERSION, Lease, Mark, PeerCarrier, Region};
+use crate::backend::peer::{EVERY_VERSION, Lease, Mark, PeerCarrier, Region, Words};
 use crate::checkpoint::Checkpoint;
 use crate::error::{Result, ensure, error};
 use crate::event::Event;
@@ -125,16 +124,10 @@ fn second_snapshot(
     at: usize,
     patience: &Patience<'_>,
 ) -> Result<Region> {
-    let (link, (sender, receiver)) = (lease.target.link.clone(), std::sync::mpsc::channel());
-    patience.wait(&lease.while_copying(move || {
-        let (read, words) = link.exchange(Flow::Read, first, at, [0; NOTE_BYTES / 8]);
-        drop(sender.send(words));
-        read
-    }))?;
-    let mut note = Vec::new();
-    for words in receiver.try_iter() {
-        note.extend(words.iter().flat_map(|it| it.load(SeqCst).to_ne_bytes()));
-    }
+    let (link, words) = (lease.target.link.clone(), Words::new([0; NOTE_BYTES / 8]));
+    let filled = words.clone();
+    patience.wait(&lease.while_copying(move || link.exchange(Flow::Read, first, at, filled)))?;
+    let note = Vec::from_iter(words.get().into_iter().flat_map(u64::to_ne_bytes));
     let text = note.split(|&it| it == 0).next().unwrap_or_default();
     let (region, nixl) = serde_json::from_slice(text)
         .map_err(|cause| error!(DataLoss, "its second snapshot cannot be found: {cause}"))?;

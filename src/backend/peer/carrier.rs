@@ -89,9 +89,4 @@ impl Carrier for PeerCarrier {
         let done = done.taking_path("nixl");
         carried.then(move |result: Result| done.finish(result.map_err(|it| it.context(name))));
     }
-
-    /// A write has reached the peer's memory when its event settles.
-    fn sync(self: Arc<Self>, done: Completion) {
-        done.finish(Ok(()));
-    }
 }

@@ -2,7 +2,9 @@
 
 use std::cell::{Cell, OnceCell};
 use std::ffi::{CStr, CString, c_int};
+use std::fs::File;
 use std::hash::{BuildHasher, RandomState};
+use std::io;
 use std::mem::ManuallyDrop;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -18,7 +20,7 @@ use crate::backend::carrier::{Flow, Span};
 use crate::error::{Result, ensure, error};
 use crate::os::fork::PerProcess;
 use crate::os::sync::{Mutex, rank};
-use crate::os::{env, library, thread};
+use crate::os::{library, thread};
 use crate::sys::nixl::{self, Api, Config, Handle};
 
 const INSTALL: &str = "pip install --no-deps nixl-cu12==1.5.2";
@@ -44,6 +46,14 @@ macro_rules! nixl {
             status => Err(error!(Unavailable, "NIXL's {} gave {status}", stringify!($name))),
         }
     };
+}
+
+/// Like `nixl!`, for a call whose last argument, left out here, takes a handle that `$destroy` frees.
+macro_rules! owned {
+    ($api:expr, $create:ident($($argument:expr),*), $destroy:ident) => {{
+        let mut handle = null_mut();
+        nixl!($api, $create($($argument,)* &mut handle)).map(|_| Owned(handle, $api.$destroy))
+    }};
 }
 
 /// Whom an engine can reach, and who can reach it.
@@ -100,21 +110,9 @@ struct Owned(Handle, unsafe extern "C" fn(Handle) -> c_int);
 // SAFETY: NIXL's objects belong to no thread.
 unsafe impl Send for Owned {}
 
-impl Owned {
-    /// # Safety
-    /// `create` gives a handle that `destroy` frees.
-    unsafe fn new(
-        destroy: unsafe extern "C" fn(Handle) -> c_int,
-        create: impl FnOnce(*mut Handle) -> Result<c_int>,
-    ) -> Result<Owned> {
-        let mut handle = null_mut();
-        create(&mut handle).map(|_| Owned(handle, destroy))
-    }
-}
-
 impl Drop for Owned {
     fn drop(&mut self) {
-        // SAFETY: as `new` was promised.
+        // SAFETY: `owned!` paired the handle with the function that frees it.
         unsafe { self.1(self.0) };
     }
 }
@@ -122,9 +120,7 @@ impl Drop for Owned {
 fn check_room() -> Result {
     /// An engine opens about ten, and UCX may abort if it cannot.
     const SPARE_DESCRIPTORS: usize = 32;
-    let spare = (0..SPARE_DESCRIPTORS)
-        .map(|_| std::fs::File::open("/"))
-        .collect::<std::io::Result<Vec<_>>>();
+    let spare: io::Result<Vec<_>> = (0..SPARE_DESCRIPTORS).map(|_| File::open("/")).collect();
     let short = |cause| {
         error!(ResourceExhausted, "it needs {SPARE_DESCRIPTORS} free file descriptors: {cause}")
     };
@@ -134,14 +130,9 @@ fn check_room() -> Result {
 impl Network {
     /// Opens the library. It starts nothing.
     pub fn new(reach: Reach, library: Option<&Path>) -> Result<Network> {
-        let reach = match reach {
-            Reach::ThisUser => reach,
-            Reach::Network(interface) => {
-                let interface = env::clean(&interface);
-                check_interface(interface)?;
-                Reach::Network(interface.to_owned())
-            }
-        };
+        if let Reach::Network(interface) = &reach {
+            check_interface(interface)?;
+        }
         check_settings(&reach)?;
         let path = library::named_by("RAWBUF_NIXL_LIBRARY")
             .or(library.map(Path::to_owned))
@@ -250,22 +241,16 @@ impl Engine {
         let start = || unsafe {
             check_settings(&network.reach)?;
             check_room()?;
-            let agent = Owned::new(api.destroy_agent, |out| {
-                nixl!(api, create_configured_agent(c_name.as_ptr(), &config, out))
-            })?;
+            let agent =
+                owned!(api, create_configured_agent(c_name.as_ptr(), &config), destroy_agent)?;
             // This loads UCX, which has yet to open a socket.
-            let mut kinds = null_mut();
-            let params = Owned::new(api.destroy_params, |out| {
-                nixl!(api, get_plugin_params(agent.0, c"UCX".as_ptr(), &mut kinds, out))
-            })?;
+            let (ucx, mut kinds) = (c"UCX".as_ptr(), null_mut());
+            let params = owned!(api, get_plugin_params(agent.0, ucx, &mut kinds), destroy_params)?;
             (api.destroy_mem_list)(kinds);
             replies::mend()?;
             // This frees only the handle: the back end is the agent's.
-            let add_backend = || {
-                let create =
-                    |out| nixl!(api, create_backend(agent.0, c"UCX".as_ptr(), params.0, out));
-                Owned::new(api.destroy_backend, create).map(drop)
-            };
+            let add_backend =
+                || owned!(api, create_backend(agent.0, ucx, params.0), destroy_backend).map(drop);
             let queue = match &network.reach {
                 Reach::ThisUser => Some(confine::confine(add_backend)?),
                 Reach::Network(interface) => {
@@ -350,16 +335,15 @@ impl Engine {
         local: &[Range<usize>],
     ) -> Result<Request> {
         let (api, key) = (self.api, self.next_key());
-        let side = |is_on_gpu, key, address: &dyn Fn(&Span) -> usize| {
+        let side = |is_on_gpu, key, address: &dyn Fn(&Span) -> usize| -> Result<Owned> {
             // SAFETY: the calls only fill a list.
             unsafe {
-                let list = Owned::new(api.destroy_xfer_dlist, |out| {
-                    nixl!(api, create_xfer_dlist(memory_type(is_on_gpu), out))
-                })?;
+                let list =
+                    owned!(api, create_xfer_dlist(memory_type(is_on_gpu)), destroy_xfer_dlist)?;
                 for span in spans {
                     nixl!(api, xfer_dlist_add_desc(list.0, address(span), span.len, key))?;
                 }
-                Ok::<_, crate::error::Error>(list)
+                Ok(list)
             }
         };
         let ours = side(false, key, &|span| span.host)?;
@@ -430,16 +414,12 @@ impl Engine {
     }
 
     fn list(&self, is_on_gpu: bool, key: u64, ranges: &[Range<usize>]) -> Result<Registration> {
+        let api = &self.api;
         // SAFETY: the calls only fill a list.
         unsafe {
-            let list = Owned::new(self.api.destroy_reg_dlist, |out| {
-                nixl!(self.api, create_reg_dlist(memory_type(is_on_gpu), out))
-            })?;
+            let list = owned!(api, create_reg_dlist(memory_type(is_on_gpu)), destroy_reg_dlist)?;
             for it in ranges {
-                nixl!(
-                    self.api,
-                    reg_dlist_add_desc(list.0, it.start, it.len(), key, ptr::null(), 0)
-                )?;
+                nixl!(api, reg_dlist_add_desc(list.0, it.start, it.len(), key, ptr::null(), 0))?;
             }
             Ok(Registration(list))
         }
@@ -452,13 +432,10 @@ impl Engine {
     }
 
     fn describe(&self, list: &Registration) -> Result<Vec<u8>> {
-        let (agent, mut bytes, mut len) = (self.agent.0, null_mut(), 0);
+        let (api, agent, mut bytes, mut len) = (&self.api, self.agent.0, null_mut(), 0);
         // SAFETY: the handles are live, and on success `bytes` has `len` bytes from `malloc`.
         unsafe {
-            nixl!(
-                self.api,
-                get_local_partial_md(agent, list.0.0, &mut bytes, &mut len, null_mut())
-            )?;
+            nixl!(api, get_local_partial_md(agent, list.0.0, &mut bytes, &mut len, null_mut()))?;
             let mut description = self.queue.as_ref().map(Queue::label).unwrap_or_default();
             description.extend(std::slice::from_raw_parts(bytes.cast::<u8>(), len));
             libc::free(bytes);

@@ -1,12 +1,11 @@
 //! A seat on a peer's board, which tells that peer what we hold and when we copy.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
 use super::board::{Mark, PLACES, seat_offset, stamp_offset};
 use super::engine::{Region, unique};
-use super::link::Link;
+use super::link::{Link, Words, closed};
 use crate::backend::carrier::Flow::{Read, Write};
 use crate::error::{Result, ensure, error};
 use crate::event::{Event, Promise};
@@ -56,9 +55,9 @@ impl Lease {
             let (claim, Target { link, board, .. }) = (unique(), &target);
             let seat = seat_offset(claim as usize % PLACES);
             let write_and_look = |at, word| -> Result<_> {
-                wait(&link.exchange(Write, *board, at, [word]).0)?;
-                let (read, words) = link.exchange(Read, *board, seat, [0; 2]);
-                wait(&read).map(|()| words.each_ref().map(|it| it.load(SeqCst)))
+                let words = Words::new([0; 2]);
+                wait(&link.exchange(Write, *board, at, Words::new([word])))?;
+                wait(&link.exchange(Read, *board, seat, words.clone())).map(|()| words.get())
             };
             if write_and_look(seat, claim)?[1] == 0 && write_and_look(seat + WORD, 1)?[0] == claim {
                 let promise = Promise::internal();
@@ -84,9 +83,8 @@ impl Lease {
             state.version = version;
             self.tell(state)
         });
-        let marks = Arc::<[AtomicU64; 2]>::default();
-        let read = self.read_stamp_after(told.unwrap_or_else(Event::failed), marks.clone());
-        (read, move || marks.each_ref().map(|it| Mark(it.load(SeqCst))))
+        let (read, stamp) = self.read_stamp_after(told.unwrap_or_else(Event::failed));
+        (read, move || [1, 2].map(|at| Mark(stamp.get()[at])))
     }
 
     /// Runs `copy` if the peer still shares the memory, and keeps it from freeing that meanwhile.
@@ -99,7 +97,7 @@ impl Lease {
             state.announced.clone()
         });
         let (lease, allowed) = match announced {
-            Ok(announced) => (self.clone(), self.read_stamp_after(announced, Arc::default())),
+            Ok(announced) => (self.clone(), self.read_stamp_after(announced).0),
             Err(error) => return Event::failed(error),
         };
         allowed.chain(|result| result.map(|()| copy())).chain(move |result| {
@@ -133,12 +131,7 @@ impl Lease {
     fn while_open<T>(&self, change: impl FnOnce(&mut State) -> T) -> Result<T> {
         self.origin.check()?;
         let mut state = self.state.lock();
-        ensure!(
-            state.unreleased.is_some(),
-            Cancelled,
-            "the agent that attached it has been closed"
-        );
-        Ok(change(&mut state))
+        if state.unreleased.is_some() { Ok(change(&mut state)) } else { Err(closed()) }
     }
 
     /// Writes all of the seat but its claim.
@@ -149,29 +142,23 @@ impl Lease {
             (None, 0) => [0; 6],
             (_, copies) => [1, *process, *id, state.version, state.beat, u64::from(copies > 0)],
         };
-        let (link, board, at) = (link.clone(), *board, self.seat + WORD);
-        let write = move |last: Result| last.map(|()| link.exchange(Write, board, at, words).0);
+        let (link, board, at, words) = (link.clone(), *board, self.seat + WORD, Words::new(words));
+        let write = move |last: Result| last.map(|()| link.exchange(Write, board, at, words));
         state.told = (state.told.0.clone().chain(write), Instant::now());
         state.told.0.clone()
     }
 
-    fn read_stamp_after(&self, told: Event, marks: Arc<[AtomicU64; 2]>) -> Event {
+    fn read_stamp_after(&self, told: Event) -> (Event, Words<3>) {
         let Target { board, stamp, id, .. } = self.target;
-        let link = self.target.link.clone();
-        told.chain(move |result| {
+        let (link, words) = (self.target.link.clone(), Words::new([0; 3]));
+        let (filled, seen) = (words.clone(), words.clone());
+        let read = move |()| link.exchange(Read, board, stamp_offset(stamp), filled);
+        let checked = told.chain(|result| result.map(read)).chain(move |result| {
             result?;
-            let (read, words) = link.exchange(Read, board, stamp_offset(stamp), [0; 3]);
-            Ok(read.chain(move |result| {
-                result?;
-                let is_shared = words[0].load(SeqCst) == id;
-                ensure!(is_shared, Unavailable, "it no longer shares what this card names");
-                marks
-                    .iter()
-                    .zip(&words[1..])
-                    .for_each(|(to, it)| to.store(it.load(SeqCst), SeqCst));
-                Ok(Event::ready())
-            }))
-        })
+            ensure!(seen.get()[0] == id, Unavailable, "it no longer shares what this card names");
+            Ok(Event::ready())
+        });
+        (checked, words)
     }
 }
 

@@ -7,12 +7,13 @@ use std::collections::VecDeque;
 use std::ffi::CString;
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::{Duration, Instant};
 
 use super::engine::{Engine, Network, Region, Request, c_text};
 use crate::backend::carrier::{Flow, Span};
+use crate::backend::window::joined;
 use crate::error::{Error, Result, catch_panic, error};
 use crate::event::{Event, Promise, callbacks};
 use crate::os::sync::OnceLock;
@@ -53,6 +54,20 @@ pub struct Movement {
     pub in_one_allocation: bool,
 }
 
+/// Words that a link moves. Clones share them.
+#[derive(Clone)]
+pub struct Words<const N: usize>(Arc<[AtomicU64; N]>);
+
+impl<const N: usize> Words<N> {
+    pub fn new(values: [u64; N]) -> Self {
+        Words(Arc::new(values.map(AtomicU64::new)))
+    }
+
+    pub fn get(&self) -> [u64; N] {
+        self.0.each_ref().map(|it| it.load(SeqCst))
+    }
+}
+
 impl Link {
     /// The link ends if the peer lets `patience` pass with no part ended.
     pub fn start(network: &Network, peer: &str, patience: Duration) -> Result<Link> {
@@ -89,15 +104,14 @@ impl Link {
         flow: Flow,
         far: Region,
         offset: usize,
-        words: [u64; N],
-    ) -> (Event, Arc<[AtomicU64; N]>) {
-        let words = Arc::new(words.map(AtomicU64::new));
-        let (kept, host) = (words.clone(), words.as_ptr().expose_provenance());
+        words: Words<N>,
+    ) -> Event {
+        let host = words.0.as_ptr().expose_provenance();
         let spans = vec![Span { offset, host, len: size_of::<[u64; N]>() }];
         // SAFETY: the continuation keeps the memory, all of which is atomic.
         let moved = unsafe { self.carry(Movement { far, flow, spans, in_one_allocation: true }) };
-        moved.then(move |_| drop(kept));
-        (moved, words)
+        moved.then(move |_| drop(words));
+        moved
     }
 
     /// Ends the link if the peer is silent now, which is the only way to stop what is in flight.
@@ -217,18 +231,11 @@ impl Movement {
     /// A few disjoint ranges of mapped memory that cover the spans.
     fn local(&self) -> Vec<Range<usize>> {
         let reach = if self.in_one_allocation { usize::MAX } else { PAGE };
-        let mut ranges = Vec::from_iter(self.spans.iter().map(|it| it.host..it.host + it.len));
-        ranges.sort_unstable_by_key(|range| range.start);
-        ranges.dedup_by(|next, kept| {
-            let joins = next.start.saturating_sub(kept.end) < reach;
-            kept.end = if joins { kept.end.max(next.end) } else { kept.end };
-            joins
-        });
-        ranges
+        joined(self.spans.iter().map(|it| it.host..it.host + it.len).collect(), reach)
     }
 }
 
-fn closed() -> Error {
+pub fn closed() -> Error {
     error!(Cancelled, "the agent that attached it has been closed")
 }
 

@@ -15,4 +15,4 @@ pub use board::{Board, EVERY_VERSION, Mark, ShareStamp};
 pub use carrier::PeerCarrier;
 pub use engine::{Engine, Network, Reach, Region, Registration};
 pub use lease::{Lease, Target};
-pub use link::Link;
+pub use link::{Link, Words};
