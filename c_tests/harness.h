@@ -8,8 +8,7 @@
 // A check that fails prints its place and values and ends the case. Checks work on any thread and
 // evaluate each argument once.
 
-#ifndef RAWBUF_TESTS_HARNESS_H
-#define RAWBUF_TESTS_HARNESS_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -23,6 +22,9 @@
     test_register(&entry);                                          \
   }                                                                 \
   static void test_case_##name(void)
+
+// Marks a parameter that a callback does not need.
+#define UNUSED __attribute__((unused))
 
 // The name of the back end under test, such as "cpu".
 const char* test_backend(void);
@@ -97,5 +99,3 @@ void test_check_bytes(TestPlace place, const char* name, const void* actual, con
                       size_t size);
 void test_check_filled(TestPlace place, const char* name, const void* actual, uint8_t byte,
                        size_t size);
-
-#endif

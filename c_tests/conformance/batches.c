@@ -23,20 +23,16 @@ TEST(batch_mixes_every_direction) {
 TEST(checked_ranges_swap_bytes_and_refuse_two_sources) {
   rawbuf_raw* raw = RAW_OF("abcd");
   const int64_t from[] = {0, 2}, swapped[] = {2, 0}, clashing[] = {0, 1};
-  rawbuf_event* done;
   RUN(copy_checked, raw, NULL, from, raw, NULL, swapped, NULL, 2, 2);
-  FAILS(INVALID_ARGUMENT, "entries 0 and 1 both write byte 1",
-        rb->copy_checked(raw, NULL, from, raw, NULL, clashing, NULL, 2, 2, NOW, &done));
+  REFUSED(INVALID_ARGUMENT, "entries 0 and 1 both write byte 1", copy_checked, raw, NULL, from, raw,
+          NULL, clashing, NULL, 2, 2, NOW);
   CHECK_HOLDS(raw, "cdab");
 }
 
 TEST(empty_batch_still_waits) {
   RUN(copy_batch, NULL, 0);
   Gate gate = new_gate();
-  rawbuf_event* done = START(copy_batch, NULL, 0, AFTER(gate.event));
-  STAYS_PENDING(done);
-  fail_gate(gate);
-  ENDS_AS_GATE_DID(done);
+  FAILS_AFTER(gate, START(copy_batch, NULL, 0, AFTER(gate.event)));
 }
 
 TEST(batch_copies_its_list_and_keeps_every_buffer_alive) {

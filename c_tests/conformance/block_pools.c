@@ -99,9 +99,7 @@ TEST(blocks_that_were_prefetched_are_dropped_by_a_write_of_a_region) {
 }
 
 static bool holds(Cache cache, int64_t slot) {
-  bool held;
-  OK(rb->block_pool_holds(cache.pool, NULL, 0, &slot, 1, &held));
-  return held;
+  return GET(bool, block_pool_holds, cache.pool, NULL, 0, &slot, 1);
 }
 
 TEST(slots_hold_a_block_only_once_all_of_it_is_written) {
@@ -153,10 +151,8 @@ static XLA_FFI_Error* call(Cache cache, rawbuf_raw* status, int flags, int block
   shard.rank = 3;
   shard.dims = DIMS(2, 3, 2);
   store(shard.data, 0, '1', 1);
-  void* handler;
-  OK(rb->blocks_handler(platform(), &handler));
-  return call_handler(handler, (XLA_FFI_Buffer*[]){&plan, &shard}, 2,
-                      (XLA_FFI_Buffer*[]){&first, &shard}, 2);
+  return call_handler(GET(void*, blocks_handler, test_backend()), BUFFERS(&plan, &shard),
+                      BUFFERS(&first, &shard));
 }
 
 TEST(blocks_move_in_a_custom_call) {

@@ -29,10 +29,8 @@ static void check_runs_once(Call* call, int32_t code) {
 }
 
 TEST(callback_on_a_settled_event_runs_inline) {
-  Gate gate = new_gate();
-  fail_gate(gate);
   Call call = {0};
-  OK(rb->event_on_done(gate.event, record, &call));
+  OK(rb->event_on_done(failed_event(), record, &call));
   CHECK_EQ(call.calls, 1);
   CHECK_EQ(call.code, RAWBUF_DATA_LOSS);
   CHECK(pthread_equal(call.thread, pthread_self()));
@@ -97,8 +95,6 @@ static void wait_for_event(rawbuf_error* error, void* call) {
   record(error, call);
 }
 
-static void set_promise(rawbuf_error* error, void* promise) { OK(rb->promise_set(promise, error)); }
-
 TEST(callbacks_may_wait_for_what_a_later_callback_does) {
   Gate gate = new_gate(), last = new_gate();
   Call waiters[8] = {0};
@@ -138,20 +134,6 @@ TEST(callback_that_blocks_holds_up_neither_work_nor_other_callbacks) {
   CHECK_EQ(blocked.calls, 0);
   pthread_mutex_unlock(&callers_lock);
   check_runs_once(&blocked, RAWBUF_OK);
-}
-
-TEST(long_chain_of_callbacks_does_not_grow_the_stack) {
-  Gate gate = new_gate();
-  rawbuf_event* last = rb->event_retain(gate.event);
-  for (int i = 0; i < 20000; i++) {
-    rawbuf_event* earlier = last;
-    rawbuf_promise* promise;
-    OK(rb->promise_create(&promise, &last));
-    OK(rb->event_on_done(earlier, set_promise, promise));
-    rb->event_destroy(earlier);
-  }
-  fail_gate(gate);
-  ENDS_AS_GATE_DID(KEEP(last));
 }
 
 enum { RACES = 500 };

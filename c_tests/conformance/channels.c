@@ -27,8 +27,7 @@ static void on_receive(rawbuf_writer* writer, void* host) { ((Host*)host)->write
 
 static Host* new_host(void) {
   Host* host = KEEP(calloc(1, sizeof *host));
-  OK(rb->channels_create(&host->channels));
-  KEEP(host->channels);
+  host->channels = NEW(channels, channels_create);
   OK(rb->channels_on_send(host->channels, SEND, on_send, host));
   OK(rb->channels_on_receive(host->channels, RECEIVE, on_receive, host));
   return host;
@@ -46,9 +45,7 @@ TEST(send_gives_the_whole_buffer_once_even_after_the_channels_are_destroyed) {
   rawbuf_raw* src = raw_with(host->expected, LARGE);
   rawbuf_event* sent = START(channels_send, host->channels, SEND, src, AFTER(gate.event));
   drop(host->channels);
-  STAYS_PENDING(sent);
-  open_gate(gate);
-  SUCCEEDS(sent);
+  SUCCEEDS_AFTER(gate, sent);
   CHECK_EQ(host->sends, 1);
 }
 
@@ -57,9 +54,7 @@ TEST(send_takes_the_error_of_its_callback_or_dependency) {
   host->failure = "nobody listens";
   rawbuf_raw* src = RAW_OF("abc");
   ENDS_WITH(INTERNAL, "nobody listens", START(channels_send, host->channels, SEND, src, NOW));
-  Gate gate = new_gate();
-  fail_gate(gate);
-  ENDS_AS_GATE_DID(START(channels_send, host->channels, SEND, src, AFTER(gate.event)));
+  ENDS_AS_GATE_DID(START(channels_send, host->channels, SEND, src, AFTER(failed_event())));
   CHECK_EQ(host->sends, 1);
 }
 
@@ -93,9 +88,7 @@ TEST(receive_writes_only_after_its_dependencies) {
   Gate gate = new_gate();
   rawbuf_event* received = START(channels_receive, host->channels, RECEIVE, dst, AFTER(gate.event));
   START(writer_add_chunk, host->writer, "abc", 4);
-  STAYS_PENDING(received);
-  fail_gate(gate);
-  ENDS_AS_GATE_DID(received);
+  FAILS_AFTER(gate, received);
   CHECK_HOLDS(dst, "...");
 }
 

@@ -11,10 +11,10 @@ static bool has_token = true;
 static XLA_FFI_Error* execute(XLA_FFI_Handler* handler, rawbuf_raw* from, rawbuf_raw* to) {
   XLA_FFI_Buffer argument = as_buffer(from), result = as_buffer(to);
   XLA_FFI_Buffer token = {.dtype = XLA_FFI_DataType_TOKEN};
-  XLA_FFI_Buffer *arguments[] = {&argument, &token}, *results[] = {&result};
+  XLA_FFI_Buffer* arguments[] = {&argument, &token};
   if (*argument.dims) store(argument.data, 0, INPUT, *argument.dims);
   int runs_before = runs;
-  XLA_FFI_Error* error = call_handler(handler, arguments, 1 + has_token, results, 1);
+  XLA_FFI_Error* error = call_handler(handler, arguments, 1 + has_token, BUFFERS(&result));
   // A call that was refused has not waited for that work, which must end before the buffers do.
   if (runs == runs_before) finish_stream();
   return error;
@@ -50,13 +50,13 @@ static XLA_FFI_Error* handler(XLA_FFI_CallFrame* frame) {
   return plan.fails ? not_found("its own error") : NULL;
 }
 
-#define CHECKED(...) checked((rawbuf_check_options){sizeof(rawbuf_check_options), __VA_ARGS__})
-
-static XLA_FFI_Handler* checked(rawbuf_check_options options) {
-  void* wrapped;
-  OK(rb->handler_checked(handler, platform(), &options, &wrapped));
-  return wrapped;
-}
+// The handler, wrapped with these options; or with `options` and these extras.
+#define CHECKED(...)                                                      \
+  ((XLA_FFI_Handler*)GET(void*, handler_checked, handler, test_backend(), \
+                         STRUCT(check_options, __VA_ARGS__)))
+#define CHECKED_WITH(options, ...)                                   \
+  GET(void*, handler_checked_with, handler, test_backend(), options, \
+      STRUCT(check_extras, __VA_ARGS__))
 
 static XLA_FFI_Error* run(XLA_FFI_Handler* wrapped) {
   return execute(wrapped, raw_filled(SIZE, 0), raw_filled(SIZE, 0));
@@ -121,10 +121,7 @@ TEST(checked_handler_reports_a_modified_input) {
 }
 
 TEST(checked_handler_reports_unwritten_bytes) {
-  void* pure;
-  rawbuf_check_options options = {sizeof options, .unwritten_results = true};
-  rawbuf_check_extras extras = {sizeof extras, .is_pure = true};
-  OK(rb->handler_checked_with(handler, platform(), &options, &extras, &pure));
+  void* pure = CHECKED_WITH(STRUCT(check_options, .unwritten_results = true), .is_pure = true);
   has_token = false;
   plan.size = SIZE - 2;
   CHECK(!run(CHECKED(.width = 256)));
@@ -134,9 +131,7 @@ TEST(checked_handler_reports_unwritten_bytes) {
 TEST(checked_handler_runs_once_unless_it_is_known_to_be_pure) {
   has_token = false;
   for (int is_pure = 0; is_pure < 2; is_pure++) {
-    void* strict;
-    rawbuf_check_extras extras = {sizeof extras, .strict = true, .is_pure = is_pure};
-    OK(rb->handler_checked_with(handler, platform(), NULL, &extras, &strict));
+    void* strict = CHECKED_WITH(NULL, .strict = true, .is_pure = is_pure);
     runs = 0;
     CHECK(!run(strict));
     CHECK_EQ(runs, is_pure ? 4 : 1);
@@ -148,9 +143,7 @@ TEST(checked_handler_runs_once_unless_it_is_known_to_be_pure) {
 }
 
 TEST(checked_handler_finds_a_stray_read_by_repeating_the_call) {
-  void* strict;
-  rawbuf_check_extras extras = {sizeof extras, .name = "copy", .strict = true, .is_pure = true};
-  OK(rb->handler_checked_with(handler, platform(), NULL, &extras, &strict));
+  void* strict = CHECKED_WITH(NULL, .name = "copy", .strict = true, .is_pure = true);
   plan.reads = true;
   plan.offset = SIZE + 2;
   CHECK(!run(strict));
@@ -185,14 +178,13 @@ TEST(checked_handler_forwards_metadata_and_other_stages) {
 }
 
 TEST(checked_handler_refuses_the_wrong_platform) {
-  void* wrapped;
-  OK(rb->handler_checked(handler, on_cuda() ? "cpu" : "cuda", NULL, &wrapped));
+  void* wrapped = GET(void*, handler_checked, handler, on_cuda() ? "cpu" : "cuda", NULL);
   REPORTS(FAILED_PRECONDITION, "wrapped for the platform", run(wrapped));
   CHECK_EQ(runs, 0);
 }
 
 TEST(checked_handler_refuses_a_future_and_keeps_its_memory) {
-  rawbuf_client* client = NEW(client, client_default, platform());
+  rawbuf_client* client = NEW(client, client_default, test_backend());
   plan.gives_future = true;
   REPORTS(UNIMPLEMENTED, "returned a future", run(CHECKED(.width = 256)));
   REPORTS(UNIMPLEMENTED, "returned a future", run(CHECKED(.width = 256)));

@@ -11,15 +11,9 @@
   "{\"w\":{\"dtype\":\"U8\",\"shape\":[3,3],\"data_offsets\":[0,9]," \
   "\"crc32\":3421780262,\"kind\":\"weak\"}}"
 
-static rawbuf_view first_tensor(const rawbuf_checkpoint* checkpoint) {
-  rawbuf_view tensor;
-  OK(rb->checkpoint_view(checkpoint, 0, &tensor));
-  return tensor;
-}
-
 // Reads the tensor transposed, and gives the copy's error.
 static rawbuf_error* load(const rawbuf_checkpoint* checkpoint, const char* expected) {
-  rawbuf_view tensor = first_tensor(checkpoint);
+  rawbuf_view tensor = GET(rawbuf_view, checkpoint_view, checkpoint, 0);
   rawbuf_raw* raw = raw_filled(9, UNTOUCHED);
   rawbuf_event* loaded = START(copy_views, &tensor, 1, VIEWS(VIEW("u8[3,3]{0,1}", .raw = raw)), NOW);
   rawbuf_error* error = rb->event_wait(loaded, PATIENCE_MS);
@@ -82,18 +76,16 @@ static void serve(void* argument) {
 
 TEST(a_server_gives_the_bytes_of_a_checkpoint) {
   char first[32], second[32];
-  Bucket bucket = {NULL, {sizeof HEADER - 1}, first};
-  OK(rb->server_create(&bucket.server));
+  Bucket bucket = {NEW(server, server_create), {sizeof HEADER - 1}, first};
   memcpy(bucket.file + 8, HEADER DIGITS, sizeof HEADER + 9);
   snprintf(first, sizeof first, "%zu first", sizeof bucket.file - 1);
   snprintf(second, sizeof second, "%zu second", sizeof bucket.file - 1);
   Thread* thread = start_thread(serve, &bucket);
-  rawbuf_checkpoint* checkpoint;
-  OK(rb->checkpoint_open_served(bucket.server, "bucket://run", 0, &checkpoint));
+  rawbuf_checkpoint* checkpoint =
+      NEW(checkpoint, checkpoint_open_served, bucket.server, "bucket://run", 0);
   OK(load(checkpoint, "147258369"));
   bucket.description = second;
   FAILS(DATA_LOSS, "bucket://run/w.safetensors: it was replaced", load(checkpoint, ""));
-  rb->checkpoint_destroy(checkpoint);
+  drop(checkpoint);
   join_thread(thread);
-  rb->server_destroy(bucket.server);
 }

@@ -79,36 +79,28 @@ TEST(destroyed_client_does_not_end_a_chunk_before_its_source_is_free) {
   CHECK_HOLDS_BYTES(raw, data, LARGE);
 }
 
-static rawbuf_buffer* new_placeholder(rawbuf_fulfiller** fulfiller) {
-  rawbuf_buffer* placeholder;
-  OK(rb->buffer_placeholder(device_memory(), shape_of("u8[4]"), &placeholder, fulfiller));
-  return KEEP(placeholder);
-}
-
 TEST(destroyed_client_leaves_a_fulfilled_placeholder_to_follow_its_source) {
   Gate gate = new_gate();
   rawbuf_raw* raw = raw_in(space_of(new_client(NULL, NULL), 0, NULL), "abc", 4);
   rawbuf_buffer* source = NEW(buffer, buffer_over_raw, raw, shape_of("u8[4]"), AFTER(gate.event));
-  rawbuf_fulfiller *first, *second;
-  rawbuf_buffer *direct = new_placeholder(&first), *indirect = new_placeholder(&second);
-  OK(rb->fulfiller_set(second, direct));
-  OK(rb->fulfiller_set(first, source));
+  Placeholder direct = new_placeholder("u8[4]"), indirect = new_placeholder("u8[4]");
+  OK(rb->fulfiller_set(indirect.fulfiller, direct.buffer));
+  OK(rb->fulfiller_set(direct.fulfiller, source));
   drop(the_client());
   open_gate(gate);
-  CHECK_READS(direct, "abc");
-  CHECK_READS(indirect, "abc");
+  CHECK_READS(direct.buffer, "abc");
+  CHECK_READS(indirect.buffer, "abc");
 }
 
 TEST(destroyed_client_cancels_placeholders_that_wait_for_the_caller_or_each_other) {
-  rawbuf_fulfiller* fulfillers[4];
-  rawbuf_buffer* placeholders[4];
-  for (int i = 0; i < 4; i++) placeholders[i] = new_placeholder(&fulfillers[i]);
-  OK(rb->fulfiller_set(fulfillers[0], placeholders[1]));
-  OK(rb->fulfiller_set(fulfillers[1], placeholders[0]));
-  OK(rb->fulfiller_set(fulfillers[2], buffer_after(new_gate().event, "abc")));
+  Placeholder made[4];
+  for (int i = 0; i < 4; i++) made[i] = new_placeholder("u8[4]");
+  OK(rb->fulfiller_set(made[0].fulfiller, made[1].buffer));
+  OK(rb->fulfiller_set(made[1].fulfiller, made[0].buffer));
+  OK(rb->fulfiller_set(made[2].fulfiller, buffer_after(new_gate().event, "abc")));
   drop(the_client());
-  for (int i = 0; i < 4; i++) CANCELLED(ready_event(placeholders[i]));
-  rb->fulfiller_fail(fulfillers[3], NULL);
+  for (int i = 0; i < 4; i++) CANCELLED(ready_event(made[i].buffer));
+  rb->fulfiller_fail(made[3].fulfiller, NULL);
 }
 
 typedef struct {

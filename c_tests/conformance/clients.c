@@ -5,14 +5,7 @@
 
 #include "fixture.h"
 
-#define OPTIONS(...)                                                                     \
-  (&(rawbuf_client_config){.struct_size = sizeof(rawbuf_client_config),                  \
-                           (rawbuf_option[]){__VA_ARGS__},                               \
-                           COUNT(((rawbuf_option[]){__VA_ARGS__}))})
-
-static const char* platform_name(void) {
-  return strcmp(test_backend(), "cpu") == 0 ? "rawbuf" : "rawbuf_cuda";
-}
+static const char* platform_name(void) { return on_cuda() ? "rawbuf_cuda" : "rawbuf"; }
 
 TEST(client_names_its_platform) {
   CHECK_STR_EQ(rb->client_platform_name(the_client()), platform_name());
@@ -30,30 +23,29 @@ TEST(client_reads_options_from_the_environment) {
   setenv("RAWBUF_BACKEND", test_backend(), 1);
   CHECK_STR_EQ(rb->client_platform_name(NEW(client, client_create, NULL)), platform_name());
   setenv("RAWBUF_DEVICE_COUNT", "3", 1);
-  CHECK_EQ(rb->client_device_count(NEW(client, client_create, OPTIONS({"backend", "cpu"}))), 3);
+  CHECK_EQ(rb->client_device_count(NEW(client, client_create, CONFIG({"backend", "cpu"}))), 3);
 }
 
 TEST(client_option_overrides_the_environment) {
   setenv("RAWBUF_BACKEND", "nonsense", 1);
   setenv("RAWBUF_DEVICE_COUNT", "3", 1);
   rawbuf_client* client =
-      NEW(client, client_create, OPTIONS({"backend", "cpu"}, {"device_count", "5"}));
+      NEW(client, client_create, CONFIG({"backend", "cpu"}, {"device_count", "5"}));
   CHECK_EQ(rb->client_device_count(client), 5);
 }
 
 TEST(client_reads_pasted_options_like_clean_ones) {
   setenv("RAWBUF_DEVICE_COUNT", "\xEF\xBB\xBF 4\r\n", 1);
-  CHECK_EQ(rb->client_device_count(NEW(client, client_create, OPTIONS({"backend", " cpu\n"}))), 4);
+  CHECK_EQ(rb->client_device_count(NEW(client, client_create, CONFIG({"backend", " cpu\n"}))), 4);
 }
 
 TEST(client_refuses_a_bad_option_by_name_and_value) {
-  REFUSED(INVALID_ARGUMENT, "backend is \"tpu\"", client_create, OPTIONS({"backend", "tpu"}));
-  const char* counts[] = {"0", "-1", "two", "1.5", "99999999999999999999"};
-  for (size_t i = 0; i < COUNT(counts); i++) {
-    REFUSED(INVALID_ARGUMENT, counts[i], client_create, OPTIONS({"device_count", counts[i]}));
+  REFUSED(INVALID_ARGUMENT, "backend is \"tpu\"", client_create, CONFIG({"backend", "tpu"}));
+  FOR_EACH(const char*, count, "0", "-1", "two", "1.5", "99999999999999999999") {
+    REFUSED(INVALID_ARGUMENT, count, client_create, CONFIG({"device_count", count}));
   }
-  REFUSED(INVALID_ARGUMENT, "null", client_create, OPTIONS({"backend", NULL}));
-  REFUSED(INVALID_ARGUMENT, "null", client_create, OPTIONS({NULL, "cpu"}));
+  REFUSED(INVALID_ARGUMENT, "null", client_create, CONFIG({"backend", NULL}));
+  REFUSED(INVALID_ARGUMENT, "null", client_create, CONFIG({NULL, "cpu"}));
   setenv("RAWBUF_DEVICE_COUNT", "many", 1);
   REFUSED(INVALID_ARGUMENT, "RAWBUF_DEVICE_COUNT", client_create, NULL);
 }
@@ -82,22 +74,20 @@ TEST(client_knows_each_option_and_its_variable) {
     char variable[64];
     snprintf(variable, sizeof variable, "RAWBUF_%s", name);
     for (char* letter = variable; *letter; letter++) *letter = toupper(*letter);
-    REFUSED(INVALID_ARGUMENT, name, client_create, OPTIONS({name, "?"}));
+    REFUSED(INVALID_ARGUMENT, name, client_create, CONFIG({name, "?"}));
     setenv(variable, "?", 1);
     REFUSED(INVALID_ARGUMENT, variable, client_create, NULL);
-    drop(NEW(client, client_create, OPTIONS({name, value})));
+    drop(NEW(client, client_create, CONFIG({name, value})));
     unsetenv(variable);
   }
 }
 
 TEST(client_refuses_an_unknown_option_and_names_the_nearest) {
-  const char* cases[][2] = {{"redzone_byte", "one is \"redzone_bytes\""},
-                            {"memory_limit", "one is \"memory_limit_bytes\""},
-                            {"DeviceCount", "one is \"device_count\""},
-                            {"odd", "\"odd\" is unknown"}};
-  for (size_t i = 0; i < COUNT(cases); i++) {
-    REFUSED(INVALID_ARGUMENT, cases[i][1], client_create, OPTIONS({cases[i][0], "1"}));
-  }
+#define UNKNOWN(name, part) REFUSED(INVALID_ARGUMENT, part, client_create, CONFIG({name, "1"}))
+  UNKNOWN("redzone_byte", "one is \"redzone_bytes\"");
+  UNKNOWN("memory_limit", "one is \"memory_limit_bytes\"");
+  UNKNOWN("DeviceCount", "one is \"device_count\"");
+  UNKNOWN("odd", "\"odd\" is unknown");
 }
 
 TEST(client_refuses_a_bad_thread_count) {
@@ -120,11 +110,11 @@ TEST(client_works_with_one_thread_and_no_vectors) {
 TEST(client_on_the_cpu_needs_no_driver) {
   setenv("RAWBUF_CUDA_DRIVER", "/no/such/driver.so", 1);
   rawbuf_client* client = NULL;
-  rawbuf_error* error = rb->client_create(OPTIONS({"backend", "cuda"}), &client);
+  rawbuf_error* error = rb->client_create(CONFIG({"backend", "cuda"}), &client);
   CHECK(error && !client);
   rb->error_destroy(error);
 
-  client = NEW(client, client_create, OPTIONS({"backend", "cpu"}));
+  client = NEW(client, client_create, CONFIG({"backend", "cpu"}));
   CHECK_HOLDS(raw_in(space_of(client, 0, NULL), "abc", 4), "abc");
 }
 
@@ -156,7 +146,7 @@ TEST(spaces_have_a_kind_a_device_and_a_unique_id) {
 TEST(spaces_on_the_host_are_visible_to_it) {
   CHECK(rb->memory_space_is_host_visible(space_of(the_client(), 0, "pinned_host")));
   CHECK(rb->memory_space_is_host_visible(host_memory()));
-  CHECK_EQ(rb->memory_space_is_host_visible(device_memory()), strcmp(test_backend(), "cpu") == 0);
+  CHECK_EQ(rb->memory_space_is_host_visible(device_memory()), !on_cuda());
 }
 
 TEST(stats_follow_allocations) {
@@ -174,9 +164,7 @@ TEST(stats_follow_allocations) {
 TEST(trim_gives_cached_memory_back) {
   drop(NEW(raw, raw_allocate, device_memory(), LARGE));
   EVENTUALLY(stats_of(device_memory()).pool_free_bytes >= LARGE);
-  int64_t released;
-  OK(rb->memory_space_trim(device_memory(), &released));
-  CHECK_GE(released, LARGE);
+  CHECK_GE(GET(int64_t, memory_space_trim, device_memory()), LARGE);
   CHECK_EQ(stats_of(device_memory()).pool_bytes, 0);
   OK(rb->memory_space_trim(device_memory(), NULL));
 }

@@ -35,19 +35,20 @@ static uint16_t to_f16(float value) {
   return bits ? (bits - (112 << 23) + (1 << 12)) >> 13 : 0;
 }
 
+static void check_floats(double a, double b, double tolerance, bool are_equal) {
+  CHECK_EQ(F64(a, b, tolerance), are_equal);
+  CHECK_EQ(F32(a, b, tolerance), are_equal);
+  CHECK_EQ(F16_BITS(to_f16(a), to_f16(b), tolerance), are_equal);
+}
+
 TEST(comparator_tolerates_floats_as_xla_does) {
-  const struct {
-    double a, b, tolerance;
-    bool equal;
-  } cases[] = {{20, 20.1, 0.1, true}, {0.9, 1, 0.1, true}, {9, 10, 0.1, true},
-               {20, 23, 0.1, false},  {0, 1, 0.1, false},  {20, 23, 0.2, true},
-               {20, 26, 0.2, false}};
-  for (size_t i = 0; i < COUNT(cases); i++) {
-    double a = cases[i].a, b = cases[i].b, tolerance = cases[i].tolerance;
-    CHECK_EQ(F64(a, b, tolerance), cases[i].equal);
-    CHECK_EQ(F32(a, b, tolerance), cases[i].equal);
-    CHECK_EQ(F16_BITS(to_f16(a), to_f16(b), tolerance), cases[i].equal);
-  }
+  check_floats(20, 20.1, 0.1, true);
+  check_floats(0.9, 1, 0.1, true);
+  check_floats(9, 10, 0.1, true);
+  check_floats(20, 23, 0.1, false);
+  check_floats(0, 1, 0.1, false);
+  check_floats(20, 23, 0.2, true);
+  check_floats(20, 26, 0.2, false);
   CHECK(F32(10, 10.01, 0.001) && !F32(10, 10.1, 0.001));
   CHECK(F64(1e300, 1.01e300, 0.1) && !F64(1e300, 2e300, 0.1));
 }
@@ -178,9 +179,7 @@ TEST(comparator_refuses_what_it_cannot_compare) {
   REFUSED(INVALID_ARGUMENT, "tolerance", raw_compare, raw, raw, shape, -0.5, NOW);
   REFUSED(INVALID_ARGUMENT, "tolerance", raw_compare, raw, raw, shape, NAN, NOW);
   REFUSED(INVALID_ARGUMENT, "dynamic", raw_compare, raw, raw, shape_of("f32[<=2]"), 0.1, NOW);
-  Gate gate = new_gate();
-  fail_gate(gate);
-  REFUSED(DATA_LOSS, "the gate failed", raw_compare, raw, raw, shape, 0.1, AFTER(gate.event));
+  REFUSED(DATA_LOSS, "the gate failed", raw_compare, raw, raw, shape, 0.1, AFTER(failed_event()));
 }
 
 TEST(comparator_tells_neighbouring_integers_apart_at_every_width) {

@@ -54,8 +54,7 @@ static void check_overlap(int64_t from, int64_t to, int64_t size) {
   int64_t total = from + to + size;
   uint8_t* model = host_noise(total, 1);
   rawbuf_raw* raw = raw_with(model, total);
-  rawbuf_raw* alias =
-      NEW(raw, raw_wrap, device_memory(), rb->raw_device_pointer(raw), total, 0, NULL, NULL);
+  rawbuf_raw* alias = raw_over(device_memory(), rb->raw_device_pointer(raw), total);
   RUN(raw_copy, raw, from, alias, to, size);
   memmove(model + to, model + from, size);
   CHECK_HOLDS_BYTES(raw, model, total);
@@ -99,9 +98,8 @@ TEST(failed_dependency_moves_nothing) {
   rawbuf_raw *raw = raw_filled(4, UNTOUCHED), *other = RAW_OF("abc");
   uint8_t* host = host_filled(4, UNTOUCHED);
   rawbuf_copy entry = {.src = other, .dst = raw, .size = 4};
-  Gate early = new_gate(), late = new_gate();
-  fail_gate(early);
-  rawbuf_event* gates[] = {early.event, late.event};
+  Gate late = new_gate();
+  rawbuf_event* gates[] = {failed_event(), late.event};
   rawbuf_event* work[2][6];
   for (size_t i = 0; i < 2; i++) {
     work[i][0] = START(raw_write, raw, 0, "abc", 4, &gates[i], 1);

@@ -5,9 +5,7 @@
 static void delete_tensor(void* tensor) { ((DLManagedTensorVersioned*)tensor)->deleter(tensor); }
 
 static DLManagedTensorVersioned* export_as(const rawbuf_raw* raw, const char* shape) {
-  void* tensor;
-  OK(rb->raw_to_dlpack(raw, shape ? shape_of(shape) : NULL, true, &tensor));
-  return keep(tensor, delete_tensor);
+  return keep(GET(void*, raw_to_dlpack, raw, shape ? shape_of(shape) : NULL, true), delete_tensor);
 }
 
 TEST(dlpack_export_describes_the_array_and_keeps_its_memory) {
@@ -89,8 +87,7 @@ TEST(dlpack_export_of_any_space_can_be_aliased_again) {
     bool versioned = i % 2;
     rawbuf_raw* raw = raw_in(some_space(i / 2), "abc", 4);
     rawbuf_event* released = START(raw_release_event, raw);
-    void* tensor;
-    OK(rb->raw_to_dlpack(raw, NULL, versioned, &tensor));
+    void* tensor = GET(void*, raw_to_dlpack, raw, NULL, versioned);
     rawbuf_raw* alias =
         NEW(raw, raw_alias, versioned ? SOURCE(DLPACK_VERSIONED, tensor) : SOURCE(DLPACK, tensor));
     CHECK_EQ(rb->raw_device_pointer(alias), rb->raw_device_pointer(raw));

@@ -26,24 +26,19 @@ static void check_alias(const rawbuf_source* source, const rawbuf_raw* memory,
   SETTLES_AT(deletions, 1);
 }
 
+static void check_both_forms(const rawbuf_memory_space* space, DLDevice device,
+                             const rawbuf_memory_space* expected) {
+  rawbuf_raw* memory = NEW(raw, raw_allocate, space, 4);
+  Tensor* tensor = new_tensor(bytes_in(memory, device));
+  check_alias(VERSIONED(tensor), memory, expected);
+  check_alias(LEGACY(tensor), memory, expected);
+}
+
 TEST(dlpack_tensor_of_either_form_is_aliased_in_a_default_space) {
-  const struct {
-    const rawbuf_memory_space* memory;
-    DLDevice device;
-    const rawbuf_memory_space* expected;
-  } places[] = {
-      {device_memory(), dlpack_device(), default_space(test_backend(), "device")},
-      {space_of(the_client(), 0, "unpinned_host"), {kDLCPU, 0}, default_space("cpu", "device")},
-      {space_of(the_client(), 0, "pinned_host"),
-       {kDLCUDAHost, 0},
-       default_space("cpu", "pinned_host")},
-  };
-  for (size_t i = 0; i < COUNT(places); i++) {
-    rawbuf_raw* memory = NEW(raw, raw_allocate, places[i].memory, 4);
-    Tensor* tensor = new_tensor(bytes_in(memory, places[i].device));
-    check_alias(VERSIONED(tensor), memory, places[i].expected);
-    check_alias(LEGACY(tensor), memory, places[i].expected);
-  }
+  check_both_forms(device_memory(), dlpack_device(), default_space(test_backend(), "device"));
+  check_both_forms(host_memory(), (DLDevice){kDLCPU, 0}, default_space("cpu", "device"));
+  check_both_forms(space_of(the_client(), 0, "pinned_host"), (DLDevice){kDLCUDAHost, 0},
+                   default_space("cpu", "pinned_host"));
 }
 
 TEST(dlpack_tensor_goes_in_the_named_space_if_it_is_there) {

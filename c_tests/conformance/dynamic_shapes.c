@@ -4,19 +4,12 @@
 
 static const float three[] = {1, 2, 3};
 
-static rawbuf_buffer* dynamic(const char* shape, const char* sizes, rawbuf_host_array array) {
-  rawbuf_buffer* buffer = NEW(buffer, buffer_from_literal, device_memory(), shape_of(shape),
-                              shape_of(sizes), &array, 1);
-  SUCCEEDS(ready_event(buffer));
-  return buffer;
-}
-
 static const char* logical_text(const rawbuf_buffer* buffer) {
   return rb->shape_text(NEW(shape, buffer_logical_shape, buffer, PATIENCE_MS));
 }
 
 TEST(dynamic_array_below_its_bound_gives_only_its_values) {
-  rawbuf_buffer* buffer = dynamic("f32[<=10]", "f32[3]", DENSE(three));
+  rawbuf_buffer* buffer = buffer_from("f32[<=10]", "f32[3]", DENSE(three));
   CHECK_EQ(rb->buffer_size(buffer), 44);
   CHECK_STR_EQ(logical_text(buffer), "f32[3]{0}");
   CHECK_READS(buffer, three);
@@ -27,7 +20,7 @@ TEST(dynamic_array_below_its_bound_gives_only_its_values) {
 }
 
 TEST(dynamic_data_is_dense_and_its_sizes_follow_the_bound_unaligned) {
-  rawbuf_buffer* buffer = dynamic("u8[3,<=3]", "u8[3,2]", DENSE("abcdef"));
+  rawbuf_buffer* buffer = buffer_from("u8[3,<=3]", "u8[3,2]", DENSE("abcdef"));
   CHECK_EQ(rb->buffer_size(buffer), 9 + 8);
   uint8_t* bytes = contents(bytes_of(buffer));
   CHECK_BYTES(bytes, "abcdef", 6);
@@ -35,7 +28,7 @@ TEST(dynamic_data_is_dense_and_its_sizes_follow_the_bound_unaligned) {
 }
 
 TEST(dynamic_array_takes_the_sizes_of_each_write) {
-  rawbuf_buffer* buffer = dynamic("f32[<=3]", "f32[3]", DENSE(three));
+  rawbuf_buffer* buffer = buffer_from("f32[<=3]", "f32[3]", DENSE(three));
   RUN(buffer_write_literal, buffer, shape_of("f32[0]"), &(rawbuf_host_array){0}, 1);
   CHECK_STR_EQ(logical_text(buffer), "f32[0]{0}");
   REFUSED(INVALID_ARGUMENT, "f32[4]", buffer_write_literal, buffer, shape_of("f32[4]"),
@@ -45,10 +38,11 @@ TEST(dynamic_array_takes_the_sizes_of_each_write) {
 }
 
 TEST(dynamic_array_may_be_packed_and_transposed) {
-  rawbuf_buffer* buffer = dynamic("s4[<=3,<=5]{0,1}", "s4[2,3]", DENSE(BYTES(1, 2, 3, 4, 5, 6)));
+  const uint8_t values[] = {1, 2, 3, 4, 5, 6};
+  rawbuf_buffer* buffer = buffer_from("s4[<=3,<=5]{0,1}", "s4[2,3]", DENSE(values));
   CHECK_EQ(rb->buffer_size(buffer), 8 + 8);
   CHECK_BYTES(contents(bytes_of(buffer)), BYTES(0x41, 0x52, 0x63), 3);
-  CHECK_READS(NEW(buffer, buffer_copy_to_space, buffer, host_memory()), BYTES(1, 2, 3, 4, 5, 6));
+  CHECK_READS(NEW(buffer, buffer_copy_to_space, buffer, host_memory()), values);
 }
 
 TEST(dynamic_sizes_inside_a_tuple_survive) {
@@ -62,12 +56,11 @@ TEST(dynamic_sizes_inside_a_tuple_survive) {
 }
 
 TEST(garbage_dynamic_size_is_refused_before_any_write) {
-  rawbuf_buffer* buffer = dynamic("f32[<=10]", "f32[3]", DENSE(three));
+  rawbuf_buffer* buffer = buffer_from("f32[<=10]", "f32[3]", DENSE(three));
   rawbuf_raw* raw = bytes_of(buffer);
   rawbuf_host_array found = {.data = host_filled(48, UNTOUCHED), .size = 48};
-  const int32_t garbage[] = {11, -1, INT32_MAX};
-  for (size_t i = 0; i < COUNT(garbage); i++) {
-    RUN(raw_write, raw, 40, &garbage[i], 4);
+  FOR_EACH(int32_t, size, 11, -1, INT32_MAX) {
+    RUN(raw_write, raw, 40, &size, 4);
     ENDS_WITH(INVALID_ARGUMENT, "bounds", START(buffer_read_literal, buffer, NULL, &found, 1, NOW));
     REFUSED(INVALID_ARGUMENT, "bounds", buffer_logical_shape, buffer, PATIENCE_MS);
     REFUSED(INVALID_ARGUMENT, "bounds", raw_logical_shape, raw, shape_of("f32[<=10]"), PATIENCE_MS);
@@ -76,7 +69,7 @@ TEST(garbage_dynamic_size_is_refused_before_any_write) {
 }
 
 TEST(dynamic_read_into_the_wrong_size_writes_nothing) {
-  rawbuf_buffer* buffer = dynamic("f32[<=10]", "f32[3]", DENSE(three));
+  rawbuf_buffer* buffer = buffer_from("f32[<=10]", "f32[3]", DENSE(three));
   rawbuf_host_array two = {.data = host_filled(8, UNTOUCHED), .size = 8};
   ENDS_WITH(INVALID_ARGUMENT, "f32[3]",
             START(buffer_read_literal, buffer, shape_of("f32[2]"), &two, 1, NOW));

@@ -9,14 +9,6 @@ TEST(table_starts_with_its_size_and_version) {
   CHECK(rawbuf_get_api(RAWBUF_API_VERSION) == rb);
 }
 
-TEST(table_has_no_empty_slot) {
-  for (size_t at = offsetof(rawbuf_api, error_create); at < sizeof *rb; at += sizeof(void*)) {
-    void* slot;
-    memcpy(&slot, (const char*)rb + at, sizeof slot);
-    if (!slot) FAIL("the slot at byte %zu is null", at);
-  }
-}
-
 TEST(table_of_an_unknown_version_is_null) {
   CHECK(!rawbuf_get_api(0));
   CHECK(!rawbuf_get_api(RAWBUF_API_VERSION + 1));

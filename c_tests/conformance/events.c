@@ -14,11 +14,10 @@ TEST(event_is_pending_until_its_promise_is_set) {
 }
 
 TEST(event_gives_its_error_to_every_wait) {
-  Gate gate = new_gate();
-  fail_gate(gate);
-  CHECK(rb->event_is_done(gate.event));
-  ENDS_AS_GATE_DID(gate.event);
-  ENDS_AS_GATE_DID(gate.event);
+  rawbuf_event* failed = failed_event();
+  CHECK(rb->event_is_done(failed));
+  ENDS_AS_GATE_DID(failed);
+  ENDS_AS_GATE_DID(failed);
 }
 
 static void wait_for_ever(void* event) { OK(rb->event_wait(event, RAWBUF_FOREVER)); }
@@ -86,8 +85,7 @@ TEST(long_chain_of_copies_runs_in_order) {
   enum { LINKS = 5000 };
   rawbuf_raw* raw = raw_filled(LINKS + 1, 0);
   Gate gate = new_gate();
-  rawbuf_event* last;
-  OK(rb->raw_write(raw, 0, "x", 1, AFTER(gate.event), &last));
+  rawbuf_event* last = GET(rawbuf_event*, raw_write, raw, 0, "x", 1, AFTER(gate.event));
   for (int i = 0; i < LINKS; i++) {
     rawbuf_event* earlier = last;
     OK(rb->raw_copy(raw, i, raw, i + 1, 1, &last, 1, &last));

@@ -1,6 +1,6 @@
 // Raw aliases and the registry of factories.
 
-#include "fixture.h"
+#include "sources.h"
 
 // A factory's behaviour, and a count of its calls.
 typedef struct {
@@ -27,18 +27,14 @@ static rawbuf_error* mock_factory(const rawbuf_source* source, void* user_data, 
 static void add(Mock* mock) { OK(rb->factory_register(mock_factory, mock, &mock->id)); }
 
 static int object, context;
-static const rawbuf_source foreign = {
-    .struct_size = sizeof foreign, .kind = RAWBUF_SOURCE_USER, .object = &object, .context = &context};
-static const rawbuf_source null_buffer = {
-    .struct_size = sizeof null_buffer, .kind = RAWBUF_SOURCE_BUFFER, .object = NULL};
+#define FOREIGN STRUCT(source, .kind = RAWBUF_SOURCE_USER, .object = &object, .context = &context)
+#define NULL_BUFFER STRUCT(source, .kind = RAWBUF_SOURCE_BUFFER, .object = NULL)
 
 TEST(alias_of_our_own_buffer_shares_its_bytes_and_asks_no_factory) {
   Mock mock = {.failure = "asked"};
   add(&mock);
   rawbuf_buffer* buffer = NEW(buffer, buffer_allocate, device_memory(), shape_of("s32[256]"));
-  rawbuf_source source = {
-      .struct_size = sizeof source, .kind = RAWBUF_SOURCE_BUFFER, .object = buffer};
-  rawbuf_raw* raw = NEW(raw, raw_alias, &source);
+  rawbuf_raw* raw = NEW(raw, raw_alias, STRUCT(source, RAWBUF_SOURCE_BUFFER, .object = buffer));
   CHECK(rb->raw_memory_space(raw) == rb->buffer_memory_space(buffer));
   CHECK_EQ(rb->raw_size(raw), 1024);
 
@@ -52,8 +48,8 @@ TEST(alias_of_our_own_buffer_shares_its_bytes_and_asks_no_factory) {
 TEST(alias_that_no_factory_answers_is_refused) {
   Mock declining = {0};
   add(&declining);
-  REFUSED(INVALID_ARGUMENT, "null buffer.", raw_alias, &null_buffer);
-  REFUSED(UNIMPLEMENTED, rb->library_version, raw_alias, &foreign);
+  REFUSED(INVALID_ARGUMENT, "null buffer.", raw_alias, NULL_BUFFER);
+  REFUSED(UNIMPLEMENTED, rb->library_version, raw_alias, FOREIGN);
   CHECK_EQ(declining.calls, 2);
 }
 
@@ -62,15 +58,15 @@ TEST(factories_are_asked_in_order_until_one_answers) {
   add(&declining);
   add(&first);
   add(&second);
-  CHECK_HOLDS(NEW(raw, raw_alias, &foreign), "first");
+  CHECK_HOLDS(NEW(raw, raw_alias, FOREIGN), "first");
   CHECK_EQ(declining.calls, 1);
   CHECK_EQ(second.calls, 0);
-  CHECK_EQ(first.seen.struct_size, sizeof foreign);
+  CHECK_EQ(first.seen.struct_size, sizeof(rawbuf_source));
   CHECK_EQ(first.seen.kind, RAWBUF_SOURCE_USER);
   CHECK(first.seen.object == &object && first.seen.context == &context);
 
   OK(rb->factory_unregister(first.id));
-  CHECK_HOLDS(NEW(raw, raw_alias, &foreign), "second");
+  CHECK_HOLDS(NEW(raw, raw_alias, FOREIGN), "second");
   FAILS(NOT_FOUND, "factory", rb->factory_unregister(first.id));
 }
 
@@ -78,21 +74,16 @@ TEST(factory_error_is_final_and_unchanged) {
   Mock failing = {.failure = "MockFactory"}, later = {.answer = RAW_OF("later")};
   add(&failing);
   add(&later);
-  REFUSED(INVALID_ARGUMENT, "MockFactory", raw_alias, &null_buffer);
+  REFUSED(INVALID_ARGUMENT, "MockFactory", raw_alias, NULL_BUFFER);
   CHECK_EQ(later.calls, 0);
 }
 
 TEST(factory_that_gives_both_a_handle_and_an_error_leaks_neither) {
   Mock both = {.answer = RAW_OF("both"), .failure = "both"};
   add(&both);
-  REFUSED(INVALID_ARGUMENT, "both", raw_alias, &foreign);
+  REFUSED(INVALID_ARGUMENT, "both", raw_alias, FOREIGN);
   drop(both.answer);
   EVENTUALLY(bytes_in_use() == 0);
-}
-
-static void count_release(void* released, void* count) {
-  CHECK(released == &object);
-  ++*(atomic_int*)count;
 }
 
 TEST(release_and_read_only_hold_for_a_registered_factory) {
@@ -101,16 +92,13 @@ TEST(release_and_read_only_hold_for_a_registered_factory) {
   add(&mock);
   rawbuf_raw* answers[] = {RAW_OF("abc"), late.raw};
   for (int i = 0; i < 4; i++) {
-    atomic_int releases = 0;
-    rawbuf_source source = foreign;
-    source.flags = i < 2 ? RAWBUF_READ_ONLY : 0;
-    source.release = count_release;
-    source.user_data = &releases;
+    releases = 0;
+    rawbuf_source* source = SOURCE(USER, &object, .flags = i < 2 ? RAWBUF_READ_ONLY : 0);
     mock.answer = answers[i % 2];
     mock.failure = "not yet";
-    REFUSED(INVALID_ARGUMENT, "not yet", raw_alias, &source);
+    REFUSED(INVALID_ARGUMENT, "not yet", raw_alias, source);
     mock.failure = NULL;
-    rawbuf_raw* alias = NEW(raw, raw_alias, &source);
+    rawbuf_raw* alias = NEW(raw, raw_alias, source);
     CHECK(!mock.seen.release);
     CHECK_EQ(rb->raw_is_mutable(alias), i >= 2);
     if (i == 1) OK(rb->delayed_allocate(late.delayed, NULL));
@@ -127,8 +115,8 @@ TEST(release_and_read_only_hold_for_a_registered_factory) {
 TEST(factory_may_remove_itself) {
   Mock once = {.answer = RAW_OF("once"), .removes_itself = true};
   add(&once);
-  CHECK_HOLDS(NEW(raw, raw_alias, &foreign), "once");
-  REFUSED(UNIMPLEMENTED, "no factory", raw_alias, &foreign);
+  CHECK_HOLDS(NEW(raw, raw_alias, FOREIGN), "once");
+  REFUSED(UNIMPLEMENTED, "no factory", raw_alias, FOREIGN);
 }
 
 static void ask_in_vain(void* source) { REFUSED(UNIMPLEMENTED, "no factory", raw_alias, source); }
@@ -143,7 +131,7 @@ TEST(factory_removal_waits_for_a_call_under_way) {
   Gate gate = new_gate();
   Mock slow = {.wait_for = gate.event}, other = {0};
   add(&slow);
-  Thread* asker = start_thread(ask_in_vain, (void*)&foreign);
+  Thread* asker = start_thread(ask_in_vain, FOREIGN);
   EVENTUALLY(slow.calls == 1);
   Thread* remover = start_thread(remove_and_see_no_call_open, &slow);
   sleep_ms(5 * MOMENT_MS);
@@ -164,9 +152,8 @@ typedef struct RingMember {
 
 static atomic_int ring_absentees, ring_aborts;
 
-static rawbuf_error* remove_next(const rawbuf_source* source, void* user_data, rawbuf_raw** raw) {
-  (void)raw;
-  RingMember* member = user_data;
+static rawbuf_error* remove_next(const rawbuf_source* source, void* data, rawbuf_raw** raw UNUSED) {
+  RingMember* member = data;
   if (source->kind != member->source.kind) return NULL;
   ring_absentees--;
   EVENTUALLY(ring_absentees == 0);
@@ -187,8 +174,7 @@ TEST(factories_that_remove_each_other_do_not_deadlock) {
     ring_absentees = size;
     ring_aborts = 0;
     for (int i = 0; i < size; i++) {
-      ring[i].source = foreign;
-      ring[i].source.kind += i;
+      ring[i].source = *STRUCT(source, .kind = RAWBUF_SOURCE_USER + i, .object = &object);
       ring[i].next = &ring[(i + 1) % size];
       OK(rb->factory_register(remove_next, &ring[i], &ring[i].id));
     }

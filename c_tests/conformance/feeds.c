@@ -3,8 +3,7 @@
 #include "fixture.h"
 
 static rawbuf_event* push_text(const rawbuf_device* device, const char text[4]) {
-  rawbuf_host_array array = {.data = (void*)text, .size = 4};
-  return START(infeed_push, device, shape_of("u8[4]"), &array, 1, PATIENCE_MS);
+  return START(infeed_push, device, shape_of("u8[4]"), &SPAN(text, 4), 1, PATIENCE_MS);
 }
 
 static rawbuf_buffer* pop(const rawbuf_device* device) {
@@ -81,9 +80,7 @@ TEST(outfeed_queues_a_copy_once_the_buffer_is_defined) {
   START(buffer_write_literal, buffer, NULL, ARRAYS(DENSE("new")), NOW);
   char found[4] = {0};
   rawbuf_event* read = START(outfeed_pop, the_device(), shape_of("u8[4]"), ARRAYS(DENSE(found)), 0);
-  STAYS_PENDING(read);
-  open_gate(definition);
-  SUCCEEDS(read);
+  SUCCEEDS_AFTER(definition, read);
   CHECK_STR_EQ(found, "old");
 }
 

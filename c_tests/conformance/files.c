@@ -71,8 +71,7 @@ TEST(files_give_tensors_that_are_sharded_transposed_and_cast) {
   OK(rb->checkpoint_name(checkpoint, 0, &name, NULL));
   CHECK(rb->checkpoint_count(checkpoint) == 2 && !strcmp(name, "w"));
   CHECK(!strcmp(rb->checkpoint_metadata(checkpoint), "{\"step\":\"7\"}"));
-  size_t index;
-  OK(rb->checkpoint_find(checkpoint, "odd", &index));
+  size_t index = GET(size_t, checkpoint_find, checkpoint, "odd");
   FAILS(NOT_FOUND, "no tensor \"W\"", rb->checkpoint_find(checkpoint, "W", &index));
   CHECK_EQ(index, 1);
   FAILS(UNIMPLEMENTED, "\"odd\": the type F3", rb->checkpoint_view(checkpoint, 1, &tensor));

@@ -1,6 +1,12 @@
+#define _GNU_SOURCE
 #include "fixture.h"
 
+#include <dlfcn.h>
+#include <fcntl.h>
 #include <pthread.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <sys/sendfile.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -11,6 +17,23 @@ __attribute__((constructor)) static void get_table(void) {
   rb = rawbuf_get_api(RAWBUF_API_VERSION);
 }
 #endif
+
+bool on_cuda(void) { return strcmp(test_backend(), "cuda") == 0; }
+
+void* open_second_copy(void) {
+  Dl_info first;
+  CHECK(dladdr(rb, &first));
+  // The loader knows files by name and inode, so the copy stays open to keep its name its own.
+  int from = open(first.dli_fname, O_RDONLY), to = memfd_create("second copy", MFD_CLOEXEC);
+  CHECK(from >= 0 && to >= 0);
+  while (sendfile(to, from, NULL, MIB) > 0) continue;
+  close(from);
+  char path[32];
+  snprintf(path, sizeof path, "/proc/self/fd/%d", to);
+  void* library = dlopen(path, RTLD_NOW);
+  if (!library) FAIL("%s", dlerror());
+  return library;
+}
 
 // ---- Ownership ----
 
@@ -87,6 +110,14 @@ void check_pending(TestPlace place, const char* name, const rawbuf_event* event)
   check_status(place, name, rb->event_wait(event, MOMENT_MS), RAWBUF_DEADLINE_EXCEEDED, "");
 }
 
+void check_follows(TestPlace place, const char* name, const rawbuf_event* event, Gate gate,
+                   bool opens) {
+  check_pending(place, name, event);
+  opens ? open_gate(gate) : fail_gate(gate);
+  check_event(place, name, event, opens ? RAWBUF_OK : RAWBUF_DATA_LOSS,
+              opens ? "" : "the gate failed");
+}
+
 void check_holds(TestPlace place, const char* name, const rawbuf_raw* raw, const void* data,
                  int64_t size) {
   if (rb->raw_size(raw) != size) {
@@ -112,8 +143,7 @@ void check_reads(TestPlace place, const char* name, const rawbuf_buffer* buffer,
 
 rawbuf_client* new_client(const char* name, const char* value) {
   rawbuf_option options[] = {{"backend", test_backend()}, {"device_count", "2"}, {name, value}};
-  rawbuf_client_config config = {.struct_size = sizeof config, options, name ? 3 : 2};
-  return NEW(client, client_create, &config);
+  return NEW(client, client_create, STRUCT(client_config, options, name ? 3 : 2));
 }
 
 rawbuf_client* the_client(void) {
@@ -122,21 +152,17 @@ rawbuf_client* the_client(void) {
 }
 
 void need_second_device(size_t device_count) {
-  if (device_count == 1 && strcmp(test_backend(), "cuda") == 0) SKIP("needs a second GPU");
+  if (device_count == 1 && on_cuda()) SKIP("needs a second GPU");
   CHECK_GE(device_count, 2);
 }
 
 const rawbuf_device* device_of(const rawbuf_client* client, size_t index) {
   if (index > 0) need_second_device(rb->client_device_count(client));
-  const rawbuf_device* device;
-  OK(rb->client_device(client, index, &device));
-  return device;
+  return GET(const rawbuf_device*, client_device, client, index);
 }
 
 const rawbuf_memory_space* space_of(const rawbuf_client* client, size_t device, const char* kind) {
-  const rawbuf_memory_space* space;
-  OK(rb->device_memory_space(device_of(client, device), kind, &space));
-  return space;
+  return GET(const rawbuf_memory_space*, device_memory_space, device_of(client, device), kind);
 }
 
 const rawbuf_device* the_device(void) { return device_of(the_client(), 0); }
@@ -198,6 +224,10 @@ rawbuf_raw* raw_filled(int64_t size, uint8_t byte) {
   return raw_with(host_filled(size, byte), size);
 }
 
+rawbuf_raw* raw_over(const rawbuf_memory_space* space, void* data, int64_t size) {
+  return NEW(raw, raw_wrap, space, data, size, 0, NULL, NULL);
+}
+
 uint8_t* contents(const rawbuf_raw* raw) {
   uint8_t* bytes = host_filled(rb->raw_size(raw), ~UNTOUCHED & 0xFF);
   RUN(raw_read, raw, 0, bytes, rb->raw_size(raw));
@@ -227,12 +257,15 @@ const char* safetensors_with(const char* header, const void* data, size_t size) 
 
 rawbuf_shape* shape_of(const char* text) { return NEW(shape, shape_parse, text); }
 
-rawbuf_buffer* buffer_with(const char* shape, const void* data, int64_t size) {
-  rawbuf_host_array array = {.data = (void*)data, .size = size};
-  rawbuf_buffer* buffer =
-      NEW(buffer, buffer_from_literal, device_memory(), shape_of(shape), NULL, &array, 1);
+rawbuf_buffer* buffer_from(const char* shape, const char* host_shape, rawbuf_host_array array) {
+  rawbuf_buffer* buffer = NEW(buffer, buffer_from_literal, device_memory(), shape_of(shape),
+                              host_shape ? shape_of(host_shape) : NULL, &array, 1);
   SUCCEEDS(ready_event(buffer));
   return buffer;
+}
+
+rawbuf_buffer* buffer_with(const char* shape, const void* data, int64_t size) {
+  return buffer_from(shape, NULL, SPAN(data, size));
 }
 
 rawbuf_buffer* buffer_after(rawbuf_event* definition, const char text[4]) {
@@ -261,7 +294,13 @@ Upload new_upload(const char* shape) {
   return (Upload){KEEP(made.buffer), KEEP(made.upload)};
 }
 
-// ---- Gates and threads ----
+Placeholder new_placeholder(const char* shape) {
+  Placeholder made;
+  OK(rb->buffer_placeholder(device_memory(), shape_of(shape), &made.buffer, &made.fulfiller));
+  return (Placeholder){KEEP(made.buffer), made.fulfiller};
+}
+
+// ---- Gates, callbacks and threads ----
 
 Gate new_gate(void) {
   Gate gate;
@@ -275,9 +314,33 @@ void fail_gate(Gate gate) {
   OK(rb->promise_set(give(gate.promise), rb->error_create(RAWBUF_DATA_LOSS, "the gate failed")));
 }
 
+rawbuf_event* failed_event(void) {
+  Gate gate = new_gate();
+  fail_gate(gate);
+  return gate.event;
+}
+
+void count_call(void* count) { ++*(atomic_int*)count; }
+
+void count_release(void* data UNUSED, void* count) { count_call(count); }
+
 void count_success(rawbuf_error* error, void* count) {
   OK(error);
-  ++*(atomic_int*)count;
+  count_call(count);
+}
+
+rawbuf_error* count_send(const void* data UNUSED, int64_t size UNUSED, void* count) {
+  count_call(count);
+  return NULL;
+}
+
+void set_promise(rawbuf_error* error, void* promise) { OK(rb->promise_set(promise, error)); }
+
+void ignore_result(rawbuf_error* error, void* data UNUSED) { rb->error_destroy(error); }
+
+rawbuf_error* decline(const rawbuf_source* source UNUSED, void* user_data UNUSED,
+                      rawbuf_raw** raw UNUSED) {
+  return NULL;
 }
 
 struct Thread {

@@ -1,8 +1,7 @@
 // What the cases of rawbuf's own table share. They run on every back end, so they take it from
 // test_backend(), reach device memory only through copies, and trust no copy before its event.
 
-#ifndef RAWBUF_TESTS_FIXTURE_H
-#define RAWBUF_TESTS_FIXTURE_H
+#pragma once
 
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -30,12 +29,24 @@ enum {
 #define FLOATS(...) ((float[]){__VA_ARGS__})
 #define DIMS(...) ((int64_t[]){__VA_ARGS__})
 
+// Runs the statement that follows with `item` as each of these values in turn.
+#define FOR_EACH(type, item, ...)                                                 \
+  for (__typeof__(type) item##_list[] = {__VA_ARGS__}, *next = item##_list, item; \
+       next < item##_list + COUNT(item##_list) && (item = *next, true); next++)
+#define FOR_EACH_KIND(kind) FOR_EACH(const char*, kind, "device", "pinned_host", "unpinned_host")
+
+// A pointer to a rawbuf_<type> that has its size, and these further fields.
+#define STRUCT(type, ...) (&(rawbuf_##type){.struct_size = sizeof(rawbuf_##type), __VA_ARGS__})
+#define CONFIG(...) \
+  STRUCT(client_config, (rawbuf_option[]){__VA_ARGS__}, COUNT(((rawbuf_option[]){__VA_ARGS__})))
+
 // The two arguments of a list of events to wait for.
 #define AFTER(...) (rawbuf_event*[]){__VA_ARGS__}, COUNT(((rawbuf_event*[]){__VA_ARGS__}))
 #define NOW NULL, 0
 
-// A host array over all of a C array, and the two arguments of a literal's list of them.
-#define DENSE(array) ((rawbuf_host_array){(void*)(array), sizeof(array), 0, NULL})
+// A host array over bytes or all of a C array, and the two arguments of a literal's list of them.
+#define SPAN(data, size) ((rawbuf_host_array){(void*)(data), size, 0, NULL})
+#define DENSE(array) SPAN(array, sizeof(array))
 #define STRIDED(array, offset, ...) \
   ((rawbuf_host_array){(void*)(array), sizeof(array), offset, DIMS(__VA_ARGS__)})
 #define ARRAYS(...) (rawbuf_host_array[]){__VA_ARGS__}, COUNT(((rawbuf_host_array[]){__VA_ARGS__}))
@@ -50,13 +61,18 @@ enum {
 #define OK(call) check_status(TEST_HERE, #call, call, RAWBUF_OK, "")
 #define FAILS(code, part, call) check_status(TEST_HERE, #call, call, RAWBUF_##code, part)
 
-// Calls a function whose last parameter gets a rawbuf_<type>, and gives that handle, kept.
-#define NEW(type, function, ...)                                                               \
-  ({                                                                                           \
-    rawbuf_##type* new_handle = NULL;                                                          \
-    check_status(TEST_HERE, #function, rb->function(__VA_ARGS__, &new_handle), RAWBUF_OK, ""); \
-    KEEP(new_handle);                                                                          \
+// Calls a function whose last parameter gets a value of this type, and gives that.
+#define GET(type, function, ...)                                             \
+  ({                                                                         \
+    type got;                                                                \
+    rawbuf_error* get_error = rb->function(__VA_ARGS__ __VA_OPT__(, ) &got); \
+    check_status(TEST_HERE, #function, get_error, RAWBUF_OK, "");            \
+    got;                                                                     \
   })
+
+// Likewise for a rawbuf_<type>, which is kept.
+#define NEW(type, ...) \
+  ((rawbuf_##type*)keep(GET(rawbuf_##type*, __VA_ARGS__), DESTRUCTOR((rawbuf_##type*)NULL)))
 
 // Such a function fails at once, and leaves its last parameter alone.
 #define REFUSED(code, part, function, ...)                                                    \
@@ -71,12 +87,11 @@ enum {
 #define START(...) NEW(event, __VA_ARGS__)
 
 // Runs work that has no dependencies to its end.
-#define RUN(function, ...)                                                                   \
-  do {                                                                                       \
-    rawbuf_event* ran;                                                                       \
-    check_status(TEST_HERE, #function, rb->function(__VA_ARGS__, NOW, &ran), RAWBUF_OK, ""); \
-    check_event(TEST_HERE, #function, ran, RAWBUF_OK, "");                                   \
-    rb->event_destroy(ran);                                                                  \
+#define RUN(function, ...)                                                \
+  do {                                                                    \
+    rawbuf_event* ran = GET(rawbuf_event*, function, __VA_ARGS__, NOW);   \
+    check_event(TEST_HERE, #function, ran, RAWBUF_OK, "");                \
+    rb->event_destroy(ran);                                               \
   } while (0)
 
 // What becomes of an event.
@@ -115,6 +130,12 @@ void* give(const void* kept);
 
 // ---- Things to test with ----
 
+bool on_cuda(void);
+
+// Loads the library that `rb` belongs to once more, with statics of its own, and gives its dlopen
+// handle.
+void* open_second_copy(void);
+
 // The case's client, made on first use. It has at least two devices, unless there is one GPU.
 rawbuf_client* the_client(void);
 
@@ -149,6 +170,9 @@ rawbuf_raw* raw_with(const void* data, int64_t size);
 rawbuf_raw* raw_filled(int64_t size, uint8_t byte);
 #define RAW_OF(array) raw_with(array, sizeof(array))
 
+// Memory that the library neither owns nor releases.
+rawbuf_raw* raw_over(const rawbuf_memory_space* space, void* data, int64_t size);
+
 // A copy of a raw buffer's bytes.
 uint8_t* contents(const rawbuf_raw* raw);
 
@@ -160,7 +184,10 @@ const char* safetensors_with(const char* header, const void* data, size_t size);
 
 rawbuf_shape* shape_of(const char* text);
 
-// A ready array in device_memory(), from dense row-major data.
+// A ready array in device_memory(), from one host array. A null `host_shape` is row-major.
+rawbuf_buffer* buffer_from(const char* shape, const char* host_shape, rawbuf_host_array array);
+
+// Likewise from dense row-major data.
 rawbuf_buffer* buffer_with(const char* shape, const void* data, int64_t size);
 #define BUFFER_OF(shape, array) buffer_with(shape, array, sizeof(array))
 
@@ -171,6 +198,10 @@ rawbuf_event* ready_event(const rawbuf_buffer* buffer);
 
 // An alias of a buffer that has become ready.
 rawbuf_raw* bytes_of(const rawbuf_buffer* buffer);
+
+// Redzones in device_memory(), with these options.
+#define REDZONES_WITH(...) \
+  NEW(redzones, redzones_create, device_memory(), STRUCT(redzone_options, __VA_ARGS__))
 
 // Delayed memory, which the case must allocate or fail.
 typedef struct {
@@ -188,6 +219,14 @@ typedef struct {
 
 Upload new_upload(const char* shape);
 
+// A buffer in device_memory(), which the case must fulfil or fail.
+typedef struct {
+  rawbuf_buffer* buffer;
+  rawbuf_fulfiller* fulfiller;
+} Placeholder;
+
+Placeholder new_placeholder(const char* shape);
+
 // An event that the case settles. A failed gate gives DATA_LOSS and "the gate failed".
 typedef struct {
   rawbuf_promise* promise;
@@ -199,8 +238,25 @@ void open_gate(Gate gate);
 void fail_gate(Gate gate);
 #define ENDS_AS_GATE_DID(event) ENDS_WITH(DATA_LOSS, "the gate failed", event)
 
-// An event callback that expects success, and raises an atomic_int.
+// The event stays pending until this opens or fails the gate, and then ends as the gate did.
+#define SUCCEEDS_AFTER(gate, event) check_follows(TEST_HERE, #event, event, gate, true)
+#define FAILS_AFTER(gate, event) check_follows(TEST_HERE, #event, event, gate, false)
+
+// The event of a gate that has failed.
+rawbuf_event* failed_event(void);
+
+// Callbacks that raise an atomic_int. That of an event expects success.
+void count_call(void* count);
+void count_release(void* data, void* count);
 void count_success(rawbuf_error* error, void* count);
+rawbuf_error* count_send(const void* data, int64_t size, void* count);
+
+// Event callbacks that give the result to a promise, and that throw it away.
+void set_promise(rawbuf_error* error, void* promise);
+void ignore_result(rawbuf_error* error, void* unused);
+
+// A factory that knows no source.
+rawbuf_error* decline(const rawbuf_source* source, void* user_data, rawbuf_raw** raw);
 
 // A thread, which the case must join.
 typedef struct Thread Thread;
@@ -247,9 +303,9 @@ void check_status(TestPlace place, const char* name, rawbuf_error* error, int co
 void check_event(TestPlace place, const char* name, const rawbuf_event* event, int code,
                  const char* part);
 void check_pending(TestPlace place, const char* name, const rawbuf_event* event);
+void check_follows(TestPlace place, const char* name, const rawbuf_event* event, Gate gate,
+                   bool opens);
 void check_holds(TestPlace place, const char* name, const rawbuf_raw* raw, const void* data,
                  int64_t size);
 void check_reads(TestPlace place, const char* name, const rawbuf_buffer* buffer, const void* data,
                  int64_t size);
-
-#endif

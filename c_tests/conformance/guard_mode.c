@@ -5,6 +5,10 @@
 
 static const char OVERRUN[] = "1 byte written on the right, at byte 0 past the end";
 
+// Work that starts after a byte has been written past the end of `raw` reports that.
+#define SEES_OVERRUN(raw, event) \
+  (poke(raw, rb->raw_size(raw), 0), ENDS_WITH(DATA_LOSS, OVERRUN, event))
+
 static rawbuf_client* guarded_client(void) { return new_client("redzone_bytes", "256"); }
 
 static rawbuf_report* client_finds(const rawbuf_client* client, size_t count) {
@@ -21,26 +25,21 @@ static rawbuf_buffer* guarded_buffer(const char* shape) {
 
 TEST(guard_mode_fails_a_raw_read_in_every_kind_of_memory) {
   rawbuf_client* client = guarded_client();
-  const char* kinds[] = {"device", "pinned_host", "unpinned_host"};
-  for (size_t i = 0; i < COUNT(kinds); i++) {
-    rawbuf_raw* raw = raw_in(space_of(client, 0, kinds[i]), "abcd", 5);
+  FOR_EACH_KIND(kind) {
+    rawbuf_raw* raw = raw_in(space_of(client, 0, kind), "abcd", 5);
     CHECK_HOLDS(raw, "abcd");
-    poke(raw, 5, 0);
     char back[2];
-    ENDS_WITH(DATA_LOSS, OVERRUN, START(raw_read, NEW(raw, raw_slice, raw, 1, 2), 0, back, 2, NOW));
+    SEES_OVERRUN(raw, START(raw_read, NEW(raw, raw_slice, raw, 1, 2), 0, back, 2, NOW));
     CHECK_HOLDS(raw, "abcd");
   }
   client_finds(client, 0);
 }
 
 TEST(guard_mode_fails_the_read_of_a_literal) {
-  const char* shapes[] = {"u8[2,2]", "u8[2,2]{0,1}"};
-  for (size_t i = 0; i < COUNT(shapes); i++) {
-    rawbuf_buffer* buffer = guarded_buffer(shapes[i]);
-    poke(bytes_of(buffer), 4, 0);
+  FOR_EACH(const char*, shape, "u8[2,2]", "u8[2,2]{0,1}") {
+    rawbuf_buffer* buffer = guarded_buffer(shape);
     uint8_t back[4];
-    rawbuf_event* read = START(buffer_read_literal, buffer, NULL, ARRAYS(DENSE(back)), NOW);
-    ENDS_WITH(DATA_LOSS, OVERRUN, read);
+    SEES_OVERRUN(bytes_of(buffer), START(buffer_read_literal, buffer, NULL, &DENSE(back), 1, NOW));
     CHECK_READS(buffer, BYTES(1, 2, 3, 4));
   }
 }
@@ -50,8 +49,7 @@ TEST(guard_mode_fails_reads_through_pjrt) {
   PJRT_Buffer* handle = as_pjrt(buffer);
   uint8_t back[4];
   poke(bytes_of(buffer), 4, 0);
-  AWAIT_ERROR(DATA_LOSS, OVERRUN,
-              CALL(Buffer_ToHostBuffer, .src = handle, .dst = back, .dst_size = 4).event);
+  AWAIT_ERROR(DATA_LOSS, OVERRUN, DOWNLOAD(handle, back, 4));
   poke(bytes_of(buffer), -1, 0);
   AWAIT_ERROR(DATA_LOSS, "on the left",
               CALL(Buffer_CopyRawToHost, .buffer = handle, .dst = back, .transfer_size = 4).event);
@@ -61,26 +59,19 @@ TEST(guard_mode_fails_reads_through_pjrt) {
 TEST(guard_mode_fails_a_copy_to_any_other_memory) {
   rawbuf_buffer* buffer = guarded_buffer("u8[4]");
   rawbuf_raw* raw = bytes_of(buffer);
-  const rawbuf_memory_space* spaces[] = {rb->raw_memory_space(raw), host_memory(), device_memory()};
-  for (size_t i = 0; i < COUNT(spaces); i++) {
-    rawbuf_raw* dst = raw_in(spaces[i], "abc", 4);
-    poke(raw, 4, 0);
-    ENDS_WITH(DATA_LOSS, OVERRUN, START(raw_copy, raw, 0, dst, 0, 4, NOW));
-    poke(raw, 4, 0);
-    rawbuf_raw* foreign = beyond(dst, 0, 4);
-    ENDS_WITH(DATA_LOSS, OVERRUN,
-              START(copy_ranges, raw, DIMS(0, 2), foreign, DIMS(2, 0), NULL, 2, 2, NOW));
-    poke(raw, 4, 0);
-    ENDS_WITH(DATA_LOSS, OVERRUN,
-              ready_event(NEW(buffer, buffer_copy_to_space, buffer, spaces[i])));
+  const rawbuf_memory_space* own = rb->raw_memory_space(raw);
+  FOR_EACH(const rawbuf_memory_space*, space, own, host_memory(), device_memory()) {
+    rawbuf_raw *dst = raw_in(space, "abc", 4), *foreign = beyond(dst, 0, 4);
+    SEES_OVERRUN(raw, START(raw_copy, raw, 0, dst, 0, 4, NOW));
+    SEES_OVERRUN(raw, START(copy_ranges, raw, DIMS(0, 2), foreign, DIMS(2, 0), NULL, 2, 2, NOW));
+    SEES_OVERRUN(raw, ready_event(NEW(buffer, buffer_copy_to_space, buffer, space)));
   }
 }
 
 TEST(guard_mode_knows_its_memory_behind_a_pointer) {
   rawbuf_raw* raw = bytes_of(guarded_buffer("u8[4]"));
   void* second_byte = (char*)rb->raw_device_pointer(raw) + 1;
-  const rawbuf_memory_space* space = space_of(guarded_client(), 0, "device");
-  rawbuf_raw* alias = NEW(raw, raw_wrap, space, second_byte, 2, 0, NULL, NULL);
+  rawbuf_raw* alias = raw_over(space_of(guarded_client(), 0, "device"), second_byte, 2);
   poke(raw, 4, 0);
   CHECK_HOLDS_ONLY(beyond(raw, 4, 1), 0);
   uint8_t back[2];
@@ -99,20 +90,14 @@ TEST(guard_mode_fails_reads_that_are_no_copies) {
   REFUSED(DATA_LOSS, OVERRUN, raw_to_dlpack, raw, shape, true);
 }
 
-static rawbuf_error* ignore_send(const void* data, int64_t size, void* user_data) {
-  (void)data, (void)size, (void)user_data;
-  return NULL;
-}
-
 TEST(guard_mode_fails_a_send_and_an_outfeed) {
   rawbuf_buffer* buffer = guarded_buffer("u8[4]");
-  rawbuf_channels* channels;
-  OK(rb->channels_create(&channels));
-  OK(rb->channels_on_send(KEEP(channels), 1, ignore_send, NULL));
-  poke(bytes_of(buffer), 4, 0);
-  ENDS_WITH(DATA_LOSS, OVERRUN, START(channels_send, channels, 1, bytes_of(buffer), NOW));
+  rawbuf_channels* channels = NEW(channels, channels_create);
+  OK(rb->channels_on_send(channels, 1, count_send, &(atomic_int){0}));
+  rawbuf_raw* raw = bytes_of(buffer);
+  SEES_OVERRUN(raw, START(channels_send, channels, 1, raw, NOW));
 
-  poke(bytes_of(buffer), 4, 0);
+  poke(raw, 4, 0);
   START(outfeed_push, the_device(), buffer, PATIENCE_MS);
   uint8_t back[4];
   ENDS_WITH(DATA_LOSS, OVERRUN,

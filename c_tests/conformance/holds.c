@@ -12,9 +12,7 @@ TEST(every_hold_gives_the_memory_and_waits_for_the_definition) {
     rawbuf_hold* held = hold(buffer_after(definition.event, "abc"), kind);
     rawbuf_event* ready = START(hold_ready_event, held);
     CHECK_HOLDS(NEW(raw, hold_raw, held), "abc");
-    STAYS_PENDING(ready);
-    fail_gate(definition);
-    ENDS_AS_GATE_DID(ready);
+    FAILS_AFTER(definition, ready);
   }
 }
 
@@ -115,9 +113,7 @@ TEST(donation_with_a_control_dependency_delays_the_heir) {
   CHECK(rb->buffer_is_deleted(buffer));
   rawbuf_event* read = START(buffer_read_literal, heir, NULL, ARRAYS(DENSE(found)), NOW);
   drop(heir);
-  STAYS_PENDING(read);
-  open_gate(gate);
-  SUCCEEDS(read);
+  SUCCEEDS_AFTER(gate, read);
   CHECK_BYTES(found, values, sizeof values);
 }
 

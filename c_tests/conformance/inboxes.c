@@ -2,20 +2,12 @@
 
 #include "fixture.h"
 
-static rawbuf_inbox* new_inbox(void) {
-  rawbuf_inbox* inbox;
-  OK(rb->inbox_create(&inbox));
-  return KEEP(inbox);
-}
-
 static uint64_t take(const rawbuf_inbox* inbox, int64_t timeout_ms) {
-  uint64_t token;
-  OK(rb->inbox_take(inbox, timeout_ms, &token));
-  return token;
+  return GET(uint64_t, inbox_take, inbox, timeout_ms);
 }
 
 TEST(inbox_gives_tokens_in_the_order_that_events_settle) {
-  rawbuf_inbox* inbox = new_inbox();
+  rawbuf_inbox* inbox = NEW(inbox, inbox_create);
   Gate failing = new_gate(), opening = new_gate();
   OK(rb->inbox_watch(inbox, opening.event, 0));
   OK(rb->inbox_watch(inbox, failing.event, UINT64_MAX));
@@ -38,7 +30,7 @@ static void take_a_share(void* inbox) {
 }
 
 TEST(inbox_gives_each_token_of_device_work_to_one_taker) {
-  rawbuf_inbox* inbox = new_inbox();
+  rawbuf_inbox* inbox = NEW(inbox, inbox_create);
   rawbuf_raw* raw = raw_filled(TOKENS, 0);
   Gate gate = new_gate();
   Thread* takers[TAKERS];
@@ -55,7 +47,7 @@ TEST(inbox_gives_each_token_of_device_work_to_one_taker) {
 }
 
 TEST(inbox_may_be_destroyed_while_it_watches) {
-  rawbuf_inbox* inbox = new_inbox();
+  rawbuf_inbox* inbox = NEW(inbox, inbox_create);
   Gate gate = new_gate();
   OK(rb->inbox_watch(inbox, gate.event, 1));
   drop(inbox);
@@ -64,7 +56,7 @@ TEST(inbox_may_be_destroyed_while_it_watches) {
 }
 
 TEST(inbox_loses_no_token_to_a_bad_call) {
-  rawbuf_inbox* inbox = new_inbox();
+  rawbuf_inbox* inbox = NEW(inbox, inbox_create);
   OK(rb->inbox_watch(inbox, START(event_join, NOW), 5));
   FAILS(INVALID_ARGUMENT, "token", rb->inbox_take(inbox, 0, NULL));
   FAILS(INVALID_ARGUMENT, "event", rb->inbox_watch(inbox, NULL, 6));

@@ -70,10 +70,7 @@ TEST(initial_values_repeat_from_the_cursor_and_advance_it) {
 TEST(initial_values_wait_for_their_dependencies) {
   rawbuf_raw* raw = raw_filled(4, UNTOUCHED);
   Gate gate = new_gate();
-  rawbuf_event* filled = START(raw_initialize, raw, shape_of("u8[4]"), NULL, AFTER(gate.event));
-  STAYS_PENDING(filled);
-  fail_gate(gate);
-  ENDS_AS_GATE_DID(filled);
+  FAILS_AFTER(gate, START(raw_initialize, raw, shape_of("u8[4]"), NULL, AFTER(gate.event)));
   CHECK_HOLDS_ONLY(raw, UNTOUCHED);
 }
 

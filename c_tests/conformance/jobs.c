@@ -1,10 +1,8 @@
 // Jobs of several nodes through both tables: the store's callbacks, remote devices and topologies.
 
 #include <pthread.h>
-#include <stdio.h>
 
 #include "pjrt_fixture.h"
-#include "xla/pjrt/c/pjrt_c_api_memory_descriptions_extension.h"
 
 // ---- A store in this process ----
 
@@ -52,7 +50,7 @@ static PJRT_Error* store_get(PJRT_KeyValueGetCallback_Args* args) {
 // ---- Clients ----
 
 // Takes up to three more options, as names and values.
-#define CONFIG(id, ...) config_of((const char* [8]){"node_id", id, __VA_ARGS__})
+#define NODE(id, ...) config_of((const char* [8]){"node_id", id, __VA_ARGS__})
 
 static rawbuf_client_config* config_of(const char* more[8]) {
   static _Thread_local rawbuf_option options[8];
@@ -67,7 +65,7 @@ static rawbuf_client_config* config_of(const char* more[8]) {
   return &config;
 }
 
-static void create_node_0(void* client) { OK(rb->client_create(CONFIG("0", NULL), client)); }
+static void create_node_0(void* client) { OK(rb->client_create(NODE("0", NULL), client)); }
 
 static rawbuf_device_info describe(const rawbuf_client* client, int32_t id) {
   rawbuf_device_info info = {.struct_size = sizeof info};
@@ -75,14 +73,9 @@ static rawbuf_device_info describe(const rawbuf_client* client, int32_t id) {
   return info;
 }
 
-// Node 1 of a mock job of two, and how many devices each node has.
-static PJRT_Client* second_of_two(rawbuf_client** table_client, int* local) {
-  rawbuf_client* client = NEW(client, client_create, CONFIG("1", "mock_topology", "auto"));
-  PJRT_Client* pjrt;
-  OK(rb->client_to_pjrt(client, &pjrt));
-  if (table_client) *table_client = client;
-  *local = rb->client_device_count(client);
-  return keep_client(pjrt);
+// Node 1 of a mock job of two.
+static rawbuf_client* second_of_two(void) {
+  return NEW(client, client_create, NODE("1", "mock_topology", "auto"));
 }
 
 static PJRT_NamedValue attribute(const PJRT_NamedValue* list, size_t count, const char* name) {
@@ -102,7 +95,7 @@ static PJRT_NamedValue topology_attribute(PJRT_TopologyDescription* topology, co
 TEST(nodes_exchange_their_devices_through_the_callbacks) {
   rawbuf_client* first = NULL;
   Thread* thread = start_thread(create_node_0, &first);
-  rawbuf_client* second = NEW(client, client_create, CONFIG("1", NULL));
+  rawbuf_client* second = NEW(client, client_create, NODE("1", NULL));
   join_thread(thread);
   KEEP(first);
 
@@ -117,35 +110,36 @@ TEST(nodes_exchange_their_devices_through_the_callbacks) {
   CHECK_EQ(rb->device_id(device_of(second, 0)), local);
   CHECK_HOLDS(raw_in(space_of(second, 0, NULL), "abc", 4), "abc");
   // Node 0 restarts.
-  CHECK_EQ(rb->client_global_device_count(NEW(client, client_create, CONFIG("0", NULL))),
+  CHECK_EQ(rb->client_global_device_count(NEW(client, client_create, NODE("0", NULL))),
            2 * local);
 }
 
 TEST(node_that_never_arrives_is_named) {
   REFUSED(DEADLINE_EXCEEDED, "node 1 of 2", client_create,
-          CONFIG("0", "local_topology_timeout_ms", "1"));
+          NODE("0", "local_topology_timeout_ms", "1"));
 }
 
 TEST(job_options_that_cannot_work_are_refused) {
-  rawbuf_client_config* storeless = CONFIG("0", NULL);
+  rawbuf_client_config* storeless = NODE("0", NULL);
   storeless->kv_get = NULL;
   REFUSED(INVALID_ARGUMENT, "no key-value store", client_create, storeless);
-  REFUSED(INVALID_ARGUMENT, "node_id is 2, but num_nodes is 2", client_create, CONFIG("2", NULL));
+  REFUSED(INVALID_ARGUMENT, "node_id is 2, but num_nodes is 2", client_create, NODE("2", NULL));
   REFUSED(INVALID_ARGUMENT, "valid values are auto, or <partitions>x", client_create,
-          CONFIG("0", "mock_topology", "2x2"));
+          NODE("0", "mock_topology", "2x2"));
   REFUSED(INVALID_ARGUMENT, "2x1x99 does not fit", client_create,
-          CONFIG("0", "mock_topology", "2x1x99"));
+          NODE("0", "mock_topology", "2x1x99"));
 }
 
 TEST(client_that_is_not_distributed_stays_local) {
-  rawbuf_client* client = NEW(client, client_create, CONFIG("1", "distributed", "false"));
+  rawbuf_client* client = NEW(client, client_create, NODE("1", "distributed", "false"));
   CHECK_EQ(rb->client_global_device_count(client), rb->client_device_count(client));
   CHECK_EQ(stored_count, 0);
 }
 
 TEST(remote_devices_are_listed_but_not_addressable) {
-  int local;
-  PJRT_Client* client = second_of_two(NULL, &local);
+  rawbuf_client* node = second_of_two();
+  PJRT_Client* client = client_as_pjrt(node);
+  int local = rb->client_device_count(node);
   CHECK_EQ(CALL(Client_Devices, .client = client).num_devices, 2 * local);
   CHECK_EQ(CALL(Client_AddressableDevices, .client = client).num_addressable_devices, local);
   CHECK_EQ(CALL(Client_ProcessIndex, .client = client).process_index, 1);
@@ -171,8 +165,9 @@ TEST(remote_devices_are_listed_but_not_addressable) {
 
 TEST(memory_spaces_and_kinds_are_numbered_as_in_xla) {
   const int kind_ids[] = {42097224, 1756073601, -272058569};
-  int local;
-  PJRT_Client* client = second_of_two(NULL, &local);
+  rawbuf_client* node = second_of_two();
+  PJRT_Client* client = client_as_pjrt(node);
+  int local = rb->client_device_count(node);
   __auto_type all = CALL(Client_AddressableMemories, .client = client);
   CHECK_EQ(all.num_addressable_memories, 3 * local);
   for (int i = 0; i < 3 * local; i++) {
@@ -186,9 +181,7 @@ TEST(memory_spaces_and_kinds_are_numbered_as_in_xla) {
   CHECK_EQ(ids.num_memory_space_kind_ids, 3);
   CHECK_BYTES(ids.memory_space_kind_ids, kind_ids, sizeof kind_ids);
 
-  const PJRT_Extension_Base* base = GetPjrtApi()->extension_start;
-  while (base->type != PJRT_Extension_Type_MemoryDescriptions) base = base->next;
-  const PJRT_MemoryDescriptions_Extension* extension = (const void*)base;
+  const PJRT_MemoryDescriptions_Extension* extension = EXTENSION(MemoryDescriptions);
   __auto_type devices = CALL(TopologyDescription_GetDeviceDescriptions, .topology = topology);
   __auto_type kinds = CALL_IN(extension, DeviceDescription_MemoryDescriptions,
                               .device_description = devices.descriptions[0]);
@@ -200,9 +193,9 @@ TEST(memory_spaces_and_kinds_are_numbered_as_in_xla) {
 }
 
 TEST(incarnations_follow_each_devices_process) {
-  rawbuf_client* client;
-  int local;
-  PJRT_Client* pjrt = second_of_two(&client, &local);
+  rawbuf_client* client = second_of_two();
+  PJRT_Client* pjrt = client_as_pjrt(client);
+  int local = rb->client_device_count(client);
   PJRT_ProcessInfo second = {.struct_size = sizeof second, .task_id = 1, .incarnation_id = 77};
   CALL(Client_UpdateGlobalProcessInfo, .client = pjrt, .process_infos = &second,
        .num_process_infos = 1);
@@ -215,14 +208,12 @@ TEST(incarnations_follow_each_devices_process) {
 TEST(topology_is_described_serialised_and_read_back) {
   PJRT_NamedValue backend = named_text("backend", test_backend());
   PJRT_TopologyDescription* made =
-      CALL(TopologyDescription_Create, .topology_name = "2x3x4", .topology_name_size = 5,
-           .create_options = &backend, .num_options = 1)
-          .topology;
+      MADE_BY(TopologyDescription_Create, topology, .topology_name = "2x3x4",
+              .topology_name_size = 5, .create_options = &backend, .num_options = 1);
   __auto_type text = CALL(TopologyDescription_Serialize, .topology = made);
-  PJRT_TopologyDescription* read =
-      CALL(TopologyDescription_Deserialize, .serialized_topology = text.serialized_bytes,
-           .serialized_topology_size = text.serialized_bytes_size)
-          .topology;
+  PJRT_TopologyDescription* read = MADE_BY(TopologyDescription_Deserialize, topology,
+                                           .serialized_topology = text.serialized_bytes,
+                                           .serialized_topology_size = text.serialized_bytes_size);
   CALL_FAILS(DATA_LOSS, "cut short", TopologyDescription_Deserialize,
              .serialized_topology = text.serialized_bytes,
              .serialized_topology_size = text.serialized_bytes_size - 9);
@@ -234,8 +225,7 @@ TEST(topology_is_described_serialised_and_read_back) {
   CHECK_EQ(topology_attribute(read, "num_devices_per_host").int64_value, 4);
   PJRT_NamedValue target = topology_attribute(read, "target_config");
   CHECK_CONTAINS(terminated(target.string_value, target.value_size), rb->device_kind(the_device()));
-  __auto_type name = CALL(TopologyDescription_PlatformName, .topology = read);
-  CHECK_STR_EQ(terminated(name.platform_name, name.platform_name_size),
+  CHECK_STR_EQ(TEXT_FROM(TopologyDescription_PlatformName, platform_name, .topology = read),
                rb->client_platform_name(the_client()));
 
   uint64_t fingerprint = CALL(TopologyDescription_Fingerprint, .topology = made).fingerprint;
@@ -243,6 +233,4 @@ TEST(topology_is_described_serialised_and_read_back) {
       CALL(Client_TopologyDescription, .client = pjrt_client()).topology;
   CHECK(CALL(TopologyDescription_Fingerprint, .topology = read).fingerprint == fingerprint);
   CHECK(CALL(TopologyDescription_Fingerprint, .topology = local).fingerprint != fingerprint);
-  CALL(TopologyDescription_Destroy, .topology = made);
-  CALL(TopologyDescription_Destroy, .topology = read);
 }

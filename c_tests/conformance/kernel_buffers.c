@@ -6,8 +6,7 @@ enum { PADDING = 256 };
 static const char INPUTS[] = "(f32[2,2], f32[4,4], f32[6,6])";
 
 static rawbuf_kernel_buffer_options options_for(int32_t create) {
-  return (rawbuf_kernel_buffer_options){
-      sizeof(rawbuf_kernel_buffer_options), create, true, true, 0xFF, PADDING};
+  return *STRUCT(kernel_buffer_options, create, true, true, 0xFF, PADDING);
 }
 
 static rawbuf_kernel_buffers* buffers_for(const char* inputs, const char* result,
@@ -49,13 +48,11 @@ static void check_outputs(const char* result, int32_t create, size_t count, cons
 
 TEST(kernel_buffers_follow_xlas_three_modes) {
   const char *array = "f32[1,2,3]", *single = "(f32[1,2,3])", *pair = "(f32[1,2,3], u8[1,2])";
-  check_outputs(array, RAWBUF_INPUTS, 0, NULL);
+  FOR_EACH(const char*, result, array, single, pair) check_outputs(result, RAWBUF_INPUTS, 0, NULL);
   check_outputs(array, RAWBUF_INPUTS_AND_OUTPUTS, 1, array);
   check_outputs(array, RAWBUF_INPUTS_AND_OUTPUTS_BUT_SCRATCH, 1, array);
-  check_outputs(single, RAWBUF_INPUTS, 0, NULL);
   check_outputs(single, RAWBUF_INPUTS_AND_OUTPUTS, 1, array);
   check_outputs(single, RAWBUF_INPUTS_AND_OUTPUTS_BUT_SCRATCH, 0, "()");
-  check_outputs(pair, RAWBUF_INPUTS, 0, NULL);
   check_outputs(pair, RAWBUF_INPUTS_AND_OUTPUTS, 2, pair);
   check_outputs(pair, RAWBUF_INPUTS_AND_OUTPUTS_BUT_SCRATCH, 1, array);
   check_outputs("()", RAWBUF_INPUTS_AND_OUTPUTS_BUT_SCRATCH, 0, "()");

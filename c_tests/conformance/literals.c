@@ -6,14 +6,6 @@
 
 static const int32_t zero_to_five[] = {0, 1, 2, 3, 4, 5};
 
-// A ready buffer of `shape`, from one host array. A null `host_shape` is row-major.
-static rawbuf_buffer* upload(const char* shape, const char* host_shape, rawbuf_host_array array) {
-  rawbuf_buffer* buffer = NEW(buffer, buffer_from_literal, device_memory(), shape_of(shape),
-                              host_shape ? shape_of(host_shape) : NULL, &array, 1);
-  SUCCEEDS(ready_event(buffer));
-  return buffer;
-}
-
 TEST(literal_has_the_same_bytes_on_the_device) {
   const uint16_t values[] = {1, 2, 3, 4};
   rawbuf_buffer* buffer = BUFFER_OF("u16[2,2]", values);
@@ -77,9 +69,8 @@ TEST(literal_of_every_short_length_comes_back) {
   uint8_t* data = host_noise(2048 * 4 + 4, 1) + 4;
   for (int64_t length = 0; length < 2048; length++) {
     rawbuf_shape* shape = NEW(shape, shape_array, RAWBUF_F32, &length, NULL, 1);
-    rawbuf_host_array array = {.data = data, .size = 4 * length};
     rawbuf_buffer* buffer =
-        NEW(buffer, buffer_from_literal, device_memory(), shape, NULL, &array, 1);
+        NEW(buffer, buffer_from_literal, device_memory(), shape, NULL, &SPAN(data, 4 * length), 1);
     check_reads(TEST_HERE, "buffer", buffer, data, 4 * length);
     drop(buffer);
   }
@@ -87,7 +78,7 @@ TEST(literal_of_every_short_length_comes_back) {
 
 TEST(literal_is_laid_out_again_on_the_way_in) {
   CHECK_HOLDS(bytes_of(BUFFER_OF("s32[2,3]{0,1}", zero_to_five)), INTS(0, 3, 1, 4, 2, 5));
-  rawbuf_buffer* buffer = upload("s32[2,3]", "s32[2,3]{0,1}", DENSE(INTS(0, 3, 1, 4, 2, 5)));
+  rawbuf_buffer* buffer = buffer_from("s32[2,3]", "s32[2,3]{0,1}", DENSE(INTS(0, 3, 1, 4, 2, 5)));
   CHECK_HOLDS(bytes_of(buffer), zero_to_five);
 }
 
@@ -130,18 +121,19 @@ TEST(large_literal_comes_back_plain_and_transposed) {
 
 TEST(source_strides_may_be_negative) {
   const float values[] = {0, 1, 2, 3, 4, 5, 6, 7};
-  CHECK_READS(upload("f32[8]", NULL, STRIDED(values, 28, -4)), FLOATS(7, 6, 5, 4, 3, 2, 1, 0));
-  CHECK_READS(upload("f32[2,4]", NULL, STRIDED(values, 16, -16, 4)),
+  CHECK_READS(buffer_from("f32[8]", NULL, STRIDED(values, 28, -4)), FLOATS(7, 6, 5, 4, 3, 2, 1, 0));
+  CHECK_READS(buffer_from("f32[2,4]", NULL, STRIDED(values, 16, -16, 4)),
               FLOATS(4, 5, 6, 7, 0, 1, 2, 3));
 }
 
 TEST(source_strides_may_transpose_or_broadcast) {
-  CHECK_READS(upload("s32[3,2]", NULL, STRIDED(zero_to_five, 0, 4, 12)), INTS(0, 3, 1, 4, 2, 5));
-  CHECK_READS(upload("s32[2,3]", NULL, STRIDED(zero_to_five, 4, 0, 4)), INTS(1, 2, 3, 1, 2, 3));
+  const int32_t values[] = {0, 1, 2, 3, 4, 5};
+  CHECK_READS(buffer_from("s32[3,2]", NULL, STRIDED(values, 0, 4, 12)), INTS(0, 3, 1, 4, 2, 5));
+  CHECK_READS(buffer_from("s32[2,3]", NULL, STRIDED(values, 4, 0, 4)), INTS(1, 2, 3, 1, 2, 3));
 }
 
 TEST(strides_may_be_unaligned_and_leave_gaps_alone) {
-  rawbuf_buffer* buffer = upload("u16[3]", NULL, STRIDED("-ab-cd-ef", 1, 3));
+  rawbuf_buffer* buffer = buffer_from("u16[3]", NULL, STRIDED("-ab-cd-ef", 1, 3));
   CHECK_HOLDS_BYTES(bytes_of(buffer), "abcdef", 6);
   char found[] = ".............";
   RUN(buffer_read_literal, buffer, NULL, ARRAYS(STRIDED(found, 11, -5)));
@@ -199,11 +191,10 @@ TEST(packing_is_the_same_in_every_space) {
 
 TEST(literal_that_does_not_match_the_buffer_is_refused) {
   rawbuf_buffer* buffer = BUFFER_OF("s32[2,3]", zero_to_five);
-  const char* wrong[] = {"f32[2,3]", "s32[3,2]", "s32[2,2]", "s32[6]", "(s32[2,3])"};
   uint8_t* data = host_filled(24, UNTOUCHED);
   rawbuf_host_array array = {.data = data, .size = 24};
-  for (size_t i = 0; i < COUNT(wrong); i++) {
-    rawbuf_shape* shape = shape_of(wrong[i]);
+  FOR_EACH(const char*, text, "f32[2,3]", "s32[3,2]", "s32[2,2]", "s32[6]", "(s32[2,3])") {
+    rawbuf_shape* shape = shape_of(text);
     REFUSED(INVALID_ARGUMENT, "not match", buffer_write_literal, buffer, shape, &array, 1, NOW);
     REFUSED(INVALID_ARGUMENT, "not match", buffer_read_literal, buffer, shape, &array, 1, NOW);
   }

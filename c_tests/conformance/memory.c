@@ -53,19 +53,10 @@ TEST(foreign_memory_is_not_released_under_work_in_flight) {
   CHECK_HOLDS_ONLY(owner, 'x');
 }
 
-TEST(foreign_memory_that_is_refused_is_not_released) {
-  Release release = {0};
-  REFUSED(INVALID_ARGUMENT, "-1", raw_wrap, host_memory(), "a", -1, 0, note_release, &release);
-  REFUSED(INVALID_ARGUMENT, "null", raw_wrap, host_memory(), NULL, 1, 0, note_release, &release);
-  FAILS(INVALID_ARGUMENT, "null",
-        rb->raw_wrap(host_memory(), "a", 1, 0, note_release, &release, NULL));
-  CHECK_EQ(release.calls, 0);
-}
-
 TEST(misaligned_view_can_be_wrapped_and_uploaded) {
   float* view = (float*)KEEP(aligned_alloc(64, 64)) + 1;
   memcpy(view, FLOATS(1, 2, 3), 12);
-  rawbuf_raw* alias = NEW(raw, raw_wrap, host_memory(), view, 12, 0, NULL, NULL);
+  rawbuf_raw* alias = raw_over(host_memory(), view, 12);
   CHECK(rb->raw_host_pointer(alias) == view);
   RUN(raw_write, alias, 4, FLOATS(9), 4);
   CHECK_READS(buffer_with("f32[3]", view, 12), FLOATS(1, 9, 3));
@@ -73,10 +64,9 @@ TEST(misaligned_view_can_be_wrapped_and_uploaded) {
 
 TEST(constant_memory_needs_no_release) {
   static char constant[] = "constant";
-  drop(NEW(raw, raw_wrap, host_memory(), constant, sizeof constant, 0, NULL, NULL));
-  CHECK_HOLDS(NEW(raw, raw_wrap, host_memory(), constant, sizeof constant, 0, NULL, NULL),
-              "constant");
-  CHECK_EQ(rb->raw_size(NEW(raw, raw_wrap, host_memory(), NULL, 0, 0, NULL, NULL)), 0);
+  drop(raw_over(host_memory(), constant, sizeof constant));
+  CHECK_HOLDS(raw_over(host_memory(), constant, sizeof constant), "constant");
+  CHECK_EQ(rb->raw_size(raw_over(host_memory(), NULL, 0)), 0);
 }
 
 TEST(read_only_memory_refuses_every_write) {

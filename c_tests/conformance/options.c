@@ -10,11 +10,10 @@ static void check_default_guards(const rawbuf_raw* raw) {
 
 TEST(initialisers_and_zeroed_options_give_what_null_does) {
   const rawbuf_redzone_options* guards[] = {
-      NULL, &(rawbuf_redzone_options)RAWBUF_REDZONE_OPTIONS_INIT,
-      &(rawbuf_redzone_options){.struct_size = sizeof **guards}};
+      NULL, &(rawbuf_redzone_options)RAWBUF_REDZONE_OPTIONS_INIT, STRUCT(redzone_options)};
   const rawbuf_kernel_buffer_options* kernel[] = {
       NULL, &(rawbuf_kernel_buffer_options)RAWBUF_KERNEL_BUFFER_OPTIONS_INIT,
-      &(rawbuf_kernel_buffer_options){.struct_size = sizeof **kernel}};
+      STRUCT(kernel_buffer_options)};
   rawbuf_raw* inputs[3];
   int64_t sizes[3];
   for (int i = 0; i < 3; i++) {
@@ -34,8 +33,7 @@ TEST(initialisers_and_zeroed_options_give_what_null_does) {
 }
 
 TEST(off_gives_no_guards_and_a_pattern_of_zeros) {
-  rawbuf_redzone_options bare = {sizeof bare, .width = RAWBUF_OFF, .pattern = RAWBUF_OFF};
-  rawbuf_redzones* redzones = NEW(redzones, redzones_create, device_memory(), &bare);
+  rawbuf_redzones* redzones = REDZONES_WITH(.width = RAWBUF_OFF, .pattern = RAWBUF_OFF);
   rawbuf_raw* raw = NEW(raw, redzones_allocate, redzones, "one", 1);
   CHECK_LT(bytes_in_use(), KIB);
   poke(raw, 1, 0xFF);

@@ -57,14 +57,13 @@ static void drop_and_see_it_let_go(rawbuf_raw* alias) {
 }
 
 TEST_BOTH_WAYS(other_plugins_buffer_is_aliased_in_any_memory) {
-  const char* kinds[] = {"device", "pinned_host", "unpinned_host"};
-  for (size_t i = 0; i < COUNT(kinds); i++) {
-    rawbuf_buffer* buffer = their_buffer(kinds[i], NULL);
+  FOR_EACH_KIND(kind) {
+    rawbuf_buffer* buffer = their_buffer(kind, NULL);
     PJRT_Buffer* handle = their_pjrt(buffer);
     rawbuf_raw* alias = NEW(raw, raw_alias, BUFFER_SOURCE(handle));
     CHECK_EQ((int)references, plugin->extension_start ? 0 : 1);
     CHECK_EQ(rb->raw_host_pointer(alias) != NULL,
-             THEIRS(rb->memory_space_is_host_visible(their_space(kinds[i]))));
+             THEIRS(rb->memory_space_is_host_visible(their_space(kind))));
     CHECK_HOLDS(alias, "abc");
     RUN(raw_write, alias, 1, "x", 1);
     THEIRS(CHECK_READS(buffer, "axc"));
@@ -121,8 +120,7 @@ TEST_BOTH_WAYS(other_plugins_buffer_may_get_its_memory_later) {
   rawbuf_fulfiller* fulfiller;
   THEIRS(OK(
       rb->buffer_placeholder(their_space("device"), shape_of("u8[4]"), &placeholder, &fulfiller)));
-  PJRT_Buffer* handle = their_pjrt(THEIRS(KEEP(placeholder)));
-  rawbuf_raw* alias = NEW(raw, raw_alias, BUFFER_SOURCE(handle));
+  rawbuf_raw* alias = NEW(raw, raw_alias, BUFFER_SOURCE(their_pjrt(THEIRS(KEEP(placeholder)))));
   CHECK(!rb->raw_device_pointer(alias));
   THEIRS(OK(rb->fulfiller_set(fulfiller, their_buffer("device", NULL))));
   CHECK_HOLDS(alias, "abc");
@@ -250,8 +248,7 @@ TEST(other_plugins_references_to_one_buffer_change_one_at_a_time) {
 
 // Aliases one of their raw buffers, and gives up every other reference to it.
 static rawbuf_raw* take_over(rawbuf_raw* theirs, const rawbuf_memory_space* space) {
-  PJRT_RawBuffer* handle;
-  THEIRS(OK(rb->raw_to_pjrt(theirs, &handle)));
+  PJRT_RawBuffer* handle = THEIRS(GET(PJRT_RawBuffer*, raw_to_pjrt, theirs));
   drop(theirs);
   rawbuf_raw* alias = NEW(raw, raw_alias, SOURCE(PJRT_RAW_BUFFER, handle, .space = space));
   handle->vtable->dec_ref(handle);
@@ -269,10 +266,9 @@ TEST(other_raw_buffer_is_kept_by_its_alias) {
 }
 
 TEST(other_raw_buffer_may_be_empty_or_read_only) {
-  const rawbuf_memory_space* spaces[] = {NULL, device_memory()};
-  for (size_t i = 0; i < COUNT(spaces); i++) {
+  FOR_EACH(const rawbuf_memory_space*, space, NULL, device_memory()) {
     rawbuf_raw* empty = THEIRS(NEW(raw, raw_allocate, their_space("device"), 0));
-    CHECK_EQ(rb->raw_size(take_over(empty, spaces[i])), 0);
+    CHECK_EQ(rb->raw_size(take_over(empty, space)), 0);
   }
   rawbuf_raw* constant = THEIRS(
       NEW(raw, raw_wrap, their_space("unpinned_host"), "abc", 4, RAWBUF_READ_ONLY, NULL, NULL));
@@ -283,8 +279,7 @@ TEST(other_raw_buffer_may_be_empty_or_read_only) {
 
 TEST(other_raw_buffer_without_memory_needs_a_space_and_queues_copies) {
   Delayed late = THEIRS(new_delayed(their_space("device"), 4));
-  PJRT_RawBuffer* handle;
-  THEIRS(OK(rb->raw_to_pjrt(late.raw, &handle)));
+  PJRT_RawBuffer* handle = THEIRS(GET(PJRT_RawBuffer*, raw_to_pjrt, late.raw));
   REFUSED(FAILED_PRECONDITION, "name its space", raw_alias, SOURCE(PJRT_RAW_BUFFER, handle));
   handle->vtable->dec_ref(handle);
 
@@ -299,7 +294,7 @@ TEST(other_raw_buffer_without_memory_needs_a_space_and_queues_copies) {
 }
 
 TEST(other_raw_buffer_that_arrives_in_another_place_fails_its_copies) {
-  if (strcmp(test_backend(), "cpu") == 0) SKIP("all memory of the CPU is in one place");
+  if (!on_cuda()) SKIP("all memory of the CPU is in one place");
   const char* kinds[] = {"device", "pinned_host"};
   for (size_t i = 0; i < COUNT(kinds); i++) {
     Delayed late = THEIRS(new_delayed(their_space(kinds[i]), 4));

@@ -6,17 +6,15 @@
   .client = pjrt_client(), .memory = pjrt_device_memory(), .type = TYPE(element), .data = array
 
 static const char* text_of(PJRT_Layouts_MemoryLayout* layout) {
-  PJRT_Layouts_MemoryLayout_Serialize_Args text =
-      CALL_IN(layouts_extension(), Layouts_MemoryLayout_Serialize, .layout = layout);
-  CALL_IN(layouts_extension(), Layouts_MemoryLayout_Destroy, .layout = layout);
+  __auto_type text = CALL_LAYOUTS(MemoryLayout_Serialize, .layout = layout);
+  destroy_layout(layout);
   const char* copy = terminated(text.serialized_bytes, text.serialized_bytes_size);
   text.serialized_layout_deleter(text.serialized_layout);
   return copy;
 }
 
 static const char* layout_of(PJRT_Buffer* buffer) {
-  return text_of(
-      CALL_IN(layouts_extension(), Layouts_PJRT_Buffer_MemoryLayout, .buffer = buffer).layout);
+  return text_of(CALL_LAYOUTS(PJRT_Buffer_MemoryLayout, .buffer = buffer).layout);
 }
 
 TEST(pjrt_int4_is_packed_without_strides) {
@@ -37,12 +35,10 @@ TEST(pjrt_negative_int4_keeps_its_bits) {
 TEST(pjrt_int4_stays_packed_in_every_memory) {
   const uint8_t values[] = {0, 1, 2, 3, 4, 5, 6, 7, 1};
   PJRT_Buffer* buffer = UPLOAD(S4, values, DIMS_ARE(3, 3));
-  PJRT_Memory* route[] = {pjrt_memory(0, "pinned_host"), pjrt_memory(1, "unpinned_host"),
-                          pjrt_device_memory(), pjrt_device_memory()};
-  for (size_t i = 0; i < COUNT(route); i++) {
-    buffer =
-        keep_buffer(CALL(Buffer_CopyToMemory, .buffer = buffer, .dst_memory = route[i]).dst_buffer);
-    CHECK_EQ(CALL(Buffer_Memory, .buffer = buffer).memory, route[i]);
+  FOR_EACH(PJRT_Memory*, memory, pjrt_memory(0, "pinned_host"), pjrt_memory(1, "unpinned_host"),
+           pjrt_device_memory(), pjrt_device_memory()) {
+    buffer = MADE_BY(Buffer_CopyToMemory, dst_buffer, .buffer = buffer, .dst_memory = memory);
+    CHECK_EQ(CALL(Buffer_Memory, .buffer = buffer).memory, memory);
     CHECK_DEVICE_BYTES(buffer, BYTES(0x10, 0x32, 0x54, 0x76, 0x01));
     CHECK_DOWNLOADS(buffer, values);
   }
@@ -60,17 +56,13 @@ TEST(pjrt_upload_takes_negative_transposed_and_zero_strides) {
 TEST(pjrt_download_follows_the_host_layout) {
   PJRT_Buffer* buffer = UPLOAD(U8, BYTES(0, 1, 2, 3, 4, 5), DIMS_ARE(2, 3));
   uint8_t* host = host_filled(11, UNTOUCHED);
-  AWAIT(CALL(Buffer_ToHostBuffer, .src = buffer, .host_layout = ORDER(0, 1), .dst = host,
-             .dst_size = 6)
-            .event);
+  AWAIT(DOWNLOAD(buffer, host, 6, .host_layout = ORDER(0, 1)));
   CHECK_BYTES(host, BYTES(0, 3, 1, 4, 2, 5, UNTOUCHED), 7);
 
   memset(host, 9, 11);
   PJRT_Buffer_MemoryLayout* upwards = BY_STRIDES(-6, 2);
   CHECK_EQ(CALL(Buffer_ToHostBuffer, .src = buffer, .host_layout = upwards).dst_size, 11);
-  AWAIT(CALL(Buffer_ToHostBuffer, .src = buffer, .host_layout = upwards, .dst = host + 6,
-             .dst_size = 11)
-            .event);
+  AWAIT(DOWNLOAD(buffer, host + 6, 11, .host_layout = upwards));
   CHECK_BYTES(host, BYTES(3, 9, 4, 9, 5, 9, 0, 9, 1, 9, 2), 11);
 }
 
@@ -78,7 +70,7 @@ TEST(pjrt_download_without_a_layout_follows_the_buffers) {
   PJRT_Buffer* buffer =
       UPLOAD(U8, BYTES(0, 1, 2, 3, 4, 5), DIMS_ARE(2, 3), .device_layout = ORDER(0, 1));
   uint8_t host[6];
-  AWAIT(CALL(Buffer_ToHostBuffer, .src = buffer, .dst = host, .dst_size = 6).event);
+  AWAIT(DOWNLOAD(buffer, host, 6));
   CHECK_BYTES(host, BYTES(0, 3, 1, 4, 2, 5), 6);
   CHECK_DEVICE_BYTES(buffer, host);
   CHECK_DOWNLOADS(buffer, BYTES(0, 1, 2, 3, 4, 5));
@@ -102,9 +94,9 @@ TEST(pjrt_device_layout_may_have_tiles_and_a_host_layout_not) {
 }
 
 TEST(pjrt_default_layout_is_row_major_and_packed) {
-#define DEFAULT_LAYOUT(element, ...)                                           \
-  text_of(CALL_IN(layouts_extension(), Layouts_PJRT_Client_GetDefaultLayout,   \
-                  .client = pjrt_client(), .type = TYPE(element), __VA_ARGS__) \
+#define DEFAULT_LAYOUT(element, ...)                                          \
+  text_of(CALL_LAYOUTS(PJRT_Client_GetDefaultLayout, .client = pjrt_client(), \
+                       .type = TYPE(element), __VA_ARGS__)                    \
               .layout)
   CHECK_STR_EQ(DEFAULT_LAYOUT(F32, DIMS_ARE(2, 3)), "{1,0}");
   CHECK_STR_EQ(DEFAULT_LAYOUT(U2, DIMS_ARE(2, 3)), "{1,0:E(2)}");
@@ -113,17 +105,15 @@ TEST(pjrt_default_layout_is_row_major_and_packed) {
 }
 
 TEST(pjrt_empty_arrays_and_tokens_hold_nothing) {
-  PJRT_Buffer* buffers[] = {UPLOAD(U8, NULL, DIMS_ARE(3, 4, 9, 0)), UPLOAD(TOKEN, NULL, )};
-  CHECK_EQ(CALL(Buffer_ElementType, .buffer = buffers[1]).type, TYPE(TOKEN));
-  for (size_t i = 0; i < COUNT(buffers); i++) {
+  PJRT_Buffer* token = UPLOAD(TOKEN, NULL, );
+  CHECK_EQ(CALL(Buffer_ElementType, .buffer = token).type, TYPE(TOKEN));
+  FOR_EACH(PJRT_Buffer*, buffer, UPLOAD(U8, NULL, DIMS_ARE(3, 4, 9, 0)), token) {
     uint8_t host = UNTOUCHED;
-    CHECK_EQ(CALL(Buffer_OnDeviceSizeInBytes, .buffer = buffers[i]).on_device_size_in_bytes, 0);
-    AWAIT(CALL(Buffer_ToHostBuffer, .src = buffers[i]).event);
-    AWAIT(CALL(Buffer_ToHostBuffer, .src = buffers[i], .dst = &host).event);
+    CHECK_EQ(CALL(Buffer_OnDeviceSizeInBytes, .buffer = buffer).on_device_size_in_bytes, 0);
+    AWAIT(DOWNLOAD(buffer, NULL, 0));
+    AWAIT(DOWNLOAD(buffer, &host, 0));
     CHECK_EQ(host, UNTOUCHED);
-    PJRT_Buffer* copy =
-        CALL(Buffer_CopyToDevice, .buffer = buffers[i], .dst_device = pjrt_device(1)).dst_buffer;
-    AWAIT(pjrt_ready_event(keep_buffer(copy)));
+    AWAIT(pjrt_ready_event(copy_to_second_device(buffer)));
   }
 }
 
@@ -173,7 +163,7 @@ TEST(pjrt_source_may_be_reused_once_it_is_released) {
     }
     AWAIT(made.done_with_host_buffer);
     memset(source, 0, LARGE);
-    check_download(TEST_HERE, keep_buffer(made.buffer), original, LARGE);
+    check_download(TEST_HERE, KEEP_PJRT(made.buffer), original, LARGE);
   }
 }
 
@@ -204,20 +194,17 @@ TEST(pjrt_dynamic_buffer_gives_its_run_time_size) {
   PJRT_Buffer* buffer = dynamic_buffer(3);
   CHECK_EQ(CALL(Buffer_Dimensions, .buffer = buffer).dims[0], 10);
   CHECK_EQ(CALL(Buffer_UnpaddedDimensions, .buffer = buffer).unpadded_dims[0], 3);
-  PJRT_Buffer_DynamicDimensionIndices_Args dynamic =
-      CALL(Buffer_DynamicDimensionIndices, .buffer = buffer);
+  __auto_type dynamic = CALL(Buffer_DynamicDimensionIndices, .buffer = buffer);
   CHECK(dynamic.num_dynamic_dims == 1 && dynamic.dynamic_dim_indices[0] == 0);
   CHECK_DOWNLOADS(buffer, FLOATS(0, 1, 2));
 }
 
 TEST(pjrt_garbage_dynamic_size_is_refused_before_any_write) {
-  const int32_t garbage[] = {11, -1};
-  for (size_t i = 0; i < COUNT(garbage); i++) {
-    PJRT_Buffer* buffer = dynamic_buffer(garbage[i]);
+  FOR_EACH(int32_t, size, 11, -1) {
+    PJRT_Buffer* buffer = dynamic_buffer(size);
     uint8_t* host = host_filled(64, UNTOUCHED);
     CALL_FAILS(INVALID_ARGUMENT, "bounds", Buffer_UnpaddedDimensions, .buffer = buffer);
-    AWAIT_ERROR(INVALID_ARGUMENT, "bounds",
-                CALL(Buffer_ToHostBuffer, .src = buffer, .dst = host, .dst_size = 64).event);
+    AWAIT_ERROR(INVALID_ARGUMENT, "bounds", DOWNLOAD(buffer, host, 64));
     CHECK_FILLED(host, UNTOUCHED, 64);
   }
 }

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "pjrt_fixture.h"
+#include "sources.h"
 
 #define IN_DEVICE_MEMORY .client = pjrt_client(), .memory = pjrt_device_memory()
 
@@ -15,9 +16,8 @@ static void* address_of(PJRT_Buffer* buffer) {
 }
 
 TEST(pjrt_uninitialized_buffer_has_its_shape) {
-  PJRT_Buffer* buffer = keep_buffer(CALL(Client_CreateUninitializedBuffer, .client = pjrt_client(),
-                                         .device = pjrt_device(1), SHAPE_IS(BF16, 2, 5))
-                                        .buffer);
+  PJRT_Buffer* buffer = MADE_BY(Client_CreateUninitializedBuffer, buffer, .client = pjrt_client(),
+                                .device = pjrt_device(1), SHAPE_IS(BF16, 2, 5));
   AWAIT(pjrt_ready_event(buffer));
   CHECK_EQ(CALL(Buffer_Device, .buffer = buffer).device, pjrt_device(1));
   CHECK_EQ(CALL(Buffer_ElementType, .buffer = buffer).type, TYPE(BF16));
@@ -27,11 +27,9 @@ TEST(pjrt_uninitialized_buffer_has_its_shape) {
 }
 
 TEST(pjrt_only_the_cpu_back_end_is_on_the_cpu) {
-  bool is_cpu = strcmp(test_backend(), "cpu") == 0;
-  const char* kinds[] = {"device", "pinned_host", "unpinned_host"};
-  for (size_t i = 0; i < COUNT(kinds); i++) {
-    PJRT_Buffer* buffer = UPLOAD(U8, BYTES(1), .memory = pjrt_memory(0, kinds[i]));
-    CHECK_EQ(CALL(Buffer_IsOnCpu, .buffer = buffer).is_on_cpu, is_cpu);
+  FOR_EACH_KIND(kind) {
+    PJRT_Buffer* buffer = UPLOAD(U8, BYTES(1), .memory = pjrt_memory(0, kind));
+    CHECK_EQ(CALL(Buffer_IsOnCpu, .buffer = buffer).is_on_cpu, !on_cuda());
   }
 }
 
@@ -53,7 +51,7 @@ TEST(pjrt_deleted_buffer_frees_its_memory_and_refuses_work) {
 TEST(pjrt_download_survives_the_buffers_destruction) {
   uint8_t *data = host_noise(LARGE, 1), *host = host_filled(LARGE, UNTOUCHED);
   PJRT_Buffer* buffer = UPLOAD(U8, data, DIMS_ARE(LARGE));
-  PJRT_Event* read = CALL(Buffer_ToHostBuffer, .src = buffer, .dst = host, .dst_size = LARGE).event;
+  PJRT_Event* read = DOWNLOAD(buffer, host, LARGE);
   drop(buffer);
   AWAIT(read);
   CHECK_BYTES(host, data, LARGE);
@@ -77,29 +75,19 @@ TEST(pjrt_external_reference_outlasts_delete_and_destroy) {
   EVENTUALLY(pjrt_bytes_in_use() == 0);
 }
 
-static atomic_int releases;
-
-static void count_release(void* address, void* expected) {
-  CHECK_EQ(address, expected);
-  releases++;
-}
-
 TEST(pjrt_view_shares_misaligned_memory_and_releases_it_once) {
   PJRT_Buffer* owner = UPLOAD(F32, FLOATS(0, 1, 2, 3), DIMS_ARE(4));
   char* address = (char*)address_of(owner) + 4;
-  PJRT_Buffer* view = keep_buffer(
-      CALL(Client_CreateViewOfDeviceBuffer, .client = pjrt_client(), .device = pjrt_device(0),
-           .device_buffer_ptr = address, .element_type = TYPE(F32), DIMS_ARE(2),
-           .on_delete_callback = count_release, .on_delete_callback_arg = address)
-          .buffer);
+  PJRT_Buffer* view =
+      MADE_BY(Client_CreateViewOfDeviceBuffer, buffer, .client = pjrt_client(),
+              .device = pjrt_device(0), .device_buffer_ptr = address, .element_type = TYPE(F32),
+              DIMS_ARE(2), .on_delete_callback = release_object, .on_delete_callback_arg = address);
   CHECK_DOWNLOADS(view, FLOATS(1, 2));
   PJRT_RawBuffer* raw = pjrt_alias(view);
   drop(view);
   CHECK_EQ(releases, 0);
   const float nine = 9;
-  AWAIT(CALL_IN(raw_extension(), RawBuffer_CopyRawHostToDevice, .buffer = raw, .src = &nine,
-                .transfer_size = 4)
-            .event);
+  AWAIT(CALL_RAW(CopyRawHostToDevice, .buffer = raw, .src = &nine, .transfer_size = 4).event);
   drop(raw);
   EVENTUALLY(releases == 1);
   CHECK_DOWNLOADS(owner, FLOATS(0, 9, 2, 3));
@@ -107,18 +95,16 @@ TEST(pjrt_view_shares_misaligned_memory_and_releases_it_once) {
 
 TEST(pjrt_view_of_host_memory_ignores_the_stream) {
   static uint8_t host[] = {4, 5};
-  PJRT_Buffer* view = CALL(Client_CreateViewOfDeviceBuffer, .client = pjrt_client(),
-                           .memory = pjrt_memory(0, "unpinned_host"), .device_buffer_ptr = host,
-                           .element_type = TYPE(U8), DIMS_ARE(2), .stream = 1)
-                          .buffer;
-  CHECK_DOWNLOADS(keep_buffer(view), BYTES(4, 5));
+  PJRT_Buffer* view = MADE_BY(Client_CreateViewOfDeviceBuffer, buffer, .client = pjrt_client(),
+                              .memory = pjrt_memory(0, "unpinned_host"), .device_buffer_ptr = host,
+                              .element_type = TYPE(U8), DIMS_ARE(2), .stream = 1);
+  CHECK_DOWNLOADS(view, BYTES(4, 5));
 }
 
 TEST(pjrt_refused_view_leaves_the_memory_with_the_caller) {
   CALL_FAILS(INVALID_ARGUMENT, "null", Client_CreateViewOfDeviceBuffer, IN_DEVICE_MEMORY,
-             .element_type = TYPE(U8), DIMS_ARE(2), .on_delete_callback = count_release);
-  sleep_ms(MOMENT_MS);
-  CHECK_EQ(releases, 0);
+             .element_type = TYPE(U8), DIMS_ARE(2), .on_delete_callback = release_object);
+  SETTLES_AT(releases, 0);
 }
 
 static void append_payload(const char* key, size_t key_size, const char* value, size_t value_size,
@@ -128,20 +114,16 @@ static void append_payload(const char* key, size_t key_size, const char* value, 
 
 TEST(pjrt_error_buffer_passes_on_its_error_and_payloads) {
   PJRT_NamedValue payload[] = {named_text("origin", "disk"), named_text("raw", "\xff")};
-  PJRT_Buffer* buffer = keep_buffer(CALL(Client_CreateErrorBuffer, IN_DEVICE_MEMORY,
-                                         SHAPE_IS(U8, 4), .error_code = PJRT_Error_Code_INTERNAL,
-                                         MESSAGE_IS("foobar"), .payload = payload, .num_payload = 2)
-                                        .buffer);
+  PJRT_Buffer* buffer = MADE_BY(Client_CreateErrorBuffer, buffer, IN_DEVICE_MEMORY, SHAPE_IS(U8, 4),
+                                .error_code = PJRT_Error_Code_INTERNAL, MESSAGE_IS("foobar"),
+                                .payload = payload, .num_payload = 2);
   CHECK_EQ(pjrt_bytes_in_use(), 0);
   uint8_t* host = host_filled(4, UNTOUCHED);
-  AWAIT_ERROR(INTERNAL, "foobar",
-              CALL(Buffer_ToHostBuffer, .src = buffer, .dst = host, .dst_size = 4).event);
+  AWAIT_ERROR(INTERNAL, "foobar", DOWNLOAD(buffer, host, 4));
   CHECK_FILLED(host, UNTOUCHED, 4);
   CALL_FAILS(INTERNAL, "foobar", Buffer_UnsafePointer, .buffer = buffer);
 
-  PJRT_Buffer* copy =
-      CALL(Buffer_CopyToDevice, .buffer = buffer, .dst_device = pjrt_device(1)).dst_buffer;
-  PJRT_Error* error = await_and_destroy(pjrt_ready_event(keep_buffer(copy)));
+  PJRT_Error* error = await_and_destroy(pjrt_ready_event(copy_to_second_device(buffer)));
   char seen[64] = "";
   CALL(Error_ForEachPayload, .error = error, .visitor = append_payload, .user_arg = seen);
   CHECK_STR_EQ(seen, "origin=disk;raw=\xff;");
@@ -151,9 +133,8 @@ TEST(pjrt_error_buffer_passes_on_its_error_and_payloads) {
 }
 
 static PJRT_Client_CreateAliasBuffer_Args alias_of_three_bytes(void) {
-  PJRT_Client_CreateAliasBuffer_Args alias =
-      CALL(Client_CreateAliasBuffer, IN_DEVICE_MEMORY, SHAPE_IS(U8, 3));
-  keep_buffer(alias.alias_buffer);
+  __auto_type alias = CALL(Client_CreateAliasBuffer, IN_DEVICE_MEMORY, SHAPE_IS(U8, 3));
+  KEEP_PJRT(alias.alias_buffer);
   return alias;
 }
 
@@ -163,8 +144,7 @@ static PJRT_Client_CreateAliasBuffer_Args alias_of_three_bytes(void) {
 TEST(pjrt_alias_buffer_waits_for_the_buffer_it_stands_for) {
   PJRT_Client_CreateAliasBuffer_Args alias = alias_of_three_bytes();
   uint8_t host[3];
-  PJRT_Event* read =
-      CALL(Buffer_ToHostBuffer, .src = alias.alias_buffer, .dst = host, .dst_size = 3).event;
+  PJRT_Event* read = DOWNLOAD(alias.alias_buffer, host, 3);
   IS_PENDING(read);
   CALL_FAILS(FAILED_PRECONDITION, "not exist yet", Buffer_UnsafePointer,
              .buffer = alias.alias_buffer);
@@ -241,9 +221,8 @@ TEST(pjrt_bitcast_moves_the_memory_to_a_new_shape) {
   CALL_FAILS(INVALID_ARGUMENT, "cannot bitcast", Buffer_Bitcast, .buffer = buffer,
              .element_type = TYPE(F32));
   CHECK(!is_deleted(buffer));
-  PJRT_Buffer* cast = keep_buffer(CALL(Buffer_Bitcast, .buffer = buffer, .element_type = TYPE(U4),
-                                       DIMS_ARE(2, 2), .device_layout = ORDER(0, 1))
-                                      .out_buffer);
+  PJRT_Buffer* cast = MADE_BY(Buffer_Bitcast, out_buffer, .buffer = buffer, DIMS_ARE(2, 2),
+                              .element_type = TYPE(U4), .device_layout = ORDER(0, 1));
   CHECK(is_deleted(buffer));
   CHECK_EQ(address_of(cast), address);
   CHECK_DOWNLOADS(cast, BYTES(1, 3, 2, 4));
@@ -255,13 +234,10 @@ TEST(pjrt_bitcast_moves_the_memory_to_a_new_shape) {
 
 TEST(pjrt_donated_buffer_waits_for_its_control_dependency) {
   PJRT_Buffer* buffer = UPLOAD(S32, INTS(1, 2, 3, 4, 5, 6), DIMS_ARE(2, 3));
-  PJRT_Buffer_DonateWithControlDependency_Args donation =
-      CALL(Buffer_DonateWithControlDependency, .buffer = buffer);
+  __auto_type donation = CALL(Buffer_DonateWithControlDependency, .buffer = buffer);
   CHECK(is_deleted(buffer));
   int32_t host[6];
-  PJRT_Event* read =
-      CALL(Buffer_ToHostBuffer, .src = donation.out_buffer, .dst = host, .dst_size = sizeof host)
-          .event;
+  PJRT_Event* read = DOWNLOAD(donation.out_buffer, host, sizeof host);
   CALL(Buffer_Destroy, .buffer = donation.out_buffer);
   IS_PENDING(read);
   END_DEPENDENCY(donation, );
@@ -270,8 +246,7 @@ TEST(pjrt_donated_buffer_waits_for_its_control_dependency) {
 }
 
 TEST(pjrt_failed_control_dependency_fails_the_donated_buffer) {
-  PJRT_Buffer_DonateWithControlDependency_Args donation =
-      CALL(Buffer_DonateWithControlDependency, .buffer = UPLOAD_BYTES(BYTES(1)));
+  __auto_type donation = CALL(Buffer_DonateWithControlDependency, .buffer = UPLOAD_BYTES(BYTES(1)));
   END_DEPENDENCY(donation, .error_code = PJRT_Error_Code_ABORTED, MESSAGE_IS("step failed"));
-  AWAIT_ERROR(ABORTED, "step failed", pjrt_ready_event(keep_buffer(donation.out_buffer)));
+  AWAIT_ERROR(ABORTED, "step failed", pjrt_ready_event(KEEP_PJRT(donation.out_buffer)));
 }

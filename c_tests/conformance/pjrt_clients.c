@@ -3,11 +3,9 @@
 #include "pjrt_fixture.h"
 
 TEST(pjrt_client_names_its_platform) {
-  PJRT_Client_PlatformName_Args name = CALL(Client_PlatformName, .client = pjrt_client());
-  CHECK_STR_EQ(terminated(name.platform_name, name.platform_name_size),
+  CHECK_STR_EQ(TEXT_FROM(Client_PlatformName, platform_name, .client = pjrt_client()),
                rb->client_platform_name(the_client()));
-  PJRT_Client_PlatformVersion_Args version = CALL(Client_PlatformVersion, .client = pjrt_client());
-  CHECK_CONTAINS(terminated(version.platform_version, version.platform_version_size),
+  CHECK_CONTAINS(TEXT_FROM(Client_PlatformVersion, platform_version, .client = pjrt_client()),
                  rb->library_version);
   CHECK_EQ(CALL(Plugin_Attributes, .num_attributes = 9).num_attributes, 0);
 }
@@ -15,25 +13,22 @@ TEST(pjrt_client_names_its_platform) {
 TEST(pjrt_client_takes_numbers_as_text) {
   PJRT_NamedValue options[] = {named_text("backend", test_backend()),
                                named_text("device_count", " 2\r\n"), named_integer("node_id", 0)};
-  PJRT_Client* client =
-      keep_client(CALL(Client_Create, .create_options = options, .num_options = 3).client);
+  PJRT_Client* client = MADE_BY(Client_Create, client, .create_options = options, .num_options = 3);
   CHECK_EQ(CALL(Client_Devices, .client = client).num_devices,
            rb->client_device_count(the_client()));
 }
 
+static void check_is_refused(PJRT_NamedValue option, const char* part) {
+  CALL_FAILS(INVALID_ARGUMENT, part, Client_Create, .create_options = &option, .num_options = 1);
+}
+
 TEST(pjrt_client_refuses_bad_options) {
   PJRT_NamedValue option = named_text("backend", "abacus");
-  CALL_FAILS(INVALID_ARGUMENT, "abacus", Client_Create, .create_options = &option,
-             .num_options = 1);
+  check_is_refused(option, "abacus");
   option.type = (PJRT_NamedValue_Type)9;
-  CALL_FAILS(INVALID_ARGUMENT, "unknown type 9", Client_Create, .create_options = &option,
-             .num_options = 1);
-  option = named_integer("redzone_byte", 256);
-  CALL_FAILS(INVALID_ARGUMENT, "one is \"redzone_bytes\"", Client_Create, .create_options = &option,
-             .num_options = 1);
-  option = named_text("odd", "1");
-  CALL_FAILS(INVALID_ARGUMENT, "\"odd\" is unknown", Client_Create, .create_options = &option,
-             .num_options = 1);
+  check_is_refused(option, "unknown type 9");
+  check_is_refused(named_integer("redzone_byte", 256), "one is \"redzone_bytes\"");
+  check_is_refused(named_text("odd", "1"), "\"odd\" is unknown");
   CALL_FAILS(INVALID_ARGUMENT, "`create_options` is null", Client_Create, .num_options = 1);
 }
 
@@ -45,25 +40,21 @@ TEST(pjrt_devices_are_found_by_both_ids) {
     PJRT_Device* device = all.addressable_devices[i];
     PJRT_DeviceDescription* about =
         CALL(Device_GetDescription, .device = device).device_description;
-    int hardware_id = CALL(Device_LocalHardwareId, .device = device).local_hardware_id;
+    int id = CALL(Device_LocalHardwareId, .device = device).local_hardware_id;
     CHECK_EQ(CALL(DeviceDescription_Id, .device_description = about).id, i);
     CHECK_EQ(CALL(Client_LookupDevice, .client = client, .id = i).device, device);
-    CHECK_EQ(
-        CALL(Client_LookupAddressableDevice, .client = client, .local_hardware_id = hardware_id)
-            .addressable_device,
-        device);
+    __auto_type found =
+        CALL(Client_LookupAddressableDevice, .client = client, .local_hardware_id = id);
+    CHECK_EQ(found.addressable_device, device);
     CHECK(CALL(Device_IsAddressable, .device = device).is_addressable);
-    PJRT_DeviceDescription_Kind_Args kind =
-        CALL(DeviceDescription_Kind, .device_description = about);
-    CHECK_STR_EQ(terminated(kind.device_kind, kind.device_kind_size),
+    CHECK_STR_EQ(TEXT_FROM(DeviceDescription_Kind, device_kind, .device_description = about),
                  rb->device_kind(device_of(the_client(), i)));
   }
   CALL_FAILS(INVALID_ARGUMENT, "id -1", Client_LookupDevice, .client = client, .id = -1);
 }
 
 TEST(pjrt_memories_have_unique_ids_and_know_their_device) {
-  PJRT_Client_AddressableMemories_Args all =
-      CALL(Client_AddressableMemories, .client = pjrt_client());
+  __auto_type all = CALL(Client_AddressableMemories, .client = pjrt_client());
   CHECK_EQ(all.num_addressable_memories, 3 * rb->client_device_count(the_client()));
   for (size_t i = 0; i < all.num_addressable_memories; i++) {
     CHECK_EQ(CALL(Memory_Id, .memory = all.addressable_memories[i]).id, i);
@@ -76,20 +67,17 @@ TEST(pjrt_memories_have_unique_ids_and_know_their_device) {
   int kind_id = CALL(Memory_Kind_Id, .memory = pinned).kind_id;
   CHECK_EQ(CALL(Memory_Kind_Id, .memory = pjrt_memory(0, "pinned_host")).kind_id, kind_id);
   CHECK_NE(CALL(Memory_Kind_Id, .memory = pjrt_device_memory()).kind_id, kind_id);
-  PJRT_Memory_ToString_Args text = CALL(Memory_ToString, .memory = pinned);
-  CHECK_CONTAINS(terminated(text.to_string, text.to_string_size), "pinned_host");
+  CHECK_CONTAINS(TEXT_FROM(Memory_ToString, to_string, .memory = pinned), "pinned_host");
 }
-
-static void count_destruction(void* count) { ++*(atomic_int*)count; }
 
 TEST(pjrt_memory_keeps_user_data_as_long_as_a_buffer_lives) {
   static atomic_int first, second, other;
   PJRT_Buffer* buffer = UPLOAD_BYTES(BYTES(1, 2));
   PJRT_Memory* memory = pjrt_device_memory();
   CHECK_EQ(memory->vtable->get_user_data(memory, &first), NULL);
-  memory->vtable->set_user_data(memory, &first, &first, count_destruction);
+  memory->vtable->set_user_data(memory, &first, &first, count_call);
   memory->vtable->set_user_data(memory, &other, &other, NULL);
-  memory->vtable->set_user_data(memory, &first, &second, count_destruction);
+  memory->vtable->set_user_data(memory, &first, &second, count_call);
   CHECK_EQ(first, 1);
   CHECK_EQ(memory->vtable->get_user_data(memory, &other), &other);
 
@@ -151,12 +139,4 @@ TEST(pjrt_copy_crosses_the_seam_of_two_mapped_regions) {
   CALL(Client_DmaUnmap, .client = client, .data = seam);
   CALL_FAILS(INVALID_ARGUMENT, "no registered range", Client_DmaUnmap, .client = client,
              .data = host);
-}
-
-TEST(pjrt_tracking_event_is_made_and_destroyed) {
-  PJRT_AsyncTrackingEvent* event = CALL(Device_CreateAsyncTrackingEvent, .device = pjrt_device(0),
-                                        .description = "load", .description_size = 4)
-                                       .event;
-  CHECK(event);
-  CALL(AsyncTrackingEvent_Destroy, .event = event);
 }

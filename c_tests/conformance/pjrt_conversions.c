@@ -1,12 +1,6 @@
 // Handles that pass between our table and PJRT's.
 
-#define _GNU_SOURCE
 #include <dlfcn.h>
-#include <fcntl.h>
-#include <stdio.h>
-#include <sys/mman.h>
-#include <sys/sendfile.h>
-#include <unistd.h>
 
 #include "pjrt_foreign.h"
 
@@ -14,9 +8,7 @@ TEST(pjrt_client_converts_both_ways_and_lives_until_its_last_handle) {
   PJRT_Device* device = pjrt_device(1);
   rawbuf_client* ours = NEW(client, client_from_pjrt, pjrt_client());
   drop(pjrt_client());
-  PJRT_Client* again;
-  OK(rb->client_to_pjrt(ours, &again));
-  CHECK_EQ(CALL(Client_LookupDevice, .client = keep_client(again), .id = 1).device, device);
+  CHECK_EQ(CALL(Client_LookupDevice, .client = client_as_pjrt(ours), .id = 1).device, device);
   PJRT_Buffer* buffer =
       as_pjrt(NEW(buffer, buffer_allocate, space_of(ours, 1, "device"), shape_of("u8[1]")));
   CHECK_EQ(CALL(Buffer_Device, .buffer = buffer).device, device);
@@ -40,9 +32,9 @@ TEST(pjrt_has_no_tuple_buffers) {
 
 TEST(pjrt_buffer_is_a_source_of_raw_aliases) {
   PJRT_Buffer* buffer = UPLOAD_BYTES(BYTES(1, 2, 3));
-  rawbuf_source source = {
-      .struct_size = sizeof source, .kind = RAWBUF_SOURCE_PJRT_BUFFER, .object = buffer, .context = GetPjrtApi()};
-  RUN(raw_write, NEW(raw, raw_alias, &source), 1, BYTES(9), 1);
+  rawbuf_source* source =
+      STRUCT(source, RAWBUF_SOURCE_PJRT_BUFFER, .object = buffer, .context = GetPjrtApi());
+  RUN(raw_write, NEW(raw, raw_alias, source), 1, BYTES(9), 1);
   CHECK_DOWNLOADS(buffer, BYTES(1, 9, 3));
 }
 
@@ -72,24 +64,9 @@ TEST(pjrt_device_event_of_any_runtime_converts_to_ours) {
   CHECK_EQ(foreign.references, 1);
 }
 
-// The table of a second copy of the library, which the loader takes for another file.
-static const rawbuf_api* load_another_copy(void) {
-  Dl_info library;
-  CHECK(dladdr(GetPjrtApi(), &library));
-  int original = open(library.dli_fname, O_RDONLY), copy = memfd_create("rawbuf", 0);
-  CHECK(original >= 0 && copy >= 0);
-  while (sendfile(copy, original, NULL, 64 * MIB) > 0) continue;
-  close(original);
-  char path[32];
-  snprintf(path, sizeof path, "/proc/self/fd/%d", copy);
-  void* loaded = dlopen(path, RTLD_NOW | RTLD_LOCAL);
-  if (!loaded) FAIL("%s", dlerror());
-  const rawbuf_api* (*get_api)(uint32_t) = dlsym(loaded, "rawbuf_get_api");
-  return get_api(RAWBUF_API_VERSION);
-}
-
 TEST(pjrt_handles_of_another_copy_of_the_library_are_refused) {
-  const rawbuf_api* other = load_another_copy();
+  __typeof__(rawbuf_get_api)* get_api = dlsym(open_second_copy(), "rawbuf_get_api");
+  const rawbuf_api* other = get_api(RAWBUF_API_VERSION);
   CHECK_NE(other, rb);
   PJRT_Buffer* buffer = UPLOAD_BYTES(BYTES(1));
   PJRT_Event* event = pjrt_ready_event(buffer);

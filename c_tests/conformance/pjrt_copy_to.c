@@ -3,6 +3,8 @@
 #include "pjrt_foreign.h"
 
 static ForeignPromise definition, usage;
+static ForeignEvent gate;
+static ForeignRaw foreign;
 
 static struct {
   atomic_int calls;
@@ -36,19 +38,13 @@ static void schedule(PJRT_RawBuffer* src, PJRT_RawBuffer* dst, ForeignEvent* dep
     IS_ERROR(code, part, usage.error);                               \
   } while (0)
 
-static PJRT_RawBuffer* reference_to(const rawbuf_raw* raw) {
-  PJRT_RawBuffer* reference;
-  OK(rb->raw_to_pjrt(raw, &reference));
-  return keep_raw(reference);
-}
-
 static PJRT_RawBuffer* three_bytes(void) { return pjrt_alias(UPLOAD_BYTES(BYTES(1, 2, 3))); }
 
 TEST(pjrt_copy_to_fills_the_start_of_any_space) {
   for (size_t i = 0; i < SPACE_COUNT; i++) {
     rawbuf_raw* dst = raw_in(some_space(i), BYTES(9, 9, 9, 9), 4);
     allocation.calls = 0;
-    schedule(three_bytes(), reference_to(dst), NULL);
+    schedule(three_bytes(), raw_as_pjrt(dst), NULL);
     COPY_ENDS_WITH(OK, "");
     NO_ERROR(allocation.error);
     CHECK_HOLDS(dst, BYTES(1, 2, 3, 9));
@@ -56,12 +52,11 @@ TEST(pjrt_copy_to_fills_the_start_of_any_space) {
 }
 
 TEST(pjrt_copy_to_asks_for_the_destination_after_its_dependencies) {
-  static ForeignEvent gate;
   uint8_t* data = host_noise(LARGE, 1);
   rawbuf_raw* dst;
   OK(rb->raw_delayed(device_memory(), LARGE, &dst, &allocation.delayed));
-  PJRT_RawBuffer* src = reference_to(raw_with(data, LARGE));
-  schedule(src, reference_to(KEEP(dst)), &gate);
+  PJRT_RawBuffer* src = raw_as_pjrt(raw_with(data, LARGE));
+  schedule(src, raw_as_pjrt(KEEP(dst)), &gate);
   drop(src);
   sleep_ms(MOMENT_MS);
   CHECK_EQ(allocation.calls, 0);
@@ -72,9 +67,8 @@ TEST(pjrt_copy_to_asks_for_the_destination_after_its_dependencies) {
 }
 
 TEST(pjrt_copy_to_gives_a_failed_dependency_to_all_three) {
-  static ForeignEvent gate;
   rawbuf_raw* dst = raw_filled(3, UNTOUCHED);
-  schedule(three_bytes(), reference_to(dst), &gate);
+  schedule(three_bytes(), raw_as_pjrt(dst), &gate);
   settle_event(&gate, PJRT_DeviceEvent_State_Error);
   COPY_ENDS_WITH(UNAVAILABLE, "the link is down");
   IS_ERROR(UNAVAILABLE, "the link is down", allocation.error);
@@ -83,8 +77,7 @@ TEST(pjrt_copy_to_gives_a_failed_dependency_to_all_three) {
 }
 
 TEST(pjrt_copy_to_is_cancelled_with_its_client) {
-  static ForeignEvent gate;
-  schedule(three_bytes(), reference_to(raw_filled(3, UNTOUCHED)), &gate);
+  schedule(three_bytes(), raw_as_pjrt(raw_filled(3, UNTOUCHED)), &gate);
   drop(pjrt_client());
   COPY_ENDS_WITH(CANCELLED, "client was destroyed");
   IS_ERROR(CANCELLED, "client was destroyed", allocation.error);
@@ -93,7 +86,7 @@ TEST(pjrt_copy_to_is_cancelled_with_its_client) {
 
 TEST(pjrt_copy_to_refuses_a_smaller_destination) {
   rawbuf_raw* dst = raw_filled(2, UNTOUCHED);
-  schedule(three_bytes(), reference_to(dst), NULL);
+  schedule(three_bytes(), raw_as_pjrt(dst), NULL);
   COPY_ENDS_WITH(INVALID_ARGUMENT, "buffer of 2 bytes");
   NO_ERROR(allocation.error);
   CHECK_HOLDS_ONLY(dst, UNTOUCHED);
@@ -106,24 +99,22 @@ TEST(pjrt_copy_to_refuses_a_null_destination) {
 }
 
 TEST(pjrt_copy_to_needs_no_listeners) {
-  static ForeignRaw dst;
   PJRT_RawBuffer* src = three_bytes();
-  src->vtable->schedule_copy_to(src, NULL, start_raw(&dst), NULL, NULL, NULL, NULL);
-  settle_event(&dst.written, PJRT_DeviceEvent_State_Ready);
-  EVENTUALLY(dst.references == 1);
-  CHECK_BYTES(dst.bytes, BYTES(1, 2, 3, 0), 4);
+  src->vtable->schedule_copy_to(src, NULL, start_raw(&foreign), NULL, NULL, NULL, NULL);
+  settle_event(&foreign.written, PJRT_DeviceEvent_State_Ready);
+  EVENTUALLY(foreign.references == 1);
+  CHECK_BYTES(foreign.bytes, BYTES(1, 2, 3, 0), 4);
 }
 
 TEST(pjrt_copy_to_ends_with_a_foreign_destinations_write) {
-  static ForeignRaw dst;
-  schedule(three_bytes(), start_raw(&dst), NULL);
-  EVENTUALLY(dst.writes == 1);
-  CHECK_BYTES(dst.bytes, BYTES(1, 2, 3, 0), 4);
+  schedule(three_bytes(), start_raw(&foreign), NULL);
+  EVENTUALLY(foreign.writes == 1);
+  CHECK_BYTES(foreign.bytes, BYTES(1, 2, 3, 0), 4);
   sleep_ms(MOMENT_MS);
-  CHECK(definition.settlements == 0 && dst.references == 2);
-  settle_event(&dst.written, PJRT_DeviceEvent_State_Ready);
+  CHECK(definition.settlements == 0 && foreign.references == 2);
+  settle_event(&foreign.written, PJRT_DeviceEvent_State_Ready);
   COPY_ENDS_WITH(OK, "");
-  EVENTUALLY(dst.references == 1 && dst.written.references == 0);
+  EVENTUALLY(foreign.references == 1 && foreign.written.references == 0);
 }
 
 static void check_payload(const char* key, size_t key_size, const char* value, size_t value_size,
@@ -134,38 +125,32 @@ static void check_payload(const char* key, size_t key_size, const char* value, s
 }
 
 TEST(pjrt_copy_to_passes_on_a_foreign_destinations_error) {
-  static ForeignRaw dst;
-  schedule(pjrt_alias(UPLOAD_BYTES(BYTES(1, 2, 3, 4, 5))), start_raw(&dst), NULL);
+  schedule(pjrt_alias(UPLOAD_BYTES(BYTES(1, 2, 3, 4, 5))), start_raw(&foreign), NULL);
   EVENTUALLY(definition.settlements == 1);
   int payloads = 0;
   CALL(Error_ForEachPayload, .error = definition.error, .visitor = check_payload,
        .user_arg = &payloads);
   CHECK_EQ(payloads, 1);
   COPY_ENDS_WITH(OUT_OF_RANGE, "too large");
-  EVENTUALLY(dst.references == 1);
+  EVENTUALLY(foreign.references == 1);
 }
 
-static size_t two_bytes(const PJRT_RawBuffer* raw) {
-  (void)raw;
-  return 2;
-}
+static size_t two_bytes(const PJRT_RawBuffer* raw UNUSED) { return 2; }
 
 TEST(pjrt_copy_to_refuses_a_smaller_foreign_destination) {
-  static ForeignRaw dst;
-  start_raw(&dst);
-  dst.vtable.get_on_device_size_in_bytes = two_bytes;
-  schedule(three_bytes(), &dst.base, NULL);
+  start_raw(&foreign);
+  foreign.vtable.get_on_device_size_in_bytes = two_bytes;
+  schedule(three_bytes(), &foreign.base, NULL);
   COPY_ENDS_WITH(INVALID_ARGUMENT, "buffer of 2 bytes");
-  CHECK_EQ(dst.writes, 0);
+  CHECK_EQ(foreign.writes, 0);
 }
 
 // JAX 0.10's vtable has 88 bytes, and its copy functions take other arguments.
 TEST(pjrt_copy_to_refuses_a_destination_with_an_older_vtable) {
-  static ForeignRaw dst;
-  start_raw(&dst);
-  dst.vtable.struct_size = 88;
-  schedule(three_bytes(), &dst.base, NULL);
+  start_raw(&foreign);
+  foreign.vtable.struct_size = 88;
+  schedule(three_bytes(), &foreign.base, NULL);
   COPY_ENDS_WITH(INVALID_ARGUMENT, "is 88, but must be at least 128");
   IS_ERROR(INVALID_ARGUMENT, "is 88", allocation.error);
-  CHECK(dst.writes == 0 && dst.references == 1);
+  CHECK(foreign.writes == 0 && foreign.references == 1);
 }

@@ -56,8 +56,7 @@ TEST(pjrt_ready_events_share_one_handle) {
 TEST(pjrt_callback_runs_after_its_event_was_destroyed) {
   static Heard heard;
   Gate gate = new_gate();
-  PJRT_Event* event;
-  OK(rb->event_to_pjrt(gate.event, &event));
+  PJRT_Event* event = GET(PJRT_Event*, event_to_pjrt, gate.event);
   CALL(Event_OnReady, .event = event, .callback = hear, .user_arg = &heard);
   CALL(Event_Destroy, .event = event);
   CHECK_EQ(heard.calls, 0);

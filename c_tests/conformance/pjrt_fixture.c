@@ -1,18 +1,10 @@
 #include "pjrt_fixture.h"
 
-static const void* find_extension(PJRT_Extension_Type type) {
+const void* find_extension(PJRT_Extension_Type type) {
   const PJRT_Extension_Base* extension = GetPjrtApi()->extension_start;
   while (extension && extension->type != type) extension = extension->next;
   CHECK(extension);
   return extension;
-}
-
-const PJRT_RawBuffer_Extension* raw_extension(void) {
-  return find_extension(PJRT_Extension_Type_RawBuffer);
-}
-
-const PJRT_Layouts_Extension* layouts_extension(void) {
-  return find_extension(PJRT_Extension_Type_Layouts);
 }
 
 // ---- Values ----
@@ -65,8 +57,6 @@ PJRT_Error* await_and_destroy(PJRT_Event* event) {
   return error;
 }
 
-static void count_call(void* calls) { ++*(atomic_int*)calls; }
-
 void check_device_event(TestPlace place, PJRT_DeviceEvent event, PJRT_Error_Code code,
                         const char* part) {
   atomic_int calls = 0;
@@ -91,9 +81,7 @@ void check_download(TestPlace place, PJRT_Buffer* buffer, const void* data, size
       .tiled = {.minor_to_major = order, .minor_to_major_size = rank}};
   CHECK_EQ(CALL(Buffer_ToHostBuffer, .src = buffer, .host_layout = &row_major).dst_size, size);
   uint8_t* found = host_filled(size, UNTOUCHED);
-  AWAIT(CALL(Buffer_ToHostBuffer, .src = buffer, .host_layout = &row_major, .dst = found,
-             .dst_size = size)
-            .event);
+  AWAIT(DOWNLOAD(buffer, found, size, .host_layout = &row_major));
   test_check_bytes(place, "the download", found, data, size);
 }
 
@@ -106,19 +94,11 @@ void check_device_bytes(TestPlace place, PJRT_Buffer* buffer, const void* data, 
 
 // ---- Handles ----
 
-static void destroy_client(void* client) { CALL(Client_Destroy, .client = client); }
-static void destroy_buffer(void* buffer) { CALL(Buffer_Destroy, .buffer = buffer); }
-static void destroy_raw(void* raw) { CALL_IN(raw_extension(), RawBuffer_Destroy, .buffer = raw); }
-
-PJRT_Client* keep_client(PJRT_Client* client) { return keep(client, destroy_client); }
-PJRT_Buffer* keep_buffer(PJRT_Buffer* buffer) { return keep(buffer, destroy_buffer); }
-PJRT_RawBuffer* keep_raw(PJRT_RawBuffer* raw) { return keep(raw, destroy_raw); }
-
 PJRT_Client* new_pjrt_client(void) {
   PJRT_NamedValue options[] = {named_text("backend", test_backend()),
                                named_integer("device_count", 2)};
   CALL(Plugin_Initialize, );
-  return keep_client(CALL(Client_Create, .create_options = options, .num_options = 2).client);
+  return MADE_BY(Client_Create, client, .create_options = options, .num_options = 2);
 }
 
 PJRT_Client* pjrt_client(void) {
@@ -137,8 +117,8 @@ PJRT_Memory* pjrt_memory(size_t device, const char* kind) {
   PJRT_Device_AddressableMemories_Args all =
       CALL(Device_AddressableMemories, .device = pjrt_device(device));
   for (size_t i = 0; i < all.num_memories; i++) {
-    PJRT_Memory_Kind_Args found = CALL(Memory_Kind, .memory = all.memories[i]);
-    if (strcmp(terminated(found.kind, found.kind_size), kind) == 0) return all.memories[i];
+    PJRT_Memory* memory = all.memories[i];
+    if (strcmp(TEXT_FROM(Memory_Kind, kind, .memory = memory), kind) == 0) return memory;
   }
   FAIL("device %zu has no %s memory", device, kind);
 }
@@ -155,18 +135,27 @@ PJRT_Buffer* upload(PJRT_Client_BufferFromHostBuffer_Args args) {
   NO_ERROR(GetPjrtApi()->PJRT_Client_BufferFromHostBuffer(&args));
   AWAIT(args.done_with_host_buffer);
   AWAIT(pjrt_ready_event(args.buffer));
-  return keep_buffer(args.buffer);
+  return KEEP_PJRT(args.buffer);
+}
+
+PJRT_Client* client_as_pjrt(const rawbuf_client* client) {
+  return KEEP_PJRT(GET(PJRT_Client*, client_to_pjrt, client));
 }
 
 PJRT_Buffer* as_pjrt(const rawbuf_buffer* buffer) {
-  PJRT_Buffer* converted;
-  OK(rb->buffer_to_pjrt(buffer, &converted));
-  return keep_buffer(converted);
+  return KEEP_PJRT(GET(PJRT_Buffer*, buffer_to_pjrt, buffer));
+}
+
+PJRT_RawBuffer* raw_as_pjrt(const rawbuf_raw* raw) {
+  return KEEP_PJRT(GET(PJRT_RawBuffer*, raw_to_pjrt, raw));
+}
+
+PJRT_Buffer* copy_to_second_device(PJRT_Buffer* buffer) {
+  return MADE_BY(Buffer_CopyToDevice, dst_buffer, .buffer = buffer, .dst_device = pjrt_device(1));
 }
 
 PJRT_RawBuffer* pjrt_alias(PJRT_Buffer* buffer) {
-  return keep_raw(
-      CALL_IN(raw_extension(), RawBuffer_CreateRawAliasOfBuffer, .buffer = buffer).raw_buffer);
+  return KEEP_PJRT(CALL_RAW(CreateRawAliasOfBuffer, .buffer = buffer).raw_buffer);
 }
 
 PJRT_Event* pjrt_ready_event(PJRT_Buffer* buffer) {

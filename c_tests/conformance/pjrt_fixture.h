@@ -1,18 +1,18 @@
 // What the cases of the PJRT table share. They call it through upstream's headers, and follow the
 // rules of fixture.h: any back end, no device pointer followed, and handles kept until the end.
 
-#ifndef RAWBUF_TESTS_PJRT_FIXTURE_H
-#define RAWBUF_TESTS_PJRT_FIXTURE_H
+#pragma once
 
 #include "fixture.h"
 #include "xla/pjrt/c/pjrt_c_api.h"
 #include "xla/pjrt/c/pjrt_c_api_device_event.h"
 #include "xla/pjrt/c/pjrt_c_api_layouts_extension.h"
+#include "xla/pjrt/c/pjrt_c_api_memory_descriptions_extension.h"
 #include "xla/pjrt/c/pjrt_c_api_raw_buffer_extension.h"
 
 const PJRT_Api* GetPjrtApi(void);
-const PJRT_RawBuffer_Extension* raw_extension(void);
-const PJRT_Layouts_Extension* layouts_extension(void);
+
+#define EXTENSION(name) ((const PJRT_##name##_Extension*)find_extension(PJRT_Extension_Type_##name))
 
 // ---- Calls ----
 // Slots, types and codes are named without their PJRT_ prefix.
@@ -34,11 +34,29 @@ const PJRT_Layouts_Extension* layouts_extension(void);
     call_args;                                                                                    \
   })
 
+// Likewise, but gives the handle in this field, kept; or the text in it, ending in a zero byte.
+#define MADE_BY(slot, field, ...) KEEP_PJRT(CALL(slot, __VA_ARGS__).field)
+#define TEXT_FROM(slot, field, ...)                        \
+  ({                                                       \
+    PJRT_##slot##_Args answer = CALL(slot, __VA_ARGS__);   \
+    terminated(answer.field, answer.field##_size);         \
+  })
+
+// Call a slot of an extension, or of the transfer manager that is named `manager`.
+#define CALL_RAW(slot, ...) CALL_IN(EXTENSION(RawBuffer), RawBuffer_##slot, __VA_ARGS__)
+#define CALL_LAYOUTS(slot, ...) CALL_IN(EXTENSION(Layouts), Layouts_##slot, __VA_ARGS__)
+#define MANAGE(slot, ...) \
+  CALL(AsyncHostToDeviceTransferManager_##slot, .transfer_manager = manager, __VA_ARGS__)
+
 // Calls a slot that must fail at once.
 #define CALL_FAILS(code, part, slot, ...) CALL_IN_FAILS(code, part, GetPjrtApi(), slot, __VA_ARGS__)
 #define CALL_IN_FAILS(code, part, table, slot, ...)                                  \
   check_pjrt_error(TEST_HERE, #slot, (table)->PJRT_##slot(&ARGS(slot, __VA_ARGS__)), \
                    PJRT_Error_Code_##code, part)
+
+// Start a copy through the vtable of a raw buffer, and give the error.
+#define WRITE(raw, ...) (raw)->vtable->copy_raw_host_to_device_and_return_event(raw, __VA_ARGS__)
+#define READ(raw, ...) (raw)->vtable->copy_raw_device_to_host_and_return_event(raw, __VA_ARGS__)
 
 // Waits for an event, checks its result, and destroys it.
 #define AWAIT(event) AWAIT_ERROR(OK, "", event)
@@ -87,9 +105,7 @@ PJRT_Memory* pjrt_memory(size_t device, const char* kind);
 PJRT_Memory* pjrt_device_memory(void);
 int64_t pjrt_bytes_in_use(void);
 
-PJRT_Client* keep_client(PJRT_Client* client);
-PJRT_Buffer* keep_buffer(PJRT_Buffer* buffer);
-PJRT_RawBuffer* keep_raw(PJRT_RawBuffer* raw);
+#define KEEP_PJRT(handle) ((__typeof__(handle))keep(handle, PJRT_DESTRUCTOR(handle)))
 
 // A ready buffer. By default it is in pjrt_device_memory().
 #define UPLOAD(element, array, ...) \
@@ -97,9 +113,16 @@ PJRT_RawBuffer* keep_raw(PJRT_RawBuffer* raw);
 #define UPLOAD_BYTES(array) UPLOAD(U8, array, DIMS_ARE(sizeof(array)))
 PJRT_Buffer* upload(PJRT_Client_BufferFromHostBuffer_Args args);
 
-// The PJRT handle of a buffer of our own table.
-PJRT_Buffer* as_pjrt(const rawbuf_buffer* buffer);
+// Starts a download, and gives its event.
+#define DOWNLOAD(buffer, host, size, ...) \
+  CALL(Buffer_ToHostBuffer, .src = buffer, .dst = host, .dst_size = size, __VA_ARGS__).event
 
+// The PJRT handles of a client, a buffer and a raw buffer of our own table.
+PJRT_Client* client_as_pjrt(const rawbuf_client* client);
+PJRT_Buffer* as_pjrt(const rawbuf_buffer* buffer);
+PJRT_RawBuffer* raw_as_pjrt(const rawbuf_raw* raw);
+
+PJRT_Buffer* copy_to_second_device(PJRT_Buffer* buffer);
 PJRT_RawBuffer* pjrt_alias(PJRT_Buffer* buffer);
 PJRT_Event* pjrt_ready_event(PJRT_Buffer* buffer);
 
@@ -110,6 +133,7 @@ PJRT_Event* pjrt_ready_event(PJRT_Buffer* buffer);
 
 // ---- The rest serves the macros above ----
 
+const void* find_extension(PJRT_Extension_Type type);
 PJRT_Error* await_and_destroy(PJRT_Event* event);
 void check_pjrt_error(TestPlace place, const char* name, PJRT_Error* error, PJRT_Error_Code code,
                       const char* part);
@@ -118,4 +142,30 @@ void check_device_event(TestPlace place, PJRT_DeviceEvent event, PJRT_Error_Code
 void check_download(TestPlace place, PJRT_Buffer* buffer, const void* data, size_t size);
 void check_device_bytes(TestPlace place, PJRT_Buffer* buffer, const void* data, size_t size);
 
-#endif
+#define PJRT_DESTRUCTOR(handle)                                \
+  _Generic((handle),                                           \
+      PJRT_AsyncHostToDeviceTransferManager*: destroy_manager, \
+      PJRT_AsyncTrackingEvent*: destroy_tracker,               \
+      PJRT_Buffer*: destroy_pjrt_buffer,                       \
+      PJRT_Client*: destroy_pjrt_client,                       \
+      PJRT_CopyToDeviceStream*: destroy_stream,                \
+      PJRT_Event*: finish_pjrt_event,                          \
+      PJRT_FulfillAliasBufferCallback*: fail_alias,            \
+      PJRT_Layouts_MemoryLayout*: destroy_layout,              \
+      PJRT_RawBuffer*: destroy_pjrt_raw,                       \
+      PJRT_TopologyDescription*: destroy_topology)
+
+static inline void destroy_layout(void* it) { CALL_LAYOUTS(MemoryLayout_Destroy, .layout = it); }
+static inline void destroy_manager(void* manager) { MANAGE(Destroy, ); }
+static inline void destroy_pjrt_buffer(void* it) { CALL(Buffer_Destroy, .buffer = it); }
+static inline void destroy_pjrt_client(void* it) { CALL(Client_Destroy, .client = it); }
+static inline void destroy_pjrt_event(void* it) { CALL(Event_Destroy, .event = it); }
+static inline void destroy_pjrt_raw(void* it) { CALL_RAW(Destroy, .buffer = it); }
+static inline void destroy_stream(void* it) { CALL(CopyToDeviceStream_Destroy, .stream = it); }
+static inline void destroy_topology(void* it) { CALL(TopologyDescription_Destroy, .topology = it); }
+static inline void destroy_tracker(void* it) { CALL(AsyncTrackingEvent_Destroy, .event = it); }
+static inline void finish_pjrt_event(void* it) { AWAIT(it); }
+static inline void fail_alias(void* fulfiller) {
+  CALL(Client_FulfillAliasBuffer, .fulfill_alias_buffer_cb = fulfiller,
+       .status_code = PJRT_Error_Code_CANCELLED);
+}

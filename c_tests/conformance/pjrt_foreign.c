@@ -94,20 +94,17 @@ PJRT_DeviceEventPromise* start_promise(ForeignPromise* promise) {
 
 static void error_destroy(PJRT_Error* error) { free(error); }
 
-static void error_message(const PJRT_Error* error, const char** message, size_t* size) {
-  (void)error;
+static void error_message(const PJRT_Error* error UNUSED, const char** message, size_t* size) {
   *message = "too large";
   *size = strlen(*message);
 }
 
-static PJRT_Error_Code error_code(const PJRT_Error* error) {
-  (void)error;
+static PJRT_Error_Code error_code(const PJRT_Error* error UNUSED) {
   return PJRT_Error_Code_OUT_OF_RANGE;
 }
 
-static void error_payloads(const PJRT_Error* error, PJRT_Error_PayloadVisitor visit,
+static void error_payloads(const PJRT_Error* error UNUSED, PJRT_Error_PayloadVisitor visit,
                            void* user_arg) {
-  (void)error;
   visit("limit", 5, "4", 1, user_arg);
 }
 

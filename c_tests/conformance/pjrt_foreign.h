@@ -1,7 +1,6 @@
 // Another runtime's events, promises and raw buffers, which count the references to them.
 
-#ifndef RAWBUF_TESTS_PJRT_FOREIGN_H
-#define RAWBUF_TESTS_PJRT_FOREIGN_H
+#pragma once
 
 #include <pthread.h>
 
@@ -46,5 +45,3 @@ typedef struct {
 
 // Starts a raw buffer with one reference.
 PJRT_RawBuffer* start_raw(ForeignRaw* raw);
-
-#endif

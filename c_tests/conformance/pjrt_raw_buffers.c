@@ -2,25 +2,21 @@
 
 #include "pjrt_foreign.h"
 
-#define RAW(slot, ...) CALL_IN(raw_extension(), RawBuffer_##slot, __VA_ARGS__)
 #define RAW_FAILS(code, part, slot, ...) \
-  CALL_IN_FAILS(code, part, raw_extension(), RawBuffer_##slot, __VA_ARGS__)
-
-#define WRITE(raw, ...) (raw)->vtable->copy_raw_host_to_device_and_return_event(raw, __VA_ARGS__)
-#define READ(raw, ...) (raw)->vtable->copy_raw_device_to_host_and_return_event(raw, __VA_ARGS__)
+  CALL_IN_FAILS(code, part, EXTENSION(RawBuffer), RawBuffer_##slot, __VA_ARGS__)
 
 TEST(pjrt_raw_alias_shares_the_buffers_memory) {
   int32_t data[256], back[256];
   for (int i = 0; i < 256; i++) data[i] = 47 + i;
   PJRT_Buffer* buffer = UPLOAD(S32, host_filled(1024, 0), DIMS_ARE(256));
   PJRT_RawBuffer* raw = pjrt_alias(buffer);
-  CHECK_EQ(RAW(GetMemorySpace, .buffer = raw).memory_space, pjrt_device_memory());
-  CHECK_EQ(RAW(GetOnDeviceSizeInBytes, .buffer = raw).on_device_size_in_bytes, 1024);
-  AWAIT(RAW(CopyRawHostToDevice, .buffer = raw, .src = data, .transfer_size = 1024).event);
+  CHECK_EQ(CALL_RAW(GetMemorySpace, .buffer = raw).memory_space, pjrt_device_memory());
+  CHECK_EQ(CALL_RAW(GetOnDeviceSizeInBytes, .buffer = raw).on_device_size_in_bytes, 1024);
+  AWAIT(CALL_RAW(CopyRawHostToDevice, .buffer = raw, .src = data, .transfer_size = 1024).event);
   CHECK_DOWNLOADS(buffer, data);
   CALL(Buffer_Delete, .buffer = buffer);
   RAW_FAILS(INVALID_ARGUMENT, "deleted", CreateRawAliasOfBuffer, .buffer = buffer);
-  AWAIT(RAW(CopyRawDeviceToHost, .buffer = raw, .dst = back, .transfer_size = 1024).event);
+  AWAIT(CALL_RAW(CopyRawDeviceToHost, .buffer = raw, .dst = back, .transfer_size = 1024).event);
   CHECK_BYTES(back, data, sizeof data);
 }
 
@@ -43,7 +39,7 @@ TEST(pjrt_raw_copies_refuse_bad_ranges) {
     IS_ERROR(INVALID_ARGUMENT, cause, raw->vtable->slice(raw, offset, size, &slice));
   }
   IS_ERROR(INVALID_ARGUMENT, "`event` is null", WRITE(raw, host, 0, 1, NULL, NULL));
-  AWAIT(RAW(CopyRawHostToDevice, .buffer = raw, .offset = 4).event);
+  AWAIT(CALL_RAW(CopyRawHostToDevice, .buffer = raw, .offset = 4).event);
   CHECK_FILLED(host, UNTOUCHED, 8);
   CHECK_DOWNLOADS(buffer, BYTES(1, 2, 3, 4));
 }
@@ -60,11 +56,11 @@ TEST(pjrt_raw_vtable_describes_and_slices) {
   CHECK(vtable->is_mutable(slice));
   CHECK_EQ(vtable->opaque_device_memory_data_pointer(slice),
            CALL(Buffer_UnsafePointer, .buffer = buffer).buffer_pointer + 1);
-  CHECK_EQ(vtable->get_host_pointer(slice), RAW(GetHostPointer, .buffer = slice).host_pointer);
+  CHECK_EQ(vtable->get_host_pointer(slice), CALL_RAW(GetHostPointer, .buffer = slice).host_pointer);
   drop(raw);
   drop(buffer);
   vtable->inc_ref(slice);
-  RAW(Destroy, .buffer = slice);
+  CALL_RAW(Destroy, .buffer = slice);
   CHECK_BYTES(vtable->get_host_pointer(slice), BYTES(2, 3), 2);
   vtable->dec_ref(slice);
 }
@@ -76,18 +72,15 @@ TEST(pjrt_raw_host_pointer_is_null_unless_the_host_may_follow_it) {
 }
 
 TEST(pjrt_raw_allocation_event_follows_delayed_memory) {
-  rawbuf_raw* delayed_raw;
-  rawbuf_delayed* delayed;
-  PJRT_RawBuffer* raw;
+  Delayed late = new_delayed(device_memory(), 4);
+  PJRT_RawBuffer* raw = raw_as_pjrt(late.raw);
   PJRT_DeviceEvent owned, lent;
-  OK(rb->raw_delayed(device_memory(), 4, &delayed_raw, &delayed));
-  OK(rb->raw_to_pjrt(KEEP(delayed_raw), &raw));
-  NO_ERROR(keep_raw(raw)->vtable->make_allocation_ready_event(raw, &owned));
+  NO_ERROR(raw->vtable->make_allocation_ready_event(raw, &owned));
   NO_ERROR(raw->vtable->get_raw_buffer_async_value(raw, &lent));
   CHECK_EQ(lent.vtable->get_state(lent.device_event), PJRT_DeviceEvent_State_Unavailable);
   uint64_t sequence;
   CHECK_EQ(owned.vtable->get_definition_stream(owned.device_event, &sequence), 0);
-  OK(rb->delayed_allocate(delayed, NULL));
+  OK(rb->delayed_allocate(late.delayed, NULL));
   AWAIT_DEVICE(owned);
   CHECK_EQ(lent.vtable->get_state(lent.device_event), PJRT_DeviceEvent_State_Ready);
 }
@@ -140,8 +133,7 @@ static rawbuf_error* factory(const rawbuf_source* source, void* known, rawbuf_ra
 TEST(pjrt_raw_alias_asks_the_factories_for_what_is_not_ours) {
   RAW_FAILS(INVALID_ARGUMENT, "null buffer.", CreateRawAliasOfBuffer, );
   RAW_FAILS(UNIMPLEMENTED, "no factory", CreateRawAliasOfBuffer, .buffer = (void*)foreign_buffer);
-  uint64_t id;
-  OK(rb->factory_register(factory, RAW_OF(BYTES(1, 2, 3)), &id));
+  uint64_t id = GET(uint64_t, factory_register, factory, RAW_OF(BYTES(1, 2, 3)));
   RAW_FAILS(INVALID_ARGUMENT, "MockFactory", CreateRawAliasOfBuffer, );
   CHECK_HOLDS(NEW(raw, raw_from_pjrt, pjrt_alias((void*)foreign_buffer)), BYTES(2, 3));
   CHECK_HOLDS(NEW(raw, raw_from_pjrt, pjrt_alias(UPLOAD_BYTES(BYTES(7)))), BYTES(7));

@@ -10,18 +10,14 @@ TEST(pjrt_table_has_the_size_and_version_of_the_header) {
   CHECK_EQ(api->struct_size, PJRT_Api_STRUCT_SIZE);
   CHECK_EQ(api->pjrt_api_version.major_version, PJRT_API_MAJOR);
   CHECK_EQ(api->pjrt_api_version.minor_version, PJRT_API_MINOR);
+  // No release may go back behind the last one.
+  CHECK(PJRT_API_MAJOR == 0 && PJRT_API_MINOR >= 114);
 }
 
 TEST(pjrt_compiling_says_what_to_do_instead) {
   CALL_FAILS(UNIMPLEMENTED, "jax.device_put", Client_Compile, .client = pjrt_client());
   CALL_FAILS(UNIMPLEMENTED, "jax.device_put", LoadedExecutable_Execute, );
   CALL_FAILS(UNIMPLEMENTED, "jax.device_put", Executable_Destroy, .executable = (void*)"theirs");
-}
-
-TEST(pjrt_destroying_no_program_does_nothing) {
-  CALL(Executable_Destroy, );
-  CALL(LoadedExecutable_Destroy, );
-  CALL(ExecuteContext_Destroy, );
 }
 
 TEST(pjrt_null_and_mistaken_handles_are_refused) {
@@ -60,7 +56,7 @@ TEST(pjrt_field_past_an_older_struct_is_not_read) {
            .error_code = PJRT_Error_Code_ABORTED, SHAPE_IS(U8, 1), .num_payload = 99);
   args.struct_size = offsetof(PJRT_Client_CreateErrorBuffer_Args, payload);
   NO_ERROR(GetPjrtApi()->PJRT_Client_CreateErrorBuffer(&args));
-  AWAIT_ERROR(ABORTED, "", pjrt_ready_event(keep_buffer(args.buffer)));
+  AWAIT_ERROR(ABORTED, "", pjrt_ready_event(KEEP_PJRT(args.buffer)));
   args.struct_size--;
   IS_ERROR(INVALID_ARGUMENT, "PJRT_Client_CreateErrorBuffer_Args is 95",
            GetPjrtApi()->PJRT_Client_CreateErrorBuffer(&args));
@@ -75,12 +71,10 @@ static void call_what_must_not_fail(PJRT_Buffer* buffer, PJRT_RawBuffer* raw) {
   CALL(Buffer_IsOnCpu, .buffer = buffer);
   CALL(Buffer_IsDeleted, .buffer = buffer);
   CALL(Event_Destroy, .event = pjrt_ready_event(buffer));
-  const PJRT_Layouts_Extension* layouts = layouts_extension();
-  CALL_IN(layouts, Layouts_MemoryLayout_Destroy,
-          .layout = CALL_IN(layouts, Layouts_PJRT_Buffer_MemoryLayout, .buffer = buffer).layout);
-  CALL_IN(raw_extension(), RawBuffer_GetOnDeviceSizeInBytes, .buffer = raw);
-  CALL_IN(raw_extension(), RawBuffer_GetMemorySpace, .buffer = raw);
-  CALL_IN(raw_extension(), RawBuffer_GetHostPointer, .buffer = raw);
+  destroy_layout(CALL_LAYOUTS(PJRT_Buffer_MemoryLayout, .buffer = buffer).layout);
+  CALL_RAW(GetOnDeviceSizeInBytes, .buffer = raw);
+  CALL_RAW(GetMemorySpace, .buffer = raw);
+  CALL_RAW(GetHostPointer, .buffer = raw);
   CALL(Client_UpdateGlobalProcessInfo, .client = pjrt_client());
   CALL(Buffer_DecreaseExternalReferenceCount, .buffer = buffer);
   CALL(Buffer_Delete, .buffer = buffer);

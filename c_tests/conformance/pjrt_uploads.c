@@ -4,13 +4,9 @@
 
 typedef PJRT_AsyncHostToDeviceTransferManager Manager;
 
-#define MANAGE(slot, ...) \
-  CALL(AsyncHostToDeviceTransferManager_##slot, .transfer_manager = manager, __VA_ARGS__)
 #define MANAGE_FAILS(code, part, slot, ...)                                                    \
   CALL_FAILS(code, part, AsyncHostToDeviceTransferManager_##slot, .transfer_manager = manager, \
              __VA_ARGS__)
-
-static void destroy_manager(void* manager) { MANAGE(Destroy, ); }
 
 // Manages u8[4], a column-major u8[2,3] and a token, on the second device.
 static Manager* new_manager(void) {
@@ -18,15 +14,16 @@ static Manager* new_manager(void) {
                              {.element_type = TYPE(U8), DIMS_ARE(2, 3)},
                              {.element_type = TYPE(TOKEN)}};
   PJRT_Buffer_MemoryLayout* layouts[] = {NULL, ORDER(0, 1), NULL};
-  return keep(CALL(Client_CreateBuffersForAsyncHostToDevice, .client = pjrt_client(),
-                   .memory = pjrt_memory(1, "device"), .shape_specs = shapes, .num_shape_specs = 3,
-                   .device_layouts = layouts, .num_device_layouts = 3)
-                  .transfer_manager,
-              destroy_manager);
+  return MADE_BY(Client_CreateBuffersForAsyncHostToDevice, transfer_manager,
+                 .client = pjrt_client(), .memory = pjrt_memory(1, "device"), .shape_specs = shapes,
+                 .num_shape_specs = 3, .device_layouts = layouts, .num_device_layouts = 3);
 }
 
+// Starts a transfer, and waits until its source is free.
+#define TRANSFER(slot, ...) AWAIT(MANAGE(Transfer##slot, __VA_ARGS__).done_with_h2d_transfer)
+
 static PJRT_Buffer* retrieve(Manager* manager, int index) {
-  return keep_buffer(MANAGE(RetrieveBuffer, .buffer_index = index).buffer_out);
+  return KEEP_PJRT(MANAGE(RetrieveBuffer, .buffer_index = index).buffer_out);
 }
 
 TEST(pjrt_manager_describes_its_buffers) {
@@ -57,13 +54,11 @@ TEST(pjrt_manager_takes_chunks_in_any_order) {
   PJRT_Buffer* buffer = retrieve(manager, 0);
   PJRT_Event* ready = pjrt_ready_event(buffer);
   const uint8_t data[] = {1, 2, 3, 4};
-  AWAIT(MANAGE(TransferData, .data = data + 2, .offset = 2, .transfer_size = 2)
-            .done_with_h2d_transfer);
+  TRANSFER(Data, .data = data + 2, .offset = 2, .transfer_size = 2);
   MANAGE_FAILS(INVALID_ARGUMENT, "invalid offset 3", TransferData, .data = data, .offset = 3,
                .transfer_size = 2, .is_last_transfer = true);
   IS_PENDING(ready);
-  AWAIT(MANAGE(TransferData, .data = data, .transfer_size = 2, .is_last_transfer = true)
-            .done_with_h2d_transfer);
+  TRANSFER(Data, .data = data, .transfer_size = 2, .is_last_transfer = true);
   AWAIT(ready);
   CHECK_DOWNLOADS(buffer, data);
   MANAGE_FAILS(FAILED_PRECONDITION, "finished", TransferData, .data = data, .transfer_size = 1);
@@ -73,12 +68,9 @@ TEST(pjrt_manager_takes_literals_in_any_layout) {
   Manager* manager = new_manager();
   const uint8_t data[] = {0, 1, 2, 3, 4, 5};
   MANAGE_FAILS(INVALID_ARGUMENT, "does not match", TransferLiteral, .data = data, SHAPE_IS(S8, 4));
-  AWAIT(MANAGE(TransferLiteral, .data = data + 3, SHAPE_IS(U8, 4), .shape_layout = BY_STRIDES(-1))
-            .done_with_h2d_transfer);
-  AWAIT(MANAGE(TransferLiteral, .buffer_index = 1, .data = data, SHAPE_IS(U8, 2, 3))
-            .done_with_h2d_transfer);
-  AWAIT(MANAGE(TransferLiteral, .buffer_index = 2, .shape_element_type = TYPE(TOKEN))
-            .done_with_h2d_transfer);
+  TRANSFER(Literal, .data = data + 3, SHAPE_IS(U8, 4), .shape_layout = BY_STRIDES(-1));
+  TRANSFER(Literal, .buffer_index = 1, .data = data, SHAPE_IS(U8, 2, 3));
+  TRANSFER(Literal, .buffer_index = 2, .shape_element_type = TYPE(TOKEN));
   CHECK_DOWNLOADS(retrieve(manager, 0), BYTES(3, 2, 1, 0));
   CHECK_DEVICE_BYTES(retrieve(manager, 1), BYTES(0, 3, 1, 4, 2, 5));
   AWAIT(pjrt_ready_event(retrieve(manager, 2)));
@@ -108,9 +100,8 @@ static void take_stream(rawbuf_writer* writer, void* stream) {
 
 static Receive receive_two_floats(void) {
   Receive receive = {.dst = raw_filled(8, UNTOUCHED)};
-  rawbuf_channels* channels;
-  OK(rb->channels_create(&channels));
-  OK(rb->channels_on_receive(KEEP(channels), 2, take_stream, &receive.stream));
+  rawbuf_channels* channels = NEW(channels, channels_create);
+  OK(rb->channels_on_receive(channels, 2, take_stream, &receive.stream));
   receive.received = START(channels_receive, channels, 2, receive.dst, NOW);
   return receive;
 }

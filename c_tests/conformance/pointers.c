@@ -40,10 +40,9 @@ TEST(pointer_that_is_refused_is_not_released) {
 TEST(pointer_into_host_memory_ignores_a_stream) {
   char text[] = "abc";
   void* legacy_stream = (void*)1;
-  const rawbuf_memory_space* spaces[] = {NULL, space_of(the_client(), 0, "unpinned_host")};
-  for (size_t i = 0; i < COUNT(spaces); i++) {
+  FOR_EACH(const rawbuf_memory_space*, space, NULL, space_of(the_client(), 0, "unpinned_host")) {
     rawbuf_source* source =
-        SOURCE(POINTER, text, .size = 4, .space = spaces[i], .stream = legacy_stream);
+        SOURCE(POINTER, text, .size = 4, .space = space, .stream = legacy_stream);
     rawbuf_raw* raw = NEW(raw, raw_alias, source);
     CHECK(rb->event_is_done(START(raw_allocation_event, raw)));
     CHECK_HOLDS(raw, "abc");
@@ -62,8 +61,7 @@ TEST(alias_of_our_own_buffer_needs_its_handle_no_longer) {
   SETTLES_AT(releases, 1);
 }
 
-static rawbuf_error* refuse_everything(const rawbuf_source* source, void* seen, rawbuf_raw** raw) {
-  (void)raw;
+static rawbuf_error* refuse_all(const rawbuf_source* source, void* seen, rawbuf_raw** raw UNUSED) {
   *(rawbuf_source*)seen = *source;
   return rb->error_create(RAWBUF_PERMISSION_DENIED, "the user's factory");
 }
@@ -73,7 +71,7 @@ TEST(registered_factory_is_asked_before_the_built_in_ones) {
   rawbuf_source seen,
       *source = SOURCE(POINTER, &id, .size = 4, .space = host_memory(), .stream = (void*)1,
                        .flags = RAWBUF_WRITABLE | RAWBUF_BORROW);
-  OK(rb->factory_register(refuse_everything, &seen, &id));
+  OK(rb->factory_register(refuse_all, &seen, &id));
   REFUSED(PERMISSION_DENIED, "the user's factory", raw_alias, source);
   CHECK(seen.size == 4 && seen.space == source->space && seen.stream == source->stream);
   CHECK(seen.flags == source->flags && !seen.release && !seen.user_data);
@@ -119,9 +117,8 @@ TEST(release_event_waits_for_every_user_of_the_memory) {
   rawbuf_buffer* buffer = NEW(buffer, buffer_over_raw, raw, shape_of("u8[4]"), NOW);
   Gate gate = new_gate();
   START(raw_fill, raw, 0, 4, "x", 1, AFTER(gate.event));
-  const void* users[] = {slice, raw, buffer};
-  for (size_t i = 0; i < COUNT(users); i++) {
-    drop(users[i]);
+  FOR_EACH(const void*, user, slice, raw, buffer) {
+    drop(user);
     STAYS_PENDING(released);
   }
   open_gate(gate);

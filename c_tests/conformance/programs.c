@@ -153,8 +153,7 @@ TEST(trimming_lowers_the_resident_size) {
   rawbuf_raw* raw = NEW(raw, raw_allocate, space, 32 * MIB);
   RUN(raw_fill, raw, 0, 32 * MIB, "x", 1);
   drop(raw);
-  int64_t before = resident_bytes(), released = 0;
-  OK(rb->memory_space_trim(space, &released));
-  CHECK_EQ(released, 32 * MIB);
+  int64_t before = resident_bytes();
+  CHECK_EQ(GET(int64_t, memory_space_trim, space), 32 * MIB);
   CHECK_GT(before - resident_bytes(), 24 * MIB);
 }

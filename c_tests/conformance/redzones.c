@@ -5,8 +5,7 @@
 enum { WIDTH = 512, PATTERN = 0x7E };
 
 static rawbuf_redzones* redzones_in(const rawbuf_memory_space* space, int64_t width) {
-  rawbuf_redzone_options options = {sizeof options, width, PATTERN, 0};
-  return NEW(redzones, redzones_create, space, &options);
+  return NEW(redzones, redzones_create, space, STRUCT(redzone_options, width, PATTERN));
 }
 
 static rawbuf_report* check_finds(const rawbuf_redzones* redzones, size_t count) {
@@ -15,7 +14,10 @@ static rawbuf_report* check_finds(const rawbuf_redzones* redzones, size_t count)
   return report;
 }
 
-static void check_finds_one_byte(const rawbuf_redzones* redzones, int side, int64_t offset) {
+// Writes the byte at `offset` from one end of `raw`, and sees that a check finds just that.
+static void check_catches(const rawbuf_redzones* redzones, const rawbuf_raw* raw, int side,
+                          int64_t offset) {
+  poke(raw, side == RAWBUF_RIGHT ? rb->raw_size(raw) + offset : offset, 0);
   rawbuf_violation violation = violation_in(check_finds(redzones, 1), 0);
   CHECK_EQ(violation.side, side);
   CHECK_EQ(violation.first, offset);
@@ -26,29 +28,24 @@ static void check_finds_one_byte(const rawbuf_redzones* redzones, int side, int6
 TEST(redzones_raise_no_false_alarm) {
   rawbuf_redzones* redzones = redzones_in(device_memory(), WIDTH);
   check_finds(redzones, 0);
-  const int64_t sizes[] = {0, 1, 13, 4097};
-  for (size_t i = 0; i < COUNT(sizes); i++) {
-    rawbuf_raw* raw = NEW(raw, redzones_allocate, redzones, "exact", sizes[i]);
-    CHECK_EQ(rb->raw_size(raw), sizes[i]);
+  FOR_EACH(int64_t, size, 0, 1, 13, 4097) {
+    rawbuf_raw* raw = NEW(raw, redzones_allocate, redzones, "exact", size);
+    CHECK_EQ(rb->raw_size(raw), size);
     CHECK_EQ((uintptr_t)rb->raw_device_pointer(raw) % 64, 0);
-    RUN(raw_fill, raw, 0, sizes[i], "x", 1);
-    REFUSED(INVALID_ARGUMENT, "invalid offset", raw_write, raw, sizes[i], "x", 1, NOW);
+    RUN(raw_fill, raw, 0, size, "x", 1);
+    REFUSED(INVALID_ARGUMENT, "invalid offset", raw_write, raw, size, "x", 1, NOW);
   }
   rawbuf_report* report = check_finds(redzones, 0);
   CHECK_STR_EQ(rb->report_message(report), "");
-  FAILS(INVALID_ARGUMENT, "no violation 0",
-        rb->report_violation(report, 0,
-                             &(rawbuf_violation){.struct_size = sizeof(rawbuf_violation)}));
+  FAILS(INVALID_ARGUMENT, "no violation 0", rb->report_violation(report, 0, STRUCT(violation)));
 }
 
 TEST(redzones_catch_one_byte_on_either_side_in_every_space) {
   for (size_t i = 0; i < SPACE_COUNT; i++) {
     rawbuf_redzones* redzones = redzones_in(some_space(i), WIDTH);
     rawbuf_raw* raw = NEW(raw, redzones_allocate, redzones, "thirteen", 13);
-    poke(raw, 13, 0);
-    check_finds_one_byte(redzones, RAWBUF_RIGHT, 0);
-    poke(raw, -1, 0);
-    check_finds_one_byte(redzones, RAWBUF_LEFT, -1);
+    check_catches(redzones, raw, RAWBUF_RIGHT, 0);
+    check_catches(redzones, raw, RAWBUF_LEFT, -1);
     check_finds(redzones, 0);
   }
 }
@@ -59,14 +56,10 @@ TEST(redzones_catch_the_far_ends_of_wide_guards) {
   rawbuf_raw* raw = NEW(raw, redzones_allocate, redzones, "wide", SIZE);
   CHECK_HOLDS_ONLY(beyond(raw, -WIDE, WIDE), PATTERN);
   CHECK_HOLDS_ONLY(beyond(raw, SIZE, WIDE), PATTERN);
-  poke(raw, -WIDE, 0);
-  check_finds_one_byte(redzones, RAWBUF_LEFT, -WIDE);
-  poke(raw, SIZE + WIDE - 1, 0);
-  check_finds_one_byte(redzones, RAWBUF_RIGHT, WIDE - 1);
-  poke(raw, -1, 0);
-  check_finds_one_byte(redzones, RAWBUF_LEFT, -1);
-  poke(raw, SIZE, 0);
-  check_finds_one_byte(redzones, RAWBUF_RIGHT, 0);
+  check_catches(redzones, raw, RAWBUF_LEFT, -WIDE);
+  check_catches(redzones, raw, RAWBUF_RIGHT, WIDE - 1);
+  check_catches(redzones, raw, RAWBUF_LEFT, -1);
+  check_catches(redzones, raw, RAWBUF_RIGHT, 0);
   check_finds(redzones, 0);
 }
 
@@ -117,8 +110,7 @@ TEST(guards_are_exact_for_every_size_up_to_4097) {
 }
 
 TEST(redzone_limit_is_cumulative_and_spares_the_guards) {
-  rawbuf_redzone_options options = {sizeof options, WIDTH, PATTERN, 100};
-  rawbuf_redzones* redzones = NEW(redzones, redzones_create, device_memory(), &options);
+  rawbuf_redzones* redzones = REDZONES_WITH(.width = WIDTH, .pattern = PATTERN, .limit_bytes = 100);
   drop(NEW(raw, redzones_allocate, redzones, "first", 60));
   REFUSED(RESOURCE_EXHAUSTED, "limit of 100, with 60", redzones_allocate, redzones, "more", 41);
   NEW(raw, redzones_allocate_shape, redzones, "the rest", shape_of("f32[10]"));
@@ -152,8 +144,7 @@ TEST(redzones_default_to_eight_mebibytes_of_ones) {
 
 TEST(redzone_width_is_rounded_up) {
   rawbuf_redzones* redzones = redzones_in(device_memory(), 257);
-  poke(NEW(raw, redzones_allocate, redzones, "rounded", 1), -512, 0);
-  check_finds_one_byte(redzones, RAWBUF_LEFT, -512);
+  check_catches(redzones, NEW(raw, redzones_allocate, redzones, "rounded", 1), RAWBUF_LEFT, -512);
 }
 
 TEST(report_names_only_the_damaged_buffer) {
@@ -204,10 +195,9 @@ static void open_soon(void* gate) {
 TEST(redzone_check_waits_for_its_dependencies) {
   rawbuf_redzones* redzones = redzones_in(device_memory(), WIDTH);
   rawbuf_raw* guard = beyond(NEW(raw, redzones_allocate, redzones, "late", 8), 8, 1);
-  Gate gate = new_gate(), failed = new_gate();
-  fail_gate(failed);
-  REFUSED(DATA_LOSS, "the gate failed", redzones_check, redzones, AFTER(failed.event));
+  REFUSED(DATA_LOSS, "the gate failed", redzones_check, redzones, AFTER(failed_event()));
 
+  Gate gate = new_gate();
   rawbuf_event* kernel = START(raw_write, guard, 0, "x", 1, AFTER(gate.event));
   Thread* opener = start_thread(open_soon, &gate);
   CHECK_EQ(rb->report_count(NEW(report, redzones_check, redzones, AFTER(kernel))), 1);

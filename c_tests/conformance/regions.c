@@ -33,11 +33,11 @@ TEST(two_levels_of_tiles_have_a_size_but_no_transfer) {
 }
 
 TEST(region_is_the_same_box_in_every_layout) {
-  const char* shapes[] = {"u8[4,5]", "u8[4,5]{0,1}", "u8[4,5]{1,0:T(2,2)}", "u8[4,5]{0,1:T(3)}"};
-  for (size_t i = 0; i < COUNT(shapes); i++) {
-    rawbuf_buffer* buffer = BUFFER_OF(shapes[i], "abcdefghijklmnopqrst");
+  FOR_EACH(const char*, shape, "u8[4,5]", "u8[4,5]{0,1}", "u8[4,5]{1,0:T(2,2)}",
+           "u8[4,5]{0,1:T(3)}") {
+    rawbuf_buffer* buffer = BUFFER_OF(shape, "abcdefghijklmnopqrst");
     RUN(buffer_write_region, buffer, DIMS(1, 1), DIMS(2, 3), &DENSE("UVWXYZ"));
-    check_reads(TEST_HERE, shapes[i], buffer, "abcdefUVWjkXYZopqrst", 20);
+    check_reads(TEST_HERE, shape, buffer, "abcdefUVWjkXYZopqrst", 20);
     char found[7] = {0};
     RUN(buffer_read_region, buffer, DIMS(1, 3), DIMS(3, 2), &DENSE(found));
     CHECK_STR_EQ(found, "WjZost");
@@ -45,14 +45,13 @@ TEST(region_is_the_same_box_in_every_layout) {
 }
 
 TEST(region_that_is_the_whole_array_clears_the_padding) {
-  const char* shapes[] = {"u8[3,3]{1,0:T(2,2)}", "f32[3,3]{0,1:T(4)}",  "u4[3,3]{1,0:T(2,2)}",
-                          "s2[3,3]{0,1:T(2)}",   "u1[3,3]{1,0:T(4,4)}", "u4[3,3]"};
   uint8_t values[36];
   memset(values, 1, sizeof values);
-  for (size_t i = 0; i < COUNT(shapes); i++) {
-    rawbuf_buffer* buffer = BUFFER_OF(shapes[i], values);
+  FOR_EACH(const char*, shape, "u8[3,3]{1,0:T(2,2)}", "f32[3,3]{0,1:T(4)}", "u4[3,3]{1,0:T(2,2)}",
+           "s2[3,3]{0,1:T(2)}", "u1[3,3]{1,0:T(4,4)}", "u4[3,3]") {
+    rawbuf_buffer* buffer = BUFFER_OF(shape, values);
     rawbuf_raw* raw = raw_filled(rb->buffer_size(buffer), 0xFF);
-    RUN(raw_write_region, raw, shape_of(shapes[i]), DIMS(0, 0), DIMS(3, 3), &DENSE(values));
+    RUN(raw_write_region, raw, shape_of(shape), DIMS(0, 0), DIMS(3, 3), &DENSE(values));
     CHECK_HOLDS_BYTES(raw, contents(bytes_of(buffer)), rb->raw_size(raw));
   }
 }
@@ -85,8 +84,7 @@ TEST(large_packed_region_spares_its_border) {
   enum { SIDE = 1701, INNER = SIDE - 2 };
   uint8_t *model = host_filled(SIDE * SIDE, 0xF), *box = host_noise(INNER * INNER, 1);
   rawbuf_buffer* buffer = buffer_with("u4[1701,1701]", model, SIDE * SIDE);
-  rawbuf_host_array src = {.data = box, .size = INNER * INNER};
-  RUN(buffer_write_region, buffer, DIMS(1, 1), DIMS(INNER, INNER), &src);
+  RUN(buffer_write_region, buffer, DIMS(1, 1), DIMS(INNER, INNER), &SPAN(box, INNER * INNER));
   for (int row = 0; row < INNER; row++) {
     for (int i = 0; i < INNER; i++) model[(row + 1) * SIDE + i + 1] = box[row * INNER + i] & 0xF;
   }

@@ -86,16 +86,13 @@ TEST(device_size_counts_packing_tiles_slots_and_tables) {
       {"(f32[100], (u8[], u8[]), token[])", 3 * sizeof(void*)},
   };
   for (size_t i = 0; i < COUNT(shapes); i++) {
-    int64_t size;
-    OK(rb->shape_device_size(shape_of(shapes[i].text), &size));
+    int64_t size = GET(int64_t, shape_device_size, shape_of(shapes[i].text));
     if (size != shapes[i].size) FAIL("%s takes %jd bytes", shapes[i].text, (intmax_t)size);
   }
 }
 
 TEST(host_size_is_dense_and_unpacked) {
-  int64_t size;
-  OK(rb->shape_host_size(shape_of("s4[3,<=5]{1,0:T(2,2)E(4)}"), &size));
-  CHECK_EQ(size, 15);
+  CHECK_EQ(GET(int64_t, shape_host_size, shape_of("s4[3,<=5]{1,0:T(2,2)E(4)}")), 15);
   REFUSED(INVALID_ARGUMENT, "array", shape_host_size, shape_of("(u8[])"));
 }
 

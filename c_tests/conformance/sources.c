@@ -2,17 +2,15 @@
 
 #include <dlfcn.h>
 
-#include "second_copy.h"
-
 atomic_int releases, deletions;
 
-static void count_release(void* object, void* user_data) {
+void release_object(void* object, void* user_data) {
   CHECK_EQ(object, user_data);
   releases++;
 }
 
 rawbuf_source* counting_releases(rawbuf_source* source) {
-  source->release = count_release;
+  source->release = release_object;
   source->user_data = source->object;
   return source;
 }
@@ -23,9 +21,7 @@ const rawbuf_memory_space* default_space(const char* backend, const char* kind) 
 
 // ---- DLPack ----
 
-DLDevice dlpack_device(void) {
-  return (DLDevice){strcmp(test_backend(), "cuda") == 0 ? kDLCUDA : kDLCPU, 0};
-}
+DLDevice dlpack_device(void) { return (DLDevice){on_cuda() ? kDLCUDA : kDLCPU, 0}; }
 
 static void delete_versioned(DLManagedTensorVersioned* tensor) {
   CHECK_EQ(tensor, &((Tensor*)tensor->manager_ctx)->versioned);
@@ -96,7 +92,5 @@ static void destroy_their_buffer(void* buffer) {
 }
 
 PJRT_Buffer* their_pjrt(const rawbuf_buffer* buffer) {
-  PJRT_Buffer* converted;
-  THEIRS(OK(rb->buffer_to_pjrt(buffer, &converted)));
-  return keep(converted, destroy_their_buffer);
+  return keep(THEIRS(GET(PJRT_Buffer*, buffer_to_pjrt, buffer)), destroy_their_buffer);
 }

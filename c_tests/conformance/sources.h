@@ -1,21 +1,20 @@
 // Other libraries' objects to alias. The tensors are declared by DLPack's own header.
 
-#ifndef RAWBUF_TESTS_SOURCES_H
-#define RAWBUF_TESTS_SOURCES_H
+#pragma once
 
 #include "dlpack/dlpack.h"
 #include "fixture.h"
 #include "xla/pjrt/c/pjrt_c_api.h"
 
 // A source of RAWBUF_SOURCE_<type>, with any further fields. Its release raises `releases`.
-#define SOURCE(type, pointer, ...)                                         \
-  counting_releases(&(rawbuf_source){.struct_size = sizeof(rawbuf_source), \
-                                     .kind = RAWBUF_SOURCE_##type,         \
-                                     .object = pointer,                    \
-                                     __VA_ARGS__})
+#define SOURCE(type, pointer, ...) \
+  counting_releases(STRUCT(source, .kind = RAWBUF_SOURCE_##type, .object = pointer, __VA_ARGS__))
 
 extern atomic_int releases;
 rawbuf_source* counting_releases(rawbuf_source* source);
+
+// That release, whose user data must be the object.
+void release_object(void* object, void* user_data);
 
 // The counter gets to `expected`, and stays there.
 #define SETTLES_AT(counter, expected)    \
@@ -64,5 +63,3 @@ const rawbuf_memory_space* their_space(const char* kind);
 
 // The PJRT handle of one of their buffers, kept.
 PJRT_Buffer* their_pjrt(const rawbuf_buffer* buffer);
-
-#endif

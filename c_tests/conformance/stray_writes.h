@@ -1,14 +1,13 @@
 // Plays a faulty kernel, and reads the reports that follow.
 
-#ifndef RAWBUF_TESTS_STRAY_WRITES_H
-#define RAWBUF_TESTS_STRAY_WRITES_H
+#pragma once
 
 #include "fixture.h"
 
 // Bytes at any offset from the start of `raw`, as a faulty kernel reaches them.
 static inline rawbuf_raw* beyond(const rawbuf_raw* raw, int64_t offset, int64_t size) {
   void* address = (void*)((uintptr_t)rb->raw_device_pointer(raw) + offset);
-  return NEW(raw, raw_wrap, rb->raw_memory_space(raw), address, size, 0, NULL, NULL);
+  return raw_over(rb->raw_memory_space(raw), address, size);
 }
 
 static inline void poke(const rawbuf_raw* raw, int64_t offset, uint8_t byte) {
@@ -20,5 +19,3 @@ static inline rawbuf_violation violation_in(const rawbuf_report* report, size_t 
   OK(rb->report_violation(report, index, &violation));
   return violation;
 }
-
-#endif

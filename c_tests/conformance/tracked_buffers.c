@@ -106,10 +106,7 @@ TEST(pruning_of_finished_uses_keeps_a_pending_one) {
   Gate gate = new_gate();
   START(buffer_read_raw, buffer, 0, slow, 4, AFTER(gate.event));
   for (int i = 0; i < 2100; i++) RUN(buffer_read_raw, buffer, 0, quick, 4);
-  rawbuf_event* idle = START(buffer_idle_event, buffer);
-  STAYS_PENDING(idle);
-  open_gate(gate);
-  SUCCEEDS(idle);
+  SUCCEEDS_AFTER(gate, START(buffer_idle_event, buffer));
 }
 
 TEST(delete_does_not_block_and_frees_after_the_work) {
@@ -153,19 +150,8 @@ TEST(alias_outlives_deletion) {
   EVENTUALLY(bytes_in_use() == 0);
 }
 
-typedef struct {
-  rawbuf_buffer* buffer;
-  rawbuf_fulfiller* fulfiller;
-} Placeholder;
-
-static Placeholder new_placeholder(void) {
-  Placeholder made;
-  OK(rb->buffer_placeholder(device_memory(), shape_of("u8[4]"), &made.buffer, &made.fulfiller));
-  return (Placeholder){KEEP(made.buffer), made.fulfiller};
-}
-
 TEST(placeholder_shares_the_memory_and_definition_of_its_source) {
-  Placeholder placeholder = new_placeholder();
+  Placeholder placeholder = new_placeholder("u8[4]");
   char found[4] = {0};
   rawbuf_event* read = START(buffer_read_raw, placeholder.buffer, 0, found, 4, NOW);
   Gate definition = new_gate();
@@ -173,15 +159,13 @@ TEST(placeholder_shares_the_memory_and_definition_of_its_source) {
   void* address = rb->raw_device_pointer(NEW(raw, buffer_alias, source));
   OK(rb->fulfiller_set(placeholder.fulfiller, source));
   drop(source);
-  STAYS_PENDING(read);
-  open_gate(definition);
-  SUCCEEDS(read);
+  SUCCEEDS_AFTER(definition, read);
   CHECK_STR_EQ(found, "abc");
   CHECK(rb->raw_device_pointer(bytes_of(placeholder.buffer)) == address);
 }
 
 TEST(placeholder_fails_with_the_error_that_it_is_given) {
-  Placeholder failed = new_placeholder(), abandoned = new_placeholder();
+  Placeholder failed = new_placeholder("u8[4]"), abandoned = new_placeholder("u8[4]");
   rb->fulfiller_fail(failed.fulfiller, rb->error_create(RAWBUF_NOT_FOUND, "no source"));
   rb->fulfiller_fail(abandoned.fulfiller, NULL);
   ENDS_WITH(NOT_FOUND, "no source", ready_event(failed.buffer));
@@ -197,9 +181,9 @@ static void check_source_is_refused(Placeholder placeholder, const rawbuf_buffer
 TEST(placeholder_fails_with_a_source_that_does_not_fit) {
   rawbuf_buffer* deleted = BUFFER_OF("u8[4]", "abc");
   rb->buffer_delete(deleted);
-  check_source_is_refused(new_placeholder(), deleted, "deleted");
-  check_source_is_refused(new_placeholder(), BUFFER_OF("s8[4]", "abc"), "s8[4]");
-  check_source_is_refused(new_placeholder(), NULL, "null");
-  Placeholder circular = new_placeholder();
+  check_source_is_refused(new_placeholder("u8[4]"), deleted, "deleted");
+  check_source_is_refused(new_placeholder("u8[4]"), BUFFER_OF("s8[4]", "abc"), "s8[4]");
+  check_source_is_refused(new_placeholder("u8[4]"), NULL, "null");
+  Placeholder circular = new_placeholder("u8[4]");
   check_source_is_refused(circular, circular.buffer, "itself");
 }

@@ -75,18 +75,14 @@ TEST(tuple_with_one_bad_member_writes_none) {
 }
 
 TEST(token_and_empty_tuple_have_no_bytes_but_keep_their_order) {
-  const char* shapes[] = {"token[]", "()"};
-  for (size_t i = 0; i < COUNT(shapes); i++) {
-    rawbuf_shape* shape = shape_of(shapes[i]);
+  FOR_EACH(const char*, text, "token[]", "()") {
+    rawbuf_shape* shape = shape_of(text);
     rawbuf_buffer* buffer = NEW(buffer, buffer_from_literal, device_memory(), shape, NULL, NULL, 0);
     CHECK_EQ(rb->buffer_size(buffer), 0);
     RUN(buffer_read_literal, buffer, shape, NULL, 0);
 
     Gate gate = new_gate();
-    rawbuf_event* read = START(buffer_read_literal, buffer, shape, NULL, 0, AFTER(gate.event));
-    STAYS_PENDING(read);
-    fail_gate(gate);
-    ENDS_AS_GATE_DID(read);
+    FAILS_AFTER(gate, START(buffer_read_literal, buffer, shape, NULL, 0, AFTER(gate.event)));
   }
 }
 

@@ -65,9 +65,7 @@ TEST(views_wait_for_their_events) {
   rawbuf_raw* dst = raw_filled(32, UNTOUCHED);
   rawbuf_event* copied = START(copy_views, VIEWS(VIEW("f32[2,4]", .data = rows)),
                                VIEWS(VIEW("f32[2,4]{0,1}", .raw = dst)), AFTER(gate.event));
-  STAYS_PENDING(copied);
-  fail_gate(gate);
-  ENDS_AS_GATE_DID(copied);
+  FAILS_AFTER(gate, copied);
   CHECK_HOLDS_ONLY(dst, UNTOUCHED);
 }
 
@@ -75,13 +73,12 @@ TEST(views_are_all_checked_before_a_byte_moves) {
   rawbuf_raw *first = raw_filled(4, UNTOUCHED), *dst = raw_filled(32, UNTOUCHED);
   const struct {
     const char *src, *also, *dst, *part;
-    int code;
   } cases[] = {
-      {"f32[1,4]", "f32[1,4]", "f32[2,4]", "have only 4 elements", RAWBUF_INVALID_ARGUMENT},
-      {"f32[2,4]", "f32[1,4]", "f32[2,4]", "two sources overlap", RAWBUF_INVALID_ARGUMENT},
-      {"f32[8]", "f32[8]", "f32[2,4]", "views of rank 1", RAWBUF_INVALID_ARGUMENT},
-      {"f32[2,4]", "f32[2,4]", "f32[<=2,4]", "dynamic", RAWBUF_INVALID_ARGUMENT},
-      {"f32[2,4]", "f32[2,4]", "f64[2,4]", "64", RAWBUF_INVALID_ARGUMENT},
+      {"f32[1,4]", "f32[1,4]", "f32[2,4]", "have only 4 elements"},
+      {"f32[2,4]", "f32[1,4]", "f32[2,4]", "two sources overlap"},
+      {"f32[8]", "f32[8]", "f32[2,4]", "views of rank 1"},
+      {"f32[2,4]", "f32[2,4]", "f32[<=2,4]", "dynamic"},
+      {"f32[2,4]", "f32[2,4]", "f64[2,4]", "64"},
   };
   for (size_t i = 0; i < COUNT(cases); i++) {
     rawbuf_event* event = NULL;
@@ -92,7 +89,7 @@ TEST(views_are_all_checked_before_a_byte_moves) {
         &event);
     CHECK(error && !event);
     CHECK_CONTAINS(rb->error_message(error), "array 1: ");
-    check_status(TEST_HERE, cases[i].dst, error, cases[i].code, cases[i].part);
+    check_status(TEST_HERE, cases[i].dst, error, RAWBUF_INVALID_ARGUMENT, cases[i].part);
   }
   REFUSED(INVALID_ARGUMENT, "not in order", copy_views,
           VIEWS(VIEW("f32[]", .array = 1, .data = rows), VIEW("f32[]", .data = rows)), NULL, 0,
@@ -113,7 +110,7 @@ typedef struct {
 // For a call whose one result will hold `rows` as bf16[2,4]{0,1}.
 static Waiting wait_for_call(uint64_t ticket) {
   Waiting waiting;
-  rawbuf_client* client = NEW(client, client_default, platform());
+  rawbuf_client* client = NEW(client, client_default, test_backend());
   waiting.copied = START(view_copy_start, VIEWS(VIEW("f32[2,4]", .data = rows)),
                          VIEWS(VIEW("bf16[2,4]{0,1}", .array = 0)), space_of(client, 0, "device"),
                          ticket, &waiting.copy, NOW);
@@ -124,12 +121,10 @@ static Waiting wait_for_call(uint64_t ticket) {
 // Earlier work in XLA's stream writes the ticket, and reads the donated result into `before`.
 static XLA_FFI_Error* call_with_ticket(rawbuf_raw* donated, rawbuf_raw* before) {
   XLA_FFI_Buffer ticket = as_buffer(raw_filled(8, 0)), result = as_buffer(donated);
-  XLA_FFI_Buffer *arguments[] = {&ticket, &result}, *results[] = {&result};
   copy_bytes(rb->raw_device_pointer(before), result.data, *result.dims);
   store(ticket.data, 0, TICKET & 0xFF, 4);
-  void* handler;
-  OK(rb->results_handler(platform(), &handler));
-  return call_handler(handler, arguments, 2, results, 1);
+  void* handler = GET(void*, results_handler, test_backend());
+  return call_handler(handler, BUFFERS(&ticket, &result), BUFFERS(&result));
 }
 
 TEST(results_are_filled_after_the_stream_has_read_them) {
@@ -170,7 +165,6 @@ TEST(results_need_a_ticket_of_their_own) {
   REFUSED(ALREADY_EXISTS, "another copy waits", view_copy_start, NULL, 0, NULL, 0, device_memory(),
           TICKET, &copy, NOW);
   STAYS_PENDING(first.copied);
-  void* handler;
-  OK(rb->results_handler(platform(), &handler));
+  void* handler = GET(void*, results_handler, test_backend());
   REPORTS(INVALID_ARGUMENT, "has no argument", call_handler(handler, NULL, 0, NULL, 0));
 }

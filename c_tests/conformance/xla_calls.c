@@ -3,10 +3,6 @@
 #include <dlfcn.h>
 #include <stdio.h>
 
-bool on_cuda(void) { return strcmp(test_backend(), "cpu") != 0; }
-
-const char* platform(void) { return on_cuda() ? "cuda" : "cpu"; }
-
 static void* driver_function(const char* name) {
   const char* path = getenv("RAWBUF_CUDA_DRIVER");
   void* function = dlsym(dlopen(path ? path : "libcuda.so.1", RTLD_NOW), name);

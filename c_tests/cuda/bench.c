@@ -7,7 +7,7 @@
 #include <time.h>
 
 #include "driver.h"
-#include "fixture.h"
+#include "stray_writes.h"
 
 enum { ROUNDS = 15, TRANSFER = 256 * MIB, BATCH = 4096, GUARD = 8 * MIB, GUARDED = 64 };
 
@@ -173,9 +173,8 @@ TEST(target_pageable_copies) { measure_copies(one_range(PAGEABLE), 3, NULL, NULL
 TEST(target_small_ranges) { measure_copies(batch_of(4 * KIB), 5, NULL, NULL); }
 
 TEST(sweep_staging_bytes) {
-  const char* values[] = {"1048576", "4194304", "16777216", "67108864"};
-  for (size_t i = 0; i < COUNT(values); i++) {
-    measure_copies(one_range(PAGEABLE), 0, "cuda_staging_bytes", values[i]);
+  FOR_EACH(const char*, value, "1048576", "4194304", "16777216", "67108864") {
+    measure_copies(one_range(PAGEABLE), 0, "cuda_staging_bytes", value);
   }
 }
 
@@ -239,9 +238,8 @@ TEST(sweep_staging_stores_and_threads) {
 }
 
 TEST(sweep_batch_limit) {
-  const char* values[] = {"0", "64", "512"};
-  for (size_t i = 0; i < COUNT(values); i++) {
-    measure_copies(batch_of(64 * KIB), 0, "cuda_batch_limit", values[i]);
+  FOR_EACH(const char*, value, "0", "64", "512") {
+    measure_copies(batch_of(64 * KIB), 0, "cuda_batch_limit", value);
   }
 }
 
@@ -311,9 +309,8 @@ static void check_finds_an_overrun(rawbuf_redzones* redzones, const rawbuf_raw* 
   CU(cuMemsetD8Async, address_of(raw) + rb->raw_size(raw) + 1000, 0, 3, stream);
   CU(cuStreamSynchronize, stream);
   rawbuf_report* found = NEW(report, redzones_check, redzones, NOW);
-  rawbuf_violation violation = {.struct_size = sizeof violation};
   CHECK_EQ(rb->report_count(found), 1);
-  OK(rb->report_violation(found, 0, &violation));
+  rawbuf_violation violation = violation_in(found, 0);
   CHECK(violation.first == 1000 && violation.last == 1002 && violation.count == 3);
 }
 

@@ -1,7 +1,6 @@
 // Calls RAWBUF_CUDA_DRIVER, or else libcuda.so.1, with the names and types of NVIDIA's header.
 
-#ifndef RAWBUF_TESTS_CUDA_DRIVER_H
-#define RAWBUF_TESTS_CUDA_DRIVER_H
+#pragma once
 
 #include <cuda.h>
 
@@ -43,5 +42,3 @@ void download(CUstream stream, void* to, CUdeviceptr from, size_t size);
 // Bytes with no period, and a check that they are still the same.
 void write_noise(void* to, size_t size);
 void check_noise(const void* data, size_t size);
-
-#endif

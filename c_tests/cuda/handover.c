@@ -41,8 +41,7 @@ TEST(every_kind_of_work_on_a_tensor_waits_for_its_stream) {
     if (kind == 3) RUN(raw_copy, pinned, 0, alias, 0, SIZE);
     if (kind == 4) RUN(copy_ranges, other, DIMS(0, 0), alias, DIMS(0, SIZE / 2), NULL, SIZE / 2, 2);
     if (kind == 5) {
-      rawbuf_host_array array = {.data = ones, .size = SIZE};
-      RUN(raw_write_region, alias, shape_of("u8[4096]"), DIMS(0), DIMS(SIZE), &array);
+      RUN(raw_write_region, alias, shape_of("u8[4096]"), DIMS(0), DIMS(SIZE), &SPAN(ones, SIZE));
     }
     CHECK_FILLED(contents(alias), 1, SIZE);
   }

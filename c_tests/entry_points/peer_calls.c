@@ -7,8 +7,6 @@ TEST(peer_slots_take_bad_input) {
   SWEEP(rb, agent_create_trusted, SLOT_OFFSET(rb, plan_create));
 }
 
-#define ENTRY(slot, ...) ENTRY_IN(rb, slot, __VA_ARGS__)
-#define OUT(type) NEED((rawbuf_##type**)output(DESTRUCTOR((rawbuf_##type*)NULL)))
 #define BYTES_OF(card) rb->card_data(card), rb->card_size(card)
 
 static rawbuf_agent* new_agent(void) { return NEW(agent, agent_create, "lo", NIXL, PATIENCE_MS); }
@@ -20,6 +18,12 @@ static rawbuf_card* new_card(void) {
              (const rawbuf_shape*[]){shape_of(ARRAY)}, 1);
 }
 
+static rawbuf_card* the_card(void) { ONCE_A_ROUND(new_card()); }
+
+static rawbuf_card* the_raw_card(void) {
+  ONCE_A_ROUND(NEW(card, agent_share, the_agent(), the_raw()));
+}
+
 #define AGENT NEED(the_agent())
 #define CARD(card)                                                                      \
   NEED(rb->card_data(card)), NUMBER(rb->card_size(card), NEGATIVES, {0, INVALID, "card"}, \
@@ -28,46 +32,25 @@ static rawbuf_card* new_card(void) {
 ENTRY(agent_create, NEED(WORD("lo")), NIXL, NUMBER(PATIENCE_MS, SERVE(-1), REFUSE(0)), OUT(agent))
 ENTRY(agent_create_trusted, NEED(WORD("lo")), NIXL, NUMBER(PATIENCE_MS, SERVE(-1), REFUSE(0)),
       OUT(agent))
-ACTION_IN(rb, agent_close, MAYBE(new_agent()))
-ACTION_IN(rb, agent_destroy, MAYBE(CONSUMED(new_agent())))
+ACTION(agent_close, MAYBE(new_agent()))
+DESTROYS(agent_destroy, new_agent())
 ENTRY(agent_share, AGENT, NEED(the_raw()), OUT(card))
-ENTRY(agent_share_arrays, AGENT, NEED((const char*[]){NEED(PROSE("a"))}),
-      NEED((const rawbuf_shape*[]){NEED(shape_of(ARRAY))}), LENGTH(1), OUT(card))
-RECIPE(rb, agent_refresh) {
-  rawbuf_card* card = new_card();
-  rawbuf_view view = {
-      .array = NUMBER(0, {1, INVALID, "array 0"}), .shape = shape_of(ARRAY), .raw = the_raw()};
-  judge(rb->agent_refresh(AGENT, CARD(card), NEED(&view), LENGTH(1),
-                          NEED((rawbuf_event*[]){NEED(the_event())}), LENGTH(1),
-                          NEED(output(finish_event))));
-}
-RECIPE(rb, agent_attach) {
-  rawbuf_card* card = NEW(card, agent_share, the_agent(), the_raw());
-  judge(rb->agent_attach(AGENT, CARD(card), NUMBER(PATIENCE_MS, SERVE(-1), SERVE(INT64_MAX)),
-                         OUT(medium), MAYBE(&(rawbuf_checkpoint*){0})));
-}
-RECIPE(rb, agent_attach_all) {
-  rawbuf_card* card = NEW(card, agent_share, the_agent(), the_raw());
-  judge(rb->agent_attach_all(AGENT, NEED((const void*[]){NEED(rb->card_data(card))}),
-                             NEED((size_t[]){rb->card_size(card)}), LENGTH(1), NUMBER(0, NEGATIVES),
-                             PATIENCE_MS, MAYBE(new_gate().event), OUT(medium),
-                             MAYBE(&(rawbuf_checkpoint*){0})));
-}
-RECIPE(rb, agent_version) {
-  rawbuf_card* card = new_card();
-  judge(rb->agent_version(AGENT, CARD(card), NEED(&(int64_t){0})));
-}
-RECIPE(rb, agent_cancel_refresh) {
-  rawbuf_card* card = new_card();
-  judge(rb->agent_cancel_refresh(AGENT, CARD(card)));
-}
-RECIPE(rb, agent_unshare) {
-  rawbuf_card* card = new_card();
-  judge(rb->agent_unshare(AGENT, CARD(card)));
-}
-GETTER_IN(rb, card_data, new_card())
-GETTER_IN(rb, card_size, new_card())
-ACTION_IN(rb, card_destroy, MAYBE(CONSUMED(new_card())))
+ENTRY(agent_share_arrays, AGENT, LIST(const char*, NEED(PROSE("a"))),
+      LIST(const rawbuf_shape*, NEED(shape_of(ARRAY))), LENGTH(1), OUT(card))
+ENTRY(agent_refresh, AGENT, CARD(the_card()),
+      NEED(&VIEW(ARRAY, .array = NUMBER(0, {1, INVALID, "array 0"}), .raw = the_raw())), LENGTH(1),
+      DEPENDENCIES, OUT_DONE)
+ENTRY(agent_attach, AGENT, CARD(the_raw_card()), NUMBER(PATIENCE_MS, SERVE(-1), SERVE(INT64_MAX)),
+      OUT(medium), MAYBE(&(rawbuf_checkpoint*){0}))
+ENTRY(agent_attach_all, AGENT, LIST(const void*, NEED(rb->card_data(the_raw_card()))),
+      LIST(size_t, rb->card_size(the_raw_card())), LENGTH(1), NUMBER(0, NEGATIVES), PATIENCE_MS,
+      MAYBE(new_gate().event), OUT(medium), MAYBE(&(rawbuf_checkpoint*){0}))
+ENTRY(agent_version, AGENT, CARD(the_card()), OUT_VALUE)
+ENTRY(agent_cancel_refresh, AGENT, CARD(the_card()))
+ENTRY(agent_unshare, AGENT, CARD(the_card()))
+GETTER(card_data, new_card())
+GETTER(card_size, new_card())
+DESTROYS(card_destroy, new_card())
 
 // Its agents are destroyed by an exit handler that runs after NIXL's own destructors.
 TEST(peer_reads_and_writes_a_buffer) {
@@ -108,9 +91,7 @@ TEST(peer_sees_only_complete_versions_of_a_snapshot) {
   // The version stays while it is held.
   rawbuf_view later = {.shape = ours.shape, .raw = raw_filled(SIZE, '2')};
   for (int i = 0; i < 3; i++) SUCCEEDS(START(agent_refresh, the_agent(), BYTES_OF(card), &later, 1, NOW));
-  int64_t version;
-  OK(rb->agent_version(the_agent(), BYTES_OF(card), &version));
-  CHECK(version == 4);
+  CHECK_EQ(GET(int64_t, agent_version, the_agent(), BYTES_OF(card)), 4);
   SUCCEEDS(START(copy_views, &theirs, 1, &later, 1, NOW));
   CHECK_HOLDS_ONLY(later.raw, '1');
 

@@ -1,33 +1,44 @@
-// A recipe for each slot of PJRT_Api and of its extensions.
+// A recipe for each slot of PJRT_Api and of its extensions. A slot that a release has served keeps
+// its recipe, because every later library must serve it too.
 //
 // A recipe sets the fields of `a`. Those that it leaves hold garbage, so it cannot forget one that
 // the library reads.
 
 #include "pjrt_scene.h"
-#include "xla/pjrt/c/pjrt_c_api_memory_descriptions_extension.h"
 
 static const PJRT_Api* api;
 static const PJRT_RawBuffer_Extension* raws;
 static const PJRT_Layouts_Extension* layouts;
 static const PJRT_MemoryDescriptions_Extension* descriptions;
 
+// A slot that needs a program is refused, without a look at its arguments. Any other checks them.
+static bool needs_a_program(void* function) {
+  PJRT_Error* (*slot)(void*) = function;
+  PJRT_Error* error = slot(NULL);
+  if (!error || error->vtable->get_code(error) != PJRT_Error_Code_UNIMPLEMENTED) return false;
+  IS_ERROR(UNIMPLEMENTED, "no programs", error);
+  IS_ERROR(UNIMPLEMENTED, "no programs", slot(untouchable()));
+  return true;
+}
+
 TEST(pjrt_takes_bad_input_at_every_slot) {
+  is_exempt = needs_a_program;
   api = GetPjrtApi();
-  SWEEP(api, PJRT_Error_Destroy, api->struct_size);
+  raws = EXTENSION(RawBuffer);
+  layouts = EXTENSION(Layouts);
+  descriptions = EXTENSION(MemoryDescriptions);
   for (const PJRT_Extension_Base* next = api->extension_start; next; next = next->next) {
-    if (next->type == PJRT_Extension_Type_RawBuffer) {
-      raws = (const void*)next;
-      SWEEP(raws, PJRT_RawBuffer_CreateRawAliasOfBuffer, next->struct_size);
-    } else if (next->type == PJRT_Extension_Type_Layouts) {
-      layouts = (const void*)next;
-      SWEEP(layouts, PJRT_Layouts_MemoryLayout_Destroy, next->struct_size);
-    } else if (next->type == PJRT_Extension_Type_MemoryDescriptions) {
-      descriptions = (const void*)next;
-      SWEEP(descriptions, PJRT_DeviceDescription_MemoryDescriptions, next->struct_size);
-    } else {
+    if (next != &raws->base && next != &layouts->base && next != &descriptions->base) {
       FAIL("the extension of type %d has no recipes", next->type);
     }
   }
+  SWEEP(api, PJRT_Error_Destroy, api->struct_size);
+  SWEEP(raws, PJRT_RawBuffer_CreateRawAliasOfBuffer, raws->base.struct_size);
+  SWEEP(layouts, PJRT_Layouts_MemoryLayout_Destroy, layouts->base.struct_size);
+  SWEEP(descriptions, PJRT_DeviceDescription_MemoryDescriptions, descriptions->base.struct_size);
+  CHECK_EQ(raws->base.struct_size, sizeof *raws);
+  CHECK_EQ(layouts->base.struct_size, sizeof *layouts);
+  CHECK_EQ(descriptions->base.struct_size, sizeof *descriptions);
 }
 
 // ---- The form of a recipe ----
@@ -67,19 +78,18 @@ static bool take_back(void* a, size_t size, const size_t* given, bool can_fail, 
     CALLED(table, slot);          \
   }
 
+// The same with a call that gives back what a served call has taken.
+#define SLOT_THEN(table, slot, undo, ...) \
+  RECIPE(table, PJRT_##slot) {            \
+    FILL(slot, __VA_ARGS__);              \
+    if (CALLED(table, slot)) undo;        \
+  }
+
 #define VOID_SLOT(slot, ...)                                           \
   RECIPE(api, PJRT_##slot) {                                           \
     FILL(slot, __VA_ARGS__);                                           \
     api->PJRT_##slot(given);                                           \
     take_back(&a, PJRT_##slot##_Args_STRUCT_SIZE, given, false, NULL); \
-  }
-
-// A slot that is refused, without a look at its arguments.
-#define NEEDS_A_PROGRAM(slot) NEEDS_A_PROGRAM_IN(api, slot)
-#define NEEDS_A_PROGRAM_IN(table, slot)                                              \
-  RECIPE(table, PJRT_##slot) {                                                       \
-    IS_ERROR(UNIMPLEMENTED, "no programs", table->PJRT_##slot(NEED(untouchable()))); \
-    judge_silence();                                                                 \
   }
 
 // A struct from an older header, which ends before this field, is served.
@@ -93,7 +103,7 @@ static bool take_back(void* a, size_t size, const size_t* given, bool can_fail, 
 #define LENDS(field) expect_output(&a.field, NULL)
 
 // The call destroys the kept handle in this field, which may be null.
-#define DESTROYS(field, handle) ended = a.field = MAYBE(OURS(handle))
+#define ENDS(field, handle) ended = a.field = MAYBE(OURS(handle))
 
 // ---- Fields that many calls share ----
 
@@ -199,7 +209,7 @@ SLOT(Error_ForEachPayload, a.error = NEED(ERROR), a.visitor = NEED(on_payload),
      a.user_arg = USER_DATA)
 SLOT(Plugin_Initialize, )
 SLOT(Plugin_Attributes, UNCOUNTED(num_attributes), LENDS(attributes))
-SLOT(Event_Destroy, DESTROYS(event, the_unset_event()))
+SLOT(Event_Destroy, ENDS(event, the_unset_event()))
 SLOT(Event_IsReady, EVENT)
 SLOT(Event_Error, EVENT)
 SLOT(Event_Await, EVENT)
@@ -213,7 +223,7 @@ SLOT(Event_Set, a.event = HANDLE(the_unset_event()), STATUS(error_code))
 SLOT(Client_Create, NAMED_VALUES(create_options, num_options),
      a.kv_get_callback = MAYBE(untouchable()), a.kv_put_callback = MAYBE(untouchable()),
      OPTIONAL_FROM(kv_try_get_callback), GIVES(client))
-SLOT(Client_Destroy, DESTROYS(client, the_pjrt_client()))
+SLOT(Client_Destroy, ENDS(client, the_pjrt_client()))
 SLOT(Client_PlatformName, CLIENT, LENDS(platform_name))
 SLOT(Client_ProcessIndex, CLIENT)
 SLOT(Client_PlatformVersion, CLIENT, LENDS(platform_version))
@@ -227,11 +237,9 @@ SLOT(Client_TopologyDescription, CLIENT, LENDS(topology))
 SLOT(Client_DefaultDeviceAssignment, CLIENT, a.num_replicas = CHOICE(1),
      a.num_partitions = CHOICE(1), a.default_assignment_size = NUMBER(1, REFUSE(0), SERVE(-1)),
      a.default_assignment = NEED(output(NULL)))
-RECIPE(api, PJRT_Client_DmaMap) {
-  FILL(Client_DmaMap, CLIENT, a.data = ADDRESS(the_host_bytes()),
-       a.size = NUMBER(SIZE, NEGATIVES, REFUSE(0), REFUSE(INT64_MAX)));
-  if (CALLED(api, Client_DmaMap)) CALL(Client_DmaUnmap, .client = a.client, .data = a.data);
-}
+SLOT_THEN(api, Client_DmaMap, CALL(Client_DmaUnmap, .client = a.client, .data = a.data), CLIENT,
+          a.data = ADDRESS(the_host_bytes()),
+          a.size = NUMBER(SIZE, NEGATIVES, REFUSE(0), REFUSE(INT64_MAX)))
 SLOT(Client_DmaUnmap, CLIENT, a.data = ADDRESS(the_registered_bytes()))
 SLOT(Client_UpdateGlobalProcessInfo, CLIENT, a.num_process_infos = LENGTH(1),
      a.process_infos = NEED(&(PJRT_ProcessInfo){NESTED_SIZE, .task_id = ANY32(0),
@@ -301,7 +309,7 @@ SLOT(Device_MemoryStats, DEVICE, OPTIONAL_FROM(peak_bytes_in_use), LENDS(bytes_i
 SLOT(Device_ClearMemoryStats, DEVICE)
 SLOT(Device_GetAttributes, DEVICE, LENDS(attributes), LENDS(attributes_deleter))
 SLOT(Device_CreateAsyncTrackingEvent, DEVICE, TEXT(description, "work"), GIVES(event))
-SLOT(AsyncTrackingEvent_Destroy, DESTROYS(event, new_tracking_event()))
+SLOT(AsyncTrackingEvent_Destroy, ENDS(event, new_tracking_event()))
 SLOT(Memory_Id, MEMORY)
 SLOT(Memory_Kind, MEMORY, LENDS(kind))
 SLOT(Memory_Kind_Id, MEMORY)
@@ -321,7 +329,7 @@ static PJRT_Buffer* referenced_buffer(void) {
   return keep(the_pjrt_buffer(), drop_reference);
 }
 
-SLOT(Buffer_Destroy, DESTROYS(buffer, the_pjrt_buffer()))
+SLOT(Buffer_Destroy, ENDS(buffer, the_pjrt_buffer()))
 SLOT(Buffer_ElementType, BUFFER)
 SLOT(Buffer_Dimensions, BUFFER, LENDS(dims))
 SLOT(Buffer_UnpaddedDimensions, BUFFER, LENDS(unpadded_dims))
@@ -336,10 +344,7 @@ SLOT(Buffer_IsOnCpu, BUFFER)
 SLOT(Buffer_ReadyEvent, BUFFER, GIVES(event))
 SLOT(Buffer_UnsafePointer, BUFFER, LENDS(buffer_pointer))
 SLOT(Buffer_OpaqueDeviceMemoryDataPointer, BUFFER, LENDS(device_memory_ptr))
-RECIPE(api, PJRT_Buffer_IncreaseExternalReferenceCount) {
-  FILL(Buffer_IncreaseExternalReferenceCount, BUFFER);
-  if (CALLED(api, Buffer_IncreaseExternalReferenceCount)) drop_reference(a.buffer);
-}
+SLOT_THEN(api, Buffer_IncreaseExternalReferenceCount, drop_reference(a.buffer), BUFFER)
 SLOT(Buffer_DecreaseExternalReferenceCount, ended = a.buffer = HANDLE(referenced_buffer()))
 SLOT(Buffer_CopyToDevice, BUFFER, a.dst_device = HANDLE(the_pjrt_device()), GIVES(dst_buffer))
 SLOT(Buffer_CopyToMemory, BUFFER, a.dst_memory = HANDLE(the_pjrt_memory()), GIVES(dst_buffer))
@@ -374,7 +379,7 @@ RECIPE(api, PJRT_Buffer_DonateWithControlDependency) {
 
 // ---- Streams and the transfer manager ----
 
-SLOT(CopyToDeviceStream_Destroy, DESTROYS(stream, the_stream()))
+SLOT(CopyToDeviceStream_Destroy, ENDS(stream, the_stream()))
 // As upstream says, a chunk that does not fit fails the event, and not the call.
 RECIPE(api, PJRT_CopyToDeviceStream_AddChunk) {
   PJRT_Chunk chunk = {.data = MAYBE(the_host_bytes()), .size = ANY(SIZE)};
@@ -402,7 +407,7 @@ RECIPE(api, PJRT_Client_CreateBuffersForAsyncHostToDevice) {
        a.num_device_layouts = LENGTH(1), GIVES(transfer_manager));
   CALLED(api, Client_CreateBuffersForAsyncHostToDevice);
 }
-MANAGER_SLOT(Destroy, DESTROYS(transfer_manager, the_manager()))
+MANAGER_SLOT(Destroy, ENDS(transfer_manager, the_manager()))
 MANAGER_SLOT(TransferData, ONE_BUFFER, a.data = HOST, RANGE, GIVES(done_with_h2d_transfer))
 MANAGER_SLOT(TransferLiteral, ONE_BUFFER, a.data = HOST, SHAPE_WITH(strided()),
              GIVES(done_with_h2d_transfer))
@@ -422,7 +427,7 @@ MANAGER_SLOT(AddMetadata, MANAGER, NAMED_VALUES(transfer_metadata, num_metadata)
 SLOT(TopologyDescription_Create, TEXT(topology_name, "1x1x1"),
      NAMED_VALUES(create_options, num_options), GIVES(topology))
 SLOT(TopologyDescription_Destroy,
-     DESTROYS(topology, KEEP_PJRT(CALL(TopologyDescription_Create, ).topology)))
+     ENDS(topology, KEEP_PJRT(CALL(TopologyDescription_Create, ).topology)))
 SLOT(TopologyDescription_PlatformName, TOPOLOGY, LENDS(platform_name))
 SLOT(TopologyDescription_PlatformVersion, TOPOLOGY, LENDS(platform_version))
 SLOT(TopologyDescription_GetDeviceDescriptions, TOPOLOGY, LENDS(descriptions))
@@ -430,11 +435,8 @@ SLOT(TopologyDescription_Attributes, TOPOLOGY, LENDS(attributes))
 SLOT(TopologyDescription_Fingerprint, TOPOLOGY, LENDS(fingerprint))
 SLOT(TopologyDescription_GetMemorySpaceKindIds, TOPOLOGY, LENDS(memory_space_kind_ids))
 SLOT(TopologyDescription_Deserialize, TEXT(serialized_topology, STORED), GIVES(topology))
-RECIPE(api, PJRT_TopologyDescription_Serialize) {
-  FILL(TopologyDescription_Serialize, TOPOLOGY);
-  if (!CALLED(api, TopologyDescription_Serialize)) return;
-  a.serialized_topology_deleter(a.serialized_topology);
-}
+SLOT_THEN(api, TopologyDescription_Serialize, a.serialized_topology_deleter(a.serialized_topology),
+          TOPOLOGY)
 RECIPE(api, PJRT_TopologyDescription_MakeCanonicalShapeForMemorySpace) {
   int kind = CALL(Memory_Kind_Id, .memory = the_pjrt_memory()).kind_id;
   FILL(TopologyDescription_MakeCanonicalShapeForMemorySpace, TOPOLOGY,
@@ -445,38 +447,9 @@ RECIPE(api, PJRT_TopologyDescription_MakeCanonicalShapeForMemorySpace) {
 
 // ---- Programs ----
 
-NEEDS_A_PROGRAM(Client_Compile)
 SLOT(Executable_Destroy, a.executable = NULL)
-NEEDS_A_PROGRAM(Executable_Name)
-NEEDS_A_PROGRAM(Executable_NumReplicas)
-NEEDS_A_PROGRAM(Executable_NumPartitions)
-NEEDS_A_PROGRAM(Executable_NumOutputs)
-NEEDS_A_PROGRAM(Executable_SizeOfGeneratedCodeInBytes)
-NEEDS_A_PROGRAM(Executable_GetCostAnalysis)
-NEEDS_A_PROGRAM(Executable_OutputMemoryKinds)
-NEEDS_A_PROGRAM(Executable_OptimizedProgram)
-NEEDS_A_PROGRAM(Executable_Serialize)
 SLOT(LoadedExecutable_Destroy, a.executable = NULL)
-NEEDS_A_PROGRAM(LoadedExecutable_GetExecutable)
-NEEDS_A_PROGRAM(LoadedExecutable_AddressableDevices)
-NEEDS_A_PROGRAM(LoadedExecutable_Delete)
-NEEDS_A_PROGRAM(LoadedExecutable_IsDeleted)
-NEEDS_A_PROGRAM(LoadedExecutable_Execute)
-NEEDS_A_PROGRAM(Executable_DeserializeAndLoad)
-NEEDS_A_PROGRAM(LoadedExecutable_Fingerprint)
-NEEDS_A_PROGRAM(Compile)
-NEEDS_A_PROGRAM(Executable_OutputElementTypes)
-NEEDS_A_PROGRAM(Executable_OutputDimensions)
-NEEDS_A_PROGRAM(Executable_Fingerprint)
-NEEDS_A_PROGRAM(Executable_GetCompiledMemoryStats)
-NEEDS_A_PROGRAM(ExecuteContext_Create)
 SLOT(ExecuteContext_Destroy, a.context = NULL)
-NEEDS_A_PROGRAM(LoadedExecutable_GetDeviceAssignment)
-NEEDS_A_PROGRAM(Device_PoisonExecution)
-NEEDS_A_PROGRAM(Executable_GetCompileOptions)
-NEEDS_A_PROGRAM(Client_Load)
-NEEDS_A_PROGRAM(LoadedExecutable_AddressableDeviceLogicalIds)
-NEEDS_A_PROGRAM(Executable_ParameterMemoryKinds)
 
 // ---- Extensions ----
 
@@ -485,7 +458,7 @@ NEEDS_A_PROGRAM(Executable_ParameterMemoryKinds)
 // Factories may know another plugin's buffer, so only null is certain to be refused.
 SLOT_IN(raws, RawBuffer_CreateRawAliasOfBuffer, a.buffer = NEED(the_pjrt_buffer()),
         GIVES(raw_buffer))
-SLOT_IN(raws, RawBuffer_Destroy, DESTROYS(buffer, the_pjrt_raw()))
+SLOT_IN(raws, RawBuffer_Destroy, ENDS(buffer, the_pjrt_raw()))
 SLOT_IN(raws, RawBuffer_GetOnDeviceSizeInBytes, RAW, LENDS(on_device_size_in_bytes))
 SLOT_IN(raws, RawBuffer_GetMemorySpace, RAW, LENDS(memory_space))
 SLOT_IN(raws, RawBuffer_CopyRawHostToDevice, RAW, a.src = HOST, RANGE, GIVES(event))
@@ -493,22 +466,16 @@ SLOT_IN(raws, RawBuffer_CopyRawDeviceToHost, RAW, a.dst = HOST, RANGE, GIVES(eve
 SLOT_IN(raws, RawBuffer_GetHostPointer, RAW, LENDS(host_pointer))
 
 static PJRT_Layouts_MemoryLayout* new_layout(void) {
-  return KEEP_PJRT(
-      CALL_IN(layouts, Layouts_PJRT_Buffer_MemoryLayout, .buffer = the_pjrt_buffer()).layout);
+  return KEEP_PJRT(CALL_LAYOUTS(PJRT_Buffer_MemoryLayout, .buffer = the_pjrt_buffer()).layout);
 }
 
-SLOT_IN(layouts, Layouts_MemoryLayout_Destroy, DESTROYS(layout, new_layout()))
-RECIPE(layouts, PJRT_Layouts_MemoryLayout_Serialize) {
-  FILL(Layouts_MemoryLayout_Serialize, a.layout = HANDLE(new_layout()));
-  if (!CALLED(layouts, Layouts_MemoryLayout_Serialize)) return;
-  a.serialized_layout_deleter(a.serialized_layout);
-}
+SLOT_IN(layouts, Layouts_MemoryLayout_Destroy, ENDS(layout, new_layout()))
+SLOT_THEN(layouts, Layouts_MemoryLayout_Serialize, a.serialized_layout_deleter(a.serialized_layout),
+          a.layout = HANDLE(new_layout()))
 SLOT_IN(layouts, Layouts_PJRT_Client_GetDefaultLayout, CLIENT, ARRAY_OF(type), GIVES(layout))
 SLOT_IN(layouts, Layouts_PJRT_Buffer_MemoryLayout, BUFFER, GIVES(layout))
 SLOT_IN(layouts, Layouts_PJRT_Topology_GetDefaultLayout,
         a.topology_description = HANDLE(the_topology()), ARRAY_OF(type), GIVES(layout))
-NEEDS_A_PROGRAM_IN(layouts, Layouts_PJRT_Executable_GetOutputLayouts)
-NEEDS_A_PROGRAM_IN(layouts, Layouts_PJRT_Executable_GetParameterLayouts)
 
 static const PJRT_MemoryDescription* memory_description(void) {
   return CALL_IN(descriptions, DeviceDescription_MemoryDescriptions,

@@ -1,7 +1,6 @@
 // The objects of scene.h as PJRT handles, and those that only PJRT has.
 
-#ifndef RAWBUF_TESTS_PJRT_SCENE_H
-#define RAWBUF_TESTS_PJRT_SCENE_H
+#pragma once
 
 #include "pjrt_fixture.h"
 #include "scene.h"
@@ -31,32 +30,3 @@ void on_payload(const char* key, size_t key_size, const char* value, size_t valu
 
 // An object that starts like a handle, and has nothing after that word to read.
 void* stranger(void);
-
-#define PJRT_DESTRUCTOR(handle)                                \
-  _Generic((handle),                                           \
-      PJRT_AsyncHostToDeviceTransferManager*: destroy_manager, \
-      PJRT_AsyncTrackingEvent*: destroy_tracking_event,        \
-      PJRT_Buffer*: destroy_pjrt_buffer,                       \
-      PJRT_Client*: destroy_pjrt_client,                       \
-      PJRT_CopyToDeviceStream*: destroy_stream,                \
-      PJRT_Event*: finish_pjrt_event,                          \
-      PJRT_FulfillAliasBufferCallback*: fail_alias,            \
-      PJRT_Layouts_MemoryLayout*: destroy_layout,              \
-      PJRT_RawBuffer*: destroy_pjrt_raw,                       \
-      PJRT_TopologyDescription*: destroy_topology)
-
-#define KEEP_PJRT(handle) ((__typeof__(handle))keep(handle, PJRT_DESTRUCTOR(handle)))
-
-void destroy_layout(void* layout);
-void destroy_manager(void* manager);
-void destroy_pjrt_buffer(void* buffer);
-void destroy_pjrt_client(void* client);
-void destroy_pjrt_event(void* event);
-void destroy_pjrt_raw(void* raw);
-void destroy_stream(void* stream);
-void destroy_topology(void* topology);
-void destroy_tracking_event(void* event);
-void fail_alias(void* fulfiller);
-void finish_pjrt_event(void* event);
-
-#endif

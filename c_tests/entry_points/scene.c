@@ -42,17 +42,13 @@ rawbuf_event* the_event(void) { ONCE_A_ROUND(succeeded_event()); }
 
 static rawbuf_writer* last_writer;
 
-static void keep_writer(rawbuf_writer* writer, void* user_data) {
-  (void)user_data;
-  last_writer = KEEP(writer);
-}
+static void keep_writer(rawbuf_writer* writer, void* data UNUSED) { last_writer = KEEP(writer); }
 
 static rawbuf_channels* open_channels(void) {
-  rawbuf_channels* channels;
-  OK(rb->channels_create(&channels));
+  rawbuf_channels* channels = NEW(channels, channels_create);
   OK(rb->channels_on_send(channels, CHANNEL, on_send, NULL));
   OK(rb->channels_on_receive(channels, CHANNEL, keep_writer, NULL));
-  return KEEP(channels);
+  return channels;
 }
 
 rawbuf_channels* the_channels(void) { ONCE_A_ROUND(open_channels()); }
@@ -74,26 +70,19 @@ void finish_event(void* event) {
 }
 
 void finish_buffer(void* buffer) {
-  rawbuf_event* idle;
-  OK(rb->buffer_idle_event(buffer, &idle));
-  finish_event(idle);
+  finish_event(GET(rawbuf_event*, buffer_idle_event, buffer));
   rb->buffer_destroy(buffer);
 }
 
-void on_release(void* data, void* user_data) {
-  (void)data, (void)user_data;
-  callbacks_run++;
-}
+void on_release(void* data UNUSED, void* user_data UNUSED) { callbacks_run++; }
 
 void on_done(rawbuf_error* error, void* user_data) {
   rb->error_destroy(error);
   on_release(NULL, user_data);
 }
 
-rawbuf_error* on_send(const void* data, int64_t size, void* user_data) {
-  (void)data, (void)size;
-  on_release(NULL, user_data);
-  return NULL;
+rawbuf_error* on_send(const void* data, int64_t size, void* user_data UNUSED) {
+  return count_send(data, size, &callbacks_run);
 }
 
 void on_receive(rawbuf_writer* writer, void* user_data) {

@@ -1,8 +1,7 @@
 // The valid objects that recipes pass. Those named the_... last for a round, and new_... are made
 // anew for a call that ends them. Each array is a u8[2,4].
 
-#ifndef RAWBUF_TESTS_SCENE_H
-#define RAWBUF_TESTS_SCENE_H
+#pragma once
 
 #include "sweep.h"
 
@@ -41,6 +40,21 @@ void on_release(void* data, void* user_data);
 rawbuf_error* on_send(const void* data, int64_t size, void* user_data);
 void on_receive(rawbuf_writer* writer, void* user_data);
 
+// Recipes for the slots of rawbuf_api.
+#define ENTRY(slot, ...) ENTRY_IN(rb, slot, __VA_ARGS__)
+#define ACTION(slot, ...) ACTION_IN(rb, slot, __VA_ARGS__)
+#define GETTER(slot, handle) GETTER_IN(rb, slot, handle)
+#define DESTROYS(slot, handle) ACTION(slot, MAYBE(CONSUMED(handle)))
+
+// Their arguments for a list, for events to wait for, and for what the call gives.
+#define LIST(type, ...) NEED((type[]){__VA_ARGS__})
+#define DEPENDENCIES LIST(rawbuf_event*, NEED(the_event())), LENGTH(1)
+#define PLACE_FOR(type) ((rawbuf_##type**)output(DESTRUCTOR((rawbuf_##type*)NULL)))
+#define OUT(type) NEED(PLACE_FOR(type))
+#define OUT_VALUE NEED(output(NULL))
+#define OUT_DONE NEED(output(finish_event))
+#define OUT_READY NEED(output(finish_buffer))
+
 // The argument of a callback, which the library must never follow.
 #define USER_DATA MAYBE(untouchable())
 
@@ -48,5 +62,3 @@ void on_receive(rawbuf_writer* writer, void* user_data);
 #define DIMENSION(n) NUMBER(n, NEGATIVES, {INT64_MAX, INVALID, "overflow"})
 
 #define LEGACY_STREAM ((void*)1)
-
-#endif

@@ -47,6 +47,7 @@ static char place[512];  // the slot, and what is spoiled
 static int calls, refusals, complaints;
 
 size_t miscounted_size;
+bool (*is_exempt)(void* function);
 int round_number = 1;
 atomic_int callbacks_run;
 
@@ -275,7 +276,7 @@ void add_recipe(Recipe* recipe) {
   recipes = recipe;
 }
 
-static void sweep_slot(const char* table, size_t offset) {
+static void sweep_slot(const char* table, size_t offset, void* function) {
   bool found = false;
   for (const Recipe* recipe = recipes; recipe; recipe = recipe->next) {
     if (recipe->offset != offset || strcmp(recipe->table, table) != 0) continue;
@@ -283,17 +284,19 @@ static void sweep_slot(const char* table, size_t offset) {
     int points = play_round(recipe, NOTHING);
     for (int chosen = 0; chosen < points; chosen++) play_round(recipe, chosen);
   }
-  snprintf(place, sizeof place, "%s", table);
-  if (!found) COMPLAIN("the slot at byte %zu has no recipe", offset);
+  snprintf(place, sizeof place, "the slot at byte %zu of %s", offset, table);
+  if (!found && !(is_exempt && is_exempt(function))) COMPLAIN("has no recipe");
 }
 
-void sweep(const char* table, size_t from, size_t to) {
+void sweep(const char* name, const void* table, size_t from, size_t to) {
   signal(SIGSEGV, name_the_crash);
   signal(SIGABRT, name_the_crash);
   the_client();
   calls = refusals = 0;
-  for (size_t offset = from; offset < to; offset += sizeof(void*)) sweep_slot(table, offset);
-  printf("%s: %zu slots, %d calls, %d refused\n", table, (to - from) / sizeof(void*), calls,
+  for (size_t offset = from; offset < to; offset += sizeof(void*)) {
+    sweep_slot(name, offset, ((void* const*)table)[offset / sizeof(void*)]);
+  }
+  printf("%s: %zu slots, %d calls, %d refused\n", name, (to - from) / sizeof(void*), calls,
          refusals);
   CHECK_GT(refusals, 0);
   CHECK_EQ(complaints, 0);

@@ -5,8 +5,7 @@
 // that is refused must name the cause and change nothing, and the valid call must then succeed on
 // the same objects. No round may leave device memory behind, and no slot may lack a recipe.
 
-#ifndef RAWBUF_TESTS_SWEEP_H
-#define RAWBUF_TESTS_SWEEP_H
+#pragma once
 
 #include "fixture.h"
 
@@ -16,7 +15,10 @@
 #define RECIPE(table, slot) RECIPE_NAMED(table, slot, JOIN(slot##_, __LINE__))
 
 // Runs the recipes of a table, whose slots lie from `first_slot` to `size` bytes.
-#define SWEEP(table, first_slot, size) sweep(#table, SLOT_OFFSET(table, first_slot), size)
+#define SWEEP(table, first_slot, size) sweep(#table, table, SLOT_OFFSET(table, first_slot), size)
+
+// If it is set, a slot needs no recipe if this accepts it.
+extern bool (*is_exempt)(void* function);
 
 // The recipe of a call that gives an error, of one that gives nothing, and of a getter.
 #define ENTRY_IN(table, slot, ...) \
@@ -153,6 +155,4 @@ typedef struct Recipe {
   static void name(void)
 
 void add_recipe(Recipe* recipe);
-void sweep(const char* table, size_t from, size_t to);
-
-#endif
+void sweep(const char* name, const void* table, size_t from, size_t to);

@@ -15,11 +15,6 @@ TEST(table_takes_bad_input_at_every_slot) {
   SWEEP(rb, plan_create, rb->struct_size);
 }
 
-#define ENTRY(slot, ...) ENTRY_IN(rb, slot, __VA_ARGS__)
-#define ACTION(slot, ...) ACTION_IN(rb, slot, __VA_ARGS__)
-#define GETTER(slot, handle) GETTER_IN(rb, slot, handle)
-#define DESTROYS(slot, handle) ACTION(slot, MAYBE(CONSUMED(handle)))
-
 // ---- Arguments that many calls share ----
 
 #define CLIENT NEED(the_client())
@@ -31,14 +26,6 @@ TEST(table_takes_bad_input_at_every_slot) {
 #define EVENT NEED(the_event())
 #define HOST NEED(the_host_bytes())
 #define TIMEOUT ANY(PATIENCE_MS)
-#define LIST(type, ...) NEED((type[]){__VA_ARGS__})
-#define DEPENDENCIES LIST(rawbuf_event*, EVENT), LENGTH(1)
-
-#define PLACE_FOR(type) ((rawbuf_##type**)output(DESTRUCTOR((rawbuf_##type*)NULL)))
-#define OUT(type) NEED(PLACE_FOR(type))
-#define OUT_VALUE NEED(output(NULL))
-#define OUT_DONE NEED(output(finish_event))
-#define OUT_READY NEED(output(finish_buffer))
 
 // Parsing checks only the syntax, so every call that takes a shape can be given these.
 static const rawbuf_shape* shape(const char* valid, int invalid_code) {
@@ -132,15 +119,11 @@ GETTER(memory_space_is_host_visible, host_memory())
 ENTRY(memory_space_stats, SPACE, NEED(SIZED_OUTPUT(rawbuf_memory_stats)))
 ENTRY(memory_space_trim, SPACE, MAYBE(output(NULL)))
 
-static void* allocate(size_t size, size_t alignment, void* user_data) {
-  (void)user_data;
+static void* allocate(size_t size, size_t alignment, void* user_data UNUSED) {
   return size <= alignment ? aligned_alloc(alignment, alignment) : NULL;
 }
 
-static void deallocate(void* data, size_t size, void* user_data) {
-  (void)size, (void)user_data;
-  free(data);
-}
+static void deallocate(void* data, size_t size UNUSED, void* user_data UNUSED) { free(data); }
 
 #define ALLOCATOR SIZED(rawbuf_allocator, NEED(allocate), NEED(deallocate), USER_DATA)
 
@@ -245,23 +228,12 @@ ALIAS_OF(PJRT_RAW_BUFFER, the_pjrt_raw(), )
 ALIAS_OF(DLPACK, legacy_tensor(), .space = MAYBE(host_memory()))
 ALIAS_OF(DLPACK_VERSIONED, versioned_tensor(), )
 
-static rawbuf_error* decline(const rawbuf_source* source, void* user_data, rawbuf_raw** raw) {
-  (void)source, (void)user_data, (void)raw;
-  return NULL;
-}
-
 RECIPE(rb, factory_register) {
   uint64_t* id = OUT_VALUE;
   if (judge(rb->factory_register(NEED(decline), USER_DATA, id))) OK(rb->factory_unregister(*id));
 }
 
-static uint64_t new_factory(void) {
-  uint64_t id;
-  OK(rb->factory_register(decline, NULL, &id));
-  return id;
-}
-
-static uint64_t the_factory(void) { ONCE_A_ROUND(new_factory()); }
+static uint64_t the_factory(void) { ONCE_A_ROUND(GET(uint64_t, factory_register, decline, NULL)); }
 
 #define NOT_FOUND(value) {value, RAWBUF_NOT_FOUND, NULL}
 
@@ -297,11 +269,7 @@ ENTRY(raw_copy_to, RAW, OTHER_RAW, DEPENDENCIES, OPTIONAL_PROMISE, OPTIONAL_PROM
 static void fail_placeholder(void* fulfiller) { rb->fulfiller_fail(fulfiller, NULL); }
 
 static rawbuf_fulfiller* new_fulfiller(void) {
-  rawbuf_buffer* placeholder;
-  rawbuf_fulfiller* fulfiller;
-  OK(rb->buffer_placeholder(device_memory(), shape_of(ARRAY), &placeholder, &fulfiller));
-  KEEP(placeholder);
-  return keep(fulfiller, fail_placeholder);
+  return keep(new_placeholder(ARRAY).fulfiller, fail_placeholder);
 }
 
 static rawbuf_hold* new_hold(void) {
@@ -361,8 +329,7 @@ static void reset_device(void* device) { OK(rb->device_reset(device)); }
 
 // Each of its feeds holds one value, so a refused call that took it is found out.
 static const rawbuf_device* fed_device(void) {
-  rawbuf_host_array value = {.data = "a value.", .size = SIZE};
-  START(infeed_push, the_device(), shape_of(ARRAY), &value, 1, 0);
+  START(infeed_push, the_device(), shape_of(ARRAY), &SPAN("a value.", SIZE), 1, 0);
   START(outfeed_push, the_device(), the_buffer(), 0);
   return keep((void*)the_device(), reset_device);
 }
@@ -396,10 +363,7 @@ DESTROYS(writer_destroy, new_writer())
 
 enum { WIDTH = 256 };
 
-static rawbuf_redzones* the_redzones(void) {
-  static const rawbuf_redzone_options narrow = {sizeof narrow, .width = WIDTH, .pattern = 1};
-  ONCE_A_ROUND(NEW(redzones, redzones_create, device_memory(), &narrow));
-}
+static rawbuf_redzones* the_redzones(void) { ONCE_A_ROUND(REDZONES_WITH(WIDTH, .pattern = 1)); }
 
 // It has one violation.
 static rawbuf_report* new_report(void) {
@@ -452,7 +416,7 @@ ENTRY(writer_to_pjrt, NEED(CONSUMED(new_writer())), OUT_PJRT(PJRT_CopyToDeviceSt
 // A CUevent of the first device. The CPU back end never looks at one.
 static void* cuda_event(void) {
   static void *context, *event;
-  if (strcmp(test_backend(), "cuda") != 0) return untouchable();
+  if (!on_cuda()) return untouchable();
   if (event) return event;
   void* driver = dlopen(getenv("RAWBUF_CUDA_DRIVER") ?: "libcuda.so.1", RTLD_NOW);
   CHECK(driver);
@@ -476,10 +440,9 @@ static void delete_tensor(void* tensor) { ((DLManagedTensorVersioned*)tensor)->d
 
 // It holds one token.
 static rawbuf_inbox* new_inbox(void) {
-  rawbuf_inbox* inbox;
-  OK(rb->inbox_create(&inbox));
+  rawbuf_inbox* inbox = NEW(inbox, inbox_create);
   OK(rb->inbox_watch(inbox, the_event(), 1));
-  return KEEP(inbox);
+  return inbox;
 }
 
 static rawbuf_inbox* the_inbox(void) { ONCE_A_ROUND(new_inbox()); }
@@ -547,11 +510,7 @@ ENTRY(kernel_buffers_check, KERNEL_BUFFERS, DEPENDENCIES, OUT(report))
 
 ENTRY(hlo_signature, NEED(HLO), LENGTH(strlen(HLO)), MAYBE(WORD("a")), OUT(shape), OUT(shape))
 
-static void* checked_handler(void) {
-  void* checked;
-  OK(rb->handler_checked(untouchable(), "cpu", NULL, &checked));
-  return checked;
-}
+static void* new_handler(void) { return GET(void*, handler_checked, untouchable(), "cpu", NULL); }
 
 // The handler is only wrapped, and never called.
 ENTRY(handler_checked, NEED(untouchable()), NEED(WORD("cpu")),
@@ -561,8 +520,8 @@ ENTRY(handler_checked_with, untouchable(), "cpu", NULL,
                                          ANY32(0), LIST(size_t, ANY(0)), LENGTH(1), ANY(0)},
                   sizeof(rawbuf_check_extras), offsetof(rawbuf_check_extras, is_pure))),
       OUT_VALUE)
-ENTRY(handler_counts, ADDRESS(checked_handler()), OUT_VALUE, OUT_VALUE, OUT_VALUE)
-ENTRY(handler_coverage, ADDRESS(checked_handler()), OUT_VALUE, OUT_VALUE, OUT_VALUE)
+ENTRY(handler_counts, ADDRESS(new_handler()), OUT_VALUE, OUT_VALUE, OUT_VALUE)
+ENTRY(handler_coverage, ADDRESS(new_handler()), OUT_VALUE, OUT_VALUE, OUT_VALUE)
 ENTRY(handlers_report_to, NUMBER(2, REFUSE(-1), REFUSE(INT32_MIN)), MAYBE(PROSE("reports")))
 
 // ---- Jobs and programs ----
@@ -703,11 +662,7 @@ ENTRY(medium_summing, MAYBE(new_file()), NEED((int64_t[]){0, 8}), 1, OUT(medium)
 ENTRY(medium_checksums, NEED(NEW(medium, medium_summing, NULL, (int64_t[]){0, 8}, 1)),
       NEED(&(uint32_t){0}), 1)
 
-static rawbuf_server* new_server(void) {
-  rawbuf_server* server;
-  OK(rb->server_create(&server));
-  return KEEP(server);
-}
+static rawbuf_server* new_server(void) { return NEW(server, server_create); }
 
 ENTRY(server_create, OUT(server))
 DESTROYS(server_destroy, new_server())

@@ -81,10 +81,7 @@ GIVES_EVENT(make_allocation_ready_event, true, RAW)
 GIVES_EVENT(get_raw_buffer_async_value, false, RAW)
 ENTRY_IN(raw_vtable, slice, RAW, WITHIN(0), WITHIN(SIZE), NEED(output(destroy_pjrt_raw)))
 
-static void on_allocation(PJRT_Error* error, void* user_data) {
-  (void)user_data;
-  rb->error_destroy((rawbuf_error*)error);
-}
+static void on_allocation(PJRT_Error* error, void* data) { ignore_result((void*)error, data); }
 
 // It returns nothing, so its verdict is what the definition gets.
 RECIPE(raw_vtable, schedule_copy_to) {
@@ -106,10 +103,8 @@ static void release_event(void* event) { event_vtable->dec_ref(event); }
 static void* new_device_event(void) {
   Delayed memory = new_delayed(device_memory(), SIZE);
   rb->delayed_fail(memory.delayed, NULL);
-  PJRT_RawBuffer* raw;
   PJRT_DeviceEvent event;
-  OK(rb->raw_to_pjrt(memory.raw, &raw));
-  NO_ERROR(raw_vtable->make_allocation_ready_event(keep_raw(raw), &event));
+  NO_ERROR(raw_vtable->make_allocation_ready_event(raw_as_pjrt(memory.raw), &event));
   return keep(event.device_event, release_event);
 }
 

@@ -1,7 +1,6 @@
 // Runs part of a case in a forked process.
 
-#ifndef RAWBUF_TESTS_CHILD_H
-#define RAWBUF_TESTS_CHILD_H
+#pragma once
 
 #include <sys/wait.h>
 #include <unistd.h>
@@ -21,5 +20,3 @@ static inline void in_child(void (*child)(void)) {
   CHECK_EQ(waitpid(process, &status, 0), process);
   CHECK_EQ(status, 0);
 }
-
-#endif

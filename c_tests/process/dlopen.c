@@ -8,7 +8,6 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "second_copy.h"
 #include "workload.h"
 
 static void* open_library(const char* path) {
@@ -44,8 +43,7 @@ static int entries_in(const char* path) {
   return count;
 }
 
-static int is_driver(struct dl_phdr_info* object, size_t size, void* unused) {
-  (void)size, (void)unused;
+static int is_driver(struct dl_phdr_info* object, size_t size UNUSED, void* data UNUSED) {
   return strstr(object->dlpi_name, "libcuda") || strstr(object->dlpi_name, "fake_cuda");
 }
 

@@ -4,11 +4,6 @@
 
 #include "child.h"
 
-static void ignore(rawbuf_error* error, void* unused) {
-  (void)unused;
-  rb->error_destroy(error);
-}
-
 static void use_a_new_cpu_client(void) {
   const rawbuf_memory_space* space = space_of(new_client("backend", "cpu"), 0, NULL);
   rawbuf_raw* raw = NEW(raw, raw_allocate, space, LARGE);
@@ -30,7 +25,7 @@ static void churn(void* space) {
     rawbuf_event* filled;
     OK(rb->raw_allocate(space, LARGE, &raw));
     OK(rb->raw_fill(raw, 0, LARGE, "p", 1, NOW, &filled));
-    OK(rb->event_on_done(filled, ignore, NULL));
+    OK(rb->event_on_done(filled, ignore_result, NULL));
     rb->raw_destroy(raw);
     SUCCEEDS(filled);
     rb->event_destroy(filled);
@@ -53,17 +48,12 @@ static struct {
   rawbuf_event* pending;
   rawbuf_redzones* redzones;
   rawbuf_inbox* inbox;
-  rawbuf_fulfiller* fulfiller;
+  Placeholder placeholder;
   const rawbuf_memory_space* default_space;
   Upload up;
   Gate gate;
   atomic_int releases;
 } parent;
-
-static void count_release(void* data, void* count) {
-  (void)data;
-  ++*(atomic_int*)count;
-}
 
 static void with_inherited_handles(void (*child)(void)) {
   parent.raw = NEW(raw, raw_wrap, device_memory(), rb->raw_device_pointer(RAW_OF("old")), 4, 0,
@@ -72,9 +62,7 @@ static void with_inherited_handles(void (*child)(void)) {
   parent.hold = NEW(hold, buffer_hold, parent.buffer, RAWBUF_HOLD_USAGE);
   parent.redzones = NEW(redzones, redzones_create, device_memory(), NULL);
   parent.up = new_upload("u8[4]");
-  rawbuf_buffer* placeholder;
-  OK(rb->buffer_placeholder(device_memory(), shape_of("u8[4]"), &placeholder, &parent.fulfiller));
-  KEEP(placeholder);
+  parent.placeholder = new_placeholder("u8[4]");
   parent.gate = new_gate();
   parent.pending = START(raw_write, parent.raw, 0, "new", 4, AFTER(parent.gate.event));
   in_child(child);
@@ -82,8 +70,8 @@ static void with_inherited_handles(void (*child)(void)) {
   open_gate(parent.gate);
   SUCCEEDS(parent.pending);
   CHECK_HOLDS(parent.raw, "new");
-  OK(rb->fulfiller_set(parent.fulfiller, parent.buffer));
-  CHECK_READS(placeholder, "abc");
+  OK(rb->fulfiller_set(parent.placeholder.fulfiller, parent.buffer));
+  CHECK_READS(parent.placeholder.buffer, "abc");
 }
 
 #define INHERITED(...) REFUSED(FAILED_PRECONDITION, "fork", __VA_ARGS__)
@@ -108,7 +96,7 @@ static void try_new_work(void) {
   INHERITED(redzones_allocate, parent.redzones, "name", 4);
   INHERITED(redzones_check, parent.redzones, NOW);
   FAILS(FAILED_PRECONDITION, "fork", rb->device_reset(the_device()));
-  FAILS(FAILED_PRECONDITION, "fork", rb->fulfiller_set(parent.fulfiller, own_buffer));
+  FAILS(FAILED_PRECONDITION, "fork", rb->fulfiller_set(parent.placeholder.fulfiller, own_buffer));
   FAILS(FAILED_PRECONDITION, "fork", rb->memory_space_trim(device_memory(), NULL));
   FAILS(FAILED_PRECONDITION, "fork", rb->event_wait(parent.pending, RAWBUF_FOREVER));
   FAILS(FAILED_PRECONDITION, "fork", rb->promise_set(give(parent.gate.promise), NULL));
@@ -140,21 +128,18 @@ TEST(forked_child_may_ask_and_release_inherited_handles) {
 }
 
 static void open_the_back_end_again(void) {
-  if (strcmp(test_backend(), "cpu") == 0) {
+  if (on_cuda()) {
+    INHERITED(client_create, CONFIG({"backend", "cuda"}));
+  } else {
     CHECK_HOLDS(raw_in(space_of(new_client(NULL, NULL), 0, NULL), "abc", 4), "abc");
-    return;
   }
-  rawbuf_option option = {"backend", test_backend()};
-  rawbuf_client_config config = {.struct_size = sizeof config, &option, 1};
-  INHERITED(client_create, &config);
 }
 
 TEST(forked_child_can_open_only_the_cpu_again) { with_inherited_handles(open_the_back_end_again); }
 
 static void alias_and_wait_afresh(void) {
   static char text[] = "old";
-  rawbuf_source source = {
-      .struct_size = sizeof source, .kind = RAWBUF_SOURCE_POINTER, .object = text, .size = 4};
+  rawbuf_source source = *STRUCT(source, RAWBUF_SOURCE_POINTER, .object = text, .size = 4);
   rawbuf_raw* alias = NEW(raw, raw_alias, &source);
   CHECK_EQ(rb->raw_memory_space(alias), space_of(NEW(client, client_default, "cpu"), 0, NULL));
   CHECK_NE(rb->raw_memory_space(alias), parent.default_space);
@@ -167,22 +152,18 @@ static void alias_and_wait_afresh(void) {
   INHERITED(raw_release_event, parent.raw);
   INHERITED(raw_to_dlpack, parent.raw, NULL, true);
   FAILS(FAILED_PRECONDITION, "fork", rb->inbox_watch(parent.inbox, parent.pending, 1));
-  if (strcmp(test_backend(), "cuda") == 0) INHERITED(client_default, "cuda");
+  if (on_cuda()) INHERITED(client_default, "cuda");
 
   // An inherited event has failed, as far as the child can tell.
-  rawbuf_inbox* own;
-  uint64_t token;
-  OK(rb->inbox_create(&own));
-  OK(rb->inbox_watch(KEEP(own), parent.pending, 2));
-  OK(rb->inbox_take(own, PATIENCE_MS, &token));
-  CHECK_EQ(token, 2);
+  rawbuf_inbox* own = NEW(inbox, inbox_create);
+  OK(rb->inbox_watch(own, parent.pending, 2));
+  CHECK_EQ(GET(uint64_t, inbox_take, own, PATIENCE_MS), 2);
 }
 
 TEST(forked_child_gets_its_own_default_client_and_inboxes) {
   NEW(client, client_default, test_backend());
   parent.default_space = space_of(NEW(client, client_default, "cpu"), 0, NULL);
-  OK(rb->inbox_create(&parent.inbox));
-  KEEP(parent.inbox);
+  parent.inbox = NEW(inbox, inbox_create);
   with_inherited_handles(alias_and_wait_afresh);
 }
 

@@ -11,9 +11,8 @@ static rawbuf_error* wrap_string(const rawbuf_source* source, void* user_data, r
                       raw);
 }
 
-static rawbuf_error* refuse_mystery(const rawbuf_source* source, void* user_data,
-                                    rawbuf_raw** raw) {
-  (void)user_data, (void)raw;
+static rawbuf_error* refuse_mystery(const rawbuf_source* source, void* user_data UNUSED,
+                                    rawbuf_raw** raw UNUSED) {
   return source->kind == MYSTERY ? rb->error_create(RAWBUF_NOT_FOUND, "a mystery") : NULL;
 }
 
@@ -21,8 +20,7 @@ static const struct { rawbuf_factory refuse; } factories = {refuse_mystery};
 
 RAWBUF_REGISTER_FACTORY(&wrap_string); RAWBUF_REGISTER_FACTORY(factories.refuse);
 
-#define SOURCE(tag, text) \
-  (&(rawbuf_source){.struct_size = sizeof(rawbuf_source), .kind = tag, .object = text})
+#define SOURCE(tag, text) STRUCT(source, .kind = tag, .object = text)
 
 TEST(linked_factories_are_registered_before_main) {
   char text[] = "abc";

@@ -32,11 +32,6 @@ static bool lacked_a_thread(rawbuf_error* error) {
 
 // ---- Every kind of work, with each number of threads ----
 
-static void count_release(void* data, void* count) {
-  (void)data;
-  ++*(atomic_int*)count;
-}
-
 static void copy_and_release(rawbuf_raw* raw) {
   atomic_int releases = 0;
   uint8_t* data = host_noise(LARGE, 1);
@@ -56,21 +51,19 @@ static void transpose(void) {
   check_reads(TEST_HERE, "the array", buffer_with("u8[1100,1000]{0,1}", data, SIZE), data, SIZE);
 }
 
-static void count_call(void* calls) { ++*(atomic_int*)calls; }
-
-static rawbuf_error* count_work(void* calls) {
-  count_call(calls);
-  return NULL;
-}
-
-static rawbuf_error* count_send(const void* data, int64_t size, void* calls) {
-  (void)data, (void)size;
-  return count_work(calls);
-}
+static rawbuf_error* count_work(void* calls) { return count_send(NULL, 0, calls); }
 
 static void count_pjrt_success(PJRT_Error* error, void* calls) {
   NO_ERROR(error);
   count_call(calls);
+}
+
+// Runs `callback` through the vtable of a device event, once `memory` has been allocated.
+static void when_allocated(const rawbuf_raw* memory, void (*callback)(void*), void* argument) {
+  PJRT_RawBuffer* raw = raw_as_pjrt(memory);
+  PJRT_DeviceEvent event;
+  NO_ERROR(raw->vtable->get_raw_buffer_async_value(raw, &event));
+  event.vtable->and_then(event.device_event, callback, argument);
 }
 
 // Each kind of callback is either refused or runs once. Gives the number of refusals.
@@ -81,22 +74,16 @@ static int call_back(void) {
   int refused = lacked_a_thread(rb->event_on_done(allocated, count_success, &calls));
   refused += lacked_a_thread(rb->work_run(count_work, &calls, &worked));
 
-  rawbuf_channels* channels;
-  OK(rb->channels_create(&channels));
-  OK(rb->channels_on_send(KEEP(channels), 1, count_send, &calls));
+  rawbuf_channels* channels = NEW(channels, channels_create);
+  OK(rb->channels_on_send(channels, 1, count_send, &calls));
   refused += lacked_a_thread(rb->channels_send(channels, 1, late.raw, NOW, &sent));
 
-  PJRT_Event* event;
-  OK(rb->event_to_pjrt(allocated, &event));
+  PJRT_Event* event = GET(PJRT_Event*, event_to_pjrt, allocated);
   refused += lacked_a_thread((rawbuf_error*)GetPjrtApi()->PJRT_Event_OnReady(
       &ARGS(Event_OnReady, .event = event, .callback = count_pjrt_success, .user_arg = &calls)));
 
   // This one has no way to refuse.
-  PJRT_RawBuffer* raw;
-  PJRT_DeviceEvent device_event;
-  OK(rb->raw_to_pjrt(late.raw, &raw));
-  NO_ERROR(keep_raw(raw)->vtable->get_raw_buffer_async_value(raw, &device_event));
-  device_event.vtable->and_then(device_event.device_event, count_call, &calls);
+  when_allocated(late.raw, count_call, &calls);
 
   OK(rb->delayed_allocate(late.delayed, NULL));
   AWAIT(event);
@@ -110,7 +97,7 @@ static int call_back(void) {
 static bool do_everything(void) {
   rawbuf_raw* raw;
   bool has_device = !lacked_a_thread(rb->raw_allocate(device_memory(), LARGE, &raw));
-  CHECK(has_device || strcmp(test_backend(), "cuda") == 0);
+  CHECK(has_device || on_cuda());
   if (has_device) {
     copy_and_release(KEEP(raw));
     transpose();
@@ -131,7 +118,7 @@ static void work_within_the_budget(void) {
 
 TEST(work_ends_or_is_refused_whichever_thread_fails_to_start) {
   // Two for copies and two for callbacks, and four for a GPU.
-  int wanted = strcmp(test_backend(), "cuda") == 0 ? 8 : 4;
+  int wanted = on_cuda() ? 8 : 4;
   for (thread_budget = 0; thread_budget < wanted; thread_budget++) {
     in_child(work_within_the_budget);
   }
@@ -149,8 +136,6 @@ static void wait_for_event(rawbuf_error* error, void* waiter) {
   SUCCEEDS(((Waiter*)waiter)->event);
   count_success(error, &((Waiter*)waiter)->calls);
 }
-
-static void set_promise(rawbuf_error* error, void* promise) { OK(rb->promise_set(promise, error)); }
 
 // Starts `count` callbacks that wait for what a later one does.
 static void queue_waiters(Waiter* waiter, int count) {
@@ -183,18 +168,15 @@ TEST(waiting_callbacks_do_not_overflow_one_stack_and_go_on_when_threads_return) 
 }
 
 static void take_from_inbox(rawbuf_error* error, void* inbox) {
-  uint64_t calls;
-  OK(rb->inbox_take(inbox, PATIENCE_MS, &calls));
-  count_success(error, (void*)calls);
+  count_success(error, (void*)GET(uint64_t, inbox_take, inbox, PATIENCE_MS));
 }
 
 TEST(only_callback_thread_runs_later_callbacks_while_it_waits_at_an_inbox) {
   allow_threads(1);
   atomic_int calls = 0;
   Gate gate = new_gate(), last = new_gate();
-  rawbuf_inbox* inbox;
-  OK(rb->inbox_create(&inbox));
-  OK(rb->inbox_watch(KEEP(inbox), last.event, (uintptr_t)&calls));
+  rawbuf_inbox* inbox = NEW(inbox, inbox_create);
+  OK(rb->inbox_watch(inbox, last.event, (uintptr_t)&calls));
   OK(rb->event_on_done(gate.event, take_from_inbox, inbox));
   OK(rb->event_on_done(gate.event, set_promise, give(last.promise)));
   open_gate(gate);
@@ -234,11 +216,7 @@ TEST(callback_that_has_no_thread_at_all_may_still_wait_for_work) {
   allow_threads(0);
   atomic_int calls = 0;
   Delayed late = new_delayed(host_memory(), 4);
-  PJRT_RawBuffer* raw;
-  PJRT_DeviceEvent event;
-  OK(rb->raw_to_pjrt(late.raw, &raw));
-  NO_ERROR(keep_raw(raw)->vtable->get_raw_buffer_async_value(raw, &event));
-  event.vtable->and_then(event.device_event, copy_behind_a_gate, &calls);
+  when_allocated(late.raw, copy_behind_a_gate, &calls);
   OK(rb->delayed_allocate(late.delayed, NULL));
   CHECK_EQ(calls, 1);
 }

@@ -5,8 +5,7 @@
 
 static void use_a_new_pjrt_client(void) {
   PJRT_NamedValue cpu = named_text("backend", "cpu");
-  PJRT_Client* client =
-      keep_client(CALL(Client_Create, .create_options = &cpu, .num_options = 1).client);
+  PJRT_Client* client = MADE_BY(Client_Create, client, .create_options = &cpu, .num_options = 1);
   PJRT_Device* device = CALL(Client_Devices, .client = client).devices[0];
   enum { THREADED = MIB + 13 };
   uint8_t* data = host_noise(THREADED, 1);
@@ -29,7 +28,7 @@ static void be_refused_by_pjrt(void) {
   INHERITED(Buffer_CopyToMemory, .buffer = buffer, .dst_memory = memory);
   INHERITED(Buffer_IncreaseExternalReferenceCount, .buffer = buffer);
   INHERITED(Buffer_DonateWithControlDependency, .buffer = buffer);
-  CALL_IN_FAILS(FAILED_PRECONDITION, "fork", raw_extension(), RawBuffer_CopyRawDeviceToHost,
+  CALL_IN_FAILS(FAILED_PRECONDITION, "fork", EXTENSION(RawBuffer), RawBuffer_CopyRawDeviceToHost,
                 .buffer = shared.pjrt_raw, .dst = found, .transfer_size = 4);
   AWAIT_ERROR(FAILED_PRECONDITION, "fork", pjrt_ready_event(buffer));
 }
@@ -89,8 +88,7 @@ static void return_under_load(void) { load_the_pjrt_client(); }
 
 TEST(exit_under_load_neither_crashes_nor_hangs) { in_child(return_under_load); }
 
-static void exit_here(rawbuf_error* error, void* unused) {
-  (void)unused;
+static void exit_here(rawbuf_error* error, void* data UNUSED) {
   OK(error);
   exit(0);
 }

@@ -20,26 +20,22 @@ static void check_ok_or_cancelled(rawbuf_error* error) {
   }
 }
 
-static void count_callback(rawbuf_error* error, void* unused) {
-  (void)unused;
+static void count_callback(rawbuf_error* error, void* data UNUSED) {
   check_ok_or_cancelled(error);
   CHECK_GT(callbacks_due--, 0);
 }
 
-static void count_pjrt_callback(PJRT_Error* error, void* unused) {
-  (void)unused;
+static void count_pjrt_callback(PJRT_Error* error, void* data UNUSED) {
   NO_ERROR(error);
   CHECK_GT(callbacks_due--, 0);
 }
 
 static void copy_behind_a_promise(void) {
   static const char data[THREADED];
-  rawbuf_raw* raw;
+  rawbuf_raw* raw = GET(rawbuf_raw*, raw_allocate, space(), THREADED);
   rawbuf_promise* promise;
-  rawbuf_event *gate, *written;
-  OK(rb->raw_allocate(space(), THREADED, &raw));
-  OK(rb->promise_create(&promise, &gate));
-  OK(rb->raw_write(raw, 0, data, THREADED, AFTER(gate), &written));
+  rawbuf_event* gate = GET(rawbuf_event*, promise_create, &promise);
+  rawbuf_event* written = GET(rawbuf_event*, raw_write, raw, 0, data, THREADED, AFTER(gate));
   callbacks_due++;
   OK(rb->event_on_done(written, count_callback, NULL));
   rb->raw_destroy(raw);
@@ -55,11 +51,9 @@ static void hold_and_read(void) {
     OK(rb->buffer_hold(shared.buffer, RAWBUF_HOLD_USAGE, &holds[i]));
   }
   char found[4];
-  uint64_t token;
-  rawbuf_event* read;
-  OK(rb->buffer_read_raw(shared.buffer, 0, found, 4, NOW, &read));
+  rawbuf_event* read = GET(rawbuf_event*, buffer_read_raw, shared.buffer, 0, found, 4, NOW);
   OK(rb->inbox_watch(shared.inbox, read, 1));
-  OK(rb->inbox_take(shared.inbox, PATIENCE_MS, &token));
+  GET(uint64_t, inbox_take, shared.inbox, PATIENCE_MS);
   CHECK_STR_EQ(found, "abc");
   rb->event_destroy(read);
   for (size_t i = 0; i < COUNT(holds); i++) rb->hold_destroy(holds[i]);
@@ -71,7 +65,7 @@ static void copy_through_pjrt(void) {
   PJRT_Memory* memory = CALL(Buffer_Memory, .buffer = src).memory;
   PJRT_Buffer* copy = CALL(Buffer_CopyToMemory, .buffer = src, .dst_memory = memory).dst_buffer;
   char found[4];
-  PJRT_Event* read = CALL(Buffer_ToHostBuffer, .src = copy, .dst = found, .dst_size = 4).event;
+  PJRT_Event* read = DOWNLOAD(copy, found, 4);
   callbacks_due++;
   CALL(Event_OnReady, .event = read, .callback = count_pjrt_callback);
   CALL(Buffer_Destroy, .buffer = copy);
@@ -80,21 +74,12 @@ static void copy_through_pjrt(void) {
   CALL(Buffer_DecreaseExternalReferenceCount, .buffer = src);
 }
 
-static rawbuf_error* decline(const rawbuf_source* source, void* unused, rawbuf_raw** raw) {
-  (void)source, (void)unused, (void)raw;
-  return NULL;
-}
-
-static void discard_writer(rawbuf_writer* writer, void* unused) {
-  (void)unused;
-  rb->writer_destroy(writer);
-}
+static void discard_writer(rawbuf_writer* writer, void* data UNUSED) { rb->writer_destroy(writer); }
 
 static void change_registries(void) {
   static int64_t channel;
-  uint64_t factory;
+  uint64_t factory = GET(uint64_t, factory_register, decline, NULL);
   rawbuf_raw* guarded;
-  OK(rb->factory_register(decline, NULL, &factory));
   OK(rb->channels_on_receive(shared.channels, channel++, discard_writer, NULL));
   rawbuf_error* full = rb->redzones_allocate(shared.redzones, "name", 1, &guarded);
   if (full) {

@@ -2,8 +2,7 @@
 // every kind of shared handle under change. They stay clear of the fixture's lock, so that a case
 // may fork, and of the client's own handle, so that a case may destroy it.
 
-#ifndef RAWBUF_TESTS_WORKLOAD_H
-#define RAWBUF_TESTS_WORKLOAD_H
+#pragma once
 
 #include "pjrt_fixture.h"
 
@@ -29,5 +28,3 @@ void watch_workload(void);
 void stop_workload(void);
 
 void destroy_shared_handles(void);
-
-#endif

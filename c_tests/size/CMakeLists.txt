@@ -1,24 +1,17 @@
 # Large inputs. These are too slow for every schedule of the fake driver, and take the allocator or
 # the address space for themselves, so they are no part of the conformance suite.
-foreach(program chains far_offsets growth memory_cap whole_buffers)
-  add_executable(${program} ${program}.c)
-  target_include_directories(${program} PRIVATE ../process)
-  target_link_libraries(${program} PRIVATE harness fixtures rawbuf::rawbuf)
-endforeach()
 add_library(inputs OBJECT inputs.c)
 target_link_libraries(inputs PRIVATE fixtures)
-target_link_libraries(growth PRIVATE inputs)
-target_link_libraries(memory_cap PRIVATE inputs)
+add_program(chains chains.c)
+add_program(far_offsets far_offsets.c)
+add_program(growth growth.c $<TARGET_OBJECTS:inputs>)
+add_program(memory_cap memory_cap.c $<TARGET_OBJECTS:inputs>)
+add_program(whole_buffers whole_buffers.c)
 target_compile_options(whole_buffers PRIVATE -O2)
 
-set(discovery "${CMAKE_CURRENT_BINARY_DIR}/cases.cmake")
-file(GENERATE OUTPUT "${discovery}" CONTENT "
-  include([[${CMAKE_CURRENT_SOURCE_DIR}/../add_cases.cmake]])
-  add_cases([[$<TARGET_FILE:chains>]] cpu [[${fake_cuda}]])
-  add_cases([[$<TARGET_FILE:far_offsets>]] [[cpu;cuda-late]] [[${fake_cuda}]])
-  add_cases([[$<TARGET_FILE:memory_cap>]] [[cpu;cuda-late]] [[${fake_cuda}]])
-")
-set_property(DIRECTORY APPEND PROPERTY TEST_INCLUDE_FILES "${discovery}")
+discover_cases(chains cpu)
+discover_cases(far_offsets cpu cuda-late)
+discover_cases(memory_cap cpu cuda-late)
 
 add_test(NAME growth CONFIGURATIONS Valgrind
   COMMAND "${PROJECT_SOURCE_DIR}/target/tools/bin/python" "${CMAKE_CURRENT_SOURCE_DIR}/growth.py"

@@ -37,19 +37,14 @@ static void check_each_ending(Link* link) {
 
 // A join of one event is that event, so it is named twice.
 static rawbuf_event* join(rawbuf_event* earlier) {
-  rawbuf_event* joined;
-  OK(rb->event_join(AFTER(earlier, earlier), &joined));
-  return joined;
+  return GET(rawbuf_event*, event_join, AFTER(earlier, earlier));
 }
 
 TEST(million_joins_succeed_fail_and_are_dropped) { check_each_ending(join); }
 
-static void set_promise(rawbuf_error* error, void* promise) { OK(rb->promise_set(promise, error)); }
-
 static rawbuf_event* call_back(rawbuf_event* earlier) {
   rawbuf_promise* promise;
-  rawbuf_event* next;
-  OK(rb->promise_create(&promise, &next));
+  rawbuf_event* next = GET(rawbuf_event*, promise_create, &promise);
   OK(rb->event_on_done(earlier, set_promise, promise));
   return next;
 }
@@ -62,9 +57,7 @@ static rawbuf_raw* tape;
 static rawbuf_event* copy(rawbuf_event* earlier) {
   static int links;
   int from = links++ % LINKS;
-  rawbuf_event* copied;
-  OK(rb->raw_copy(tape, from, tape, from + 1, 1, AFTER(earlier), &copied));
-  return copied;
+  return GET(rawbuf_event*, raw_copy, tape, from, tape, from + 1, 1, AFTER(earlier));
 }
 
 static void start_tape(void) {
@@ -79,9 +72,7 @@ TEST(million_copies_succeed_fail_and_are_dropped) {
 }
 
 static rawbuf_event* fill(rawbuf_event* earlier) {
-  rawbuf_event* filled;
-  OK(rb->raw_fill(tape, 0, 1, "y", 1, AFTER(earlier), &filled));
-  return filled;
+  return GET(rawbuf_event*, raw_fill, tape, 0, 1, "y", 1, AFTER(earlier));
 }
 
 TEST(million_fills_are_cancelled_by_the_end_of_their_client) {
@@ -92,10 +83,7 @@ TEST(million_fills_are_cancelled_by_the_end_of_their_client) {
   CHECK_EQ(contents(tape)[0], 'x');
 }
 
-static void destroy_wrapped(void* data, void* raw) {
-  (void)data;
-  rb->raw_destroy(raw);
-}
+static void destroy_wrapped(void* data UNUSED, void* raw) { rb->raw_destroy(raw); }
 
 // Handing an array back and forth between libraries builds such a chain.
 TEST(million_wrappers_are_released_one_by_another) {

@@ -139,9 +139,7 @@ TEST(literals_take_host_strides_and_offsets_past_32_bits) {
 }
 
 TEST(dynamic_sizes_lie_past_4_gib) {
-  rawbuf_buffer* buffer =
-      NEW(buffer, buffer_from_literal, device_memory(), shape_of("u8[<=65601,<=65601]"),
-          shape_of("u8[1,4]"), ARRAYS(DENSE("abc")));
+  rawbuf_buffer* buffer = buffer_from("u8[<=65601,<=65601]", "u8[1,4]", DENSE("abc"));
   CHECK_AT(bytes_of(buffer), HUGE_SIZE, INTS(1, 4), 8);
   CHECK_STR_EQ(rb->shape_text(NEW(shape, buffer_logical_shape, buffer, PATIENCE_MS)),
                "u8[1,4]{1,0}");
@@ -160,8 +158,7 @@ TEST(upload_takes_a_chunk_at_a_far_offset) {
 }
 
 TEST(guard_of_a_huge_buffer_names_the_element) {
-  rawbuf_redzone_options narrow = {.struct_size = sizeof narrow, .width = 256, .pattern = 0x7E};
-  rawbuf_redzones* redzones = NEW(redzones, redzones_create, device_memory(), &narrow);
+  rawbuf_redzones* redzones = REDZONES_WITH(.width = 256, .pattern = 0x7E);
   rawbuf_raw* raw = NEW(raw, redzones_allocate_shape, redzones, "huge", shape_of("u8[" FLAT "]"));
   poke(raw, HUGE_SIZE - 1, 0);
   poke(raw, HUGE_SIZE + 2, 0);
@@ -175,14 +172,12 @@ TEST(guard_of_a_huge_buffer_names_the_element) {
 TEST(dlpack_carries_huge_sizes_strides_and_offsets) {
   rawbuf_raw* raw = huge_raw();
   RUN(raw_write, raw, FAR, "abc", 4);
-  DLManagedTensorVersioned* tensor;
-  OK(rb->raw_to_dlpack(raw, shape_of("u8[1," FLAT "]"), true, (void**)&tensor));
+  DLManagedTensorVersioned* tensor =
+      GET(void*, raw_to_dlpack, raw, shape_of("u8[1," FLAT "]"), true);
   CHECK_BYTES(tensor->dl_tensor.shape, DIMS(1, HUGE_SIZE), 16);
   CHECK_BYTES(tensor->dl_tensor.strides, DIMS(HUGE_SIZE, 1), 16);
-  rawbuf_source source = {.struct_size = sizeof source,
-                          .kind = RAWBUF_SOURCE_DLPACK_VERSIONED,
-                          .object = tensor,
-                          .flags = RAWBUF_BORROW};
+  rawbuf_source source =
+      *STRUCT(source, RAWBUF_SOURCE_DLPACK_VERSIONED, .object = tensor, .flags = RAWBUF_BORROW);
   rawbuf_raw* whole = NEW(raw, raw_alias, &source);
   CHECK_EQ(rb->raw_size(whole), HUGE_SIZE);
   CHECK_EQ(byte_at(whole, FAR), 'a');
@@ -194,9 +189,8 @@ TEST(dlpack_carries_huge_sizes_strides_and_offsets) {
 }
 
 TEST(pjrt_raw_copies_reach_far_offsets) {
-  PJRT_Buffer* buffer = keep_buffer(CALL(Client_CreateUninitializedBuffer, .client = pjrt_client(),
-                                         .memory = pjrt_device_memory(), SHAPE_IS(U8, HUGE_SIZE))
-                                        .buffer);
+  PJRT_Buffer* buffer = MADE_BY(Client_CreateUninitializedBuffer, buffer, .client = pjrt_client(),
+                                .memory = pjrt_device_memory(), SHAPE_IS(U8, HUGE_SIZE));
   CHECK_EQ(CALL(Buffer_Dimensions, .buffer = buffer).dims[0], HUGE_SIZE);
   CHECK_EQ(CALL(Buffer_ToHostBuffer, .src = buffer).dst_size, HUGE_SIZE);
   CHECK_EQ(pjrt_bytes_in_use(), HUGE_SIZE);
@@ -206,28 +200,21 @@ TEST(pjrt_raw_copies_reach_far_offsets) {
   mark_the_start(raw);
 
   PJRT_DeviceEvent event;
-  AWAIT(CALL_IN(raw_extension(), RawBuffer_CopyRawHostToDevice, .buffer = alias, .src = "ab",
-                .offset = FAR, .transfer_size = 2)
-            .event);
-  NO_ERROR(alias->vtable->copy_raw_host_to_device_and_return_event(alias, "c", FAR + 2, 2, NULL,
-                                                                   &event));
+#define AT_FAR(size) .offset = FAR, .transfer_size = size
+  AWAIT(CALL_RAW(CopyRawHostToDevice, .buffer = alias, .src = "ab", AT_FAR(2)).event);
+  NO_ERROR(WRITE(alias, "c", FAR + 2, 2, NULL, &event));
   AWAIT_DEVICE(event);
   CHECK_AT(raw, FAR, "abc", 4);
   check_the_start(raw);
 
   char found[3][4];
-  AWAIT(CALL(Buffer_CopyRawToHost, .buffer = buffer, .dst = found[0], .offset = FAR,
-             .transfer_size = 4)
-            .event);
-  AWAIT(CALL_IN(raw_extension(), RawBuffer_CopyRawDeviceToHost, .buffer = alias, .dst = found[1],
-                .offset = FAR, .transfer_size = 4)
-            .event);
-  NO_ERROR(alias->vtable->copy_raw_device_to_host_and_return_event(alias, found[2], FAR, 4, NULL,
-                                                                   &event));
+  AWAIT(CALL(Buffer_CopyRawToHost, .buffer = buffer, .dst = found[0], AT_FAR(4)).event);
+  AWAIT(CALL_RAW(CopyRawDeviceToHost, .buffer = alias, .dst = found[1], AT_FAR(4)).event);
+  NO_ERROR(READ(alias, found[2], FAR, 4, NULL, &event));
   AWAIT_DEVICE(event);
   CHECK_BYTES(found, "abc\0abc\0abc", sizeof found);
   NO_ERROR(alias->vtable->slice(alias, FAR, 4, &slice));
-  CHECK_HOLDS(NEW(raw, raw_from_pjrt, keep_raw(slice)), "abc");
+  CHECK_HOLDS(NEW(raw, raw_from_pjrt, KEEP_PJRT(slice)), "abc");
 }
 
 TEST(pjrt_uploads_take_far_offsets_and_strides) {
@@ -236,13 +223,10 @@ TEST(pjrt_uploads_take_far_offsets_and_strides) {
       CALL(Client_CreateBuffersForAsyncHostToDevice, .client = pjrt_client(),
            .memory = pjrt_device_memory(), .shape_specs = &shape, .num_shape_specs = 1)
           .transfer_manager;
-#define MANAGE(slot, ...) \
-  CALL(AsyncHostToDeviceTransferManager_##slot, .transfer_manager = manager, __VA_ARGS__)
   CHECK_EQ(MANAGE(BufferSize, ).buffer_size, HUGE_SIZE);
-  AWAIT(MANAGE(TransferData, .data = "abc", .offset = FAR, .transfer_size = 4,
-               .is_last_transfer = true)
+  AWAIT(MANAGE(TransferData, .data = "abc", AT_FAR(4), .is_last_transfer = true)
             .done_with_h2d_transfer);
-  PJRT_Buffer* buffer = keep_buffer(MANAGE(RetrieveBuffer, ).buffer_out);
+  PJRT_Buffer* buffer = KEEP_PJRT(MANAGE(RetrieveBuffer, ).buffer_out);
   MANAGE(Destroy, );
   CHECK_AT(bytes_of(NEW(buffer, buffer_from_pjrt, buffer)), FAR, "abc", 4);
 
@@ -250,8 +234,6 @@ TEST(pjrt_uploads_take_far_offsets_and_strides) {
   host[0] = 1, host[FAR] = 2;
   PJRT_Buffer* pair = UPLOAD(U8, host, DIMS_ARE(2), STRIDES_ARE(FAR));
   CHECK_DOWNLOADS(pair, BYTES(1, 2));
-  AWAIT(CALL(Buffer_ToHostBuffer, .src = pair, .host_layout = BY_STRIDES(-FAR), .dst = host + FAR,
-             .dst_size = FAR + 1)
-            .event);
+  AWAIT(DOWNLOAD(pair, host + FAR, FAR + 1, .host_layout = BY_STRIDES(-FAR)));
   CHECK(host[0] == 2 && host[FAR] == 1);
 }

@@ -1,7 +1,6 @@
 // Sizes past 32 bits, and memory that costs nothing until it is written.
 
-#ifndef RAWBUF_TESTS_HUGE_H
-#define RAWBUF_TESTS_HUGE_H
+#pragma once
 
 #include <sys/mman.h>
 
@@ -29,5 +28,3 @@ static inline uint8_t byte_at(const rawbuf_raw* raw, int64_t offset) {
   RUN(raw_read, raw, offset, &byte, 1);
   return byte;
 }
-
-#endif

@@ -33,6 +33,33 @@ static char* tuple_text(const char* member_and_comma, size_t count) {
     failure;                                                     \
   })
 
+// Likewise so many times or until it fails, with all the handles in `list` before any is destroyed.
+#define MAKE_ALL(type, list, count, function, ...)                                      \
+  ({                                                                                    \
+    rawbuf_error* failure = NULL;                                                       \
+    size_t made = 0;                                                                    \
+    while (made < count && !(failure = rb->function(__VA_ARGS__, &list[made]))) made++; \
+    while (made > 0) rb->type##_destroy(list[--made]);                                  \
+    failure;                                                                            \
+  })
+
+// Like MAKE, for a PJRT slot that puts the handle in this field.
+#define MAKE_PJRT(slot, field, ...)                                  \
+  ({                                                                 \
+    PJRT_##slot##_Args args = ARGS(slot, __VA_ARGS__);               \
+    PJRT_Error* failure = GetPjrtApi()->PJRT_##slot(&args);          \
+    if (!failure) PJRT_DESTRUCTOR(args.field)(args.field);           \
+    (rawbuf_error*)failure;                                          \
+  })
+
+// Makes a call so many times or until it fails, and gives the error.
+#define REPEAT(count, call)                                                \
+  ({                                                                       \
+    rawbuf_error* first_error = NULL;                                      \
+    for (size_t i = 0; i < count && !first_error; i++) first_error = call; \
+    first_error;                                                           \
+  })
+
 // Runs work to its end, and gives the error of the call or else of its event.
 #define FINISH(function, ...)                                    \
   ({                                                             \
@@ -56,7 +83,6 @@ static rawbuf_error* expecting(int32_t code, rawbuf_error* error) {
 }
 
 #define INVALID(call) expecting(RAWBUF_INVALID_ARGUMENT, call)
-#define PJRT(slot, ...) ((rawbuf_error*)GetPjrtApi()->PJRT_##slot(&ARGS(slot, __VA_ARGS__)))
 
 // ---- Shapes and texts ----
 
@@ -119,11 +145,8 @@ static void text_that_is_not_utf8(size_t count) {
 
 static void long_name(size_t count) {
   const char* name = repeat("", "n", count, "");
-  rawbuf_option option = {"backend", name};
-  rawbuf_client_config config = {.struct_size = sizeof config, &option, 1};
-  rawbuf_redzone_options narrow = {.struct_size = sizeof narrow, .width = 256};
-  rawbuf_redzones* redzones = NEW(redzones, redzones_create, device_memory(), &narrow);
-  MEASURE(INVALID(MAKE(client, client_create, &config)));
+  rawbuf_redzones* redzones = REDZONES_WITH(.width = 256);
+  MEASURE(INVALID(MAKE(client, client_create, CONFIG({"backend", name}))));
   MEASURE(INVALID(read_hlo("ENTRY e { p = u8[] parameter(0) }", name)));
   MEASURE(MAKE(raw, redzones_allocate, redzones, name, 1));
 }
@@ -143,41 +166,25 @@ static void many_options(size_t count) {
     options[i] = (rawbuf_option){"backend", "none"};
     values[i] = named_text("backend", "none");
   }
-  rawbuf_client_config config = {.struct_size = sizeof config, options, count};
-  MEASURE(INVALID(MAKE(client, client_create, &config)));
-  MEASURE(INVALID(PJRT(Client_Create, .create_options = values, .num_options = count)));
-}
-
-static rawbuf_error* create_error_buffer(PJRT_Memory* memory, const PJRT_NamedValue* payload) {
-  PJRT_Client_CreateErrorBuffer_Args args =
-      ARGS(Client_CreateErrorBuffer, .client = pjrt_client(), .memory = memory,
-           .error_code = PJRT_Error_Code_ABORTED, .shape_element_type = TYPE(U8),
-           .payload = payload, .num_payload = 1);
-  PJRT_Error* error = GetPjrtApi()->PJRT_Client_CreateErrorBuffer(&args);
-  if (!error) CALL(Buffer_Destroy, .buffer = args.buffer);
-  return (rawbuf_error*)error;
+  MEASURE(INVALID(MAKE(client, client_create, STRUCT(client_config, options, count))));
+  MEASURE(INVALID(
+      MAKE_PJRT(Client_Create, client, .create_options = values, .num_options = count)));
 }
 
 static void long_payload(size_t count) {
   PJRT_NamedValue payload = named_text("key", repeat("", "p", count, ""));
   PJRT_Memory* memory = pjrt_device_memory();
-  MEASURE(create_error_buffer(memory, &payload));
-}
-
-static rawbuf_error* describe_job(const char* name) {
-  PJRT_NamedValue cpu = named_text("backend", "cpu");
-  PJRT_TopologyDescription_Create_Args args =
-      ARGS(TopologyDescription_Create, .topology_name = name, .topology_name_size = strlen(name),
-           .create_options = &cpu, .num_options = 1);
-  PJRT_Error* error = GetPjrtApi()->PJRT_TopologyDescription_Create(&args);
-  if (error) return (rawbuf_error*)error;
-  return PJRT(TopologyDescription_Destroy, .topology = args.topology);
+  MEASURE(MAKE_PJRT(Client_CreateErrorBuffer, buffer, .client = pjrt_client(), .memory = memory,
+                    .error_code = PJRT_Error_Code_ABORTED, .shape_element_type = TYPE(U8),
+                    .payload = &payload, .num_payload = 1));
 }
 
 static void measure_job(size_t hosts, size_t devices_per_host) {
   char name[48];
   snprintf(name, sizeof name, "1x%zux%zu", hosts, devices_per_host);
-  MEASURE(describe_job(name));
+  PJRT_NamedValue cpu = named_text("backend", "cpu");
+  MEASURE(MAKE_PJRT(TopologyDescription_Create, topology, .topology_name = name,
+                    .topology_name_size = strlen(name), .create_options = &cpu, .num_options = 1));
 }
 
 static void many_hosts(size_t count) { measure_job(count / 8, 8); }
@@ -187,9 +194,7 @@ static void large_host(size_t count) { measure_job(1, count); }
 static void many_devices(size_t count) {
   char devices[32];
   snprintf(devices, sizeof devices, "%zu", count);
-  rawbuf_option options[] = {{"backend", "cpu"}, {"device_count", devices}};
-  rawbuf_client_config config = {.struct_size = sizeof config, options, COUNT(options)};
-  MEASURE(MAKE(client, client_create, &config));
+  MEASURE(MAKE(client, client_create, CONFIG({"backend", "cpu"}, {"device_count", devices})));
 }
 
 // ---- Buffers ----
@@ -243,20 +248,12 @@ static void kernel_inputs(size_t count) {
   MEASURE(MAKE(report, kernel_buffers_check, buffers, NOW));
 }
 
-static rawbuf_error* create_manager(PJRT_Memory* memory, PJRT_ShapeSpec* shapes, size_t count) {
-  PJRT_Client_CreateBuffersForAsyncHostToDevice_Args args =
-      ARGS(Client_CreateBuffersForAsyncHostToDevice, .client = pjrt_client(), .memory = memory,
-           .shape_specs = shapes, .num_shape_specs = count);
-  PJRT_Error* error = GetPjrtApi()->PJRT_Client_CreateBuffersForAsyncHostToDevice(&args);
-  if (error) return (rawbuf_error*)error;
-  return PJRT(AsyncHostToDeviceTransferManager_Destroy, .transfer_manager = args.transfer_manager);
-}
-
 static void many_uploads(size_t count) {
   PJRT_ShapeSpec* shapes = zeroed(count, sizeof *shapes);
   for (size_t i = 0; i < count; i++) shapes[i].element_type = TYPE(U8);
   PJRT_Memory* memory = pjrt_memory(0, "unpinned_host");
-  MEASURE(create_manager(memory, shapes, count));
+  MEASURE(MAKE_PJRT(Client_CreateBuffersForAsyncHostToDevice, transfer_manager, .memory = memory,
+                    .client = pjrt_client(), .shape_specs = shapes, .num_shape_specs = count));
 }
 
 static void plain_lists(size_t count) {
@@ -267,27 +264,18 @@ static void plain_lists(size_t count) {
   MEASURE(rb->client_set_incarnations(the_client(), (uint64_t*)sizes, count));
 }
 
-static rawbuf_error* allocate_all(const rawbuf_memory_space* space, int64_t size,
-                                  rawbuf_raw** raws, size_t count) {
-  rawbuf_error* error = NULL;
-  size_t made = 0;
-  while (made < count && !(error = rb->raw_allocate(space, size, &raws[made]))) made++;
-  while (made > 0) rb->raw_destroy(raws[--made]);
-  return error;
-}
-
 static void small_buffers(size_t count) {
   const rawbuf_memory_space* space = host_memory();
   rawbuf_raw** raws = zeroed(count, sizeof *raws);
-  MEASURE(allocate_all(space, 1, raws, count));
-  MEASURE(allocate_all(space, 60 * KIB, raws, count / 256));
+  MEASURE(MAKE_ALL(raw, raws, count, raw_allocate, space, 1));
+  MEASURE(MAKE_ALL(raw, raws, count / 256, raw_allocate, space, 60 * KIB));
 }
 
 static void guarded_buffers(size_t count) {
   const rawbuf_memory_space* space =
       space_of(new_client("redzone_bytes", "256"), 0, "unpinned_host");
   rawbuf_raw** raws = zeroed(count, sizeof *raws);
-  MEASURE(allocate_all(space, 1, raws, count));
+  MEASURE(MAKE_ALL(raw, raws, count, raw_allocate, space, 1));
 }
 
 // ---- Batches and events ----
@@ -327,27 +315,28 @@ static void batch_of_many_buffers(size_t count) {
   MEASURE(FINISH(copy_batch, copies, count, NOW));
 }
 
-// Each attempt waits behind a gate of its own, which then opens.
-typedef rawbuf_error* Wait(rawbuf_event* gate, size_t count, void* context);
+// Each attempt waits behind a gate of its own, named `gate`, which then opens.
+#define BEHIND_A_GATE(call)                                       \
+  ({                                                              \
+    rawbuf_promise* promise;                                      \
+    rawbuf_event* gate;                                           \
+    rawbuf_error* error = rb->promise_create(&promise, &gate);    \
+    if (!error) {                                                 \
+      error = call;                                               \
+      OK(rb->promise_set(promise, NULL));                         \
+      rb->event_destroy(gate);                                    \
+    }                                                             \
+    error;                                                        \
+  })
 
-static rawbuf_error* behind_a_gate(Wait* wait, size_t count, void* context) {
-  Gate gate;
-  rawbuf_error* error = rb->promise_create(&gate.promise, &gate.event);
-  if (error) return error;
-  error = wait(gate.event, count, context);
-  OK(rb->promise_set(gate.promise, NULL));
-  rb->event_destroy(gate.event);
-  return error;
-}
-
-static rawbuf_error* join_all(rawbuf_event* gate, size_t count, void* list) {
-  for (size_t i = 0; i < count; i++) ((rawbuf_event**)list)[i] = gate;
+static rawbuf_error* join_all(rawbuf_event* gate, rawbuf_event** list, size_t count) {
+  for (size_t i = 0; i < count; i++) list[i] = gate;
   return MAKE(event, event_join, list, count);
 }
 
 static void long_join(size_t count) {
-  void* list = zeroed(count, sizeof(rawbuf_event*));
-  MEASURE(behind_a_gate(join_all, count, list));
+  rawbuf_event** list = zeroed(count, sizeof *list);
+  MEASURE(BEHIND_A_GATE(join_all(gate, list, count)));
 }
 
 static rawbuf_error* read_with_vtable(PJRT_RawBuffer* raw, PJRT_DeviceEvent* list, size_t count) {
@@ -355,8 +344,7 @@ static rawbuf_error* read_with_vtable(PJRT_RawBuffer* raw, PJRT_DeviceEvent* lis
   NO_ERROR(raw->vtable->make_allocation_ready_event(raw, &event));
   for (size_t i = 0; i < count; i++) list[i] = event;
   PJRT_DeviceEventVector after = {.data = list, .size = count};
-  return (rawbuf_error*)raw->vtable->copy_raw_device_to_host_and_return_event(raw, NULL, 0, 0,
-                                                                              &after, &event);
+  return (rawbuf_error*)READ(raw, NULL, 0, 0, &after, &event);
 }
 
 // Events that have succeeded count no references.
@@ -366,53 +354,27 @@ static void many_dependencies(size_t count) {
   MEASURE(read_with_vtable(raw, list, count));
 }
 
-static rawbuf_error* queue_copies(rawbuf_event* gate, size_t count, void* raw) {
-  rawbuf_error* error = NULL;
-  for (size_t i = 0; i < count && !error; i++) {
-    error = MAKE(event, raw_write, raw, 0, "x", 1, AFTER(gate));
-  }
-  return error;
-}
-
-static rawbuf_error* queue_fills(rawbuf_event* gate, size_t count, void* raw) {
-  rawbuf_error* error = NULL;
-  for (size_t i = 0; i < count && !error; i++) {
-    error = MAKE(event, raw_fill, raw, 0, 1, "x", 1, AFTER(gate));
-  }
-  return error;
-}
-
-static rawbuf_error* queue_reads(rawbuf_event* gate, size_t count, void* buffer) {
-  static char found;
-  rawbuf_error* error = NULL;
-  for (size_t i = 0; i < count && !error; i++) {
-    error = MAKE(event, buffer_read_raw, buffer, 0, &found, 1, AFTER(gate));
-  }
-  return error;
-}
+#define QUEUE(...) BEHIND_A_GATE(REPEAT(count, MAKE(event, __VA_ARGS__, AFTER(gate))))
 
 static void much_queued_work(size_t count) {
+  static char found;
   rawbuf_raw* raw = raw_in(host_memory(), "x", 1);
   rawbuf_buffer* buffer = NEW(buffer, buffer_over_raw, raw, shape_of("u8[]"), NOW);
-  MEASURE(behind_a_gate(queue_copies, count, raw));
-  MEASURE(behind_a_gate(queue_fills, count, raw));
-  MEASURE(behind_a_gate(queue_reads, count, buffer));
+  MEASURE(QUEUE(raw_write, raw, 0, "x", 1));
+  MEASURE(QUEUE(raw_fill, raw, 0, 1, "x", 1));
+  MEASURE(QUEUE(buffer_read_raw, buffer, 0, &found, 1));
 }
 
 static atomic_int callbacks_added, callbacks_run;
 
-static rawbuf_error* add_callbacks(rawbuf_event* gate, size_t count, void* unused) {
-  (void)unused;
-  rawbuf_error* error = NULL;
-  for (size_t i = 0; i < count && !error; i++) {
-    error = rb->event_on_done(gate, count_success, &callbacks_run);
-    callbacks_added += !error;
-  }
+static rawbuf_error* add_callback(rawbuf_event* gate) {
+  rawbuf_error* error = rb->event_on_done(gate, count_success, &callbacks_run);
+  callbacks_added += !error;
   return error;
 }
 
 static rawbuf_error* run_callbacks(size_t count) {
-  rawbuf_error* error = behind_a_gate(add_callbacks, count, NULL);
+  rawbuf_error* error = BEHIND_A_GATE(REPEAT(count, add_callback(gate)));
   EVENTUALLY(callbacks_run == callbacks_added);
   return error;
 }
@@ -437,20 +399,10 @@ static void many_promises(size_t count) {
   MEASURE(create_promises(gates, count));
 }
 
-static rawbuf_error* take_holds(const rawbuf_buffer* buffer, rawbuf_hold** holds, size_t count) {
-  rawbuf_error* error = NULL;
-  size_t made = 0;
-  while (made < count && !(error = rb->buffer_hold(buffer, RAWBUF_HOLD_USAGE, &holds[made]))) {
-    made++;
-  }
-  while (made > 0) rb->hold_destroy(holds[--made]);
-  return error;
-}
-
 static void many_holds(size_t count) {
   const rawbuf_buffer* buffer = BUFFER_OF("u8[4]", "abc");
   rawbuf_hold** holds = zeroed(count, sizeof *holds);
-  MEASURE(take_holds(buffer, holds, count));
+  MEASURE(MAKE_ALL(hold, holds, count, buffer_hold, buffer, RAWBUF_HOLD_USAGE));
 }
 
 #define INPUT(run, count) {#run, run, count}

@@ -1,8 +1,7 @@
 // Every way in which the library's bookkeeping grows with what the caller gives it. One program
 // runs these under a cap on memory, and another counts what they cost.
 
-#ifndef RAWBUF_TESTS_INPUTS_H
-#define RAWBUF_TESTS_INPUTS_H
+#pragma once
 
 #include "pjrt_fixture.h"
 
@@ -24,5 +23,3 @@ extern const size_t input_count;
 // Each program defines these. The second takes the error.
 void start_measuring(const char* call);
 bool measured(rawbuf_error* error);
-
-#endif

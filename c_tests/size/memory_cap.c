@@ -113,9 +113,8 @@ static void exhaust_and_recover(const rawbuf_memory_space* space) {
 
 TEST(address_space_runs_out_cleanly_in_every_kind_of_memory) {
   tighten_the_heap();
-  const char* kinds[] = {"device", "pinned_host", "unpinned_host"};
-  for (size_t i = 0; i < COUNT(kinds); i++) {
-    const rawbuf_memory_space* space = space_of(the_client(), 0, kinds[i]);
+  FOR_EACH_KIND(kind) {
+    const rawbuf_memory_space* space = space_of(the_client(), 0, kind);
     rawbuf_raw* first = raw_in(space, "start", 6);
     CHECK_HOLDS(first, "start");
     drop(first);
@@ -160,9 +159,8 @@ TEST(every_way_to_allocate_is_refused_at_the_limit_and_takes_nothing) {
   NO_ROOM(kernel_buffers_create, space, shape_of("()"), large, NULL);
   FAILS(RESOURCE_EXHAUSTED, "limit", rb->delayed_allocate(new_delayed(space, LARGE).delayed, NULL));
 
-  PJRT_Client* pjrt;
-  OK(rb->client_to_pjrt(client, &pjrt));
-  PJRT_Device* device = CALL(Client_Devices, .client = keep_client(pjrt)).devices[0];
+  PJRT_Client* pjrt = client_as_pjrt(client);
+  PJRT_Device* device = CALL(Client_Devices, .client = pjrt).devices[0];
   CALL_FAILS(RESOURCE_EXHAUSTED, "limit", Client_BufferFromHostBuffer, .client = pjrt,
              .device = device, .type = TYPE(U8), DIMS_ARE(LARGE), .data = data);
   CALL_FAILS(RESOURCE_EXHAUSTED, "limit", Client_CreateUninitializedBuffer, .client = pjrt,

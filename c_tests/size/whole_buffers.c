@@ -12,7 +12,7 @@ enum { CHUNK = 64 * MIB };
 
 // The fake driver interprets kernels, and would take hours.
 static void need_fast_kernels(void) {
-  if (strcmp(test_backend(), "cuda") == 0 && getenv("FAKE_CUDA_SCHEDULE")) {
+  if (on_cuda() && getenv("FAKE_CUDA_SCHEDULE")) {
     SKIP("the fake driver's kernels are too slow for 4 GiB");
   }
 }
@@ -188,12 +188,11 @@ TEST(huge_pjrt_buffer_goes_in_across_and_out) {
   uint8_t* host = huge_noise();
   PJRT_Buffer* first = UPLOAD(U8, host, DIMS_ARE(HUGE_SIZE));
   clear(host);
-  PJRT_Buffer* second = keep_buffer(
-      CALL(Buffer_CopyToDevice, .buffer = first, .dst_device = pjrt_device(1)).dst_buffer);
+  PJRT_Buffer* second = copy_to_second_device(first);
   drop(first);
   AWAIT(pjrt_ready_event(second));
   EVENTUALLY(pjrt_bytes_in_use() == 0);
-  AWAIT(CALL(Buffer_ToHostBuffer, .src = second, .dst = host, .dst_size = HUGE_SIZE).event);
+  AWAIT(DOWNLOAD(second, host, HUGE_SIZE));
   is_noise(host, HUGE_SIZE, 0);
 }
 
@@ -245,8 +244,7 @@ TEST(huge_buffer_gets_initial_values) {
 
 TEST(huge_guards_report_offsets_and_counts_past_32_bits) {
   need_fast_kernels();
-  rawbuf_redzone_options wide = {.struct_size = sizeof wide, .width = HUGE_SIZE, .pattern = 0x7E};
-  rawbuf_redzones* redzones = NEW(redzones, redzones_create, device_memory(), &wide);
+  rawbuf_redzones* redzones = REDZONES_WITH(.width = HUGE_SIZE, .pattern = 0x7E);
   rawbuf_raw* raw = NEW(raw, redzones_allocate, redzones, "small", 4);
   poke(raw, -HUGE_SIZE, 0);
   FINISH(raw_fill, beyond(raw, 4, HUGE_SIZE), 0, HUGE_SIZE, "x", 1);
