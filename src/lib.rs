@@ -61,7 +61,7 @@ mod event;
 mod host_ops;
 
 mod shape;
-#[allow(dead_code, reason = "other projects' headers are declared whole")]
+#[cfg_attr(not(feature = "internals"), allow(dead_code, reason = "only tests read some of it"))]
 mod sys;
 
 mod os;

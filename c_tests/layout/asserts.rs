@@ -1,6 +1,8 @@
 //! Prints a C file that compiles only if our declarations of an interface agree with its headers.
 
 use rawbuf::internals::sys::{Declaration, Field, dlpack, pjrt, xla_ffi};
+use rawbuf::internals::transfer::HostSemantics;
+use rawbuf::{Code, ElementType};
 
 const PJRT_HEADERS: [&str; 5] = [
     "pjrt_c_api.h",
@@ -35,7 +37,23 @@ fn print_pjrt() {
     for header in PJRT_HEADERS {
         println!("#include \"xla/pjrt/c/{header}\"");
     }
-    pjrt::declarations().for_each(print_asserts);
+    pjrt::DECLARATIONS.concat().iter().for_each(print_asserts);
+
+    for code in (1..).map_while(Code::from_number) {
+        print_equal(&format!("PJRT_Error_Code_{}", code.name()), code as i32);
+    }
+    // This one type is newer than the headers.
+    for &known in ElementType::ALL.iter().filter(|&&known| known != ElementType::F8E5M3Fnu) {
+        print_equal(&format!("PJRT_Buffer_Type_{}", known.name().to_uppercase()), known as i32);
+    }
+    for (name, semantics) in [
+        ("ImmutableOnlyDuringCall", HostSemantics::DuringCall),
+        ("ImmutableUntilTransferCompletes", HostSemantics::UntilTransferCompletes),
+        ("ImmutableZeroCopy", HostSemantics::ImmutableZeroCopy),
+        ("MutableZeroCopy", HostSemantics::MutableZeroCopy),
+    ] {
+        print_equal(&format!("PJRT_HostBufferSemantics_k{name}"), semantics as i32);
+    }
 }
 
 fn print_xla_ffi() {
@@ -49,9 +67,7 @@ fn print_xla_ffi() {
         XLA_FFI_ArgType_BUFFER,
         XLA_FFI_HANDLER_TRAITS_COMMAND_BUFFER_COMPATIBLE
     );
-    // The table grows, so its size is not ours to state.
-    let is_fixed = |it: &_| !matches!(it, Declaration::Type { name: "XLA_FFI_Api", .. });
-    xla_ffi::declarations().filter(is_fixed).for_each(print_asserts);
+    xla_ffi::DECLARATIONS.iter().for_each(print_asserts);
 
     // We read results with the declarations of arguments.
     print_equal("XLA_FFI_RetType_BUFFER", xla_ffi::XLA_FFI_ArgType_BUFFER);
@@ -75,40 +91,53 @@ fn print_dlpack() {
         kDLFloat6_e3m2fn,
         kDLFloat4_e2m1fn
     );
-    dlpack::declarations().for_each(print_asserts);
+    dlpack::DECLARATIONS.iter().for_each(print_asserts);
 }
 
-fn print_asserts(declaration: Declaration) {
-    match declaration {
+fn print_asserts(declaration: &Declaration) {
+    match *declaration {
         Declaration::Constant { name, value } => print_equal(name, value),
-        Declaration::Type { name, size: None } => println!("extern {name}* {name}_exists;"),
-        Declaration::Type { name, size: Some(size) } => {
-            print_equal(&format!("sizeof({name})"), size);
-        }
-        Declaration::Struct { name, fields, struct_size } => {
+        Declaration::Enum { name, size } => print_equal(&format!("sizeof({name})"), size),
+        Declaration::Opaque { name } => println!("extern {name}* {name}_exists;"),
+        Declaration::Struct { name, size, fields, struct_size } => {
+            // The table grows, so its size is not ours to state.
+            if name != "XLA_FFI_Api" {
+                print_equal(&format!("sizeof({name})"), size);
+            }
             if let Some(size) = struct_size {
                 print_equal(&format!("{name}_STRUCT_SIZE"), size);
             }
-            let named_in_c = fields.iter().filter(|field| !is_anonymous_union(name, field));
+            let is_union = |field: &Field| field.type_name == format!("{name}_Value");
+            let named_in_c = fields.iter().filter(|field| !is_union(field));
             named_in_c.for_each(|field| print_field(name, field));
         }
-        Declaration::Union { parent, members, .. } => {
+        Declaration::Union { parent, members } => {
             members.iter().for_each(|member| print_field(parent, member));
         }
     }
 }
 
-fn is_anonymous_union(name: &str, candidate: &Field) -> bool {
-    pjrt::declarations().any(|declaration| {
-        matches!(declaration, Declaration::Union { parent, field, .. }
-            if parent == name && field == candidate.name)
-    })
-}
-
 fn print_field(parent: &str, field: &Field) {
     let name = field.name.trim_start_matches("r#");
-    print_equal(&format!("offsetof({parent}, {name})"), field.offset);
-    print_equal(&format!("sizeof((({parent}*)0)->{name})"), field.size);
+    let print = |name: &str, offset: usize, size: usize| {
+        print_equal(&format!("offsetof({parent}, {name})"), offset);
+        print_equal(&format!("sizeof((({parent}*)0)->{name})"), size);
+    };
+    let count = match name {
+        "create_options" => "num_options".to_owned(),
+        "dynamic_dim_indices" => "num_dynamic_dims".to_owned(),
+        "minor_to_major" => "minor_to_major_size".to_owned(),
+        "shape_dims" => "shape_num_dims".to_owned(),
+        "tile_dim_sizes" => "num_tiles".to_owned(),
+        "transfer_metadata" => "num_metadata".to_owned(),
+        "unpadded_dims" => "num_dims".to_owned(),
+        _ if field.type_name == "Text" => format!("{name}_size"),
+        _ if field.type_name.starts_with("List") => format!("num_{name}"),
+        _ => return print(name, field.offset, field.size),
+    };
+    // A list is two fields in C.
+    print(name, field.offset, field.size / 2);
+    print(&count, field.offset + field.size / 2, field.size / 2);
 }
 
 fn print_equal(expression: &str, ours: impl std::fmt::Display) {

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use crate::error::{Result, catch_panic, error};
-pub use crate::interop::pointers::{UserData, lossy, sized_text, slice};
+pub use crate::interop::pointers::{UserData, lossy, slice};
 use crate::os::headroom;
 use crate::shape::ArrayShape;
 

@@ -1,10 +1,11 @@
 //! Checks the lists and strings that C code gives us, whether it calls us or we call it.
 
 use std::borrow::Cow;
-use std::ffi::{c_char, c_void};
+use std::ffi::c_void;
 
 use crate::error::{Result, ensure};
 use crate::os::headroom;
+use crate::sys::{List, Text};
 
 /// The list that C gave as a pointer and a count. Null is fine for no items.
 ///
@@ -32,13 +33,35 @@ pub unsafe fn slice<'a, T>(items: *const T, count: usize, name: &str) -> Result<
     Ok(unsafe { std::slice::from_raw_parts(items, count) })
 }
 
-/// The caller's string, with any bytes that are not UTF-8 replaced.
-///
-/// # Safety
-/// As for [`slice()`].
-pub unsafe fn sized_text<'a>(data: *const c_char, size: usize, name: &str) -> Result<Cow<'a, str>> {
-    // SAFETY: as the caller promised.
-    unsafe { slice(data.cast(), size, name) }.and_then(lossy)
+impl<T> List<T> {
+    /// The items.
+    ///
+    /// # Safety
+    /// As for [`slice()`].
+    pub(crate) unsafe fn read<'a>(self, name: &str) -> Result<&'a [T]> {
+        // SAFETY: as the caller promised.
+        unsafe { slice(self.items, self.count, name) }
+    }
+}
+
+impl Text {
+    /// The exact bytes.
+    ///
+    /// # Safety
+    /// As for [`slice()`].
+    pub(crate) unsafe fn bytes<'a>(self, name: &str) -> Result<&'a [u8]> {
+        // SAFETY: as the caller promised.
+        unsafe { slice(self.items.cast(), self.count, name) }
+    }
+
+    /// The caller's string, with any bytes that are not UTF-8 replaced.
+    ///
+    /// # Safety
+    /// As for [`slice()`].
+    pub(crate) unsafe fn string<'a>(self, name: &str) -> Result<Cow<'a, str>> {
+        // SAFETY: as the caller promised.
+        unsafe { self.bytes(name) }.and_then(lossy)
+    }
 }
 
 /// The text of the caller's bytes, with any that are not UTF-8 replaced.

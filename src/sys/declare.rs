@@ -9,7 +9,10 @@
 /// - `plain`: structs that do not carry their size.
 /// - `sized`: structs whose first word is their size.
 /// - `extensible`: structs that start with `struct_size` and `extension_start`, left unsaid here.
-///   `PJRT_Extension_Base` must be in scope.
+///   The type `ExtensionBase` must be in scope.
+/// - Any number of `table` and `slots`: the first fields of a sized struct, and then its `Slot`s.
+///   The extensible struct that C calls `Name_Args` has the slot's own name here. A slot that is
+///   followed by a comma takes an opaque one.
 ///
 /// Zero must be a valid value of each field, so function pointers go in an `Option`.
 macro_rules! declare {
@@ -20,21 +23,18 @@ macro_rules! declare {
         $(unions { $($union:ident in $parent:ident.$field:ident {
             $($member:ident: $member_type:ty),* $(,)?
         })* })?
-        $(plain { $($plain:ident { $($plain_fields:tt)* })* })?
-        $(sized { $($sized:ident { $($sized_fields:tt)* })* })?
-        $(extensible { $($extensible:ident { $($extensible_fields:tt)* })* })?
+        $(plain { $($plain:ident $plain_fields:tt)* })?
+        $(sized { $($sized:ident $sized_fields:tt)* })?
+        $(extensible { $($extensible:ident $extensible_fields:tt)* })?
+        $(table { $table:ident { $($first:ident: $first_type:ty),* $(,)? } }
+        slots { $($slot:ident $slot_fields:tt)* })*
     ) => {
         $($(pub const $constant: ::std::ffi::c_int = $constant_value;)*)?
         $($(
             pub type $enum = ::std::ffi::c_int;
             $(pub const $variant: $enum = $variant_value;)*
         )*)?
-        $($(
-            #[repr(C)]
-            pub struct $opaque {
-                _private: [u8; 0],
-            }
-        )*)?
+        $($(declare!(@opaque $opaque);)*)?
         $($(
             #[repr(C)]
             #[derive(Clone, Copy)]
@@ -42,37 +42,48 @@ macro_rules! declare {
                 $(pub $member: $member_type,)*
             }
         )*)?
-        $($(declare!(@plain $plain { $($plain_fields)* });)*)?
-        $($(declare!(@sized $sized { $($sized_fields)* });)*)?
-        $($(declare!(@sized $extensible {
-            struct_size: usize,
-            extension_start: *mut PJRT_Extension_Base,
-            $($extensible_fields)*
-        });)*)?
+        $($(declare!(@struct $plain, stringify!($plain), None, $plain_fields);)*)?
+        $($(declare!(@sized $sized, stringify!($sized), $sized_fields);)*)?
+        $($(declare!(@extensible $extensible, stringify!($extensible), $extensible_fields);)*)?
+        $(
+            declare!(@sized $table, stringify!($table), {
+                $($first: $first_type,)*
+                $($slot: Slot<$slot>,)*
+            });
+            $(declare!(@slot $slot $slot_fields);)*
+        )*
 
-        pub(super) const DECLARATIONS: &[&[$crate::sys::Declaration]] = &[
-            $($(&[declare!(@constant $constant)],)*)?
-            $($(&[
-                declare!(@type $enum, Some(size_of::<$enum>())),
-                $(declare!(@constant $variant),)*
-            ],)*)?
-            $($(&[declare!(@type $opaque, None)],)*)?
-            $($(&[$crate::sys::Declaration::Union {
+        /// The items of this file, for the layout test.
+        pub const DECLARATIONS: &[Declaration] = &[
+            $($(Declaration::Constant { name: stringify!($constant), value: $constant_value },)*)?
+            $($(
+                Declaration::Enum { name: stringify!($enum), size: size_of::<$enum>() },
+                $(Declaration::Constant { name: stringify!($variant), value: $variant_value },)*
+            )*)?
+            $($($opaque::DECLARATION,)*)?
+            $($(Declaration::Union {
                 parent: stringify!($parent),
-                field: stringify!($field),
-                members: &[$($crate::sys::Field {
-                    name: stringify!($member),
-                    offset: ::std::mem::offset_of!($parent, $field.$member),
-                    size: size_of::<$member_type>(),
-                },)*],
-            }],)*)?
-            $($(declare!(@layout $plain, None),)*)?
-            $($(declare!(@sized_layout $sized),)*)?
-            $($(declare!(@sized_layout $extensible),)*)?
+                members: &[$(declare!(@field $parent.$field.$member as $member: $member_type),)*],
+            },)*)?
+            $($($plain::DECLARATION,)*)?
+            $($($sized::DECLARATION,)*)?
+            $($($extensible::DECLARATION,)*)?
+            $($table::DECLARATION, $($slot::DECLARATION,)*)*
         ];
     };
 
-    (@plain $name:ident { $($field:ident: $type:ty),* $(,)? }) => {
+    (@opaque $name:ident) => {
+        #[repr(C)]
+        pub struct $name {
+            _private: [u8; 0],
+        }
+
+        impl $name {
+            const DECLARATION: Declaration = Declaration::Opaque { name: stringify!($name) };
+        }
+    };
+
+    (@struct $name:ident, $c_name:expr, $struct_size:expr, { $($field:ident: $type:ty),* $(,)? }) => {
         #[repr(C)]
         #[derive(Clone, Copy)]
         pub struct $name {
@@ -80,19 +91,22 @@ macro_rules! declare {
         }
 
         impl $name {
-            pub const FIELDS: &[$crate::sys::Field] = &[$($crate::sys::Field {
-                name: stringify!($field),
-                offset: ::std::mem::offset_of!($name, $field),
-                size: size_of::<$type>(),
-            },)*];
+            pub const FIELDS: &[$crate::sys::Field] =
+                &[$(declare!(@field $name.$field as $field: $type),)*];
+            const DECLARATION: Declaration = Declaration::Struct {
+                name: $c_name,
+                size: size_of::<$name>(),
+                fields: $name::FIELDS,
+                struct_size: $struct_size,
+            };
         }
     };
 
-    (@sized $name:ident $fields:tt) => {
-        declare!(@plain $name $fields);
+    (@sized $name:ident, $c_name:expr, $fields:tt) => {
+        declare!(@struct $name, $c_name, Some(<$name as $crate::sys::SizedStruct>::STRUCT_SIZE), $fields);
 
         impl $crate::sys::SizedStruct for $name {
-            const NAME: &'static str = stringify!($name);
+            const NAME: &'static str = $c_name;
             const FIELDS: &'static [$crate::sys::Field] = $name::FIELDS;
             // SAFETY: zero is valid for each field (the compiler checks a constant's value),
             // and the first word is the size.
@@ -104,27 +118,26 @@ macro_rules! declare {
         }
     };
 
-    (@constant $name:ident) => {
-        $crate::sys::Declaration::Constant { name: stringify!($name), value: $name as i64 }
+    (@extensible $name:ident, $c_name:expr, { $($fields:tt)* }) => {
+        declare!(@sized $name, $c_name, {
+            struct_size: usize,
+            extension_start: *mut ExtensionBase,
+            $($fields)*
+        });
     };
 
-    (@type $name:ident, $size:expr) => {
-        $crate::sys::Declaration::Type { name: stringify!($name), size: $size }
+    (@slot $name:ident,) => { declare!(@opaque $name); };
+    (@slot $name:ident $fields:tt) => {
+        declare!(@extensible $name, concat!(stringify!($name), "_Args"), $fields);
     };
 
-    (@layout $name:ident, $struct_size:expr) => {
-        &[
-            declare!(@type $name, Some(size_of::<$name>())),
-            $crate::sys::Declaration::Struct {
-                name: stringify!($name),
-                fields: $name::FIELDS,
-                struct_size: $struct_size,
-            },
-        ]
-    };
-
-    (@sized_layout $name:ident) => {
-        declare!(@layout $name, Some(<$name as $crate::sys::SizedStruct>::STRUCT_SIZE))
+    (@field $parent:ident.$($path:ident).+ as $name:ident: $type:ty) => {
+        $crate::sys::Field {
+            name: stringify!($name),
+            type_name: stringify!($type),
+            offset: ::std::mem::offset_of!($parent, $($path).+),
+            size: size_of::<$type>(),
+        }
     };
 }
 

@@ -60,8 +60,3 @@ declare! {
         }
     }
 }
-
-/// The structs above.
-pub fn declarations() -> impl Iterator<Item = Declaration> {
-    DECLARATIONS.concat().into_iter()
-}

@@ -9,6 +9,34 @@ pub(crate) mod nixl;
 pub mod pjrt;
 pub mod xla_ffi;
 
+use std::ffi::c_char;
+
+/// A function that returns nothing, or null.
+pub type Callback<T> = Option<unsafe extern "C" fn(*mut T)>;
+
+/// Two neighbouring fields of a C struct: a pointer, and the count of its items.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct List<T> {
+    pub items: *const T,
+    pub count: usize,
+}
+
+/// A string and its size. It need not end in NUL.
+pub type Text = List<c_char>;
+
+impl<T> List<T> {
+    pub const fn of(items: &[T]) -> List<T> {
+        List { items: items.as_ptr(), count: items.len() }
+    }
+}
+
+impl Text {
+    pub fn new(text: &str) -> Text {
+        List { items: text.as_ptr().cast(), count: text.len() }
+    }
+}
+
 /// A C `bool` that may hold any byte, as one that the caller never wrote does.
 #[repr(transparent)]
 #[derive(Clone, Copy, Debug)]
@@ -43,6 +71,7 @@ pub trait SizedStruct: Copy {
 pub struct Field {
     /// The name as Rust spells it, so `r#type` for C's `type`.
     pub name: &'static str,
+    pub type_name: &'static str,
     pub offset: usize,
     pub size: usize,
 }
@@ -59,12 +88,14 @@ impl Field {
 pub enum Declaration {
     /// A macro or an enumerator.
     Constant { name: &'static str, value: i64 },
-    /// An enum, a struct or an opaque type's name, with its size if C knows one.
-    Type { name: &'static str, size: Option<usize> },
-    /// The fields of a struct, and its [`SizedStruct::STRUCT_SIZE`] if it has one.
-    Struct { name: &'static str, fields: &'static [Field], struct_size: Option<usize> },
-    /// A union without a name in C. Rust reaches its members through `field` of `parent`.
-    Union { parent: &'static str, field: &'static str, members: &'static [Field] },
+    /// An enum's name and its size.
+    Enum { name: &'static str, size: usize },
+    /// The name of a type whose size C does not know.
+    Opaque { name: &'static str },
+    /// The size and the fields of a struct, and its [`SizedStruct::STRUCT_SIZE`] if it has one.
+    Struct { name: &'static str, size: usize, fields: &'static [Field], struct_size: Option<usize> },
+    /// A union without a name in C. Rust reaches its members through a field of `parent`.
+    Union { parent: &'static str, members: &'static [Field] },
 }
 
 #[cfg(test)]
@@ -74,7 +105,7 @@ mod tests {
 
     #[test]
     fn zeroed_sets_the_size_without_trailing_padding() {
-        let args = PJRT_Event_IsReady_Args::ZEROED;
+        let args = PJRT_Event_IsReady::ZEROED;
         assert_eq!((args.struct_size, size_of_val(&args)), (25, 32));
         assert!(args.extension_start.is_null() && args.event.is_null());
     }

@@ -15,6 +15,7 @@ pub const XLA_FFI_DataType_TOKEN: c_int = 17;
 pub const XLA_FFI_ArgType_BUFFER: c_int = 1;
 pub const XLA_FFI_HANDLER_TRAITS_COMMAND_BUFFER_COMPATIBLE: u32 = 1;
 
+type ExtensionBase = XLA_FFI_Extension_Base;
 pub type XLA_FFI_Error = c_void;
 pub type XLA_FFI_Handler = Function<XLA_FFI_CallFrame>;
 pub type Function<Args> = unsafe extern "C" fn(*mut Args) -> *mut XLA_FFI_Error;
@@ -36,12 +37,6 @@ declare! {
             r#type: c_int,
             next: *mut XLA_FFI_Extension_Base,
         }
-        XLA_FFI_Api_Version {
-            struct_size: usize,
-            extension_start: *mut XLA_FFI_Extension_Base,
-            major_version: c_int,
-            minor_version: c_int,
-        }
         XLA_FFI_Metadata {
             struct_size: usize,
             api_version: XLA_FFI_Api_Version,
@@ -52,22 +47,6 @@ declare! {
             extension_base: XLA_FFI_Extension_Base,
             metadata: *mut XLA_FFI_Metadata,
         }
-        XLA_FFI_Buffer {
-            struct_size: usize,
-            extension_start: *mut XLA_FFI_Extension_Base,
-            dtype: c_int,
-            data: *mut c_void,
-            rank: i64,
-            dims: *const i64,
-        }
-        // `XLA_FFI_Rets` is laid out in the same way.
-        XLA_FFI_Args {
-            struct_size: usize,
-            extension_start: *mut XLA_FFI_Extension_Base,
-            size: i64,
-            types: *const c_int,
-            args: *const *const XLA_FFI_Buffer,
-        }
         XLA_FFI_ByteSpan {
             ptr: *const c_char,
             len: usize,
@@ -76,14 +55,6 @@ declare! {
             dtype: c_int,
             size: usize,
             data: *const c_void,
-        }
-        XLA_FFI_Attrs {
-            struct_size: usize,
-            extension_start: *mut XLA_FFI_Extension_Base,
-            size: i64,
-            types: *const c_int,
-            names: *const *const XLA_FFI_ByteSpan,
-            attrs: *const *const c_void,
         }
         XLA_FFI_CallFrame {
             // It leaves out `future`, which is there all the same.
@@ -96,45 +67,6 @@ declare! {
             rets: XLA_FFI_Args,
             attrs: XLA_FFI_Attrs,
             future: *mut c_void,
-        }
-        XLA_FFI_Error_Create_Args {
-            struct_size: usize,
-            extension_start: *mut XLA_FFI_Extension_Base,
-            message: *const c_char,
-            errc: c_int,
-        }
-        XLA_FFI_Error_Destroy_Args {
-            struct_size: usize,
-            extension_start: *mut XLA_FFI_Extension_Base,
-            error: *mut XLA_FFI_Error,
-        }
-        XLA_FFI_Future_Create_Args {
-            struct_size: usize,
-            extension_start: *mut XLA_FFI_Extension_Base,
-            future: *mut c_void,
-        }
-        XLA_FFI_Future_SetAvailable_Args {
-            struct_size: usize,
-            extension_start: *mut XLA_FFI_Extension_Base,
-            future: *mut c_void,
-        }
-        XLA_FFI_Future_SetError_Args {
-            struct_size: usize,
-            extension_start: *mut XLA_FFI_Extension_Base,
-            future: *mut c_void,
-            error: *mut XLA_FFI_Error,
-        }
-        XLA_FFI_Stream_Get_Args {
-            struct_size: usize,
-            extension_start: *mut XLA_FFI_Extension_Base,
-            ctx: *mut c_void,
-            stream: *mut c_void,
-        }
-        XLA_FFI_DeviceOrdinal_Get_Args {
-            struct_size: usize,
-            extension_start: *mut XLA_FFI_Extension_Base,
-            ctx: *mut c_void,
-            device_ordinal: i32,
         }
         // Versions after 0.3 have more at the end.
         XLA_FFI_Api {
@@ -162,9 +94,24 @@ declare! {
             XLA_FFI_DeviceOrdinal_Get: Option<Function<XLA_FFI_DeviceOrdinal_Get_Args>>,
         }
     }
-}
 
-/// The structs above.
-pub fn declarations() -> impl Iterator<Item = Declaration> {
-    DECLARATIONS.concat().into_iter()
+    extensible {
+        XLA_FFI_Api_Version { major_version: c_int, minor_version: c_int }
+        XLA_FFI_Buffer { dtype: c_int, data: *mut c_void, rank: i64, dims: *const i64 }
+        // `XLA_FFI_Rets` is laid out in the same way.
+        XLA_FFI_Args { size: i64, types: *const c_int, args: *const *const XLA_FFI_Buffer }
+        XLA_FFI_Attrs {
+            size: i64,
+            types: *const c_int,
+            names: *const *const XLA_FFI_ByteSpan,
+            attrs: *const *const c_void,
+        }
+        XLA_FFI_Error_Create_Args { message: *const c_char, errc: c_int }
+        XLA_FFI_Error_Destroy_Args { error: *mut XLA_FFI_Error }
+        XLA_FFI_Future_Create_Args { future: *mut c_void }
+        XLA_FFI_Future_SetAvailable_Args { future: *mut c_void }
+        XLA_FFI_Future_SetError_Args { future: *mut c_void, error: *mut XLA_FFI_Error }
+        XLA_FFI_Stream_Get_Args { ctx: *mut c_void, stream: *mut c_void }
+        XLA_FFI_DeviceOrdinal_Get_Args { ctx: *mut c_void, device_ordinal: i32 }
+    }
 }

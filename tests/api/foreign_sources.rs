@@ -125,17 +125,16 @@ fn a_pjrt_buffer_of_ours_is_aliased_without_its_table() {
     // SAFETY: the table is static, and each call gets live handles and lists.
     let raw = unsafe {
         let api = &*GetPjrtApi().cast::<PJRT_Api>();
-        let client = call!(api.PJRT_Client_Create, PJRT_Client_Create_Args {}).client;
-        let devices = call!(api.PJRT_Client_Devices, PJRT_Client_Devices_Args { client });
+        let client = call!(api.PJRT_Client_Create, PJRT_Client_Create {}).client;
+        let devices = call!(api.PJRT_Client_Devices, PJRT_Client_Devices { client });
         let made = call!(
             api.PJRT_Client_BufferFromHostBuffer,
-            PJRT_Client_BufferFromHostBuffer_Args {
+            PJRT_Client_BufferFromHostBuffer {
                 client,
-                device: *devices.devices,
+                device: *devices.devices.items,
                 data: bytes.as_ptr().cast(),
                 r#type: rawbuf::ElementType::U8 as _,
-                dims: dims.as_ptr(),
-                num_dims: 1,
+                dims: List::of(&dims),
             }
         );
         let fields = SourceFields::new(ForeignSource::PJRT_BUFFER, made.buffer.cast());

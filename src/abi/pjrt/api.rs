@@ -35,7 +35,7 @@ pub static API: Shared<PJRT_Api> = Shared(PJRT_Api {
     PJRT_Event_Set: slot!(events::set),
     PJRT_Client_Create: slot!(
         clients::create,
-        optional from PJRT_Client_Create_Args.kv_try_get_callback
+        optional from PJRT_Client_Create.kv_try_get_callback
     ),
     PJRT_Client_Destroy: slot!(clients::destroy),
     PJRT_Client_PlatformName: slot!(client => clients::platform_name),
@@ -50,7 +50,7 @@ pub static API: Shared<PJRT_Api> = Shared(PJRT_Api {
     PJRT_Client_BufferFromHostBuffer: slot!(client => new_buffers::from_host),
     PJRT_Client_CreateViewOfDeviceBuffer: slot!(
         client => new_buffers::view,
-        optional from PJRT_Client_CreateViewOfDeviceBuffer_Args.memory
+        optional from PJRT_Client_CreateViewOfDeviceBuffer.memory
     ),
     PJRT_Client_CreateBuffersForAsyncHostToDevice: slot!(client => uploads::create),
     PJRT_Client_DmaMap: slot!(client => clients::dma_map),
@@ -61,7 +61,7 @@ pub static API: Shared<PJRT_Api> = Shared(PJRT_Api {
     PJRT_Client_FulfillAliasBuffer: slot!(new_buffers::fulfil),
     PJRT_Client_CreateErrorBuffer: slot!(
         client => new_buffers::failed,
-        optional from PJRT_Client_CreateErrorBuffer_Args.payload
+        optional from PJRT_Client_CreateErrorBuffer.payload
     ),
     PJRT_DeviceDescription_Id: slot!(device_description => devices::id),
     PJRT_DeviceDescription_ProcessIndex: slot!(device_description => devices::process_index),
@@ -76,7 +76,7 @@ pub static API: Shared<PJRT_Api> = Shared(PJRT_Api {
     PJRT_Device_DefaultMemory: slot!(device => devices::default_memory),
     PJRT_Device_MemoryStats: slot!(
         device => devices::memory_stats,
-        optional from PJRT_Device_MemoryStats_Args.peak_bytes_in_use
+        optional from PJRT_Device_MemoryStats.peak_bytes_in_use
     ),
     PJRT_Device_CreateAsyncTrackingEvent: slot!(device => devices::start_tracking),
     PJRT_Device_GetAttributes: slot!(device => devices::attributes),
@@ -133,7 +133,7 @@ pub static API: Shared<PJRT_Api> = Shared(PJRT_Api {
     PJRT_TopologyDescription_GetDeviceDescriptions: slot!(topology => topologies::devices),
     PJRT_TopologyDescription_Serialize: slot!(topology => topologies::serialize),
     PJRT_TopologyDescription_Attributes: slot!(topology => topologies::attributes),
-    PJRT_Client_TopologyDescription: slot!(client => topologies::of_client),
+    PJRT_Client_TopologyDescription: slot!(client => clients::topology),
     PJRT_TopologyDescription_Deserialize: slot!(topologies::deserialize),
     PJRT_TopologyDescription_Fingerprint: slot!(topology => topologies::fingerprint),
     PJRT_TopologyDescription_MakeCanonicalShapeForMemorySpace: slot!(topology => topologies::canonical_shape),
@@ -211,7 +211,7 @@ static MEMORY_DESCRIPTIONS: Shared<PJRT_MemoryDescriptions_Extension> =
         },
         PJRT_DeviceDescription_MemoryDescriptions: slot!(
             device_description => topologies::memory_descriptions,
-            optional from PJRT_DeviceDescription_MemoryDescriptions_Args.default_memory_index
+            optional from PJRT_DeviceDescription_MemoryDescriptions.default_memory_index
         ),
         PJRT_MemoryDescription_Kind: slot!(topologies::memory_kind),
     });

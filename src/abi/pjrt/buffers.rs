@@ -84,47 +84,43 @@ fn dims(shape: &Shape) -> &[i64] {
     shape.as_array().map_or(&[], |array| &array.dims)
 }
 
-fn list<T>(items: &[T]) -> (*const T, usize) {
-    (items.as_ptr(), items.len())
-}
+destructor! { destroy: PJRT_Buffer_Destroy { buffer: BufferHandle } }
 
-destructor! { destroy: PJRT_Buffer_Destroy_Args { buffer: BufferHandle } }
-
-pub fn delete(_: &mut PJRT_Buffer_Delete_Args, buffer: &BufferHandle) -> Result {
+pub fn delete(_: &mut PJRT_Buffer_Delete, buffer: &BufferHandle) -> Result {
     buffer.buffer.delete();
     Ok(())
 }
 
 getters! {
     buffer: BufferHandle;
-    is_deleted: PJRT_Buffer_IsDeleted_Args { is_deleted } = buffer.buffer.is_deleted().into();
-    element_type: PJRT_Buffer_ElementType_Args { r#type } =
+    is_deleted: PJRT_Buffer_IsDeleted.is_deleted = buffer.buffer.is_deleted().into();
+    element_type: PJRT_Buffer_ElementType.r#type =
         buffer.array().map_or(PJRT_Buffer_Type_TOKEN, |array| array.element_type as i32);
-    dimensions: PJRT_Buffer_Dimensions_Args { dims, num_dims } = list(dims(buffer.buffer.shape()));
-    dynamic_dims: PJRT_Buffer_DynamicDimensionIndices_Args { dynamic_dim_indices, num_dynamic_dims } =
-        list(&buffer.dynamic_dims);
-    size: PJRT_Buffer_OnDeviceSizeInBytes_Args { on_device_size_in_bytes } =
-        buffer.buffer.device_size();
-    device: PJRT_Buffer_Device_Args { device } = buffer.memory.device();
-    memory: PJRT_Buffer_Memory_Args { memory } = buffer.memory.as_c();
-    is_on_cpu: PJRT_Buffer_IsOnCpu_Args { is_on_cpu } = buffer.memory.is_on_cpu.into();
-    ready_event: PJRT_Buffer_ReadyEvent_Args { event } =
-        EventHandle::export(buffer.buffer.ready_event());
+    dimensions: PJRT_Buffer_Dimensions.dims = List::of(dims(buffer.buffer.shape()));
+    dynamic_dims: PJRT_Buffer_DynamicDimensionIndices.dynamic_dim_indices =
+        List::of(&buffer.dynamic_dims);
+    size: PJRT_Buffer_OnDeviceSizeInBytes.on_device_size_in_bytes = buffer.buffer.device_size();
+    device: PJRT_Buffer_Device.device = buffer.memory.device();
+    memory: PJRT_Buffer_Memory.memory = buffer.memory.as_c();
+    is_on_cpu: PJRT_Buffer_IsOnCpu.is_on_cpu = buffer.memory.is_on_cpu.into();
+    ready_event: PJRT_Buffer_ReadyEvent.event = EventHandle::export(buffer.buffer.ready_event());
+    unsafe_pointer: PJRT_Buffer_UnsafePointer.buffer_pointer = buffer.address()? as usize;
+    device_pointer: PJRT_Buffer_OpaqueDeviceMemoryDataPointer.device_memory_ptr =
+        buffer.address()?.cast();
 }
 
 /// The caller may keep the list as long as the handle, so it is computed only once.
-pub fn unpadded(args: &mut PJRT_Buffer_UnpaddedDimensions_Args, buffer: &BufferHandle) -> Result {
+pub fn unpadded(args: &mut PJRT_Buffer_UnpaddedDimensions, buffer: &BufferHandle) -> Result {
     let shape = buffer.logical_shape.get_or_try_init(|| buffer.current_shape().map(Box::new))?;
-    (args.unpadded_dims, args.num_dims) = list(dims(shape));
+    args.unpadded_dims = List::of(dims(shape));
     Ok(())
 }
 
-pub fn layout(args: &mut PJRT_Buffer_GetMemoryLayout_Args, buffer: &BufferHandle) -> Result {
+pub fn layout(args: &mut PJRT_Buffer_GetMemoryLayout, buffer: &BufferHandle) -> Result {
     let mut tiled = PJRT_Buffer_MemoryLayout_Tiled::ZEROED;
-    (tiled.minor_to_major, tiled.minor_to_major_size) =
-        list(buffer.layout().map_or(&[], |layout| &layout.minor_to_major));
+    tiled.minor_to_major = List::of(buffer.layout().map_or(&[], |layout| &layout.minor_to_major));
     tiled.tile_dims = buffer.tiles.0.as_ptr();
-    (tiled.tile_dim_sizes, tiled.num_tiles) = list(&buffer.tiles.1);
+    tiled.tile_dim_sizes = List::of(&buffer.tiles.1);
     args.layout = PJRT_Buffer_MemoryLayout {
         value: PJRT_Buffer_MemoryLayout_Value { tiled },
         r#type: PJRT_Buffer_MemoryLayout_Type_Tiled,
@@ -133,21 +129,8 @@ pub fn layout(args: &mut PJRT_Buffer_GetMemoryLayout_Args, buffer: &BufferHandle
     Ok(())
 }
 
-pub fn unsafe_pointer(args: &mut PJRT_Buffer_UnsafePointer_Args, buffer: &BufferHandle) -> Result {
-    args.buffer_pointer = buffer.address()? as usize;
-    Ok(())
-}
-
-pub fn device_pointer(
-    args: &mut PJRT_Buffer_OpaqueDeviceMemoryDataPointer_Args,
-    buffer: &BufferHandle,
-) -> Result {
-    args.device_memory_ptr = buffer.address()?.cast();
-    Ok(())
-}
-
 pub unsafe fn add_reference(
-    args: &mut PJRT_Buffer_IncreaseExternalReferenceCount_Args,
+    args: &mut PJRT_Buffer_IncreaseExternalReferenceCount,
     buffer: &BufferHandle,
 ) -> Result {
     let reference = buffer.buffer.hold_external_reference()?;
@@ -157,7 +140,7 @@ pub unsafe fn add_reference(
     Ok(())
 }
 
-pub unsafe fn drop_reference(args: &mut PJRT_Buffer_DecreaseExternalReferenceCount_Args) -> Result {
+pub unsafe fn drop_reference(args: &mut PJRT_Buffer_DecreaseExternalReferenceCount) -> Result {
     // SAFETY: the caller's handle, or the external reference, keeps it alive.
     let buffer = unsafe { BufferHandle::borrow(args.buffer, "buffer") }?;
     // JAX aborts on an error here, and a forked child releases nothing.

@@ -8,8 +8,8 @@ use super::handle::{Handle, Owned, handle};
 use super::key_value_store::CallbackStore;
 use super::memories::MemoryHandle;
 use super::slot::{destructor, getters};
-use super::values::{self, sized};
-use crate::abi::fence::{self, need};
+use super::values;
+use crate::abi::fence::need;
 use crate::client::{Client, ClientOptions};
 use crate::error::{Result, ensure, error};
 use crate::memory::MemorySpace;
@@ -18,7 +18,7 @@ use crate::sys::pjrt::*;
 
 pub struct ClientHandle {
     pub client: Arc<Client>,
-    pub(super) objects: Arc<ClientObjects>,
+    objects: Arc<ClientObjects>,
 }
 
 handle!(ClientHandle => PJRT_Client);
@@ -71,36 +71,29 @@ impl ClientHandle {
         wanted: i32,
         number: fn(&DeviceHandle) -> i32,
     ) -> Result<*mut PJRT_Device> {
-        let devices = &self.objects.devices;
-        devices
-            .iter()
-            .find(|device| wanted >= 0 && number(device) == wanted)
-            .map(Owned::as_c)
-            .ok_or_else(|| {
-                let count = devices.len();
-                error!(InvalidArgument, "no device has the {what} {wanted}; the client has {count}")
-            })
+        let (devices, count) = (&self.objects.devices, self.objects.devices.len());
+        let found = devices.iter().find(|device| wanted >= 0 && number(device) == wanted);
+        found.map(Owned::as_c).ok_or_else(|| {
+            error!(InvalidArgument, "no device has the {what} {wanted}; the client has {count}")
+        })
     }
 }
 
-pub fn initialize_plugin(_: &mut PJRT_Plugin_Initialize_Args) -> Result {
+pub fn initialize_plugin(_: &mut PJRT_Plugin_Initialize) -> Result {
     Ok(())
 }
 
-pub fn plugin_attributes(args: &mut PJRT_Plugin_Attributes_Args) -> Result {
+pub fn plugin_attributes(args: &mut PJRT_Plugin_Attributes) -> Result {
     // Hosts in Rust make a slice of the list, so even an empty one is not null.
-    (args.attributes, args.num_attributes) = (ptr::dangling(), 0);
+    args.attributes = List::of(&[]);
     Ok(())
 }
 
 /// # Safety
 /// The list is valid.
-pub(super) unsafe fn read_options(
-    list: *const PJRT_NamedValue,
-    count: usize,
-) -> Result<ClientOptions> {
+pub(super) unsafe fn read_options(list: List<PJRT_NamedValue>) -> Result<ClientOptions> {
     // SAFETY: as the caller promised.
-    let mut given = unsafe { values::named(list, count, "create_options") }?;
+    let mut given = unsafe { values::named(list, "create_options") }?;
     // JAX gives every plugin the options of all, and does not start if one plugin refuses them.
     if library::is_loaded(c"libjax_common.so") {
         given.retain(|option| ClientOptions::resembles_a_name(&option.name));
@@ -110,7 +103,7 @@ pub(super) unsafe fn read_options(
     ))
 }
 
-pub unsafe fn create(args: &mut PJRT_Client_Create_Args) -> Result {
+pub unsafe fn create(args: &mut PJRT_Client_Create) -> Result {
     // SAFETY: the list and the callbacks are the caller's.
     let (options, store) = unsafe {
         let store = CallbackStore::new(
@@ -119,36 +112,35 @@ pub unsafe fn create(args: &mut PJRT_Client_Create_Args) -> Result {
             args.kv_put_callback,
             args.kv_put_user_arg,
         );
-        (read_options(args.create_options, args.num_options)?, store)
+        (read_options(args.create_options)?, store)
     };
     args.client = ClientHandle::new(open_client(&options, store)?).into_c();
     Ok(())
 }
 
-destructor! { destroy: PJRT_Client_Destroy_Args { client: ClientHandle } }
+destructor! { destroy: PJRT_Client_Destroy { client: ClientHandle } }
 
 getters! {
     client: ClientHandle;
-    platform_name: PJRT_Client_PlatformName_Args { platform_name, platform_name_size } =
-        sized(client.client.platform_name());
-    version: PJRT_Client_PlatformVersion_Args { platform_version, platform_version_size } =
-        sized(Client::PLATFORM_VERSION);
-    process_index: PJRT_Client_ProcessIndex_Args { process_index } =
+    platform_name: PJRT_Client_PlatformName.platform_name =
+        Text::new(client.client.platform_name());
+    version: PJRT_Client_PlatformVersion.platform_version = Text::new(Client::PLATFORM_VERSION);
+    process_index: PJRT_Client_ProcessIndex.process_index =
         client.client.job().process_index() as i32;
-    devices: PJRT_Client_Devices_Args { devices, num_devices } = Owned::list(&client.objects.devices);
-    addressable_devices: PJRT_Client_AddressableDevices_Args { addressable_devices, num_addressable_devices } =
+    devices: PJRT_Client_Devices.devices = Owned::list(&client.objects.devices);
+    addressable_devices: PJRT_Client_AddressableDevices.addressable_devices =
         Owned::list(&client.objects.addressable);
-    memories: PJRT_Client_AddressableMemories_Args { addressable_memories, num_addressable_memories } =
+    memories: PJRT_Client_AddressableMemories.addressable_memories =
         Owned::list(&client.objects.memories);
+    topology: PJRT_Client_TopologyDescription.topology = client.objects.topology.as_c();
 }
 
 pub unsafe fn update_processes(
-    args: &mut PJRT_Client_UpdateGlobalProcessInfo_Args,
+    args: &mut PJRT_Client_UpdateGlobalProcessInfo,
     client: &ClientHandle,
 ) -> Result {
     // SAFETY: the list is the caller's.
-    let processes =
-        unsafe { fence::slice(args.process_infos, args.num_process_infos, "process_infos") }?;
+    let processes = unsafe { args.process_infos.read("process_infos") }?;
     let incarnation = |process: &PJRT_ProcessInfo| {
         Some((usize::try_from(process.task_id).ok()?, process.incarnation_id))
     };
@@ -157,13 +149,13 @@ pub unsafe fn update_processes(
     Ok(())
 }
 
-pub fn lookup(args: &mut PJRT_Client_LookupDevice_Args, client: &ClientHandle) -> Result {
+pub fn lookup(args: &mut PJRT_Client_LookupDevice, client: &ClientHandle) -> Result {
     args.device = client.find_device("id", args.id, |device| device.description.id)?;
     Ok(())
 }
 
 pub fn lookup_addressable(
-    args: &mut PJRT_Client_LookupAddressableDevice_Args,
+    args: &mut PJRT_Client_LookupAddressableDevice,
     client: &ClientHandle,
 ) -> Result {
     args.addressable_device =
@@ -172,14 +164,11 @@ pub fn lookup_addressable(
 }
 
 pub unsafe fn default_assignment(
-    args: &mut PJRT_Client_DefaultDeviceAssignment_Args,
+    args: &mut PJRT_Client_DefaultDeviceAssignment,
     client: &ClientHandle,
 ) -> Result {
-    let devices = client
-        .client
-        .job()
-        .topology()
-        .default_assignment(args.num_replicas, args.num_partitions)?;
+    let topology = client.client.job().topology();
+    let devices = topology.default_assignment(args.num_replicas, args.num_partitions)?;
     let (room, count) = (args.default_assignment_size, devices.len());
     ensure!(room >= count, InvalidArgument, "the assignment needs {count} entries, not {room}");
     let out = need(ptr::NonNull::new(args.default_assignment), "default_assignment")?;
@@ -190,11 +179,11 @@ pub unsafe fn default_assignment(
     Ok(())
 }
 
-pub unsafe fn dma_map(args: &mut PJRT_Client_DmaMap_Args, client: &ClientHandle) -> Result {
+pub unsafe fn dma_map(args: &mut PJRT_Client_DmaMap, client: &ClientHandle) -> Result {
     // SAFETY: the caller keeps the range mapped.
     unsafe { client.client.register_host_memory(args.data.cast(), args.size) }
 }
 
-pub fn dma_unmap(args: &mut PJRT_Client_DmaUnmap_Args, client: &ClientHandle) -> Result {
+pub fn dma_unmap(args: &mut PJRT_Client_DmaUnmap, client: &ClientHandle) -> Result {
     client.client.unregister_host_memory(args.data.cast())
 }

@@ -16,7 +16,7 @@ use crate::shape::{Layout, Shape};
 use crate::sys::pjrt::*;
 use crate::transfer::HostArray;
 
-pub unsafe fn to_host(args: &mut PJRT_Buffer_ToHostBuffer_Args, src: &BufferHandle) -> Result {
+pub unsafe fn to_host(args: &mut PJRT_Buffer_ToHostBuffer, src: &BufferHandle) -> Result {
     let dense = src.buffer.shape().map_arrays(&mut |array| {
         array.clone().with_layout(Layout::new(&array.layout.minor_to_major))
     });
@@ -54,7 +54,7 @@ fn reach(src: &BufferHandle, strides: Option<&[i64]>) -> Result<(usize, usize)> 
     }
 }
 
-pub unsafe fn raw_to_host(args: &mut PJRT_Buffer_CopyRawToHost_Args, src: &BufferHandle) -> Result {
+pub unsafe fn raw_to_host(args: &mut PJRT_Buffer_CopyRawToHost, src: &BufferHandle) -> Result {
     let (offset, size) = (args.offset as usize, args.transfer_size as usize);
     // SAFETY: the caller keeps `dst` until the event.
     let copied = unsafe { src.buffer.read_raw_to(offset, args.dst.cast(), size, &[]) }?;
@@ -62,10 +62,7 @@ pub unsafe fn raw_to_host(args: &mut PJRT_Buffer_CopyRawToHost_Args, src: &Buffe
     Ok(())
 }
 
-pub fn raw_to_host_later(
-    args: &mut PJRT_Buffer_CopyRawToHostFuture_Args,
-    src: &BufferHandle,
-) -> Result {
+pub fn raw_to_host_later(args: &mut PJRT_Buffer_CopyRawToHostFuture, src: &BufferHandle) -> Result {
     let (copied, destination) =
         src.buffer.read_raw_later(args.offset as usize, args.transfer_size as usize)?;
     args.event = EventHandle::export(copied);
@@ -81,22 +78,21 @@ unsafe extern "C" fn destination_ready(args: *mut PJRT_Buffer_CopyRawToHostFutur
         without_error(args, |args| {
             let destination = args.callback_data.cast::<LateDestination>().as_mut();
             let destination = Box::from_raw(need(destination, "callback_data")?);
-            let status =
-                values::status(args.error_code, args.error_message, args.error_message_size);
+            let status = values::status(args.error_code, args.error_message);
             destination.set(status.map(|()| args.dst.cast()));
             Ok(())
         });
     }
 }
 
-pub unsafe fn to_device(args: &mut PJRT_Buffer_CopyToDevice_Args, src: &BufferHandle) -> Result {
+pub unsafe fn to_device(args: &mut PJRT_Buffer_CopyToDevice, src: &BufferHandle) -> Result {
     // SAFETY: the device is the caller's.
     let device = unsafe { DeviceHandle::borrow(args.dst_device, "dst_device") }?;
     args.dst_buffer = copy(src, device.default_memory()?)?;
     Ok(())
 }
 
-pub unsafe fn to_memory(args: &mut PJRT_Buffer_CopyToMemory_Args, src: &BufferHandle) -> Result {
+pub unsafe fn to_memory(args: &mut PJRT_Buffer_CopyToMemory, src: &BufferHandle) -> Result {
     // SAFETY: the memory is the caller's.
     args.dst_buffer = copy(src, unsafe { MemoryHandle::borrow(args.dst_memory, "dst_memory") }?)?;
     Ok(())

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use super::handle::{Owned, handle};
-use super::values::sized;
 use crate::sys::SizedStruct;
 use crate::sys::pjrt::*;
 use crate::topology::{Attribute, DeviceDescription, Topology};
@@ -63,7 +62,7 @@ impl Attributes {
     fn new(values: Vec<(&'static str, Attribute)>) -> Attributes {
         let name = |(name, value): &(&str, Attribute)| {
             let mut named = PJRT_NamedValue::ZEROED;
-            (named.name, named.name_size) = sized(name);
+            named.name = Text::new(name);
             match value {
                 Attribute::Integer(number) => {
                     (named.r#type, named.value.int64_value, named.value_size) =
@@ -71,7 +70,8 @@ impl Attributes {
                 }
                 Attribute::Text(text) => {
                     named.r#type = PJRT_NamedValue_kString;
-                    (named.value.string_value, named.value_size) = sized(text);
+                    (named.value.string_value, named.value_size) =
+                        (text.as_ptr().cast(), text.len());
                 }
             }
             named
@@ -79,7 +79,7 @@ impl Attributes {
         Attributes { named: values.iter().map(name).collect(), _values: values }
     }
 
-    pub fn list(&self) -> (*const PJRT_NamedValue, usize) {
-        (self.named.as_ptr(), self.named.len())
+    pub fn list(&self) -> List<PJRT_NamedValue> {
+        List::of(&self.named)
     }
 }

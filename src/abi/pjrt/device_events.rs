@@ -6,7 +6,6 @@ use std::ptr;
 
 use smallvec::SmallVec;
 
-use super::values;
 use crate::abi::fence::{self, Shared, UserData, quietly};
 use crate::error::Result;
 use crate::event::{Event, callbacks};
@@ -95,7 +94,7 @@ unsafe extern "C" fn dec_ref(object: *mut c_void) {
 
 unsafe extern "C" fn and_then(
     object: *mut c_void,
-    callback: PJRT_DeviceEvent_AndThen,
+    callback: Callback<c_void>,
     user_arg: *mut c_void,
 ) {
     let (Some(callback), user_arg) = (callback, UserData::new(user_arg)) else { return };
@@ -121,7 +120,7 @@ unsafe extern "C" fn get_error_if_present(
     let text = event.error().map_or(fork::INHERITED, |stored| stored.message());
     code.into_iter().for_each(|code| *code = error.code() as c_int);
     if let (Some(message), Some(size)) = (message, size) {
-        (*message, *size) = values::sized(text);
+        (*message, *size) = (text.as_ptr().cast(), text.len());
     }
     1
 }

@@ -2,7 +2,6 @@
 //! plugin's too.
 
 use super::slot::without_error;
-use super::values::sized;
 use crate::abi::fence::need;
 use crate::error::Result;
 use crate::interop::pjrt::{error_vtable, take_error};
@@ -22,16 +21,16 @@ pub unsafe extern "C" fn message(args: *mut PJRT_Error_Message_Args) {
     // SAFETY: the error is null or live.
     unsafe {
         without_error(args, |args| {
-            (args.message, args.message_size) = sized("");
+            args.message = Text::new("");
             if let Some(message) = error_vtable(args.error).and_then(|table| table.message) {
-                message(args.error, &mut args.message, &mut args.message_size);
+                message(args.error, &mut args.message.items, &mut args.message.count);
             }
             Ok(())
         });
     }
 }
 
-pub unsafe fn code(args: &mut PJRT_Error_GetCode_Args) -> Result {
+pub unsafe fn code(args: &mut PJRT_Error_GetCode) -> Result {
     // SAFETY: the error is null or live.
     args.code = unsafe {
         let get_code = error_vtable(args.error).and_then(|table| table.get_code);
@@ -40,7 +39,7 @@ pub unsafe fn code(args: &mut PJRT_Error_GetCode_Args) -> Result {
     Ok(())
 }
 
-pub unsafe fn for_each_payload(args: &mut PJRT_Error_ForEachPayload_Args) -> Result {
+pub unsafe fn for_each_payload(args: &mut PJRT_Error_ForEachPayload) -> Result {
     need(args.visitor, "visitor")?;
     // SAFETY: the error is null or live, and the visitor is the caller's.
     unsafe {

@@ -57,23 +57,23 @@ impl EventHandle {
     }
 }
 
-pub fn create(args: &mut PJRT_Event_Create_Args) -> Result {
+pub fn create(args: &mut PJRT_Event_Create) -> Result {
     let promise = Promise::new();
     args.event =
         EventHandle { event: promise.event(), promise: Mutex::new(Some(promise)) }.into_c();
     Ok(())
 }
 
-pub unsafe fn set(args: &mut PJRT_Event_Set_Args) -> Result {
+pub unsafe fn set(args: &mut PJRT_Event_Set) -> Result {
     // SAFETY: the event and the message are the caller's.
     unsafe {
         let promise = EventHandle::borrow(args.event, "event")?.take_promise()?;
-        promise.set(values::status(args.error_code, args.error_message, args.error_message_size));
+        promise.set(values::status(args.error_code, args.error_message));
     }
     Ok(())
 }
 
-pub unsafe fn destroy(args: &mut PJRT_Event_Destroy_Args) -> Result {
+pub unsafe fn destroy(args: &mut PJRT_Event_Destroy) -> Result {
     if args.event == ready() {
         return Ok(());
     }
@@ -81,22 +81,22 @@ pub unsafe fn destroy(args: &mut PJRT_Event_Destroy_Args) -> Result {
     unsafe { EventHandle::release(args.event, "event") }
 }
 
-pub fn is_ready(args: &mut PJRT_Event_IsReady_Args, event: &EventHandle) -> Result {
+pub fn is_ready(args: &mut PJRT_Event_IsReady, event: &EventHandle) -> Result {
     args.is_ready = event.event.is_done().into();
     Ok(())
 }
 
-pub fn error(_: &mut PJRT_Event_Error_Args, event: &EventHandle) -> Result {
+pub fn error(_: &mut PJRT_Event_Error, event: &EventHandle) -> Result {
     let pending = || Err(error!(FailedPrecondition, "the event is still pending"));
     event.event.poll().unwrap_or_else(pending)
 }
 
-pub unsafe fn wait(args: &mut PJRT_Event_Await_Args) -> Result {
+pub unsafe fn wait(args: &mut PJRT_Event_Await) -> Result {
     // SAFETY: the event is the caller's.
     unsafe { EventHandle::import(args.event) }?.wait()
 }
 
-pub unsafe fn on_ready(args: &mut PJRT_Event_OnReady_Args) -> Result {
+pub unsafe fn on_ready(args: &mut PJRT_Event_OnReady) -> Result {
     let (callback, user_arg) = (need(args.callback, "callback")?, UserData::new(args.user_arg));
     // SAFETY: the event and the callback are the caller's, and the callback takes over the error.
     unsafe {
@@ -124,7 +124,7 @@ mod tests {
         let (promise, (sender, called)) = (Promise::new(), channel::<bool>());
         // SAFETY: zeros are valid for every field, and the event is live.
         let added = unsafe {
-            let mut args: PJRT_Event_OnReady_Args = std::mem::zeroed();
+            let mut args: PJRT_Event_OnReady = std::mem::zeroed();
             args.event = EventHandle::export(promise.event());
             args.callback = Some(report);
             args.user_arg = Box::into_raw(Box::new(sender)).cast();

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use crate::abi::fence::need;
 use crate::error::{Result, error};
+use crate::sys::List;
 
 /// What a PJRT pointer leads to.
 #[repr(C)]
@@ -134,8 +135,8 @@ impl<T: Handle> Owned<T> {
     }
 
     /// The pointer and the count of a list.
-    pub fn list(items: &[Owned<T>]) -> (*const *mut T::C, usize) {
-        (items.as_ptr().cast(), items.len())
+    pub fn list(items: &[Owned<T>]) -> List<*mut T::C> {
+        List { items: items.as_ptr().cast(), count: items.len() }
     }
 }
 

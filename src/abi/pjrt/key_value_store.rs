@@ -5,18 +5,18 @@ use std::time::Duration;
 
 use super::values;
 use crate::abi::error::into_c;
-use crate::abi::fence;
 use crate::error::Result;
 use crate::interop::pjrt::take_error;
 use crate::sys::SizedStruct;
 use crate::sys::pjrt::*;
 use crate::topology::KeyValueStore;
 
-type Callback<Args> = (unsafe extern "C" fn(*mut Args) -> *mut PJRT_Error, *mut c_void);
+/// A callback and its argument.
+type Bound<Args> = (unsafe extern "C" fn(*mut Args) -> *mut PJRT_Error, *mut c_void);
 
 pub struct CallbackStore {
-    get: Callback<PJRT_KeyValueGetCallback_Args>,
-    put: Callback<PJRT_KeyValuePutCallback_Args>,
+    get: Bound<PJRT_KeyValueGetCallback_Args>,
+    put: Bound<PJRT_KeyValuePutCallback_Args>,
 }
 
 impl CallbackStore {
@@ -41,15 +41,14 @@ unsafe extern "C" fn make_error(
     size: usize,
 ) -> *mut PJRT_Error {
     // SAFETY: the message is the callback's.
-    into_c(unsafe { values::status(code, message, size) })
+    into_c(unsafe { values::status(code, Text { items: message, count: size }) })
 }
 
 impl KeyValueStore for CallbackStore {
     fn get(&self, key: &str, timeout: Duration) -> Result<Vec<u8>> {
         let mut callback_error: PJRT_CallbackError = Some(make_error);
         let mut args = PJRT_KeyValueGetCallback_Args {
-            key: key.as_ptr().cast(),
-            key_size: key.len(),
+            key: Text::new(key),
             timeout_in_ms: c_int::try_from(timeout.as_millis()).unwrap_or(c_int::MAX).max(1),
             callback_error: &mut callback_error,
             user_arg: self.get.1,
@@ -58,9 +57,10 @@ impl KeyValueStore for CallbackStore {
         // SAFETY: as promised to `new`. The value is copied before its deleter runs.
         unsafe {
             take_error(self.get.0(&mut args))?;
-            let value =
-                fence::slice(args.value.cast::<u8>(), args.value_size, "value").map(<[u8]>::to_vec);
-            args.value_deleter_callback.into_iter().for_each(|delete| delete(args.value));
+            let value = args.value.bytes("value").map(<[u8]>::to_vec);
+            args.value_deleter_callback
+                .into_iter()
+                .for_each(|delete| delete(args.value.items.cast_mut()));
             value
         }
     }
@@ -68,10 +68,8 @@ impl KeyValueStore for CallbackStore {
     fn put(&self, key: &str, value: &[u8]) -> Result {
         let mut callback_error: PJRT_CallbackError = Some(make_error);
         let mut args = PJRT_KeyValuePutCallback_Args {
-            key: key.as_ptr().cast(),
-            key_size: key.len(),
-            value: value.as_ptr().cast(),
-            value_size: value.len(),
+            key: Text::new(key),
+            value: Text { items: value.as_ptr().cast(), count: value.len() },
             callback_error: &mut callback_error,
             user_arg: self.put.1,
             ..SizedStruct::ZEROED

@@ -6,9 +6,8 @@ use super::buffers::BufferHandle;
 use super::clients::ClientHandle;
 use super::descriptions::TopologyHandle;
 use super::handle::{Handle, handle};
-use super::shapes::ShapeArgs;
-use super::slot::destructor;
-use super::values::sized;
+use super::shapes;
+use super::slot::{destructor, getters};
 use crate::error::Result;
 use crate::shape::Layout;
 use crate::sys::pjrt::*;
@@ -23,15 +22,15 @@ fn export(layout: Option<&Layout>) -> *mut PJRT_Layouts_MemoryLayout {
     LayoutHandle(layout.unwrap_or(&Layout::row_major(0)).to_string()).into_c()
 }
 
-destructor! { destroy: PJRT_Layouts_MemoryLayout_Destroy_Args { layout: LayoutHandle } }
+destructor! { destroy: PJRT_Layouts_MemoryLayout_Destroy { layout: LayoutHandle } }
 
 pub unsafe fn serialize(
-    args: &mut PJRT_Layouts_MemoryLayout_Serialize_Args,
+    args: &mut PJRT_Layouts_MemoryLayout_Serialize,
     layout: &LayoutHandle,
 ) -> Result {
     // SAFETY: it is the pointer that `layout` came from.
     unsafe { LayoutHandle::retain(args.layout) };
-    (args.serialized_bytes, args.serialized_bytes_size) = sized(&layout.0);
+    args.serialized_bytes = Text::new(&layout.0);
     args.serialized_layout = args.layout.cast();
     args.serialized_layout_deleter = Some(delete_serialized);
     Ok(())
@@ -43,20 +42,20 @@ unsafe extern "C" fn delete_serialized(serialized: *mut PJRT_Layouts_SerializedL
 }
 
 pub unsafe fn default(
-    args: &mut PJRT_Layouts_PJRT_Client_GetDefaultLayout_Args,
+    args: &mut PJRT_Layouts_PJRT_Client_GetDefaultLayout,
     _: &ClientHandle,
 ) -> Result {
     // SAFETY: the dimensions are the caller's.
-    args.layout = unsafe { default_for(args.r#type, (args.dims, args.num_dims)) }?;
+    args.layout = unsafe { default_for(args.r#type, args.dims) }?;
     Ok(())
 }
 
 pub unsafe fn topology_default(
-    args: &mut PJRT_Layouts_PJRT_Topology_GetDefaultLayout_Args,
+    args: &mut PJRT_Layouts_PJRT_Topology_GetDefaultLayout,
     _: &TopologyHandle,
 ) -> Result {
     // SAFETY: the dimensions are the caller's.
-    args.layout = unsafe { default_for(args.r#type, (args.dims, args.num_dims)) }?;
+    args.layout = unsafe { default_for(args.r#type, args.dims) }?;
     Ok(())
 }
 
@@ -64,17 +63,14 @@ pub unsafe fn topology_default(
 /// `dims` is a list and its length.
 unsafe fn default_for(
     element_type: PJRT_Buffer_Type,
-    dims: (*const i64, usize),
+    dims: List<i64>,
 ) -> Result<*mut PJRT_Layouts_MemoryLayout> {
     // SAFETY: as the caller promised.
-    let shape = unsafe { ShapeArgs { element_type, dims, layout: ptr::null() }.on_device() }?;
+    let shape = unsafe { shapes::on_device(element_type, dims, ptr::null()) }?;
     Ok(export(shape.as_array().map(|array| &array.layout)))
 }
 
-pub fn of_buffer(
-    args: &mut PJRT_Layouts_PJRT_Buffer_MemoryLayout_Args,
-    buffer: &BufferHandle,
-) -> Result {
-    args.layout = export(buffer.layout());
-    Ok(())
+getters! {
+    buffer: BufferHandle;
+    of_buffer: PJRT_Layouts_PJRT_Buffer_MemoryLayout.layout = export(buffer.layout());
 }

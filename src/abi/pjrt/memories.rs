@@ -9,7 +9,6 @@ use arc_swap::ArcSwap;
 
 use super::handle::{Handle, handle};
 use super::slot::getters;
-use super::values::sized;
 use crate::abi::fence::{Shared, UserData, quietly};
 use crate::error::Result;
 use crate::event::{callbacks, destroyed};
@@ -62,21 +61,20 @@ impl MemoryHandle {
 
 getters! {
     memory: MemoryHandle;
-    id: PJRT_Memory_Id_Args { id } = memory.id;
-    kind: PJRT_Memory_Kind_Args { kind, kind_size } = sized(memory.kind.name());
-    kind_id: PJRT_Memory_Kind_Id_Args { kind_id } = memory.kind.id();
-    debug_string: PJRT_Memory_DebugString_Args { debug_string, debug_string_size } =
-        sized(&memory.text);
-    to_string: PJRT_Memory_ToString_Args { to_string, to_string_size } = sized(&memory.text);
-    devices: PJRT_Memory_AddressableByDevices_Args { devices, num_devices } =
-        (memory.device.as_ptr(), 1);
+    id: PJRT_Memory_Id.id = memory.id;
+    kind: PJRT_Memory_Kind.kind = Text::new(memory.kind.name());
+    kind_id: PJRT_Memory_Kind_Id.kind_id = memory.kind.id();
+    debug_string: PJRT_Memory_DebugString.debug_string = Text::new(&memory.text);
+    to_string: PJRT_Memory_ToString.to_string = Text::new(&memory.text);
+    devices: PJRT_Memory_AddressableByDevices.devices =
+        List { items: memory.device.as_ptr(), count: 1 };
 }
 
 /// An object of the host's, which is destroyed when it is replaced or the memory goes.
 struct Attached {
     key: usize,
     data: UserData,
-    destructor: Option<unsafe extern "C" fn(*mut c_void)>,
+    destructor: Callback<c_void>,
     origin: Origin,
 }
 
@@ -110,7 +108,7 @@ unsafe extern "C" fn set_user_data(
     memory: *mut PJRT_Memory,
     key: *const c_void,
     data: *mut c_void,
-    destructor: Option<unsafe extern "C" fn(*mut c_void)>,
+    destructor: Callback<c_void>,
 ) {
     quietly((), || {
         let (key, data, origin) = (key.addr(), UserData::new(data), Origin::current());

@@ -4,7 +4,7 @@ use super::buffers::BufferHandle;
 use super::clients::ClientHandle;
 use super::events::EventHandle;
 use super::handle::{Handle, handle};
-use super::shapes::{ShapeArgs, shape_args};
+use super::shapes::on_device;
 use super::slot::without_error;
 use super::values;
 use crate::abi::fence::{self, UserData};
@@ -19,18 +19,18 @@ use crate::sys::pjrt::*;
 use crate::transfer::{HostArray, HostSemantics};
 
 pub unsafe fn from_host(
-    args: &mut PJRT_Client_BufferFromHostBuffer_Args,
+    args: &mut PJRT_Client_BufferFromHostBuffer,
     client: &ClientHandle,
 ) -> Result {
     let semantics = HostSemantics::from_number(args.host_buffer_semantics)?;
-    let dims = (args.dims, args.num_dims);
-    let shape = ShapeArgs { element_type: args.r#type, dims, layout: args.device_layout };
     // SAFETY: the pointers are the caller's, and the semantics say how long the data stays.
     let (space, shape, host) = unsafe {
-        let strides = fence::dims(args.byte_strides, args.num_byte_strides, "byte_strides")?;
+        let strides =
+            fence::dims(args.byte_strides.items, args.byte_strides.count, "byte_strides")?;
         let strides = Some(strides).filter(|strides| !strides.is_empty());
         let host = HostArray::unbounded(args.data.cast_mut().cast(), strides);
-        (client.space_or_default(args.memory, args.device)?, shape.on_device()?, host)
+        let space = client.space_or_default(args.memory, args.device)?;
+        (space, on_device(args.r#type, args.dims, args.device_layout)?, host)
     };
     let (buffer, done) = match shape {
         Shape::Token => (Buffer::allocate(&space, &shape)?, Event::ready()),
@@ -42,28 +42,25 @@ pub unsafe fn from_host(
 }
 
 pub unsafe fn uninitialized(
-    args: &mut PJRT_Client_CreateUninitializedBuffer_Args,
+    args: &mut PJRT_Client_CreateUninitializedBuffer,
     client: &ClientHandle,
 ) -> Result {
     // SAFETY: the pointers are the caller's.
-    let (space, shape) = unsafe {
-        (client.space_or_default(args.memory, args.device)?, shape_args!(args).on_device()?)
-    };
+    let space = unsafe { client.space_or_default(args.memory, args.device) }?;
+    // SAFETY: as above.
+    let shape = unsafe { on_device(args.shape_element_type, args.shape_dims, args.shape_layout) }?;
     args.buffer = BufferHandle::export(Buffer::allocate(&space, &shape)?)?;
     Ok(())
 }
 
-pub unsafe fn failed(
-    args: &mut PJRT_Client_CreateErrorBuffer_Args,
-    client: &ClientHandle,
-) -> Result {
+pub unsafe fn failed(args: &mut PJRT_Client_CreateErrorBuffer, client: &ClientHandle) -> Result {
     // SAFETY: the pointers are the caller's.
     let (space, shape, mut error, payloads) = unsafe {
         (
             client.space(args.memory)?,
-            shape_args!(args).on_device()?,
-            values::failure(args.error_code, args.error_message, args.error_message_size)?,
-            values::named(args.payload, args.num_payload, "payload")?,
+            on_device(args.shape_element_type, args.shape_dims, args.shape_layout)?,
+            values::failure(args.error_code, args.error_message)?,
+            values::named(args.payload, "payload")?,
         )
     };
     for payload in &payloads {
@@ -76,14 +73,13 @@ pub unsafe fn failed(
 /// As in XLA, a refusal does not run the callback. The memory is still the caller's: JAX goes on to
 /// copy it, or frees it itself.
 pub unsafe fn view(
-    args: &mut PJRT_Client_CreateViewOfDeviceBuffer_Args,
+    args: &mut PJRT_Client_CreateViewOfDeviceBuffer,
     client: &ClientHandle,
 ) -> Result {
-    let dims = (args.dims, args.num_dims);
-    let shape = ShapeArgs { element_type: args.element_type, dims, layout: args.layout };
     // SAFETY: the pointers are the caller's.
-    let (space, shape) =
-        unsafe { (client.space_or_default(args.memory, args.device)?, shape.on_device()?) };
+    let space = unsafe { client.space_or_default(args.memory, args.device) }?;
+    // SAFETY: as above.
+    let shape = unsafe { on_device(args.element_type, args.dims, args.layout) }?;
     let device = client.client.device(space.device_id())?;
     let written = match args.stream {
         0 => Event::ready(),
@@ -107,11 +103,13 @@ pub unsafe fn view(
 handle!(Fulfiller => PJRT_FulfillAliasBufferCallback);
 
 pub unsafe fn placeholder(
-    args: &mut PJRT_Client_CreateAliasBuffer_Args,
+    args: &mut PJRT_Client_CreateAliasBuffer,
     client: &ClientHandle,
 ) -> Result {
     // SAFETY: the pointers are the caller's.
-    let (space, shape) = unsafe { (client.space(args.memory)?, shape_args!(args).on_device()?) };
+    let space = unsafe { client.space(args.memory) }?;
+    // SAFETY: as above.
+    let shape = unsafe { on_device(args.shape_element_type, args.shape_dims, args.shape_layout) }?;
     let (buffer, fulfiller) = Buffer::placeholder(&space, &shape)?;
     args.alias_buffer = BufferHandle::export(buffer)?;
     args.fulfill_alias_buffer_cb = fulfiller.into_c();
@@ -119,12 +117,12 @@ pub unsafe fn placeholder(
 }
 
 /// Consumes the callback object and settles the placeholder, even if the buffer is refused.
-pub unsafe fn fulfil(args: &mut PJRT_Client_FulfillAliasBuffer_Args) -> Result {
+pub unsafe fn fulfil(args: &mut PJRT_Client_FulfillAliasBuffer) -> Result {
     const NAME: &str = "fulfill_alias_buffer_cb";
     // SAFETY: the pointers are the caller's, who gives up the callback object.
     let (fulfiller, source) = unsafe {
         let fulfiller = fence::need(Fulfiller::take(args.fulfill_alias_buffer_cb, NAME)?, NAME)?;
-        let status = values::status(args.status_code, args.error_message, args.error_message_size);
+        let status = values::status(args.status_code, args.error_message);
         if let Err(error) = status {
             fulfiller.fail(error);
             return Ok(());
@@ -140,19 +138,14 @@ pub unsafe fn fulfil(args: &mut PJRT_Client_FulfillAliasBuffer_Args) -> Result {
     }
 }
 
-pub unsafe fn bitcast(args: &mut PJRT_Buffer_Bitcast_Args, buffer: &BufferHandle) -> Result {
-    let dims = (args.dims, args.num_dims);
-    let shape = ShapeArgs { element_type: args.element_type, dims, layout: args.device_layout };
+pub unsafe fn bitcast(args: &mut PJRT_Buffer_Bitcast, buffer: &BufferHandle) -> Result {
     // SAFETY: the pointers are the caller's.
-    let shape = unsafe { shape.on_device() }?;
+    let shape = unsafe { on_device(args.element_type, args.dims, args.device_layout) }?;
     args.out_buffer = BufferHandle::export(buffer.buffer.bitcast(&shape)?)?;
     Ok(())
 }
 
-pub fn donate(
-    args: &mut PJRT_Buffer_DonateWithControlDependency_Args,
-    buffer: &BufferHandle,
-) -> Result {
+pub fn donate(args: &mut PJRT_Buffer_DonateWithControlDependency, buffer: &BufferHandle) -> Result {
     let dependency = Promise::new();
     args.out_buffer = BufferHandle::export(buffer.buffer.donate_after(&dependency.event())?)?;
     args.callback_data = Box::into_raw(Box::new(dependency)).cast();
@@ -168,8 +161,7 @@ unsafe extern "C" fn dependency_ready(
         without_error(args, |args| {
             let dependency =
                 fence::need(args.callback_data.cast::<Promise>().as_mut(), "callback_data")?;
-            let status =
-                values::status(args.error_code, args.error_message, args.error_message_size);
+            let status = values::status(args.error_code, args.error_message);
             Box::from_raw(dependency).set(status);
             Ok(())
         });

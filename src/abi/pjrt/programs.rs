@@ -20,15 +20,15 @@ pub const fn needs_a_program<Args>() -> Slot<Args> {
     Some(refuse::<Args>)
 }
 
-pub fn destroy_executable(args: &mut PJRT_Executable_Destroy_Args) -> Result {
+pub fn destroy_executable(args: &mut PJRT_Executable_Destroy) -> Result {
     destroy(args.executable)
 }
 
-pub fn destroy_loaded(args: &mut PJRT_LoadedExecutable_Destroy_Args) -> Result {
+pub fn destroy_loaded(args: &mut PJRT_LoadedExecutable_Destroy) -> Result {
     destroy(args.executable)
 }
 
-pub fn destroy_context(args: &mut PJRT_ExecuteContext_Destroy_Args) -> Result {
+pub fn destroy_context(args: &mut PJRT_ExecuteContext_Destroy) -> Result {
     destroy(args.context)
 }
 

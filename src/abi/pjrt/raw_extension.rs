@@ -7,7 +7,7 @@ use crate::buffer::{ForeignSource, RawBuffer, SourceFields};
 use crate::error::Result;
 use crate::sys::pjrt::*;
 
-pub unsafe fn create(args: &mut PJRT_RawBuffer_CreateRawAliasOfBuffer_Args) -> Result {
+pub unsafe fn create(args: &mut PJRT_RawBuffer_CreateRawAliasOfBuffer) -> Result {
     // SAFETY: the buffer is null or live. Its plugin is not known, so there is no context.
     let source = unsafe {
         ForeignSource::new(SourceFields::new(ForeignSource::PJRT_BUFFER, args.buffer.cast()))
@@ -16,16 +16,16 @@ pub unsafe fn create(args: &mut PJRT_RawBuffer_CreateRawAliasOfBuffer_Args) -> R
     Ok(())
 }
 
-destructor! { destroy: PJRT_RawBuffer_Destroy_Args { buffer: RawHandle } }
+destructor! { destroy: PJRT_RawBuffer_Destroy { buffer: RawHandle } }
 
 getters! {
     buffer: RawHandle;
-    size: PJRT_RawBuffer_GetOnDeviceSizeInBytes_Args { on_device_size_in_bytes } = buffer.raw.len();
-    memory: PJRT_RawBuffer_GetMemorySpace_Args { memory_space } = buffer.memory.as_c();
-    host_pointer: PJRT_RawBuffer_GetHostPointer_Args { host_pointer } = buffer.host_pointer();
+    size: PJRT_RawBuffer_GetOnDeviceSizeInBytes.on_device_size_in_bytes = buffer.raw.len();
+    memory: PJRT_RawBuffer_GetMemorySpace.memory_space = buffer.memory.as_c();
+    host_pointer: PJRT_RawBuffer_GetHostPointer.host_pointer = buffer.host_pointer();
 }
 
-pub unsafe fn write(args: &mut PJRT_RawBuffer_CopyRawHostToDevice_Args, dst: &RawHandle) -> Result {
+pub unsafe fn write(args: &mut PJRT_RawBuffer_CopyRawHostToDevice, dst: &RawHandle) -> Result {
     let (offset, size) = (args.offset as usize, args.transfer_size as usize);
     // SAFETY: the caller keeps `src` until the event.
     let copied = unsafe { dst.raw.write_from(offset, args.src.cast(), size, &[]) }?;
@@ -33,7 +33,7 @@ pub unsafe fn write(args: &mut PJRT_RawBuffer_CopyRawHostToDevice_Args, dst: &Ra
     Ok(())
 }
 
-pub unsafe fn read(args: &mut PJRT_RawBuffer_CopyRawDeviceToHost_Args, src: &RawHandle) -> Result {
+pub unsafe fn read(args: &mut PJRT_RawBuffer_CopyRawDeviceToHost, src: &RawHandle) -> Result {
     let (offset, size) = (args.offset as usize, args.transfer_size as usize);
     // SAFETY: the caller keeps `dst` until the event.
     let copied = unsafe { src.raw.read_to(offset, args.dst.cast(), size, &[]) }?;

@@ -5,74 +5,44 @@ use crate::error::{Result, ensure, error};
 use crate::shape::{ArrayShape, Dims, ElementType, Layout, Shape};
 use crate::sys::pjrt::*;
 
-/// A shape as the arguments of a slot give it. The layout may be null.
-pub struct ShapeArgs {
-    pub element_type: PJRT_Buffer_Type,
-    pub dims: (*const i64, usize),
-    pub layout: *const PJRT_Buffer_MemoryLayout,
-}
-
-/// The [`ShapeArgs`] of a struct whose fields for them start with `shape_`.
-macro_rules! shape_args {
-    ($args:expr) => {
-        $crate::abi::pjrt::shapes::ShapeArgs {
-            element_type: $args.shape_element_type,
-            dims: ($args.shape_dims, $args.shape_num_dims),
-            layout: $args.shape_layout,
-        }
-    };
-}
-
-pub(super) use shape_args;
-
 /// The two ways in which PJRT says where an array's elements are.
 enum Arrangement<'a> {
     Order(Layout),
     Strides(&'a [i64]),
 }
 
-impl ShapeArgs {
-    /// The shape of a buffer. Its layout may have tiles, and is row-major by default.
-    ///
-    /// # Safety
-    /// The pointers are null or valid.
-    pub unsafe fn on_device(&self) -> Result<Shape> {
-        // SAFETY: as the caller promised.
-        let shape = match unsafe { (self.row_major()?, arrangement(self.layout)?) } {
-            (Shape::Array(array), Some(Arrangement::Order(layout))) => {
-                array.with_layout(layout).into()
-            }
-            (_, Some(Arrangement::Strides(_))) => {
-                return Err(error!(
-                    InvalidArgument,
-                    "a device layout must give minor_to_major, not byte strides"
-                ));
-            }
-            (shape, _) => shape,
-        };
-        shape.to_buffer_shape()
-    }
-
-    /// The shape of a host array, and its byte strides if the layout gives any.
-    ///
-    /// # Safety
-    /// The pointers are null or valid during `'a`.
-    pub unsafe fn on_host<'a>(&self) -> Result<(Shape, Option<&'a [i64]>)> {
-        // SAFETY: as the caller promised.
-        unsafe { with_host_layout(self.row_major()?, self.layout) }
-    }
-
-    /// # Safety
-    /// The dimensions are null or valid.
-    unsafe fn row_major(&self) -> Result<Shape> {
-        // SAFETY: as the caller promised.
-        let dims = unsafe { fence::dims(self.dims.0, self.dims.1, "dims") }?;
-        if self.element_type == PJRT_Buffer_Type_TOKEN {
-            ensure!(dims.is_empty(), InvalidArgument, "a token cannot have dimensions {dims:?}");
-            return Ok(Shape::Token);
+/// The shape of a buffer. Its layout may have tiles, and is row-major by default.
+///
+/// # Safety
+/// The pointers are null or valid.
+pub unsafe fn on_device(
+    element_type: PJRT_Buffer_Type,
+    dims: List<i64>,
+    layout: *const PJRT_Buffer_MemoryLayout,
+) -> Result<Shape> {
+    // SAFETY: as the caller promised.
+    match unsafe { (row_major(element_type, dims)?, arrangement(layout)?) } {
+        (Shape::Array(array), Some(Arrangement::Order(layout))) => {
+            Shape::from(array.with_layout(layout)).to_buffer_shape()
         }
-        Ok(Shape::array(ElementType::from_number(self.element_type)?, dims))
+        (_, Some(Arrangement::Strides(_))) => Err(error!(
+            InvalidArgument,
+            "a device layout must give minor_to_major, not byte strides"
+        )),
+        (shape, _) => shape.to_buffer_shape(),
     }
+}
+
+/// # Safety
+/// The dimensions are null or valid.
+pub unsafe fn row_major(element_type: PJRT_Buffer_Type, dims: List<i64>) -> Result<Shape> {
+    // SAFETY: as the caller promised.
+    let dims = unsafe { fence::dims(dims.items, dims.count, "dims") }?;
+    if element_type == PJRT_Buffer_Type_TOKEN {
+        ensure!(dims.is_empty(), InvalidArgument, "a token cannot have dimensions {dims:?}");
+        return Ok(Shape::Token);
+    }
+    Ok(Shape::array(ElementType::from_number(element_type)?, dims))
 }
 
 /// `shape` in the order of a host layout, or else with that layout's strides. Null changes nothing.
@@ -112,9 +82,8 @@ unsafe fn arrangement<'a>(
         Ok(Some(match *r#type {
             PJRT_Buffer_MemoryLayout_Type_Tiled => Arrangement::Order(tiled(&value.tiled)?),
             PJRT_Buffer_MemoryLayout_Type_Strides => {
-                let given = &value.strides;
-                let strides = fence::dims(given.byte_strides, given.num_byte_strides, "strides")?;
-                Arrangement::Strides(strides)
+                let List { items, count } = value.strides.byte_strides;
+                Arrangement::Strides(fence::dims(items, count, "strides")?)
             }
             other => return Err(error!(InvalidArgument, "unknown kind of layout {other}")),
         }))
@@ -124,12 +93,14 @@ unsafe fn arrangement<'a>(
 /// # Safety
 /// Each list is null or as long as `given` says.
 unsafe fn tiled(given: &PJRT_Buffer_MemoryLayout_Tiled) -> Result<Layout> {
-    ArrayShape::check_rank(given.num_tiles).map_err(|cause| cause.context("num_tiles"))?;
+    ArrayShape::check_rank(given.tile_dim_sizes.count)
+        .map_err(|cause| cause.context("num_tiles"))?;
     // SAFETY: the lists are valid, and `tile_dims` holds all tiles, one after the other.
     unsafe {
-        let order = fence::dims(given.minor_to_major, given.minor_to_major_size, "minor_to_major")?;
+        let order =
+            fence::dims(given.minor_to_major.items, given.minor_to_major.count, "minor_to_major")?;
         let (mut layout, mut next) = (Layout::new(order), given.tile_dims);
-        for &rank in fence::slice(given.tile_dim_sizes, given.num_tiles, "tile_dim_sizes")? {
+        for &rank in given.tile_dim_sizes.read("tile_dim_sizes")? {
             layout.tiles.push(Dims::from_slice(fence::dims(next, rank, "tile_dims")?));
             next = next.wrapping_add(rank);
         }

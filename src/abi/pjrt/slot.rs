@@ -6,14 +6,12 @@ use crate::abi::error::fenced;
 use crate::abi::fence::need;
 use crate::error::{Result, ensure};
 use crate::sys::SizedStruct;
-use crate::sys::pjrt::{
-    PJRT_Device_AddressableMemories_Args, PJRT_Error, PJRT_Plugin_Attributes_Args, Slot,
-};
+use crate::sys::pjrt::{PJRT_Device_AddressableMemories, PJRT_Error, PJRT_Plugin_Attributes, Slot};
 
 /// The sizes that older headers gave to whole structs, by leaving the last field out of the count.
 /// No header had these structs without that field, and their hosts read it.
 const MISCOUNTED: [(&str, usize); 2] =
-    [(PJRT_Plugin_Attributes_Args::NAME, 24), (PJRT_Device_AddressableMemories_Args::NAME, 32)];
+    [(PJRT_Plugin_Attributes::NAME, 24), (PJRT_Device_AddressableMemories::NAME, 32)];
 
 /// A slot that checks its argument struct and then calls a function.
 ///
@@ -48,13 +46,13 @@ macro_rules! slot {
     };
 }
 
-/// Defines functions for [`slot!`] that only read a handle, and cannot fail. Each line has the
-/// function's name, its argument struct with the fields to fill, and their value.
+/// Defines functions for [`slot!`] that only read a handle, and fill one field. Each line has the
+/// function's name, the field of its argument struct to fill, and the value.
 macro_rules! getters {
-    ($handle:ident: $type:ty; $($name:ident: $args:ident { $($field:ident),+ } = $value:expr;)+) => {$(
-        #[allow(unused_parens, unused_variables)]
+    ($handle:ident: $type:ty; $($name:ident: $args:ident.$field:ident = $value:expr;)+) => {$(
+        #[allow(unused_variables)]
         pub fn $name(args: &mut $args, $handle: &$type) -> $crate::error::Result {
-            ($(args.$field),+) = $value;
+            args.$field = $value;
             Ok(())
         }
     )+};

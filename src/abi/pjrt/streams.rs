@@ -13,10 +13,10 @@ pub struct StreamHandle(pub ChunkWriter);
 
 handle!(StreamHandle => PJRT_CopyToDeviceStream);
 
-destructor! { destroy: PJRT_CopyToDeviceStream_Destroy_Args { stream: StreamHandle } }
+destructor! { destroy: PJRT_CopyToDeviceStream_Destroy { stream: StreamHandle } }
 
 /// The chunk is ours on every path. As upstream says, one that does not fit fails the event.
-pub unsafe fn add_chunk(args: &mut PJRT_CopyToDeviceStream_AddChunk_Args) -> Result {
+pub unsafe fn add_chunk(args: &mut PJRT_CopyToDeviceStream_AddChunk) -> Result {
     // SAFETY: the chunk is the caller's.
     let chunk = *need(unsafe { args.chunk.as_ref() }, "chunk")?;
     // SAFETY: the stream is the caller's, and the data stays until its deleter runs.
@@ -38,8 +38,7 @@ pub unsafe fn add_chunk(args: &mut PJRT_CopyToDeviceStream_AddChunk_Args) -> Res
 
 getters! {
     stream: StreamHandle;
-    total: PJRT_CopyToDeviceStream_TotalBytes_Args { total_bytes } = stream.0.total_bytes() as i64;
-    current: PJRT_CopyToDeviceStream_CurrentBytes_Args { current_bytes } =
-        stream.0.current_bytes() as i64;
-    granule: PJRT_CopyToDeviceStream_GranuleSize_Args { granule_size_in_bytes } = 1;
+    total: PJRT_CopyToDeviceStream_TotalBytes.total_bytes = stream.0.total_bytes() as i64;
+    current: PJRT_CopyToDeviceStream_CurrentBytes.current_bytes = stream.0.current_bytes() as i64;
+    granule: PJRT_CopyToDeviceStream_GranuleSize.granule_size_in_bytes = 1;
 }

@@ -10,10 +10,9 @@ use super::client_objects::ClientObjects;
 use super::clients::ClientHandle;
 use super::events::EventHandle;
 use super::handle::{Handle, handle};
-use super::shapes::{ShapeArgs, shape_args};
-use super::slot::destructor;
+use super::shapes::{on_device, row_major, with_host_layout};
+use super::slot::{destructor, getters};
 use super::values;
-use crate::abi::fence;
 use crate::buffer::Buffer;
 use crate::error::{Result, ensure, error};
 use crate::memory::MemorySpace;
@@ -45,7 +44,7 @@ impl ManagerHandle {
 }
 
 pub unsafe fn create(
-    args: &mut PJRT_Client_CreateBuffersForAsyncHostToDevice_Args,
+    args: &mut PJRT_Client_CreateBuffersForAsyncHostToDevice,
     client: &ClientHandle,
 ) -> Result {
     // SAFETY: the pointers are the caller's.
@@ -61,8 +60,8 @@ pub unsafe fn create(
 
 /// # Safety
 /// `args` are filled as upstream's header says.
-unsafe fn shapes(args: &PJRT_Client_CreateBuffersForAsyncHostToDevice_Args) -> Result<Vec<Shape>> {
-    let (count, layout_count) = (args.num_shape_specs, args.num_device_layouts);
+unsafe fn shapes(args: &PJRT_Client_CreateBuffersForAsyncHostToDevice) -> Result<Vec<Shape>> {
+    let (count, layout_count) = (args.shape_specs.count, args.device_layouts.count);
     ensure!(
         layout_count == 0 || layout_count == count,
         InvalidArgument,
@@ -70,24 +69,21 @@ unsafe fn shapes(args: &PJRT_Client_CreateBuffersForAsyncHostToDevice_Args) -> R
     );
     // SAFETY: the lists, and all that they point to, are the caller's.
     unsafe {
-        let layouts = fence::slice(args.device_layouts, layout_count, "device_layouts")?;
+        let layouts = args.device_layouts.read("device_layouts")?;
         let shape = |(index, spec): (usize, &PJRT_ShapeSpec)| {
             let layout = layouts.get(index).map_or(ptr::null(), |layout| layout.cast_const());
-            let dims = (spec.dims, spec.num_dims);
-            ShapeArgs { element_type: spec.element_type, dims, layout }.on_device()
+            on_device(spec.element_type, spec.dims, layout)
         };
-        lists::collect(
-            fence::slice(args.shape_specs, count, "shape_specs")?.iter().enumerate().map(shape),
-        )
+        lists::collect(args.shape_specs.read("shape_specs")?.iter().enumerate().map(shape))
     }
 }
 
 destructor! {
-    destroy: PJRT_AsyncHostToDeviceTransferManager_Destroy_Args { transfer_manager: ManagerHandle }
+    destroy: PJRT_AsyncHostToDeviceTransferManager_Destroy { transfer_manager: ManagerHandle }
 }
 
 pub fn retrieve(
-    args: &mut PJRT_AsyncHostToDeviceTransferManager_RetrieveBuffer_Args,
+    args: &mut PJRT_AsyncHostToDeviceTransferManager_RetrieveBuffer,
     manager: &ManagerHandle,
 ) -> Result {
     let index = args.buffer_index;
@@ -97,24 +93,15 @@ pub fn retrieve(
     Ok(())
 }
 
-pub fn device(
-    args: &mut PJRT_AsyncHostToDeviceTransferManager_Device_Args,
-    manager: &ManagerHandle,
-) -> Result {
-    args.device_out = ClientObjects::memory_of(&manager.space)?.device();
-    Ok(())
-}
-
-pub fn count(
-    args: &mut PJRT_AsyncHostToDeviceTransferManager_BufferCount_Args,
-    manager: &ManagerHandle,
-) -> Result {
-    args.buffer_count = manager.entries.len();
-    Ok(())
+getters! {
+    manager: ManagerHandle;
+    device: PJRT_AsyncHostToDeviceTransferManager_Device.device_out =
+        ClientObjects::memory_of(&manager.space)?.device();
+    count: PJRT_AsyncHostToDeviceTransferManager_BufferCount.buffer_count = manager.entries.len();
 }
 
 pub fn size(
-    args: &mut PJRT_AsyncHostToDeviceTransferManager_BufferSize_Args,
+    args: &mut PJRT_AsyncHostToDeviceTransferManager_BufferSize,
     manager: &ManagerHandle,
 ) -> Result {
     args.buffer_size = manager.entry(args.buffer_index)?.upload.device_size();
@@ -122,7 +109,7 @@ pub fn size(
 }
 
 pub unsafe fn write_chunk(
-    args: &mut PJRT_AsyncHostToDeviceTransferManager_TransferData_Args,
+    args: &mut PJRT_AsyncHostToDeviceTransferManager_TransferData,
     manager: &ManagerHandle,
 ) -> Result {
     let upload = &manager.entry(args.buffer_index)?.upload;
@@ -136,13 +123,14 @@ pub unsafe fn write_chunk(
 }
 
 pub unsafe fn write_literal(
-    args: &mut PJRT_AsyncHostToDeviceTransferManager_TransferLiteral_Args,
+    args: &mut PJRT_AsyncHostToDeviceTransferManager_TransferLiteral,
     manager: &ManagerHandle,
 ) -> Result {
     let upload = &manager.entry(args.buffer_index)?.upload;
     // SAFETY: the pointers are the caller's, who keeps the data until the event.
     let (shape, host) = unsafe {
-        let (shape, strides) = shape_args!(args).on_host()?;
+        let dense = row_major(args.shape_element_type, args.shape_dims)?;
+        let (shape, strides) = with_host_layout(dense, args.shape_layout)?;
         (shape, HostArray::unbounded(args.data.cast_mut().cast(), strides))
     };
     let arrays = Some(host).filter(|_| shape != Shape::Token);
@@ -152,23 +140,21 @@ pub unsafe fn write_literal(
 }
 
 pub unsafe fn fail(
-    args: &mut PJRT_AsyncHostToDeviceTransferManager_SetBufferError_Args,
+    args: &mut PJRT_AsyncHostToDeviceTransferManager_SetBufferError,
     manager: &ManagerHandle,
 ) -> Result {
     // SAFETY: the message is the caller's.
-    let error =
-        unsafe { values::failure(args.error_code, args.error_message, args.error_message_size) }?;
+    let error = unsafe { values::failure(args.error_code, args.error_message) }?;
     manager.entry(args.buffer_index)?.upload.fail(error)
 }
 
 /// Metadata only describes a transfer for whoever debugs it, so it goes to the log.
 pub unsafe fn add_metadata(
-    args: &mut PJRT_AsyncHostToDeviceTransferManager_AddMetadata_Args,
+    args: &mut PJRT_AsyncHostToDeviceTransferManager_AddMetadata,
     manager: &ManagerHandle,
 ) -> Result {
     // SAFETY: the list is the caller's.
-    let metadata =
-        unsafe { values::named(args.transfer_metadata, args.num_metadata, "transfer_metadata") }?;
+    let metadata = unsafe { values::named(args.transfer_metadata, "transfer_metadata") }?;
     for entry in metadata {
         tracing::debug!("upload to {}: {} = {}", manager.space, entry.name, entry.value());
     }

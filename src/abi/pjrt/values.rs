@@ -1,7 +1,6 @@
-//! PJRT's strings, statuses and named values.
+//! PJRT's statuses and named values.
 
 use std::borrow::Cow;
-use std::ffi::c_char;
 
 use crate::abi::fence;
 use crate::client::OptionValue;
@@ -10,18 +9,13 @@ pub use crate::interop::pjrt::{attach, status};
 use crate::os::lists;
 use crate::sys::pjrt::*;
 
-/// The pointer and the size that PJRT gives a string as.
-pub fn sized(text: &str) -> (*const c_char, usize) {
-    (text.as_ptr().cast(), text.len())
-}
-
 /// Like [`status`], where the caller must give an error.
 ///
 /// # Safety
 /// As for [`status`].
-pub unsafe fn failure(code: PJRT_Error_Code, message: *const c_char, size: usize) -> Result<Error> {
+pub unsafe fn failure(code: PJRT_Error_Code, message: Text) -> Result<Error> {
     // SAFETY: as the caller promised.
-    let given = unsafe { status(code, message, size) }.err();
+    let given = unsafe { status(code, message) }.err();
     given.ok_or_else(|| error!(InvalidArgument, "the argument `error_code` is OK, not an error"))
 }
 
@@ -59,15 +53,11 @@ impl Named<'_> {
 
 /// # Safety
 /// The list, and all that it points to, is valid during `'a`.
-pub unsafe fn named<'a>(
-    values: *const PJRT_NamedValue,
-    count: usize,
-    list: &str,
-) -> Result<Vec<Named<'a>>> {
+pub unsafe fn named<'a>(values: List<PJRT_NamedValue>, list: &str) -> Result<Vec<Named<'a>>> {
     // SAFETY: as the caller promised.
     unsafe {
         let read = |value| one_named(value).map_err(|cause| cause.context(list));
-        lists::collect(fence::slice(values, count, list)?.iter().map(read))
+        lists::collect(values.read(list)?.iter().map(read))
     }
 }
 
@@ -78,22 +68,20 @@ unsafe fn one_named<'a>(named: &PJRT_NamedValue) -> Result<Named<'a>> {
     let PJRT_NamedValue { value, value_size: size, .. } = *named;
     // SAFETY: the type says which member of the union is set, and the pointers are valid.
     unsafe {
-        let name = fence::sized_text(named.name, named.name_size, "name")?;
+        let name = named.name.string("name")?;
         let value = match named.r#type {
             PJRT_NamedValue_kString => {
                 let bytes = fence::slice(value.string_value.cast(), size, &name)?;
-                Value::String(bytes, fence::lossy(bytes)?)
+                return Ok(Named { name, value: Value::String(bytes, fence::lossy(bytes)?) });
             }
-            PJRT_NamedValue_kInt64 => Value::Other(OptionValue::Integer(value.int64_value)),
-            PJRT_NamedValue_kInt64List => Value::Other(OptionValue::Integers(fence::slice(
-                value.int64_array_value,
-                size,
-                &name,
-            )?)),
-            PJRT_NamedValue_kFloat => Value::Other(OptionValue::Float(value.float_value)),
-            PJRT_NamedValue_kBool => Value::Other(OptionValue::Flag(value.bool_value.into())),
+            PJRT_NamedValue_kInt64 => OptionValue::Integer(value.int64_value),
+            PJRT_NamedValue_kInt64List => {
+                OptionValue::Integers(fence::slice(value.int64_array_value, size, &name)?)
+            }
+            PJRT_NamedValue_kFloat => OptionValue::Float(value.float_value),
+            PJRT_NamedValue_kBool => OptionValue::Flag(value.bool_value.into()),
             other => return Err(error!(InvalidArgument, "{name:?} has the unknown type {other}")),
         };
-        Ok(Named { name, value })
+        Ok(Named { name, value: Value::Other(value) })
     }
 }

@@ -175,7 +175,7 @@ fn calls_give_internal() {
     let queued = unsafe { raw.fill(0, 4, &[0], &[]) }.unwrap();
     let factory = buffer::register_factory(|_: &_| panic!("on purpose"));
     let pjrt_client = ClientHandle::new(client).into_c();
-    let mut devices = PJRT_Client_Devices_Args { client: pjrt_client, ..SizedStruct::ZEROED };
+    let mut devices = PJRT_Client_Devices { client: pjrt_client, ..SizedStruct::ZEROED };
     // SAFETY: every pointer is null, a live handle or a local.
     unsafe {
         let (space, mut made) = (rawbuf_memory_space::borrowed(&space).as_ref(), ptr::null_mut());
@@ -186,7 +186,7 @@ fn calls_give_internal() {
         assert_internal(outcome(&queued));
 
         from_c(pjrt().PJRT_Client_Devices.unwrap()(&mut devices)).unwrap();
-        let device = *devices.devices;
+        let device = *devices.devices.items;
         assert_internal(from_c(call!(pjrt(), PJRT_Client_CreateUninitializedBuffer,
             client: pjrt_client, device: device, shape_element_type: 1)));
         assert_internal(from_c(call!(pjrt(), PJRT_Device_MemoryStats, device: device)));

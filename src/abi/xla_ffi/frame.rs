@@ -8,6 +8,7 @@ use crate::abi::fence::{self, c_string, need, unsigned};
 use crate::backend::BackendKind;
 use crate::error::{Error, Result, ensure, error};
 use crate::shape::{ArrayShape, ElementType};
+use crate::sys::SizedStruct;
 use crate::sys::xla_ffi::*;
 
 /// The attribute that Python gives a call without side effects. XLA sorts attributes, and this one
@@ -15,13 +16,16 @@ use crate::sys::xla_ffi::*;
 const PURE_MARK: &[u8] = b"~rawbuf_pure";
 
 pub unsafe fn has_pure_mark(attrs: &XLA_FFI_Attrs) -> bool {
-    // SAFETY: there are `size` names, and each has `len` bytes.
-    attrs.size > 0
-        && unsafe {
-            let name = &**attrs.names.add(attrs.size as usize - 1);
-            fence::slice(name.ptr.cast(), name.len, "name")
-                .is_ok_and(|name: &[u8]| name == PURE_MARK)
-        }
+    // SAFETY: there are `size` names.
+    attrs.size > 0 && unsafe { is_named(attrs, attrs.size as usize - 1, PURE_MARK) }
+}
+
+unsafe fn is_named(attrs: &XLA_FFI_Attrs, index: usize, wanted: &[u8]) -> bool {
+    // SAFETY: the caller gives the index of a name, which has `len` bytes.
+    unsafe {
+        let name = &**attrs.names.add(index);
+        fence::slice(name.ptr.cast(), name.len, "name") == Ok(wanted)
+    }
 }
 
 /// The attribute of that name, if there is one and it is an array of 32-bit integers.
@@ -29,10 +33,7 @@ pub unsafe fn words_named<'a>(attrs: &XLA_FFI_Attrs, wanted: &[u8]) -> Option<&'
     // SAFETY: each list has `size` entries, and an attribute has the type that is given for it.
     unsafe {
         let index = (0..usize::try_from(attrs.size).ok()?).find(|&index| {
-            let name = &**attrs.names.add(index);
-            *attrs.types.add(index) == XLA_FFI_AttrType_ARRAY
-                && fence::slice(name.ptr.cast(), name.len, "name")
-                    .is_ok_and(|it: &[u8]| it == wanted)
+            *attrs.types.add(index) == XLA_FFI_AttrType_ARRAY && is_named(attrs, index, wanted)
         })?;
         let array = &*(*attrs.attrs.add(index)).cast::<XLA_FFI_Array>();
         (array.dtype == XLA_FFI_DataType_S32)
@@ -81,10 +82,7 @@ pub unsafe fn shape_of(buffer: &XLA_FFI_Buffer) -> Result<ArrayShape> {
 /// The call's stream, or 0 on the CPU. Only a GPU has one, which shows a wrong platform before any
 /// of its pointers is followed.
 pub unsafe fn stream_of(frame: &XLA_FFI_CallFrame, backend: BackendKind) -> Result<usize> {
-    let (ctx, extension_start) = (frame.ctx, ptr::null_mut());
-    let struct_size = size_of::<XLA_FFI_Stream_Get_Args>();
-    let mut args =
-        XLA_FFI_Stream_Get_Args { struct_size, extension_start, ctx, stream: ptr::null_mut() };
+    let mut args = XLA_FFI_Stream_Get_Args { ctx: frame.ctx, ..SizedStruct::ZEROED };
     // SAFETY: the table and the context are XLA's, and an error that it gives is ours to destroy.
     let has_stream =
         unsafe { succeeded(&*frame.api, ((*frame.api).XLA_FFI_Stream_Get)(&mut args)) };
@@ -100,12 +98,7 @@ pub unsafe fn stream_of(frame: &XLA_FFI_CallFrame, backend: BackendKind) -> Resu
 
 /// The device that XLA runs the call on, if it can tell.
 pub unsafe fn device_of_call(frame: &XLA_FFI_CallFrame) -> Option<i32> {
-    let mut args = XLA_FFI_DeviceOrdinal_Get_Args {
-        struct_size: size_of::<XLA_FFI_DeviceOrdinal_Get_Args>(),
-        extension_start: ptr::null_mut(),
-        ctx: frame.ctx,
-        device_ordinal: 0,
-    };
+    let mut args = XLA_FFI_DeviceOrdinal_Get_Args { ctx: frame.ctx, ..SizedStruct::ZEROED };
     // SAFETY: the table and the context are XLA's, and the table is long enough.
     let is_known = unsafe {
         (*frame.api).struct_size >= size_of::<XLA_FFI_Api>()
@@ -117,9 +110,7 @@ pub unsafe fn device_of_call(frame: &XLA_FFI_CallFrame) -> Option<i32> {
 /// Whether `error`, which is that table's, is null. Any other is destroyed.
 pub unsafe fn succeeded(api: &XLA_FFI_Api, error: *mut XLA_FFI_Error) -> bool {
     if !error.is_null() {
-        let (struct_size, extension_start) =
-            (size_of::<XLA_FFI_Error_Destroy_Args>(), ptr::null_mut());
-        let mut args = XLA_FFI_Error_Destroy_Args { struct_size, extension_start, error };
+        let mut args = XLA_FFI_Error_Destroy_Args { error, ..SizedStruct::ZEROED };
         // SAFETY: the error is this table's, and ours to destroy.
         unsafe { (api.XLA_FFI_Error_Destroy)(&mut args) };
     }
@@ -128,12 +119,8 @@ pub unsafe fn succeeded(api: &XLA_FFI_Api, error: *mut XLA_FFI_Error) -> bool {
 
 pub unsafe fn to_xla(api: &XLA_FFI_Api, error: &Error) -> *mut XLA_FFI_Error {
     let message = c_string(error.message());
-    let mut args = XLA_FFI_Error_Create_Args {
-        struct_size: size_of::<XLA_FFI_Error_Create_Args>(),
-        extension_start: ptr::null_mut(),
-        message: message.as_ptr(),
-        errc: error.code() as i32,
-    };
+    let mut args = XLA_FFI_Error_Create_Args::ZEROED;
+    (args.message, args.errc) = (message.as_ptr(), error.code() as i32);
     // SAFETY: XLA copies the message.
     unsafe { (api.XLA_FFI_Error_Create)(&mut args) }
 }

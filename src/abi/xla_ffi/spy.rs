@@ -14,6 +14,7 @@ use super::frame::succeeded;
 use crate::error::{Result, error};
 use crate::os::fork::PerProcess;
 use crate::os::sync::Mutex;
+use crate::sys::SizedStruct;
 use crate::sys::xla_ffi::*;
 
 /// Each copy of XLA in the process, such as jaxlib's and a GPU plugin's, has a table of its own.
@@ -173,18 +174,14 @@ unsafe fn end(api: &XLA_FFI_Api, future: usize, mut error: usize) -> *mut XLA_FF
 /// # Safety
 /// As for [`end`].
 unsafe fn tell_xla(api: &XLA_FFI_Api, future: usize, error: usize) -> *mut XLA_FFI_Error {
-    let (future, error, extension_start) =
-        (future as _, error as *mut XLA_FFI_Error, ptr::null_mut());
+    let (future, error) = (future as _, error as *mut XLA_FFI_Error);
     // SAFETY: as the caller promised. A table that makes futures can also end them.
     unsafe {
         if error.is_null() {
-            let struct_size = size_of::<XLA_FFI_Future_SetAvailable_Args>();
-            let mut args =
-                XLA_FFI_Future_SetAvailable_Args { struct_size, extension_start, future };
+            let mut args = XLA_FFI_Future_SetAvailable_Args { future, ..SizedStruct::ZEROED };
             return api.XLA_FFI_Future_SetAvailable.unwrap_unchecked()(&mut args);
         }
-        let struct_size = size_of::<XLA_FFI_Future_SetError_Args>();
-        let mut args = XLA_FFI_Future_SetError_Args { struct_size, extension_start, future, error };
+        let mut args = XLA_FFI_Future_SetError_Args { future, error, ..SizedStruct::ZEROED };
         api.XLA_FFI_Future_SetError.unwrap_unchecked()(&mut args)
     }
 }

@@ -2,11 +2,9 @@
 
 use std::borrow::Cow;
 use std::ffi::{c_char, c_int, c_void};
-use std::ptr;
 
 use super::vtables::vtable;
 use crate::error::{Code, Error, Result, abridged, error};
-use crate::interop::pointers::{sized_text, slice};
 use crate::os::headroom;
 use crate::sys::pjrt::*;
 
@@ -29,13 +27,13 @@ pub fn affordable(message: &str) -> Cow<'_, str> {
 /// The result that a code and a message stand for. A bad message does not lose the code.
 ///
 /// # Safety
-/// Unless the code is OK, as for [`slice()`].
-pub unsafe fn status(code: PJRT_Error_Code, message: *const c_char, size: usize) -> Result {
+/// Unless the code is OK, as for [`Text::string`].
+pub unsafe fn status(code: PJRT_Error_Code, message: Text) -> Result {
     if code == PJRT_Error_Code_OK {
         return Ok(());
     }
     // SAFETY: as the caller promised.
-    let message = unsafe { sized_text(message, size, "error_message") };
+    let message = unsafe { message.string("error_message") };
     from_status(code, &message.unwrap_or_else(|bad| bad.message().to_owned().into()))
 }
 
@@ -74,11 +72,11 @@ pub unsafe fn take_error(error: *mut PJRT_Error) -> Result {
 /// # Safety
 /// `error` is live, and `table` is its vtable.
 unsafe fn copy_error(error: *const PJRT_Error, table: &PJRT_Error_FunctionTable) -> Option<Error> {
-    let (mut message, mut size) = (ptr::null(), 0);
+    let mut message = Text::new("");
     // SAFETY: the table is the error's, and `add_payload` gets the type that it expects.
     unsafe {
-        table.message?(error, &mut message, &mut size);
-        let mut copy = status(table.get_code?(error), message, size).err()?;
+        table.message?(error, &mut message.items, &mut message.count);
+        let mut copy = status(table.get_code?(error), message).err()?;
         if let Some(for_each) = table.for_each_payload {
             for_each(error, Some(add_payload), (&raw mut copy).cast());
         }
@@ -95,8 +93,8 @@ unsafe extern "C" fn add_payload(
 ) {
     // SAFETY: the strings are the visited error's, and `error` is the copy in `copy_error`.
     unsafe {
-        let value = slice(value.cast::<u8>(), value_size, "value");
-        if let (Ok(key), Ok(value)) = (sized_text(key, key_size, "key"), value) {
+        let value = Text { items: value, count: value_size }.bytes("value");
+        if let (Ok(key), Ok(value)) = (Text { items: key, count: key_size }.string("key"), value) {
             let error = &mut *error.cast::<Error>();
             // It is moved out, because a shared error would copy all the payloads so far.
             let stand_in = Error::new(error.code(), "no host memory for the error's payloads");

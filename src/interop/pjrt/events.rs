@@ -1,7 +1,6 @@
 //! Follows the device events of any PJRT runtime.
 
 use std::ffi::{c_char, c_int, c_void};
-use std::ptr;
 
 use super::errors::status;
 use super::vtables::{function, vtable};
@@ -61,9 +60,9 @@ unsafe extern "C" fn settled(watch: *mut c_void) {
     // SAFETY: this is the box from `watch_event`, whose reference keeps the object and its message alive.
     ignore_panic(|| unsafe {
         let Watch { object, get_error, dec_ref, promise } = *Box::from_raw(watch.cast());
-        let (mut code, mut message, mut size) = (PJRT_Error_Code_UNKNOWN, ptr::null(), 0);
-        let failed = get_error(object, &mut code, &mut message, &mut size) != 0;
-        let result = if failed { status(code, message, size) } else { Ok(()) };
+        let (mut code, mut message) = (PJRT_Error_Code_UNKNOWN, Text::new(""));
+        let failed = get_error(object, &mut code, &mut message.items, &mut message.count) != 0;
+        let result = if failed { status(code, message) } else { Ok(()) };
         dec_ref(object);
         promise.set(result);
     });

@@ -8,9 +8,7 @@ use super::raw_buffer::ForeignRaw;
 use crate::backend;
 use crate::buffer::{ForeignSource, RawBuffer};
 use crate::error::{Result, ensure, error, ignore_panic};
-use crate::event::callbacks;
-use crate::event::{Event, Promise};
-use crate::interop::pointers::sized_text;
+use crate::event::{Event, Promise, callbacks};
 use crate::interop::{ForeignBytes, Location, Owner, adopt, space_for, stream_event};
 use crate::memory::{Access, MemorySpace};
 use crate::sys::pjrt::*;
@@ -104,8 +102,7 @@ unsafe fn locate(plugin: Plugin, buffer: *mut PJRT_Buffer) -> Result<Location> {
             return Ok(Location::Host);
         }
         let memory = call!(plugin.PJRT_Buffer_Memory { buffer })?.memory;
-        let named = call!(plugin.PJRT_Memory_Kind { memory })?;
-        match &*sized_text(named.kind, named.kind_size, "kind")? {
+        match &*call!(plugin.PJRT_Memory_Kind { memory })?.kind.string("kind")? {
             "pinned_host" => return Ok(Location::PinnedHost),
             "unpinned_host" => return Ok(Location::Host),
             _ => {}
@@ -132,7 +129,7 @@ unsafe fn is_cpu(plugin: Plugin, device: *mut PJRT_Device) -> Result<bool> {
         let device_description =
             call!(plugin.PJRT_Device_GetDescription { device })?.device_description;
         let named = call!(plugin.PJRT_DeviceDescription_Kind { device_description })?;
-        Ok(sized_text(named.device_kind, named.device_kind_size, "device_kind")? == "cpu")
+        Ok(named.device_kind.string("device_kind")? == "cpu")
     }
 }
 

@@ -13,23 +13,14 @@ use crate::sys::pjrt::*;
 macro_rules! call {
     ($plugin:ident.$slot:ident { $($field:ident),* }) => {{
         let slot = $plugin.slot(::std::mem::offset_of!(PJRT_Api, $slot));
-        let mut args = super::plugin::empty_args(&slot, |api| api.$slot);
-        $(args.$field = $field;)*
+        let args = $slot { $($field,)* ..$crate::sys::SizedStruct::ZEROED };
         $plugin.call(slot, stringify!($slot), args)
     }};
 }
 pub(super) use call;
 
-/// Zeroed arguments for a slot. The function is never called: it ties their type to the slot's name.
-pub fn empty_args<Args: SizedStruct>(_: &Slot<Args>, _: fn(&PJRT_Api) -> Slot<Args>) -> Args {
-    Args::ZEROED
-}
-
 /// The oldest version that is known to have the raw buffer's vtable as we declare it.
 const FIRST_MINOR_WITH_VTABLES: i32 = 114;
-
-type RawBufferSlots =
-    (Slot<PJRT_RawBuffer_CreateRawAliasOfBuffer_Args>, Slot<PJRT_RawBuffer_Destroy_Args>);
 
 /// A plugin's table, which lives as long as the process.
 #[derive(Clone, Copy)]
@@ -40,10 +31,8 @@ impl Plugin {
     /// `api` is a plugin's `PJRT_Api`.
     pub unsafe fn new(api: *const c_void) -> Result<Plugin> {
         let plugin = Plugin(api as usize);
-        let version = plugin.version();
-        let major = version
-            .ok_or_else(|| error!(InvalidArgument, "the context is too short to be a PJRT_Api"))?
-            .major_version;
+        let too_short = || error!(InvalidArgument, "the context is too short to be a PJRT_Api");
+        let major = plugin.version().ok_or_else(too_short)?.major_version;
         ensure!(
             major == 0,
             Unimplemented,
@@ -80,15 +69,14 @@ impl Plugin {
             return Ok(());
         }
         let mut code =
-            PJRT_Error_GetCode_Args { error, code: PJRT_Error_Code_UNKNOWN, ..SizedStruct::ZEROED };
+            PJRT_Error_GetCode { error, code: PJRT_Error_Code_UNKNOWN, ..SizedStruct::ZEROED };
         let mut text = PJRT_Error_Message_Args { error, ..SizedStruct::ZEROED };
         let mut destroy = PJRT_Error_Destroy_Args { error, ..SizedStruct::ZEROED };
         // SAFETY: each slot is the plugin's and gets its own arguments. The text is copied in time.
         unsafe {
             self.slot(offset_of!(PJRT_Api, PJRT_Error_GetCode)).map(|get_code| get_code(&mut code));
             self.call_void(offset_of!(PJRT_Api, PJRT_Error_Message), &mut text);
-            let status =
-                status(code.code.max(PJRT_Error_Code_CANCELLED), text.message, text.message_size);
+            let status = status(code.code.max(PJRT_Error_Code_CANCELLED), text.message);
             self.call_void(offset_of!(PJRT_Api, PJRT_Error_Destroy), &mut destroy);
             status
         }
@@ -96,7 +84,9 @@ impl Plugin {
 
     /// The RawBuffer extension's functions that make and destroy an alias, if the plugin has them
     /// and its raw buffers start with a vtable.
-    pub fn raw_buffer_slots(self) -> Option<RawBufferSlots> {
+    pub fn raw_buffer_slots(
+        self,
+    ) -> Option<(Slot<PJRT_RawBuffer_CreateRawAliasOfBuffer>, Slot<PJRT_RawBuffer_Destroy>)> {
         /// Ends the walk of a chain that loops.
         const MAX_EXTENSIONS: usize = 1024;
         self.version().filter(|version| version.minor_version >= FIRST_MINOR_WITH_VTABLES)?;
@@ -129,7 +119,7 @@ impl Plugin {
     /// The slot at `offset` returns nothing, and `args` are right for it.
     unsafe fn call_void<Args>(self, offset: usize, args: &mut Args) {
         // SAFETY: as the caller promised.
-        unsafe { self.field::<VoidSlot<Args>>(offset).flatten().map(|function| function(args)) };
+        unsafe { self.field::<Callback<Args>>(offset).flatten().map(|function| function(args)) };
     }
 
     /// # Safety

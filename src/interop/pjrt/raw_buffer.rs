@@ -54,13 +54,13 @@ impl ForeignRaw {
     /// # Safety
     /// The buffer is live and the plugin's.
     pub unsafe fn of_buffer(plugin: Plugin, buffer: *mut PJRT_Buffer) -> Option<ForeignRaw> {
-        let args = PJRT_RawBuffer_CreateRawAliasOfBuffer_Args { buffer, ..SizedStruct::ZEROED };
+        let args = PJRT_RawBuffer_CreateRawAliasOfBuffer { buffer, ..SizedStruct::ZEROED };
         // SAFETY: the buffer is live and the plugin's. Our own reference replaces the call's.
         unsafe {
             let (create, destroy) = plugin.raw_buffer_slots()?;
             let object = plugin.call(create, "CreateRawAliasOfBuffer", args).ok()?.raw_buffer;
             let raw = (!object.is_null()).then(|| ForeignRaw::retain(object).ok()).flatten();
-            let args = PJRT_RawBuffer_Destroy_Args { buffer: object, ..SizedStruct::ZEROED };
+            let args = PJRT_RawBuffer_Destroy { buffer: object, ..SizedStruct::ZEROED };
             let _ = plugin.call(destroy, "RawBuffer_Destroy", args);
             raw
         }

@@ -2,8 +2,6 @@
 
 use super::*;
 
-pub type PJRT_DeviceEvent_AndThen = Option<unsafe extern "C" fn(user_arg: *mut c_void)>;
-
 declare! {
     enums {
         PJRT_DeviceEvent_State {
@@ -22,7 +20,7 @@ declare! {
             data: *mut PJRT_DeviceEvent,
             size: usize,
             capacity: usize,
-            destroy: Option<unsafe extern "C" fn(data: *mut PJRT_DeviceEvent)>,
+            destroy: Callback<PJRT_DeviceEvent>,
         }
         PJRT_DeviceEventPromise { vtable: *const PJRT_DeviceEventPromise_FunctionTable }
     }
@@ -32,8 +30,8 @@ declare! {
             struct_size: usize,
             instance_size: usize,
             extension_start: *mut PJRT_Extension_Base,
-            inc_ref: Option<unsafe extern "C" fn(promise: *mut PJRT_DeviceEventPromise)>,
-            dec_ref: Option<unsafe extern "C" fn(promise: *mut PJRT_DeviceEventPromise)>,
+            inc_ref: Callback<PJRT_DeviceEventPromise>,
+            dec_ref: Callback<PJRT_DeviceEventPromise>,
             event: Option<unsafe extern "C" fn(
                 promise: *mut PJRT_DeviceEventPromise,
             ) -> PJRT_DeviceEvent>,
@@ -45,17 +43,17 @@ declare! {
                 promise: *mut PJRT_DeviceEventPromise,
                 error: *mut PJRT_Error,
             )>,
-            set_ready: Option<unsafe extern "C" fn(promise: *mut PJRT_DeviceEventPromise)>,
+            set_ready: Callback<PJRT_DeviceEventPromise>,
         }
     }
 
     extensible {
         PJRT_DeviceEvent_FunctionTable {
-            inc_ref: Option<unsafe extern "C" fn(device_event: *mut c_void)>,
-            dec_ref: Option<unsafe extern "C" fn(device_event: *mut c_void)>,
+            inc_ref: Callback<c_void>,
+            dec_ref: Callback<c_void>,
             and_then: Option<unsafe extern "C" fn(
                 device_event: *mut c_void,
-                callback: PJRT_DeviceEvent_AndThen,
+                callback: Callback<c_void>,
                 user_arg: *mut c_void,
             )>,
             get_error_if_present: Option<unsafe extern "C" fn(

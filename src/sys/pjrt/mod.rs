@@ -4,53 +4,39 @@
 
 mod api;
 mod base;
-mod buffer;
-mod client;
-mod device;
+mod callbacks;
 mod device_event;
 mod error;
-mod event;
 mod extensions;
+mod memory;
 mod raw_buffer;
 mod shape;
-mod topology;
-mod transfer;
 
 use std::ffi::{c_char, c_int, c_void};
 
 pub use api::*;
 pub use base::*;
-pub use buffer::*;
-pub use client::*;
-pub use device::*;
+pub use callbacks::*;
 pub use device_event::*;
 pub use error::*;
-pub use event::*;
 pub use extensions::*;
+pub use memory::*;
 pub use raw_buffer::*;
 pub use shape::*;
-pub use topology::*;
-pub use transfer::*;
 
 use super::declare::declare;
 use super::{CBool, Declaration};
+pub use super::{Callback, List, Text};
 
 /// Everything that this module declares. A file left out of the list draws a dead-code warning.
-pub fn declarations() -> impl Iterator<Item = Declaration> {
-    let files = [
-        api::DECLARATIONS,
-        base::DECLARATIONS,
-        buffer::DECLARATIONS,
-        client::DECLARATIONS,
-        device::DECLARATIONS,
-        device_event::DECLARATIONS,
-        error::DECLARATIONS,
-        event::DECLARATIONS,
-        extensions::DECLARATIONS,
-        raw_buffer::DECLARATIONS,
-        shape::DECLARATIONS,
-        topology::DECLARATIONS,
-        transfer::DECLARATIONS,
-    ];
-    files.into_iter().flatten().copied().flatten().copied()
-}
+pub const DECLARATIONS: &[&[Declaration]] = &[
+    api::DECLARATIONS,
+    base::DECLARATIONS,
+    callbacks::DECLARATIONS,
+    device_event::DECLARATIONS,
+    error::DECLARATIONS,
+    extensions::DECLARATIONS,
+    memory::DECLARATIONS,
+    raw_buffer::DECLARATIONS,
+    shape::DECLARATIONS,
+];

@@ -2,6 +2,14 @@
 
 use super::*;
 
+type RawGetter<T> = Option<unsafe extern "C" fn(raw_buffer: *const PJRT_RawBuffer) -> T>;
+type EventGetter = Option<
+    unsafe extern "C" fn(
+        raw_buffer: *mut PJRT_RawBuffer,
+        event: *mut PJRT_DeviceEvent,
+    ) -> *mut PJRT_Error,
+>;
+
 declare! {
     constants {
         PJRT_API_RAW_BUFFER_EXTENSION_VERSION = 2,
@@ -16,17 +24,11 @@ declare! {
             struct_size: usize,
             instance_size: usize,
             extension_start: *mut PJRT_Extension_Base,
-            inc_ref: Option<unsafe extern "C" fn(raw_buffer: *mut PJRT_RawBuffer)>,
-            dec_ref: Option<unsafe extern "C" fn(raw_buffer: *mut PJRT_RawBuffer)>,
-            get_on_device_size_in_bytes: Option<unsafe extern "C" fn(
-                raw_buffer: *const PJRT_RawBuffer,
-            ) -> usize>,
-            get_memory_space: Option<unsafe extern "C" fn(
-                raw_buffer: *const PJRT_RawBuffer,
-            ) -> *mut PJRT_Memory>,
-            get_host_pointer: Option<unsafe extern "C" fn(
-                raw_buffer: *const PJRT_RawBuffer,
-            ) -> *mut c_void>,
+            inc_ref: Callback<PJRT_RawBuffer>,
+            dec_ref: Callback<PJRT_RawBuffer>,
+            get_on_device_size_in_bytes: RawGetter<usize>,
+            get_memory_space: RawGetter<*mut PJRT_Memory>,
+            get_host_pointer: RawGetter<*mut c_void>,
             copy_raw_host_to_device_and_return_event: Option<unsafe extern "C" fn(
                 raw_buffer: *mut PJRT_RawBuffer,
                 src: *const c_void,
@@ -43,18 +45,10 @@ declare! {
                 dependencies: *mut PJRT_DeviceEventVector,
                 event: *mut PJRT_DeviceEvent,
             ) -> *mut PJRT_Error>,
-            opaque_device_memory_data_pointer: Option<unsafe extern "C" fn(
-                raw_buffer: *const PJRT_RawBuffer,
-            ) -> *mut c_void>,
-            make_allocation_ready_event: Option<unsafe extern "C" fn(
-                raw_buffer: *mut PJRT_RawBuffer,
-                event: *mut PJRT_DeviceEvent,
-            ) -> *mut PJRT_Error>,
-            get_raw_buffer_async_value: Option<unsafe extern "C" fn(
-                raw_buffer: *mut PJRT_RawBuffer,
-                event: *mut PJRT_DeviceEvent,
-            ) -> *mut PJRT_Error>,
-            is_mutable: Option<unsafe extern "C" fn(raw_buffer: *const PJRT_RawBuffer) -> CBool>,
+            opaque_device_memory_data_pointer: RawGetter<*mut c_void>,
+            make_allocation_ready_event: EventGetter,
+            get_raw_buffer_async_value: EventGetter,
+            is_mutable: RawGetter<CBool>,
             slice: Option<unsafe extern "C" fn(
                 raw_buffer: *mut PJRT_RawBuffer,
                 offset: i64,
@@ -67,56 +61,44 @@ declare! {
                 dst_buffer: *mut PJRT_RawBuffer,
                 definition_event_promise: *mut PJRT_DeviceEventPromise,
                 src_usage_event_promise: *mut PJRT_DeviceEventPromise,
-                allocation_event_callback: Option<unsafe extern "C" fn(
-                    status: *mut PJRT_Error,
-                    user_data: *mut c_void,
-                )>,
+                allocation_event_callback: Option<unsafe extern "C" fn(status: *mut PJRT_Error, user_data: *mut c_void)>,
                 allocation_event_user_data: *mut c_void,
             )>,
         }
-        PJRT_RawBuffer_Extension {
-            base: PJRT_Extension_Base,
-            PJRT_RawBuffer_CreateRawAliasOfBuffer: Slot<PJRT_RawBuffer_CreateRawAliasOfBuffer_Args>,
-            PJRT_RawBuffer_Destroy: Slot<PJRT_RawBuffer_Destroy_Args>,
-            PJRT_RawBuffer_GetOnDeviceSizeInBytes: Slot<PJRT_RawBuffer_GetOnDeviceSizeInBytes_Args>,
-            PJRT_RawBuffer_GetMemorySpace: Slot<PJRT_RawBuffer_GetMemorySpace_Args>,
-            PJRT_RawBuffer_CopyRawHostToDevice: Slot<PJRT_RawBuffer_CopyRawHostToDevice_Args>,
-            PJRT_RawBuffer_CopyRawDeviceToHost: Slot<PJRT_RawBuffer_CopyRawDeviceToHost_Args>,
-            PJRT_RawBuffer_GetHostPointer: Slot<PJRT_RawBuffer_GetHostPointer_Args>,
-        }
     }
 
-    extensible {
-        PJRT_RawBuffer_CreateRawAliasOfBuffer_Args {
+    table {
+        PJRT_RawBuffer_Extension { base: PJRT_Extension_Base }
+    }
+
+    slots {
+        PJRT_RawBuffer_CreateRawAliasOfBuffer {
             buffer: *mut PJRT_Buffer,
             raw_buffer: *mut PJRT_RawBuffer,
         }
-        PJRT_RawBuffer_Destroy_Args { buffer: *mut PJRT_RawBuffer }
-        PJRT_RawBuffer_GetHostPointer_Args {
-            buffer: *mut PJRT_RawBuffer,
-            host_pointer: *mut c_void,
-        }
-        PJRT_RawBuffer_GetOnDeviceSizeInBytes_Args {
+        PJRT_RawBuffer_Destroy { buffer: *mut PJRT_RawBuffer }
+        PJRT_RawBuffer_GetOnDeviceSizeInBytes {
             buffer: *mut PJRT_RawBuffer,
             on_device_size_in_bytes: usize,
         }
-        PJRT_RawBuffer_GetMemorySpace_Args {
+        PJRT_RawBuffer_GetMemorySpace {
             buffer: *mut PJRT_RawBuffer,
             memory_space: *mut PJRT_Memory,
         }
-        PJRT_RawBuffer_CopyRawDeviceToHost_Args {
-            buffer: *mut PJRT_RawBuffer,
-            dst: *mut c_void,
-            offset: i64,
-            transfer_size: i64,
-            event: *mut PJRT_Event,
-        }
-        PJRT_RawBuffer_CopyRawHostToDevice_Args {
+        PJRT_RawBuffer_CopyRawHostToDevice {
             buffer: *mut PJRT_RawBuffer,
             src: *const c_void,
             offset: i64,
             transfer_size: i64,
             event: *mut PJRT_Event,
         }
+        PJRT_RawBuffer_CopyRawDeviceToHost {
+            buffer: *mut PJRT_RawBuffer,
+            dst: *mut c_void,
+            offset: i64,
+            transfer_size: i64,
+            event: *mut PJRT_Event,
+        }
+        PJRT_RawBuffer_GetHostPointer { buffer: *mut PJRT_RawBuffer, host_pointer: *mut c_void }
     }
 }
