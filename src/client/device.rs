@@ -76,29 +76,15 @@ pub(super) fn build_all(
         let pinned = space(MemoryKind::PinnedHost, None);
         let own = space(MemoryKind::Device, (!is_host(backend)).then(|| pinned.clone()));
         let spaces = [own, pinned, space(MemoryKind::UnpinnedHost, None)];
-        Ok(Arc::new(Device::new(backend, spaces, options)))
+        let [infeed, outfeed] =
+            ["infeed", "outfeed"].map(|name| Feed::new(name, &spaces[0], options.feed_capacity));
+        let (backend, hardware) = (backend.clone(), backend.hardware());
+        Ok(Arc::new(Device { id: device_id, hardware, backend, spaces, infeed, outfeed }))
     };
     backends.iter().zip(topology.devices_of(job.process_index())).map(build).collect()
 }
 
 impl Device {
-    fn new(
-        backend: &Arc<dyn Backend>,
-        spaces: [MemorySpace; 3],
-        options: &ClientOptions,
-    ) -> Device {
-        let [infeed, outfeed] =
-            ["infeed", "outfeed"].map(|name| Feed::new(name, &spaces[0], options.feed_capacity));
-        Device {
-            id: spaces[0].device_id(),
-            hardware: backend.hardware(),
-            backend: backend.clone(),
-            spaces,
-            infeed,
-            outfeed,
-        }
-    }
-
     /// The device's number, unique within its job.
     pub fn id(&self) -> i32 {
         self.id

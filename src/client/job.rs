@@ -1,11 +1,9 @@
 //! A client's place in a job of several processes.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use crate::backend::{BackendKind, Hardware};
 use crate::error::{Result, ensure, error};
-use crate::os::sync::Mutex;
 use crate::topology::{self, KeyValueStore, MockTopology, Node, Timeouts, Topology};
 
 /// How a client joins a job.
@@ -38,11 +36,10 @@ impl Default for JobOptions {
     }
 }
 
-/// The devices of all processes, and what is known of those processes.
+/// The devices of all processes, and which of those processes this is.
 pub struct Job {
     topology: Arc<Topology>,
     process_index: usize,
-    incarnations: Mutex<HashMap<usize, u64>>,
 }
 
 impl Job {
@@ -79,11 +76,7 @@ impl Job {
                 topology::exchange(store, backend, &local, num_nodes, timeouts)?
             }
         };
-        Ok(Job {
-            topology: Arc::new(topology),
-            process_index: node_id,
-            incarnations: Mutex::default(),
-        })
+        Ok(Job { topology: Arc::new(topology), process_index: node_id })
     }
 
     /// All devices, the remote ones included.
@@ -94,15 +87,5 @@ impl Job {
     /// This process's `node_id`.
     pub fn process_index(&self) -> usize {
         self.process_index
-    }
-
-    /// Replaces what is known of each process's incarnation, which changes when it restarts.
-    pub(super) fn set_incarnations(&self, by_process: HashMap<usize, u64>) {
-        *self.incarnations.lock() = by_process;
-    }
-
-    pub(super) fn incarnation_of(&self, device_id: i32) -> Option<u64> {
-        let device = self.topology.devices().get(usize::try_from(device_id).ok()?)?;
-        self.incarnations.lock().get(&device.process_index).copied()
     }
 }

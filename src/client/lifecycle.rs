@@ -1,14 +1,15 @@
 //! The client: what creating one sets up, and what dropping one ends.
 
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use super::host_registry::HostRegistry;
 use super::{ClientOptions, Device, Job, device};
 use crate::backend;
 use crate::error::{Result, error};
 use crate::event::{Scope, runner};
 use crate::host_ops;
 use crate::memory::MemorySpace;
+use crate::os::sync::{Mutex, rank};
 use crate::os::{env, trace};
 use crate::topology::{KeyValueStore, MockTopology, Topology, claim_job};
 
@@ -20,7 +21,10 @@ use crate::topology::{KeyValueStore, MockTopology, Topology, claim_job};
 pub struct Client {
     job: Job,
     devices: Vec<Arc<Device>>,
-    registered: HostRegistry,
+    /// What is known of each process's incarnation.
+    incarnations: Mutex<HashMap<usize, u64>>,
+    /// The end of each range of host memory that is registered, by its start.
+    pub(super) registered: Mutex<BTreeMap<usize, usize>, { rank::WORK }>,
     pub(crate) scope: Arc<Scope>,
 }
 
@@ -45,14 +49,14 @@ impl Client {
         let hardware = backends.iter().map(|backend| backend.hardware()).collect();
         let job = Job::join(options.backend, hardware, options.job, store)?;
         let devices = device::build_all(&backends, &job, options, &scope)?;
-        let registered = HostRegistry::new(devices[0].backend.clone());
+        let (incarnations, registered) = Default::default();
         tracing::info!(
             backend = options.backend.name(),
             devices = devices.len(),
             process = job.process_index(),
             "client created"
         );
-        Ok(Client { job, devices, registered, scope })
+        Ok(Client { job, devices, incarnations, registered, scope })
     }
 
     /// The name that JAX knows the platform by.
@@ -123,31 +127,14 @@ impl Client {
         self.scope.origin.check()?;
         let processes = self.job.topology().nodes().len();
         let known = by_process.into_iter().filter(|&(process, _)| process < processes);
-        self.job.set_incarnations(known.collect());
+        *self.incarnations.lock() = known.collect();
         Ok(())
     }
 
-    /// The latest incarnation of the process that has the device, local or remote, if it is known.
-    pub(crate) fn incarnation_of(&self, device_id: i32) -> Result<Option<u64>> {
-        self.scope.origin.check().map(|()| self.job.incarnation_of(device_id))
-    }
-
-    /// Prepares host memory for DMA, so that copies need no staging. Ranges may not overlap.
-    ///
-    /// # Safety
-    /// The range stays mapped until it is unregistered or the client is dropped.
-    #[cfg_attr(feature = "internals", visibility::make(pub))]
-    pub(crate) unsafe fn register_host_memory(&self, data: *mut u8, size: usize) -> Result {
-        self.scope.check_usable()?;
-        // SAFETY: as the caller promised.
-        unsafe { self.registered.register(data as usize, size) }
-    }
-
-    /// Undoes the registration that began at `data`.
-    #[cfg_attr(feature = "internals", visibility::make(pub))]
-    pub(crate) fn unregister_host_memory(&self, data: *mut u8) -> Result {
-        self.scope.origin.check()?;
-        self.registered.unregister(data as usize)
+    /// The latest incarnation of a process, local or remote, if it is known.
+    pub(crate) fn incarnation_of(&self, process: usize) -> Option<u64> {
+        self.scope.origin.check().ok()?;
+        self.incarnations.lock().get(&process).copied()
     }
 }
 
@@ -161,6 +148,8 @@ impl Drop for Client {
             device.outfeed().close();
         }
         self.scope.close();
-        self.registered.unregister_all();
+        for &start in self.registered.lock().keys() {
+            self.devices[0].backend.unregister_host(start);
+        }
     }
 }

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::ops::RangeInclusive;
+use std::time::Duration;
 
 use crate::os::env;
 
@@ -42,6 +43,14 @@ impl OptionValue<'_> {
         number
             .filter(|number| valid.contains(number))
             .ok_or_else(|| format!("{} to {}", valid.start(), valid.end()))
+    }
+
+    pub(super) fn count(self, least: usize) -> Converted<usize> {
+        self.integer(least..=i32::MAX as usize)
+    }
+
+    pub(super) fn milliseconds(self) -> Converted<Duration> {
+        self.count(0).map(|count| Duration::from_millis(count as u64))
     }
 
     pub(super) fn bytes(self) -> Converted<usize> {

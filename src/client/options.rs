@@ -1,7 +1,5 @@
 //! The options of a client, from code, from name-value pairs and from the environment.
 
-use std::time::Duration;
-
 use super::JobOptions;
 use super::option_value::{Converted, OptionValue};
 use crate::backend::{BackendKind, CudaTuning};
@@ -49,31 +47,49 @@ impl Default for ClientOptions {
     }
 }
 
-const NAMES: &[&str] = &[
-    "backend",
-    "device_count",
-    "feed_capacity",
-    "redzone_bytes",
-    "max_inflight_computations",
-    "distributed",
-    "node_id",
-    "num_nodes",
-    "partition_index",
-    "mock_topology",
-    "local_topology_timeout_ms",
-    "global_topology_timeout_ms",
-    "allocator",
-    "memory_fraction",
-    "memory_limit_bytes",
-    "preallocate",
-    "pool_cache_bytes",
-    "collective_memory_size",
-    "cuda_staging_bytes",
-    "cuda_kernel_threshold",
-    "cuda_batch_limit",
-    "cuda_staging_threads",
-    "cuda_streaming_stores",
-];
+/// Defines the options' `NAMES`, and `convert`, which sets the option that has one of them.
+macro_rules! options {
+    (|$options:ident, $value:ident| $($name:literal => $set:expr,)*) => {
+        const NAMES: &[&str] = &[$($name),*];
+
+        fn convert($options: &mut ClientOptions, name: &str, $value: OptionValue<'_>) -> Converted<()> {
+            match name {
+                $($name => $set,)*
+                _ => unreachable!("{name} is not an option"),
+            }
+            Ok(())
+        }
+    };
+}
+
+options! { |it, value|
+    "backend" => it.backend = value.choice(BackendKind::ALL, BackendKind::name)?,
+    "device_count" => it.device_count = value.integer(1..=4096)?,
+    "feed_capacity" => it.feed_capacity = value.integer(1..=1 << 20)?,
+    "redzone_bytes" => it.redzone_bytes = value.bytes()?,
+    "max_inflight_computations" => it.max_inflight_computations = Some(value.count(1)?),
+    "distributed" => it.job.distributed = value.flag()?,
+    "node_id" => it.job.node_id = value.integer(0..=MAX_NODES - 1)?,
+    "num_nodes" => it.job.num_nodes = value.integer(1..=MAX_NODES)?,
+    "partition_index" => it.job.partition_index = Some(value.count(0)?),
+    "mock_topology" =>
+        it.job.mock_topology = Some(value.parsed("auto, or <partitions>x<hosts>x<devices>")?),
+    "local_topology_timeout_ms" => it.job.timeouts.local = value.milliseconds()?,
+    "global_topology_timeout_ms" => it.job.timeouts.global = value.milliseconds()?,
+    "allocator" => it.allocator.kind = value.choice(AllocatorKind::ALL, AllocatorKind::name)?,
+    "memory_fraction" => it.allocator.memory_fraction = Some(value.fraction()?),
+    "memory_limit_bytes" => it.allocator.memory_limit_bytes = Some(value.bytes()?),
+    "preallocate" => it.allocator.preallocate = value.flag()?,
+    "pool_cache_bytes" => it.allocator.pool_cache_bytes = Some(value.bytes()?),
+    // XLA's pool for collectives, which nothing here runs.
+    "collective_memory_size" => _ = value.bytes()?,
+    "cuda_staging_bytes" =>
+        it.cuda.staging_bytes = value.integer(4096..=1 << 30)?.next_multiple_of(4096),
+    "cuda_kernel_threshold" => it.cuda.kernel_threshold = value.bytes()?,
+    "cuda_batch_limit" => it.cuda.batch_limit = value.integer(0..=1 << 24)?,
+    "cuda_staging_threads" => it.cuda.staging_threads = value.integer(0..=64)?,
+    "cuda_streaming_stores" => it.cuda.streaming_stores = value.flag()?,
+}
 
 /// Enough of a name to compare and to show, however long it is.
 fn shortened(name: &str) -> String {
@@ -158,48 +174,8 @@ impl ClientOptions {
     }
 
     fn set(&mut self, name: &str, value: OptionValue<'_>, origin: &str) -> Result {
-        self.convert(name, value).map_err(|valid| {
+        convert(self, name, value).map_err(|valid| {
             error!(InvalidArgument, "{origin} is {value}; valid values are {valid}")
         })
-    }
-
-    fn convert(&mut self, name: &str, value: OptionValue<'_>) -> Converted<()> {
-        let ClientOptions { allocator, cuda, job, .. } = self;
-        let count = |least| value.integer(least..=i32::MAX as usize);
-        let milliseconds = || count(0).map(|count| Duration::from_millis(count as u64));
-        match name {
-            "backend" => self.backend = value.choice(BackendKind::ALL, BackendKind::name)?,
-            "device_count" => self.device_count = value.integer(1..=4096)?,
-            "feed_capacity" => self.feed_capacity = value.integer(1..=1 << 20)?,
-            "redzone_bytes" => self.redzone_bytes = value.bytes()?,
-            "max_inflight_computations" => self.max_inflight_computations = Some(count(1)?),
-            "distributed" => job.distributed = value.flag()?,
-            "node_id" => job.node_id = value.integer(0..=MAX_NODES - 1)?,
-            "num_nodes" => job.num_nodes = value.integer(1..=MAX_NODES)?,
-            "partition_index" => job.partition_index = Some(count(0)?),
-            "mock_topology" => {
-                job.mock_topology = Some(value.parsed("auto, or <partitions>x<hosts>x<devices>")?)
-            }
-            "local_topology_timeout_ms" => job.timeouts.local = milliseconds()?,
-            "global_topology_timeout_ms" => job.timeouts.global = milliseconds()?,
-            "allocator" => {
-                allocator.kind = value.choice(AllocatorKind::ALL, AllocatorKind::name)?
-            }
-            "memory_fraction" => allocator.memory_fraction = Some(value.fraction()?),
-            "memory_limit_bytes" => allocator.memory_limit_bytes = Some(value.bytes()?),
-            "preallocate" => allocator.preallocate = value.flag()?,
-            "pool_cache_bytes" => allocator.pool_cache_bytes = Some(value.bytes()?),
-            // XLA's pool for collectives, which nothing here runs.
-            "collective_memory_size" => _ = value.bytes()?,
-            "cuda_staging_bytes" => {
-                cuda.staging_bytes = value.integer(4096..=1 << 30)?.next_multiple_of(4096)
-            }
-            "cuda_kernel_threshold" => cuda.kernel_threshold = value.bytes()?,
-            "cuda_batch_limit" => cuda.batch_limit = value.integer(0..=1 << 24)?,
-            "cuda_staging_threads" => cuda.staging_threads = value.integer(0..=64)?,
-            "cuda_streaming_stores" => cuda.streaming_stores = value.flag()?,
-            _ => unreachable!("{name} is listed but not handled"),
-        }
-        Ok(())
     }
 }

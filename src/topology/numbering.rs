@@ -45,8 +45,6 @@ pub struct DeviceDescription {
     pub process_index: usize,
     /// That node's partition.
     pub partition_index: usize,
-    /// That node's position within its partition.
-    pub process_index_in_partition: usize,
     /// Its position among that node's devices.
     pub ordinal: usize,
     /// What it is.
@@ -92,21 +90,16 @@ impl Topology {
         order.sort_by_key(|&(partition, _)| partition);
 
         let mut devices = Vec::new();
-        for partition in order.chunk_by(|a, b| a.0 == b.0) {
-            for (process_index_in_partition, &(partition_index, node)) in
-                partition.iter().enumerate()
-            {
-                for (ordinal, hardware) in node.devices.iter().cloned().enumerate() {
-                    let (id, process_index) = (devices.len() as i32, node.id);
-                    devices.push(DeviceDescription {
-                        id,
-                        process_index,
-                        partition_index,
-                        process_index_in_partition,
-                        ordinal,
-                        hardware,
-                    });
-                }
+        for (partition_index, node) in order {
+            for (ordinal, hardware) in node.devices.iter().cloned().enumerate() {
+                let (id, process_index) = (devices.len() as i32, node.id);
+                devices.push(DeviceDescription {
+                    id,
+                    process_index,
+                    partition_index,
+                    ordinal,
+                    hardware,
+                });
             }
         }
         Ok(Topology { backend, nodes, devices })

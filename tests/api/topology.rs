@@ -96,10 +96,11 @@ fn ids_follow_partitions_then_nodes() {
     let by_machine =
         Topology::new(Cpu, vec![node(0, "a", 2), node(1, "b", 1), node(2, "a", 1)]).unwrap();
     assert_eq!(processes(&by_machine), [0, 0, 2, 1]);
-    let places = by_machine.devices().iter().map(|device| {
-        (device.id, device.partition_index, device.process_index_in_partition, device.ordinal)
-    });
-    assert_eq!(Vec::from_iter(places), [(0, 0, 0, 0), (1, 0, 0, 1), (2, 0, 1, 0), (3, 1, 0, 0)]);
+    let places = by_machine
+        .devices()
+        .iter()
+        .map(|device| (device.id, device.partition_index, device.ordinal));
+    assert_eq!(Vec::from_iter(places), [(0, 0, 0), (1, 0, 1), (2, 0, 0), (3, 1, 0)]);
 
     let given = |id, partition_index| Node { partition_index, ..node(id, "a", 1) };
     let with_first = |index| Topology::new(Cpu, vec![given(0, index), given(1, Some(3))]);

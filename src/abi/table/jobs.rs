@@ -28,7 +28,7 @@ pub unsafe extern "C" fn client_describe_device(
         let device = device.ok_or_else(|| {
             error!(InvalidArgument, "no device has the id {id}; the job has {}", devices.len())
         })?;
-        let incarnation = client.incarnation_of(id).unwrap_or_default();
+        let incarnation = client.incarnation_of(device.process_index);
         Ok(rawbuf_device_info {
             struct_size,
             process_index: device.process_index as i32,
