@@ -20,10 +20,6 @@ const XLA_FFI_PROLOGUE: &str = r#"#include "xla/ffi/api/c_api.h"
 #define XLA_FFI_ExecutionContext_Get XLA_FFI_InvokeContext_Get
 #endif"#;
 
-macro_rules! print_constants {
-    ($module:ident: $($name:ident),*) => { $(print_equal(stringify!($name), $module::$name);)* };
-}
-
 fn main() {
     match std::env::args().nth(1).as_deref() {
         Some("pjrt") => print_pjrt(),
@@ -58,15 +54,6 @@ fn print_pjrt() {
 
 fn print_xla_ffi() {
     println!("{XLA_FFI_PROLOGUE}");
-    print_constants!(
-        xla_ffi: XLA_FFI_Extension_Metadata,
-        XLA_FFI_ExecutionStage_EXECUTE,
-        XLA_FFI_AttrType_ARRAY,
-        XLA_FFI_DataType_S32,
-        XLA_FFI_DataType_TOKEN,
-        XLA_FFI_ArgType_BUFFER,
-        XLA_FFI_HANDLER_TRAITS_COMMAND_BUFFER_COMPATIBLE
-    );
     xla_ffi::DECLARATIONS.iter().for_each(print_asserts);
 
     // We read results with the declarations of arguments.
@@ -79,18 +66,6 @@ fn print_xla_ffi() {
 
 fn print_dlpack() {
     println!("#include \"dlpack/dlpack.h\"");
-    print_constants!(
-        dlpack: DLPACK_MAJOR_VERSION,
-        DLPACK_FLAG_BITMASK_READ_ONLY,
-        DLPACK_FLAG_BITMASK_IS_SUBBYTE_TYPE_PADDED,
-        kDLCPU,
-        kDLCUDA,
-        kDLCUDAHost,
-        kDLCUDAManaged,
-        kDLFloat6_e2m3fn,
-        kDLFloat6_e3m2fn,
-        kDLFloat4_e2m1fn
-    );
     dlpack::DECLARATIONS.iter().for_each(print_asserts);
 }
 

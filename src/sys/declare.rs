@@ -17,7 +17,7 @@
 /// Zero must be a valid value of each field, so function pointers go in an `Option`.
 macro_rules! declare {
     (
-        $(constants { $($constant:ident = $constant_value:literal,)* })?
+        $(constants { $($constant:ident: $constant_type:ty = $constant_value:literal,)* })?
         $(enums { $($enum:ident { $($variant:ident = $variant_value:literal,)* })* })?
         $(opaque { $($opaque:ident,)* })?
         $(unions { $($union:ident in $parent:ident.$field:ident {
@@ -29,7 +29,7 @@ macro_rules! declare {
         $(table { $table:ident { $($first:ident: $first_type:ty),* $(,)? } }
         slots { $($slot:ident $slot_fields:tt)* })*
     ) => {
-        $($(pub const $constant: ::std::ffi::c_int = $constant_value;)*)?
+        $($(pub const $constant: $constant_type = $constant_value;)*)?
         $($(
             pub type $enum = ::std::ffi::c_int;
             $(pub const $variant: $enum = $variant_value;)*

@@ -5,23 +5,23 @@ use std::ffi::c_void;
 use super::Declaration;
 use super::declare::declare;
 
-pub const DLPACK_MAJOR_VERSION: u32 = 1;
 /// The first minor version that has the 8-bit and smaller floats.
 pub const DLPACK_MINOR_VERSION: u32 = 1;
 
-pub const DLPACK_FLAG_BITMASK_READ_ONLY: u64 = 1;
-pub const DLPACK_FLAG_BITMASK_IS_SUBBYTE_TYPE_PADDED: u64 = 4;
-
-pub const kDLCPU: i32 = 1;
-pub const kDLCUDA: i32 = 2;
-pub const kDLCUDAHost: i32 = 3;
-pub const kDLCUDAManaged: i32 = 13;
-
-pub const kDLFloat6_e2m3fn: u8 = 15;
-pub const kDLFloat6_e3m2fn: u8 = 16;
-pub const kDLFloat4_e2m1fn: u8 = 17;
-
 declare! {
+    constants {
+        DLPACK_MAJOR_VERSION: u32 = 1,
+        DLPACK_FLAG_BITMASK_READ_ONLY: u64 = 1,
+        DLPACK_FLAG_BITMASK_IS_SUBBYTE_TYPE_PADDED: u64 = 4,
+        kDLCPU: i32 = 1,
+        kDLCUDA: i32 = 2,
+        kDLCUDAHost: i32 = 3,
+        kDLCUDAManaged: i32 = 13,
+        kDLFloat6_e2m3fn: u8 = 15,
+        kDLFloat6_e3m2fn: u8 = 16,
+        kDLFloat4_e2m1fn: u8 = 17,
+    }
+
     plain {
         DLDevice {
             device_type: i32,

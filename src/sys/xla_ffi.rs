@@ -6,15 +6,6 @@ use std::ffi::{c_char, c_int, c_void};
 use super::Declaration;
 use super::declare::declare;
 
-pub const XLA_FFI_Extension_Metadata: c_int = 1;
-pub const XLA_FFI_ExecutionStage_EXECUTE: c_int = 3;
-pub const XLA_FFI_AttrType_ARRAY: c_int = 1;
-pub const XLA_FFI_DataType_S32: c_int = 4;
-pub const XLA_FFI_DataType_TOKEN: c_int = 17;
-/// A result that is a buffer has the same number.
-pub const XLA_FFI_ArgType_BUFFER: c_int = 1;
-pub const XLA_FFI_HANDLER_TRAITS_COMMAND_BUFFER_COMPATIBLE: u32 = 1;
-
 type ExtensionBase = XLA_FFI_Extension_Base;
 pub type XLA_FFI_Error = c_void;
 pub type XLA_FFI_Handler = Function<XLA_FFI_CallFrame>;
@@ -31,6 +22,17 @@ pub struct ErrorDetails {
 }
 
 declare! {
+    constants {
+        XLA_FFI_Extension_Metadata: c_int = 1,
+        XLA_FFI_ExecutionStage_EXECUTE: c_int = 3,
+        XLA_FFI_AttrType_ARRAY: c_int = 1,
+        XLA_FFI_DataType_S32: c_int = 4,
+        XLA_FFI_DataType_TOKEN: c_int = 17,
+        // A result that is a buffer has the same number.
+        XLA_FFI_ArgType_BUFFER: c_int = 1,
+        XLA_FFI_HANDLER_TRAITS_COMMAND_BUFFER_COMPATIBLE: u32 = 1,
+    }
+
     plain {
         XLA_FFI_Extension_Base {
             struct_size: usize,

@@ -240,10 +240,10 @@ unsafe fn settle(promise: *mut PJRT_DeviceEventPromise, result: &Result) -> Resu
         let Some(object) = promise.as_ref() else { return Ok(()) };
         let table = vtable(object.vtable)?;
         match result {
-            Ok(()) => function(table.set_ready, "set_ready")?(promise),
-            Err(_) => function(table.set_error, "set_error")?(promise, into_c(result.clone())),
+            Ok(()) => function!(table, set_ready)?(promise),
+            Err(_) => function!(table, set_error)?(promise, into_c(result.clone())),
         }
-        function(table.dec_ref, "dec_ref")?(promise);
+        function!(table, dec_ref)?(promise);
     }
     Ok(())
 }

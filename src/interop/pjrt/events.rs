@@ -29,10 +29,10 @@ pub unsafe fn watch_event(event: PJRT_DeviceEvent) -> Result<Event> {
     // SAFETY: the event is live, the table is its own, and it calls `settled` once.
     unsafe {
         let table = vtable(event.vtable)?;
-        let inc_ref = function(table.inc_ref, "inc_ref")?;
-        let dec_ref = function(table.dec_ref, "dec_ref")?;
-        let and_then = function(table.and_then, "and_then")?;
-        let get_error = function(table.get_error_if_present, "get_error_if_present")?;
+        let inc_ref = function!(table, inc_ref)?;
+        let dec_ref = function!(table, dec_ref)?;
+        let and_then = function!(table, and_then)?;
+        let get_error = function!(table, get_error_if_present)?;
         let watch = Box::new(Watch { object, get_error, dec_ref, promise: Promise::new() });
         let watched = watch.promise.event();
         inc_ref(object);

@@ -17,4 +17,4 @@ pub use errors::{affordable, attach, error_vtable, from_status, status, take_err
 pub use events::{release_event, watch_event};
 pub use factories::{buffer_factory, raw_buffer_factory};
 pub use raw_buffer::ForeignRaw;
-pub use vtables::{function, vtable};
+pub(crate) use vtables::{function, vtable};

@@ -17,7 +17,6 @@ use crate::sys::pjrt::*;
 
 const NO_EVENT: PJRT_DeviceEvent =
     PJRT_DeviceEvent { vtable: ptr::null(), device_event: ptr::null_mut() };
-const WRITE: &str = "copy_raw_host_to_device_and_return_event";
 
 /// One reference to another runtime's raw buffer, whose vtable has been checked.
 pub struct ForeignRaw {
@@ -38,14 +37,11 @@ impl ForeignRaw {
         // SAFETY: the object is live. The vtable's size is checked before any function is read.
         unsafe {
             let table = vtable((*object).vtable)?;
-            let dec_ref = function(table.dec_ref, "dec_ref")?;
-            function(table.inc_ref, "inc_ref")?(object);
+            let dec_ref = function!(table, dec_ref)?;
+            function!(table, inc_ref)?(object);
             let held = UserData::new(object.cast());
-            Ok(ForeignRaw {
-                object,
-                table,
-                _reference: Owner::new(move || dec_ref(held.get().cast())),
-            })
+            let _reference = Owner::new(move || dec_ref(held.get().cast()));
+            Ok(ForeignRaw { object, table, _reference })
         }
     }
 
@@ -67,21 +63,21 @@ impl ForeignRaw {
     }
 
     pub fn size(&self) -> Result<usize> {
-        let size = function(self.table.get_on_device_size_in_bytes, "get_on_device_size_in_bytes")?;
+        let size = function!(self.table, get_on_device_size_in_bytes)?;
         // SAFETY: the table is the live object's.
         Ok(unsafe { size(self.object) })
     }
 
     pub fn access(&self) -> Result<Access> {
         // SAFETY: the table is the live object's.
-        let mutable = unsafe { function(self.table.is_mutable, "is_mutable")?(self.object) };
+        let mutable = unsafe { function!(self.table, is_mutable)?(self.object) };
         Ok(if mutable.into() { Access::ReadWrite } else { Access::ReadOnly })
     }
 
     /// Stock JAX crashes if it is asked for a pointer before this has settled.
     pub fn allocation_event(&self) -> Result<Event> {
         let mut event = NO_EVENT;
-        let get = function(self.table.get_raw_buffer_async_value, "get_raw_buffer_async_value")?;
+        let get = function!(self.table, get_raw_buffer_async_value)?;
         // SAFETY: the table is the live object's, and this event is only lent.
         unsafe {
             take_error(get(self.object, &mut event))?;
@@ -91,9 +87,7 @@ impl ForeignRaw {
 
     pub fn location(&self) -> Result<Location> {
         // SAFETY: the table is the live object's, whose memory exists.
-        let on_host = unsafe {
-            !function(self.table.get_host_pointer, "get_host_pointer")?(self.object).is_null()
-        };
+        let on_host = unsafe { !function!(self.table, get_host_pointer)?(self.object).is_null() };
         if on_host || self.size()? == 0 {
             Ok(Location::Host)
         } else {
@@ -103,17 +97,14 @@ impl ForeignRaw {
 
     /// The first byte's address, once the memory is ready.
     pub fn address(&self) -> Result<usize> {
-        let pointer = function(
-            self.table.opaque_device_memory_data_pointer,
-            "opaque_device_memory_data_pointer",
-        )?;
+        let pointer = function!(self.table, opaque_device_memory_data_pointer)?;
         // SAFETY: the table is the live object's, whose memory exists.
         Ok(unsafe { pointer(self.object) } as usize)
     }
 
     /// Refuses a buffer that [`write`](Self::write) cannot be called on.
     pub fn check_has_write(&self) -> Result {
-        function(self.table.copy_raw_host_to_device_and_return_event, WRITE).map(drop)
+        function!(self.table, copy_raw_host_to_device_and_return_event).map(drop)
     }
 
     /// Copies `size` bytes at `src` to the start of the buffer.
@@ -121,7 +112,7 @@ impl ForeignRaw {
     /// # Safety
     /// The bytes stay readable until the event settles.
     pub unsafe fn write(&self, src: *const u8, size: usize) -> Result<Event> {
-        let write = function(self.table.copy_raw_host_to_device_and_return_event, WRITE)?;
+        let write = function!(self.table, copy_raw_host_to_device_and_return_event)?;
         // The header leaves this to the caller, and XLA's GPU buffers do not check it.
         if let Ok(room) = self.size() {
             ensure!(

@@ -22,6 +22,13 @@ pub unsafe fn vtable<'a, Table: SizedStruct>(table: *const Table) -> Result<&'a 
 }
 
 /// Refuses a function that a vtable leaves null.
-pub fn function<F>(function: Option<F>, name: &str) -> Result<F> {
-    function.ok_or_else(|| error!(InvalidArgument, "the vtable's function `{name}` is null"))
+macro_rules! function {
+    ($table:expr, $name:ident) => {
+        $table.$name.ok_or_else(|| {
+            let name = stringify!($name);
+            $crate::error::error!(InvalidArgument, "the vtable's function `{name}` is null")
+        })
+    };
 }
+
+pub(crate) use function;

@@ -6,8 +6,8 @@ pub(super) type ExtensionBase = PJRT_Extension_Base;
 
 declare! {
     constants {
-        PJRT_API_MAJOR = 0,
-        PJRT_API_MINOR = 114,
+        PJRT_API_MAJOR: c_int = 0,
+        PJRT_API_MINOR: c_int = 114,
     }
 
     enums {

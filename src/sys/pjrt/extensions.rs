@@ -4,8 +4,8 @@ use super::*;
 
 declare! {
     constants {
-        PJRT_API_LAYOUTS_EXTENSION_VERSION = 4,
-        PJRT_API_MEMORY_DESCRIPTIONS_EXTENSION_VERSION = 1,
+        PJRT_API_LAYOUTS_EXTENSION_VERSION: c_int = 4,
+        PJRT_API_MEMORY_DESCRIPTIONS_EXTENSION_VERSION: c_int = 1,
     }
 
     opaque {

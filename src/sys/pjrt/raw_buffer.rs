@@ -12,7 +12,7 @@ type EventGetter = Option<
 
 declare! {
     constants {
-        PJRT_API_RAW_BUFFER_EXTENSION_VERSION = 2,
+        PJRT_API_RAW_BUFFER_EXTENSION_VERSION: c_int = 2,
     }
 
     plain {
