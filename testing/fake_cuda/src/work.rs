@@ -175,14 +175,15 @@ struct KernelView<'a> {
 }
 
 impl KernelView<'_> {
-    #[inline]
+    #[inline(always)]
     fn touch(&mut self, address: u64, len: usize, access: Access) -> Result<Span, Fault> {
-        let recent = self.touched[access as usize].in_recent(address as usize, len);
-        let span = recent.map_or_else(|| self.look_up(address as usize, len, access), Ok);
-        let span = span.map_err(|failure| {
-            self.refusal = failure.rule;
-            Fault::IllegalAddress(address)
-        })?;
+        let span = match self.touched[access as usize].in_recent(address as usize, len) {
+            Some(span) => span,
+            None => self.look_up(address as usize, len, access).map_err(|failure| {
+                self.refusal = failure.rule;
+                Fault::IllegalAddress(address)
+            })?,
+        };
         self.touched[access as usize].add(span.range.clone());
         Ok(span)
     }

@@ -11,19 +11,16 @@ use crate::shared::{Access, SharedMemory};
 
 const MAX_BLOCK_THREADS: u32 = 1024;
 
-/// Threads, in order, by the instruction that they run next.
-#[derive(Default)]
-struct Groups(BTreeMap<usize, Vec<Thread>>);
+/// Threads, by the instruction that they run next.
+type Groups = BTreeMap<usize, Vec<Thread>>;
 
-impl Groups {
-    fn add(&mut self, next: usize, threads: Vec<Thread>) {
-        if let Some(group) = self.0.get_mut(&next) {
-            group.extend(threads);
-            group.sort();
-        } else if !threads.is_empty() {
-            self.0.insert(next, threads);
-        }
+fn join(groups: &mut Groups, next: usize, mut threads: Vec<Thread>) {
+    let group = groups.entry(next).or_default();
+    // Threads that are in order touch memory in order, which is quicker to check.
+    if group.first().is_none_or(|&first| threads[0] < first) {
+        std::mem::swap(group, &mut threads);
     }
+    group.extend(threads);
 }
 
 struct Launch<'a> {
@@ -84,17 +81,18 @@ fn points([nx, ny, nz]: [u32; 3]) -> impl Iterator<Item = [u32; 3]> {
 
 impl Launch<'_> {
     fn run_block(&mut self, block_id: [u32; 3], threads: usize) -> Result<(), Fault> {
+        let threads = Vec::from_iter(0..threads);
         for (slot, value) in (BLOCK_ID..).zip(block_id) {
-            self.registers.row(slot).iter().for_each(|cell| cell.set(value.into()));
+            self.registers.fill(slot, &threads, value.into());
         }
         self.memory.shared.start_block();
-        self.ready.add(0, (0..threads).collect());
-        while !self.ready.0.is_empty() {
+        join(&mut self.ready, 0, threads);
+        while !self.ready.is_empty() {
             // Those furthest behind go first, so that threads which parted meet again.
-            while let Some((next, threads)) = self.ready.0.pop_first() {
+            while let Some((next, threads)) = self.ready.pop_first() {
                 self.run_group(next, threads)?;
             }
-            let mut groups = self.at_barriers.0.values();
+            let mut groups = self.at_barriers.values();
             if let (Some(first), Some(other)) = (groups.next(), groups.next()) {
                 let threads = format!("threads {} and {}", first[0], other[0]);
                 return Err(Fault::Other(format!("{threads} wait at different barriers")));
@@ -108,19 +106,21 @@ impl Launch<'_> {
 
     /// Runs the threads until they branch, wait, end or catch up with others.
     fn run_group(&mut self, mut next: usize, mut threads: Vec<Thread>) -> Result<(), Fault> {
-        let (registers, mut others) = (self.registers, self.ready.0.keys().next().copied());
+        let (registers, mut others) = (self.registers, self.ready.keys().next().copied());
         while others != Some(next) {
             let Some(Instruction { guard, operation }) = self.code.get(next) else { return Ok(()) };
             next += 1;
             if let Some((predicate, wanted)) = *guard {
-                let predicate = registers.row(predicate);
-                let runs = |&thread: &Thread| (predicate[thread].get() & 1 != 0) == wanted;
-                if !threads.iter().any(runs) {
-                    continue;
-                }
-                if !threads.iter().all(runs) {
-                    self.ready.add(next, threads.extract_if(.., |it| !runs(it)).collect());
+                let row = registers.row(predicate);
+                let skips = |thread: Thread| (row[thread].get() & 1 != 0) != wanted;
+                if registers.disagreement(predicate, &threads) & 1 != 0 {
+                    let mut skipping = threads.clone();
+                    skipping.retain(|&thread| skips(thread));
+                    threads.retain(|&thread| !skips(thread));
+                    join(&mut self.ready, next, skipping);
                     others = Some(next);
+                } else if skips(threads[0]) {
+                    continue;
                 }
             }
             match operation {
@@ -146,7 +146,7 @@ impl Launch<'_> {
                     break;
                 }
                 Operation::Barrier => {
-                    self.at_barriers.add(next, threads);
+                    join(&mut self.at_barriers, next, threads);
                     return Ok(());
                 }
                 Operation::Fence => {}
@@ -154,7 +154,7 @@ impl Launch<'_> {
                 Operation::Trap => return Err(Fault::Other("the kernel trapped".into())),
             }
         }
-        self.ready.add(next, threads);
+        join(&mut self.ready, next, threads);
         Ok(())
     }
 

@@ -35,16 +35,13 @@ impl Memory<'_> {
         to: &[Slot],
         threads: &[Thread],
     ) -> Result<(), Fault> {
-        let bases = self.registers.row(place.base);
-        let is_one_address = threads.iter().all(|&thread| bases[thread] == bases[threads[0]]);
         // Two readers of one address race with all that any number of them would.
-        let readers = if is_one_address { threads.len().min(2) } else { threads.len() };
-        for &thread in &threads[..readers] {
+        let is_one_address = self.registers.disagreement(place.base, threads) == 0;
+        for &thread in threads.iter().take(if is_one_address { 2 } else { threads.len() }) {
             self.load(place, to, thread, Access::Read)?;
         }
-        for row in to.iter().map(|&slot| self.registers.row(slot)) {
-            let value = row[threads[0]].get();
-            threads[readers..].iter().for_each(|&thread| row[thread].set(value));
+        for &slot in to.iter().filter(|_| is_one_address) {
+            self.registers.fill(slot, threads, self.registers.row(slot)[threads[0]].get());
         }
         self.races.check_if_full()
     }

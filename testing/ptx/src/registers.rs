@@ -29,6 +29,27 @@ impl Registers {
     pub fn row(&self, slot: Slot) -> &[Cell<u64>] {
         &self.values[slot * self.threads..][..self.threads]
     }
+
+    /// The bits of a slot on which the threads do not all agree.
+    pub fn disagreement(&self, slot: Slot, threads: &[Thread]) -> u64 {
+        let row = self.row(slot);
+        let first = row[threads[0]].get();
+        let add = |bits: u64, value: &Cell<u64>| bits | value.get() ^ first;
+        if threads.len() == row.len() {
+            row.iter().fold(0, add)
+        } else {
+            threads.iter().map(|&thread| &row[thread]).fold(0, add)
+        }
+    }
+
+    pub fn fill(&self, slot: Slot, threads: &[Thread], value: u64) {
+        let row = self.row(slot);
+        if threads.len() == row.len() {
+            row.iter().for_each(|cell| cell.set(value));
+        } else {
+            threads.iter().for_each(|&thread| row[thread].set(value));
+        }
+    }
 }
 
 /// Takes the slot of the result, those of the inputs, and the threads that run.
@@ -45,12 +66,15 @@ pub fn each<const N: usize>(compute: impl Fn([u64; N]) -> u64 + Send + Sync + 's
     let apply = move |registers: &Registers, to: Slot, from: &[Slot], threads: &[Thread]| {
         let to = registers.row(to);
         let from: [_; N] = array::from_fn(|input| registers.row(from[input]));
-        let step = |at: Thread| to[at].set(compute(array::from_fn(|input| from[input][at].get())));
         // The compiler can use vectors when all threads run.
         if threads.len() == to.len() {
-            (0..to.len()).for_each(step);
+            for at in 0..to.len() {
+                to[at].set(compute(array::from_fn(|input| from[input][at].get())));
+            }
         } else {
-            threads.iter().copied().for_each(step);
+            for &at in threads {
+                to[at].set(compute(array::from_fn(|input| from[input][at].get())));
+            }
         }
     };
     Function { inputs: N, apply: Box::new(apply) }

@@ -9,19 +9,16 @@ pub enum Access {
     Atomic,
 }
 
-#[derive(Clone, Copy, Default, PartialEq)]
-enum Users {
-    #[default]
-    Nobody,
-    One(u16),
-    Several,
-}
+/// One more than a thread's index, or one of the two values below.
+type Users = u16;
+const NOBODY: Users = 0;
+const SEVERAL: Users = Users::MAX;
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, PartialEq)]
 struct History {
     written: bool,
     /// The stretch between barriers that `users` speaks of.
-    epoch: u64,
+    epoch: u32,
     /// One for each kind of access.
     users: [Users; 3],
 }
@@ -29,9 +26,9 @@ struct History {
 pub struct SharedMemory {
     bytes: Vec<u8>,
     history: Vec<History>,
-    epoch: u64,
+    epoch: u32,
     /// The epoch in which the block started.
-    first_epoch: u64,
+    first_epoch: u32,
 }
 
 impl SharedMemory {
@@ -58,15 +55,19 @@ impl SharedMemory {
         len: usize,
     ) -> Result<&mut [u8], Fault> {
         let range = address as usize..(address as usize).saturating_add(len);
-        for history in self.history.get_mut(range.clone()).ok_or(Fault::IllegalAddress(address))? {
+        let bytes = self.history.get_mut(range.clone()).ok_or(Fault::IllegalAddress(address))?;
+        // The bytes of one access mostly have one history.
+        for alike in bytes.chunk_by_mut(|a, b| a == b) {
+            let mut history = alike[0];
             if history.epoch != self.epoch {
                 let written = history.written && history.epoch >= self.first_epoch;
-                *history = History { written, epoch: self.epoch, ..History::default() };
+                history = History { written, epoch: self.epoch, users: [NOBODY; 3] };
             }
-            history.record(Users::One(thread as u16), access).map_err(|problem| {
+            history.record(thread as Users + 1, access).map_err(|problem| {
                 let place = format!("shared memory at {address} by thread {thread}");
                 Fault::Other(format!("{problem}: {access:?} of {place}"))
             })?;
+            alike.fill(history);
         }
         Ok(&mut self.bytes[range])
     }
@@ -74,15 +75,14 @@ impl SharedMemory {
 
 impl History {
     fn record(&mut self, user: Users, access: Access) -> Result<(), &'static str> {
-        let by_others = self.users.map(|users| users != Users::Nobody && users != user);
+        let by_others = self.users.map(|users| users != NOBODY && users != user);
         // Reads go with reads and atomics with atomics, but a write goes with nothing.
         let clashes =
             |kind: Access| by_others[kind as usize] && (kind != access || kind == Access::Write);
         if clashes(Access::Read) || clashes(Access::Write) || clashes(Access::Atomic) {
             return Err("race between barriers");
         }
-        self.users[access as usize] =
-            if by_others[access as usize] { Users::Several } else { user };
+        self.users[access as usize] = if by_others[access as usize] { SEVERAL } else { user };
         self.written |= access == Access::Write;
         if self.written { Ok(()) } else { Err("uninitialised value") }
     }

@@ -97,7 +97,8 @@ export!(
 );
 
 unsafe fn text_at(text: *const c_char) -> Outcome<String> {
-    Ok(CStr::from_ptr(array(text, 1).map(|_| text)?).to_string_lossy().into_owned())
+    let text = CStr::from_ptr(array(text, 1).map(|_| text)?).to_str();
+    text.map(str::to_owned).map_err(|_| broken!("the text is not UTF-8"))
 }
 
 fn decode(call: &mut Call, text: String) -> Outcome<Arc<Module>> {
