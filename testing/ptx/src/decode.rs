@@ -37,6 +37,7 @@ pub fn kernel(entry: &Entry) -> Result<Kernel, String> {
     Ok(Kernel {
         code: texts.into_iter().map(decode).collect::<Result<_, _>>()?,
         initial_slots: scope.initial_slots,
+        registers: Default::default(),
         parameter_sizes,
         parameter_offsets,
         shared_size,

@@ -1,12 +1,16 @@
 //! A kernel, ready to run.
 
+use std::sync::Mutex;
+
 use crate::instruction::Instruction;
+use crate::registers::Registers;
 
 /// One decoded entry point.
 pub struct Kernel {
     pub(crate) code: Vec<Instruction>,
     /// What a thread's slots hold when it starts: constants, and poison in the registers.
     pub(crate) initial_slots: Vec<u64>,
+    pub(crate) registers: Mutex<Registers>,
     pub(crate) parameter_sizes: Vec<usize>,
     pub(crate) parameter_offsets: Vec<usize>,
     pub(crate) shared_size: usize,

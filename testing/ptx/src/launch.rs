@@ -48,7 +48,9 @@ impl Kernel {
             return Err(Fault::Other(format!("{shape} must have 1 to {limit} threads to a block")));
         }
         let parameters = lay_out(self, parameters)?;
-        let registers = &Registers::new(&self.initial_slots, threads as usize);
+        let registers = &mut *self.registers.lock().expect("no launch has panicked");
+        registers.reset(&self.initial_slots, threads as usize);
+        let registers = &*registers;
         for (thread, thread_id) in points(block).enumerate() {
             for (slot, &value) in [thread_id, block, grid].as_flattened().iter().enumerate() {
                 registers.row(slot)[thread].set(value.into());

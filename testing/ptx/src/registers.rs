@@ -2,6 +2,7 @@
 
 use std::array;
 use std::cell::Cell;
+use std::iter::repeat_n;
 
 /// An index into a thread's values: special registers, registers and constants.
 ///
@@ -12,18 +13,23 @@ pub type Slot = usize;
 pub type Thread = usize;
 
 /// Each slot has a row, with a value for each thread.
+#[derive(Default)]
 pub struct Registers {
     values: Vec<Cell<u64>>,
     threads: usize,
 }
 
 impl Registers {
-    pub fn new(initial_slots: &[u64], threads: usize) -> Self {
-        let mut values = Vec::with_capacity(initial_slots.len() * threads);
-        for &value in initial_slots {
-            values.resize(values.len() + threads, Cell::new(value));
+    /// Starts a launch. The values of an earlier one are kept, because filling them all would take
+    /// longer than a small kernel runs. So only the first thread is sure to find poison.
+    pub fn reset(&mut self, initial_slots: &[u64], threads: usize) {
+        if self.threads != threads {
+            let rows = initial_slots.iter().flat_map(|&value| repeat_n(Cell::new(value), threads));
+            *self = Self { values: rows.collect(), threads };
         }
-        Self { values, threads }
+        for (slot, &value) in initial_slots.iter().enumerate() {
+            self.row(slot)[0].set(value);
+        }
     }
 
     pub fn row(&self, slot: Slot) -> &[Cell<u64>] {
