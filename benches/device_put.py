@@ -13,7 +13,7 @@ import numpy as np
 from benches.children import WARM_HEAP, in_child
 from benches.measure import OURS, Row, Table, Timer, timer
 
-from rawbuf._native.library import api, create, create_client, device_memory, wait
+from rawbuf._native.library import api, create, create_client, wait
 from rawbuf._native.table import HostArray
 
 MEMCPY, STOCK, WARM, NUMPY = "memcpy", "stock", "warm stock", "NumPy"
@@ -149,7 +149,8 @@ def table_read_timer(source: np.ndarray) -> Iterator[Timer]:
     shape = create(api.shape_parse, f"s4[{source.size}]".encode())
     out = touched(source.size)
     src, dst = (ctypes.byref(HostArray(each.ctypes.data, each.nbytes)) for each in (source, out))
-    buffer = create(api.buffer_from_literal, device_memory(client), shape, None, src, 1)
+    space = create(api.device_memory_space, create(api.client_device, client, 0), None)
+    buffer = create(api.buffer_from_literal, space, shape, None, src, 1)
 
     def read_literal() -> None:
         wait(create(api.buffer_read_literal, buffer, None, dst, 1, None, 0))

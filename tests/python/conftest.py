@@ -67,8 +67,8 @@ def stock():
 @pytest.fixture(scope="session")
 def space(platform):
     """Device memory of the platform's back end, as a handle of our C table."""
-    from rawbuf._native.library import api, create_client, device_memory
+    from rawbuf._native.library import api, create, create_client
 
     client = create_client(backend=PLATFORMS[platform])
-    yield device_memory(client)
+    yield create(api.device_memory_space, create(api.client_device, client, 0), None)
     api.client_destroy(client)

@@ -1,8 +1,8 @@
 """An offload or a restore outside a trace: a program for JAX's arrays, and a table for the rest."""
 
-import ctypes
 import functools
 from collections.abc import Sequence
+from typing import TypeAlias
 
 import jax
 import numpy as np
@@ -11,7 +11,7 @@ from rawbuf._arguments.annotations import PyTree
 from rawbuf._arguments.host import Array
 from rawbuf._blocks import step
 from rawbuf._blocks.leaves import Leaf, Share, served_name, shares_of
-from rawbuf._blocks.memory import Request
+from rawbuf._blocks.memory import Request, c_column
 from rawbuf._buffers import forms
 from rawbuf._buffers.forms import Form, Located
 from rawbuf._buffers.tables import Column
@@ -20,7 +20,7 @@ from rawbuf._events.work import start
 from rawbuf._interop import jax_arrays, jax_internals
 from rawbuf._native.error import Error, invalid
 from rawbuf._native.handles import Owned
-from rawbuf._native.library import api, create
+from rawbuf._native.library import api, create_owned
 from rawbuf._native.table import Code
 from rawbuf._trees.paths import Tree
 from rawbuf._trees.programs import MOST_ARRAYS, Launch, Program, is_gpu, program_for, words_on
@@ -29,6 +29,8 @@ from rawbuf._trees.targets import Target, target_of
 
 # A call pads its lists to this, or to a power of four times it, so that few are compiled.
 _LEAST_COUNT = 256
+
+_Group: TypeAlias = "_Programmed | _Foreign"
 
 
 def move(request: Request, tree: Tree, leaves: list[Leaf], numbers: Column) -> PyTree:
@@ -66,7 +68,7 @@ def move(request: Request, tree: Tree, leaves: list[Leaf], numbers: Column) -> P
 
 def _plan(
     request: Request, tree: Tree, leaves: list[Leaf], caches: list[PyTree]
-) -> "Sequence[_Programmed | _Foreign]":
+) -> Sequence[_Group]:
     """Checks all the caches before any is consumed. Those of JAX are planned once."""
     known = None
     if jax_internals.ARRAY.cached in {*map(type, caches)} and all(map(is_jax, caches)):
@@ -100,16 +102,12 @@ def _find(request: Request, _given: object, value: object, leaf: Leaf) -> PyTree
         return forms.locate(view, is_written=request.restores)
     if view.host is None:
         raise Error(Code.UNIMPLEMENTED, "a stacked cache must be JAX's, or in host memory")
-    one = forms.locate_host(
-        view.host[None] if request.is_sliced else view.host[request.layer, None]
-    )
+    one = forms.locate_host(view.host[None if request.is_sliced else (request.layer, None)])
     part = one.form.parts[0]._replace(origin=(request.layer, *[0] * (len(leaf.shape) - 1)))
     return one._replace(form=Form(leaf.dtype, leaf.shape, (part,)))
 
 
-def _check_held(
-    request: Request, groups: "Sequence[_Programmed | _Foreign]", numbers: Column
-) -> None:
+def _check_held(request: Request, groups: Sequence[_Group], numbers: Column) -> None:
     if request.restores and not request.memory.has([], numbers[1]).all():
         shares: list[Share] = []
         for leaf, form in (it for group in groups for it in group.forms):
@@ -121,12 +119,11 @@ def _check_held(
 
 def _table(request: Request, leaves: Sequence[Leaf], found: Sequence[Located]) -> Owned:
     views = forms.views_of(found, tuple([leaf.number for leaf in leaves]))
+    make = functools.partial(create_owned, api.block_table_destroy)
     pool = request.memory.open_handle()
     if request.refills:
-        table = create(api.block_table_create_layer, pool, *views, request.layer is not None)
-    else:
-        table = create(api.block_table_create, pool, *views)
-    return Owned(table, api.block_table_destroy)
+        return make(api.block_table_create_layer, pool, *views, request.layer is not None)
+    return make(api.block_table_create, pool, *views)
 
 
 class _Foreign:
@@ -141,7 +138,7 @@ class _Foreign:
 
     def run(self, request: Request, _caches: object, numbers: Column, _launches: object) -> bool:
         slot = api.block_table_restore if request.restores else api.block_table_offload
-        lists = [(ctypes.c_int64 * len(row))(*row) for row in numbers.tolist()]
+        lists = [*map(c_column, numbers)]
         start(lambda *end: slot(self._table, *lists, len(lists[0]), *end), (), [self._found]).wait()
         forms.check_copied(self._found)
         return True

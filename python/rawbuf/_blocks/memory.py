@@ -30,7 +30,7 @@ from rawbuf._interop import jax_internals
 from rawbuf._interop.owner import Handle, Owner
 from rawbuf._native.error import Error, invalid
 from rawbuf._native.handles import Owned
-from rawbuf._native.library import api, check, create
+from rawbuf._native.library import api, check, create, create_owned, handle_array
 from rawbuf._native.table import Code
 from rawbuf._trees.paths import Tree
 from rawbuf._trees.programs import is_gpu
@@ -52,22 +52,28 @@ class Memory:
         text = str([(leaf.whole.text, leaf.axis) for leaf in leaves])
         self.key = zlib.crc32(text.encode()) << 32 | next(_pool_numbers)
         device = max(leaf.device for leaf in leaves)  # A GPU, if there is one.
-        wholes = (ctypes.c_void_p * len(leaves))(*[it.whole._as_parameter_ for it in leaves])
+        wholes = handle_array([leaf.whole for leaf in leaves])
         axes = (ctypes.c_size_t * len(leaves))(*[leaf.axis for leaf in leaves])
         names = (ctypes.c_char_p * len(leaves))(*_names(self.whole.leaves))
         file = None if path is None else path_bytes(path)
-        arguments = device_handle(device), wholes, axes, names, len(leaves), self.slots, file
-        made = Owned(
-            create(api.block_pool_create_named, *arguments, self.key), api.block_pool_destroy
+        arguments = (
+            device_handle(device),
+            wholes,
+            axes,
+            names,
+            len(leaves),
+            self.slots,
+            file,
+            self.key,
         )
+        made = create_owned(api.block_pool_destroy, api.block_pool_create_named, *arguments)
         self._handle: Owned | None = made
         self.slot_bytes: int = api.block_pool_slot_bytes(made)
         self.leaf_count, self.has_alike_layers = len(leaves), _are_split_alike(leaves)
         self.order = Order(self.key)
         owner = Owner(catch_up=self.order.catch_up)
-        self.buffer = RawBuffer(
-            Handle(create(api.block_pool_buffer, made), owner), full_name(device)
-        )
+        whole = Handle(create(api.block_pool_buffer, made), owner)
+        self.buffer = RawBuffer(whole, full_name(device))
         # What direct calls have planned.
         self.plans: dict[object, PyTree] = {}
         self.prepare({d for it in leaves if it.sharding for d in it.sharding.addressable_devices})
@@ -91,7 +97,7 @@ class Memory:
     def has(self, shares: Sequence[Share], slots: Column) -> Array:
         """Whether each slot holds the shares, or with none, a whole block."""
         views, held = _views(shares) if shares else (None, 0), (ctypes.c_bool * len(slots))()
-        check(api.block_pool_holds(self.open_handle(), *views, _listed(slots), len(slots), held))
+        check(api.block_pool_holds(self.open_handle(), *views, c_column(slots), len(slots), held))
         return np.array(memoryview(held), bool)
 
     def holds(self, part: Selection, slots: ArrayLike) -> Array:
@@ -102,12 +108,12 @@ class Memory:
         return held.reshape(np.shape(slots)) if held.size == np.size(slots) else held
 
     def discard(self, slots: ArrayLike) -> None:
-        listed = _listed(_without_padding(slots))
+        listed = c_column(_without_padding(slots))
         self.order.catch_up()
         check(api.block_pool_discard(self.open_handle(), listed, len(listed)))
 
     def prefetch(self, part: Selection, slots: ArrayLike) -> Event:
-        handle, listed = self.open_handle(), _listed(_without_padding(slots))
+        handle, listed = self.open_handle(), c_column(_without_padding(slots))
         self.order.check()
 
         # It needs no wait for programs: an offload discards what was prefetched from its slots.
@@ -124,15 +130,10 @@ class Memory:
         promise = Promise()
 
         def watch() -> None:
-            try:
-                self.order.wait_for(runs)
-                _landed(handle).wait()
-            except Error as error:
-                promise.set(error)
-            else:
-                promise.set()
+            self.order.wait_for(runs)
+            _landed(handle).wait()
 
-        threading.Thread(target=watch, name="rawbuf-landed").start()
+        threading.Thread(target=promise._set_after, args=[watch], name="rawbuf-landed").start()
         return promise.event
 
     def close(self) -> None:
@@ -207,7 +208,7 @@ def _without_padding(slots: ArrayLike) -> Column:
     return listed[listed >= 0]
 
 
-def _listed(numbers: Column) -> "ctypes.Array[ctypes.c_int64]":
+def c_column(numbers: Column) -> "ctypes.Array[ctypes.c_int64]":
     return (ctypes.c_int64 * len(numbers)).from_buffer_copy(numbers.tobytes())
 
 

@@ -65,6 +65,11 @@ class Event:
                 return
         raise timed_out(timeout)
 
+    def _error(self) -> Error | None:
+        """That of a settled event. Unlike a wait, this tells no watcher."""
+        error = api.event_wait(self._handle, 0)
+        return take_error(error) if error else None
+
     def _tell(self, error: Error) -> Error:
         for watcher in error_watchers:
             watcher(self, error)
@@ -178,6 +183,15 @@ class Promise(Finalized):
         except IndexError:
             api.error_destroy(result)
             raise Error(Code.FAILED_PRECONDITION, "the promise is already set") from None
+
+    def _set_after(self, work: Callable[[], object]) -> None:
+        """Runs `work`, and settles the event with what it raises, if anything."""
+        try:
+            work()
+        except BaseException as error:
+            self.set(error)
+        else:
+            self.set()
 
     def __reduce__(self) -> NoReturn:
         raise TypeError("a Promise cannot be copied or pickled")

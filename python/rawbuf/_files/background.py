@@ -1,6 +1,7 @@
 """Saves that go on after their call has returned. The next save, or the exit, waits for them."""
 
 import contextlib
+import functools
 import importlib
 import os
 import threading
@@ -10,7 +11,6 @@ from rawbuf._events.at_exit import after_exit_handlers, fail_exit, skips_exit_ha
 from rawbuf._events.event import Event, Promise, error_watchers
 from rawbuf._events.work import settle
 from rawbuf._native.error import Error
-from rawbuf._native.library import api, take_error
 
 # Held from the wait for the last save until the next has started, so there is one copy at most.
 turn = threading.RLock()
@@ -20,15 +20,7 @@ _saves: dict[Event, threading.Thread] = {}
 
 def start(work: Callable[[], object]) -> Event:
     promise = Promise()
-
-    def run() -> None:
-        try:
-            work()
-        except BaseException as error:
-            promise.set(error)
-        else:
-            promise.set()
-
+    run = functools.partial(promise._set_after, work)
     thread = threading.Thread(target=run, name="rawbuf-save", daemon=True)
     try:
         # Once Python is exiting, another thread would outlive what the save needs.
@@ -52,7 +44,7 @@ def wait_for_earlier() -> None:
 def _unseen_failures() -> list[Error]:
     """Waits for all saves, and forgets them."""
     events = _settle_all()
-    errors = [_failure(it) for it in events if _saves.pop(it, None)]
+    errors = [it._error() for it in events if _saves.pop(it, None)]
     return [it for it in errors if it]
 
 
@@ -65,15 +57,10 @@ def _settle_all() -> list[Event]:
     return events
 
 
-def _failure(event: Event) -> Error | None:
-    error = api.event_wait(event._handle, 0)
-    return take_error(error) if error else None
-
-
 def _note_raised(_event: Event, raised: Error) -> None:
     """Any work that follows a save can raise its error."""
     for event in _saves.copy():
-        if (error := event.done() and _failure(event)) and error.args == raised.args:
+        if (error := event.done() and event._error()) and error.args == raised.args:
             _saves.pop(event, None)
 
 

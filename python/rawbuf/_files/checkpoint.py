@@ -86,10 +86,9 @@ class Checkpoint(LazyArrays):
         portions = [Portion(self._bytes(it)._locate()) for it in entries]
         for entry, found in zip(entries, summing.checksums(portions, progress), strict=True):
             if found != entry.crc:
-                cause = (
-                    f"the tensor {entry.name!r} is damaged: its CRC-32 is {found}, not {entry.crc}"
-                )
-                raise Error(Code.DATA_LOSS, f"{self.path}: {cause}")
+                damage = f"the tensor {entry.name!r} is damaged"
+                cause = f"its CRC-32 is {found}, not {entry.crc}"
+                raise Error(Code.DATA_LOSS, f"{self.path}: {damage}: {cause}")
         return len(entries)
 
     def _file_of(self, entry: _Entry) -> Medium:

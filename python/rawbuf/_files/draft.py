@@ -111,18 +111,13 @@ class Draft:
                 join([file.sync() for file in files.values() if syncs]).wait()
         except Error as error:
             hint = "" if self._lock or error.code != Code.NOT_FOUND else "; is its folder shared?"
-            message = re.sub(
-                rf"{re.escape(str(self.path))}(\.\d+)?",
-                lambda _: f"the draft of {self.target}",
-                error.args[1],
-            )
+            drafts = re.compile(rf"{re.escape(str(self.path))}(\.\d+)?")
+            message = drafts.sub(lambda _: f"the draft of {self.target}", error.args[1])
             raise Error(error.code, message + hint) from None
 
     def commit(self, headers: Sequence[Header], durable: bool) -> None:
-        self._durable, self._shards = (
-            durable,
-            replacing.new_shard_names(self.target.name, self._shard_count),
-        )
+        self._durable = durable
+        self._shards = replacing.new_shard_names(self.target.name, self._shard_count)
         with self._errors():
             self._lock_folder()
             replacing.replace(self, self.target.name, self._shards, lambda: self._publish(headers))

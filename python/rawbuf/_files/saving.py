@@ -77,8 +77,7 @@ class _Save:
 
     def take(self, path: PathLike, tree: PyTree, metadata: object, captures: bool) -> bool:
         """Does all that needs no other process. If it gives False, `finish` raises the cause."""
-        self._processes = processes_of(matching.all_leaves(tree))
-        self._team = Team("save", self._processes, self._settings.timeout)
+        self._team = Team("save", processes_of(matching.all_leaves(tree)), self._settings.timeout)
         try:
             # The sources are taken before any wait, during which another thread could donate them.
             tensors = [self._hold(*it) for it in matching.named_leaves(tree).items()]
@@ -127,9 +126,9 @@ class _Save:
     def _aim_at(self, place: str | urls.Remote) -> None:
         if isinstance(place, str):
             self._draft.aim_at(place, len(self._headers) * self._is_sharded)
-            if len(self._processes) < 2 or min(self._processes) == jax.process_index():
+            if self._team.leads:
                 self._draft.create()
-        elif len(self._processes) > 1:
+        elif not self._team.is_alone:
             cause = "arrays that lie in several processes cannot be saved to a URL"
             raise Error(Code.UNIMPLEMENTED, f"{place.url}: {cause}: use a shared disk")
         else:
@@ -148,7 +147,7 @@ class _Save:
         """Gives what the other processes need to know."""
         if self._refusal:
             raise self._refusal
-        if len(self._processes) < 2:
+        if self._team.is_alone:
             return {}
         outlines = b"".join([it.outline for it in self._headers])
         return {
@@ -176,27 +175,21 @@ class _Save:
             if jax.process_index() in processes[1:]:
                 self._portions[name] = portion._replace(boxes=())
         if holders:
-            sums = team.step(
-                lambda: dict(zip(own, summing.checksums([*own.values()]), strict=True))
-            )
+            whole = [*own.values()]
+            sums = team.step(lambda: dict(zip(own, summing.checksums(whole), strict=True)))
             for name, processes in holders.items():
-                check_same(
-                    f"at {name!r}: the values differ", {it: sums[it][name] for it in processes}
-                )
+                found = {it: sums[it][name] for it in processes}
+                check_same(f"at {name!r}: the values differ", found)
 
     def _write_tensors(self, leads: bool) -> list[int]:
         """Gives this process's term of each tensor's checksum."""
         terms: list[int] = []
 
         def write(files: dict[Header, File]) -> None:
-            runs = [
-                Run(
-                    [self._portions[it.name] for it in one.tensors],
-                    file._open_handle(),
-                    one.data_start,
-                )
-                for one, file in files.items()
-            ]
+            runs = []
+            for header, file in files.items():
+                portions = [self._portions[it.name] for it in header.tensors]
+                runs.append(Run(portions, file._open_handle(), header.data_start))
             terms.extend(summing.write(runs, self._progress_after(len(terms))))
 
         # The leader syncs once it has written the headers.

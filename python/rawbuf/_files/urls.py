@@ -165,21 +165,17 @@ def _explained(error: BaseException) -> tuple[Code, str]:
     """A failure that may pass is UNAVAILABLE."""
     cause = error.__cause__
     # Over HTTP, fsspec calls a file missing whatever kept it from asking.
-    if type(error) is FileNotFoundError and type(cause).__module__.startswith(
-        ("aiohttp", "builtins")
-    ):
+    is_from_http = type(cause).__module__.startswith(("aiohttp", "builtins"))
+    if type(error) is FileNotFoundError and is_from_http:
         error = cause or error
     if isinstance(status := getattr(error, "status", None), int):
         is_passing = status >= 500 or status in (408, 429)
         code = Code.UNAVAILABLE if is_passing else Code.FAILED_PRECONDITION
-        return _LASTING_STATUSES.get(
-            status, code
-        ), f"its server answers {status} {getattr(error, 'message', '')}"
+        answer = f"its server answers {status} {getattr(error, 'message', '')}"
+        return _LASTING_STATUSES.get(status, code), answer
     if "support range requests" in str(error):
-        return (
-            Code.FAILED_PRECONDITION,
-            "its server ignores ranges: download the file, and open that",
-        )
+        advice = "download the file, and open that"
+        return Code.FAILED_PRECONDITION, f"its server ignores ranges: {advice}"
     if "range is not satisfiable" in str(error):
         return Code.OUT_OF_RANGE, str(error)
     if isinstance(error, FileNotFoundError):

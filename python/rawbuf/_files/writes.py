@@ -10,7 +10,7 @@ from rawbuf._events.at_exit import after_exit_handlers, fail_exit
 from rawbuf._events.event import READY, Event, error_watchers, time_slices
 from rawbuf._events.flight import Flight, kept
 from rawbuf._native.error import Error
-from rawbuf._native.library import WAIT_SLICE_MS, api, take_error
+from rawbuf._native.library import WAIT_SLICE_MS, api
 from rawbuf._native.table import Code
 
 # The seconds that a write may stand behind a Promise, which the waiter itself may have to set.
@@ -33,8 +33,8 @@ class _Write:
         if not self.error:
             if not self.event.done():
                 return False
-            if failure := api.event_wait(self.event._handle, 0):
-                self.error = _, cause = take_error(failure).args
+            if failure := self.event._error():
+                self.error = _, cause = failure.args
                 # `close` has reported an overdue write, so only an error of the file is new.
                 self.is_seen |= self.is_overdue and not cause.startswith(f"{self.file.path}: ")
             else:

@@ -60,9 +60,8 @@ def checked(
         raise invalid(f"redzone_bytes must be positive, not {width}")
     label = None if name is None else name_bytes(name)
     exempt = _indices(exempt_results)
-    options = CheckOptions(
-        sizeof(CheckOptions), width, 0 if modified_inputs else OFF, bool(unwritten_results)
-    )
+    inputs = 0 if modified_inputs else OFF
+    options = CheckOptions(sizeof(CheckOptions), width, inputs, bool(unwritten_results))
     flags = bool(strict), bool(stateful)
     extras = CheckExtras(sizeof(CheckExtras), label, *flags, ctypes.addressof(exempt), len(exempt))
 

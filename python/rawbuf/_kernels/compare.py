@@ -18,7 +18,8 @@ from rawbuf._events.work import join
 from rawbuf._interop import dlpack
 from rawbuf._native import table
 from rawbuf._native.error import Error, invalid
-from rawbuf._native.library import api, check, create
+from rawbuf._native.handles import Owned
+from rawbuf._native.library import api, create_owned, filled
 
 _XLA_TOLERANCE = 0.1
 
@@ -95,7 +96,8 @@ def compare(
     if tolerance is None:
         tolerance = 0 if shape.element_type.startswith(("s", "u", "pred")) else _XLA_TOLERANCE
     limit = table.EXACT if exact else float(tolerance)
-    return _take(create(api.raw_compare, first._source(), second._source(), shape, limit, None, 0))
+    arguments = first._source(), second._source(), shape, limit, None, 0
+    return _described(create_owned(api.comparison_destroy, api.raw_compare, *arguments))
 
 
 def _side(value: object, name: str) -> Buffer | Array:
@@ -112,11 +114,8 @@ def _in_layout(
     sides: list[Buffer | Array], are_raw: list[bool], layout: str
 ) -> list[Buffer | Array]:
     """The sides, with `layout` in place of their own where it is meant for them."""
-    raw_layouts = {
-        side.layout
-        for side, is_raw in zip(sides, are_raw, strict=True)
-        if is_raw and isinstance(side, Buffer)
-    }
+    pairs = zip(sides, are_raw, strict=True)
+    raw_layouts = {side.layout for side, is_raw in pairs if is_raw and isinstance(side, Buffer)}
 
     def seen(side: Buffer | Array, is_raw: bool) -> Buffer | Array:
         if not isinstance(side, Buffer):
@@ -138,20 +137,16 @@ def _beside(home: Buffer, side: Buffer | Array) -> Buffer:
     return upload(side, *place)
 
 
-def _take(comparison: int) -> Comparison:
-    info = table.ComparisonInfo(ctypes.sizeof(table.ComparisonInfo))
-    try:
-        check(api.comparison_describe(comparison, ctypes.byref(info)))
-        samples = ctypes.cast(info.samples, ctypes.POINTER(table.Mismatch))
-        return Comparison(
-            value_count=info.value_count,
-            mismatch_count=info.mismatch_count,
-            worst=_mismatch(info.worst) if info.mismatch_count else None,
-            samples=[_mismatch(samples[i]) for i in range(info.sample_count)],
-            message=info.message.decode(),
-        )
-    finally:
-        api.comparison_destroy(comparison)
+def _described(comparison: Owned) -> Comparison:
+    info = filled(table.ComparisonInfo, api.comparison_describe, comparison)
+    samples = ctypes.cast(info.samples, ctypes.POINTER(table.Mismatch))
+    return Comparison(
+        value_count=info.value_count,
+        mismatch_count=info.mismatch_count,
+        worst=_mismatch(info.worst) if info.mismatch_count else None,
+        samples=[_mismatch(samples[i]) for i in range(info.sample_count)],
+        message=info.message.decode(),
+    )
 
 
 def _mismatch(entry: table.Mismatch) -> Mismatch:

@@ -2,6 +2,7 @@
 
 import ctypes
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import NamedTuple, NoReturn, Self
 
 from rawbuf._arguments import shapes
@@ -17,7 +18,7 @@ from rawbuf._interop.owner import Handle
 from rawbuf._native import table
 from rawbuf._native.error import Error, invalid
 from rawbuf._native.handles import Owned
-from rawbuf._native.library import api, check, create
+from rawbuf._native.library import api, create, create_owned, filled
 from rawbuf._native.table import Code
 
 # XLA's defaults. Beside an array of floats, the pattern 0xFF becomes a signalling NaN.
@@ -68,7 +69,8 @@ class Guards:
         `after=rawbuf.after_stream(...)`.
         """
         join(after).wait()
-        _raise_damage(create(self._check_slot, self._open_owner(), None, 0))
+        check_now = partial(create_owned, api.report_destroy, self._check_slot)
+        _raise_damage(check_now(self._open_owner(), None, 0))
 
     def close(self) -> None:
         """Ends the checks, without a last one. Each buffer lasts until it is closed itself."""
@@ -178,23 +180,18 @@ def check_redzones() -> None:
 
     It needs the guard mode: set `RAWBUF_REDZONE_BYTES` before rawbuf or JAX first uses a device.
     """
-    _raise_damage(create(api.client_check_redzones, None))
+    _raise_damage(create_owned(api.report_destroy, api.client_check_redzones, None))
 
 
-def _raise_damage(report: int) -> None:
-    """Consumes a report, and raises its violations, if any."""
-    try:
-        violations = [_violation(report, index) for index in range(api.report_count(report))]
+def _raise_damage(report: Owned) -> None:
+    """Raises a report's violations, if any."""
+    if violations := [_violation(report, index) for index in range(api.report_count(report))]:
         message = api.report_message(report).decode(errors="replace")
-    finally:
-        api.report_destroy(report)
-    if violations:
         raise RedzoneError(Code.DATA_LOSS, message, violations)
 
 
-def _violation(report: int, index: int) -> Violation:
-    entry = table.Violation(ctypes.sizeof(table.Violation))
-    check(api.report_violation(report, index, ctypes.byref(entry)))
+def _violation(report: Owned, index: int) -> Violation:
+    entry = filled(table.Violation, api.report_violation, report, index)
     return Violation(
         name=entry.name.decode(errors="replace"),
         side=table.Side(entry.side).name.lower(),

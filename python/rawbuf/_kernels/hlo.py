@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from rawbuf._native.error import invalid, type_name
 from rawbuf._native.handles import Owned
-from rawbuf._native.library import api, check, create
+from rawbuf._native.library import api, check, create_owned, filled
 from rawbuf._native.table import ShapeInfo
 
 
@@ -38,18 +38,10 @@ def hlo_signature(text: str | bytes, name: str | None = None) -> HloSignature:
         raise invalid(f'a name in HLO text is a str, such as "fusion.1", not {name!r}')
     data = text.encode(errors="replace") if isinstance(text, str) else text
     wanted = None if name is None else name.encode(errors="replace")
-    inputs, result = ctypes.c_void_p(), ctypes.c_void_p()
-    check(api.hlo_signature(data, len(data), wanted, ctypes.byref(inputs), ctypes.byref(result)))
-    try:
-        info = ShapeInfo(ctypes.sizeof(ShapeInfo))
-        check(api.shape_describe(inputs, ctypes.byref(info)))
-        members = [_member_text(inputs, index) for index in range(info.member_count)]
-        return HloSignature(members, api.shape_text(result).decode())
-    finally:
-        api.shape_destroy(inputs)
-        api.shape_destroy(result)
-
-
-def _member_text(shape: ctypes.c_void_p, index: int) -> str:
-    member = Owned(create(api.shape_member, shape, index), api.shape_destroy)
-    return str(api.shape_text(member).decode())
+    inputs, result = (Owned(ctypes.c_void_p(), api.shape_destroy) for _ in range(2))
+    places = ctypes.byref(inputs._as_parameter_), ctypes.byref(result._as_parameter_)
+    check(api.hlo_signature(data, len(data), wanted, *places))
+    count = filled(ShapeInfo, api.shape_describe, inputs).member_count
+    members = [create_owned(api.shape_destroy, api.shape_member, inputs, n) for n in range(count)]
+    *texts, last = [api.shape_text(it).decode() for it in (*members, result)]
+    return HloSignature(texts, last)

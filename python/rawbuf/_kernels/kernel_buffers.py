@@ -13,7 +13,7 @@ from rawbuf._kernels.hlo import hlo_signature
 from rawbuf._native import table
 from rawbuf._native.error import Error, invalid, type_name
 from rawbuf._native.handles import Owned
-from rawbuf._native.library import api, create
+from rawbuf._native.library import api, create, create_owned, handle_array
 
 _MODES = {mode.name.lower(): mode for mode in table.BuffersToCreate}
 
@@ -66,14 +66,16 @@ class KernelBuffers(Guards):
         handle = create(api.kernel_buffers_create, space, *signature, ctypes.byref(options))
         super().__init__(Owned(handle, api.kernel_buffers_destroy), api.kernel_buffers_check)
         self._device = full_name(device)
-        self.inputs = self._buffers(api.kernel_buffers_input_count, api.kernel_buffers_input)
-        self.outputs = self._buffers(api.kernel_buffers_output_count, api.kernel_buffers_output)
+        count = api.kernel_buffers_input_count(handle)
+        self.inputs = [self._buffer(api.kernel_buffers_input, index) for index in range(count)]
+        count = api.kernel_buffers_output_count(handle)
+        self.outputs = [self._buffer(api.kernel_buffers_output, index) for index in range(count)]
         for buffer in self.inputs + self.outputs:
             if not should_init_buffers or buffer.shape is None:  # Only arrays get seeded values.
                 buffer.fill(0).wait()
         self.output_shape = None
         if mode != "inputs":
-            shape = Owned(create(api.kernel_buffers_output_shape, handle), api.shape_destroy)
+            shape = create_owned(api.shape_destroy, api.kernel_buffers_output_shape, handle)
             self.output_shape = api.shape_text(shape).decode()
 
     @classmethod
@@ -87,11 +89,6 @@ class KernelBuffers(Guards):
         super().close()
         for buffer in self.inputs + self.outputs:
             buffer.close()
-
-    def _buffers(
-        self, count: Callable[..., int], slot: Callable[..., int | None]
-    ) -> list[RawBuffer]:
-        return [self._buffer(slot, index) for index in range(count(self._owner))]
 
     def _buffer(self, slot: Callable[..., int | None], index: int) -> RawBuffer:
         raw = ctypes.c_void_p()
@@ -107,10 +104,9 @@ def _parse(shape: object) -> Owned:
     """A shape handle of any kind. A list or a tuple becomes a tuple shape."""
     if isinstance(shape, list | tuple):
         members = [_parse(member) for member in shape]
-        handles = (ctypes.c_void_p * len(members))(*[each._as_parameter_ for each in members])
-        return Owned(create(api.shape_tuple, handles, len(members)), api.shape_destroy)
+        return create_owned(api.shape_destroy, api.shape_tuple, handle_array(members), len(members))
     if hasattr(shape, "shape") and hasattr(shape, "dtype"):
         shape = shapes.of_dimensions(shape.shape, shape.dtype).text
     if not isinstance(shape, str) or "\0" in shape:
         raise invalid(f'a shape is text such as "f32[2,3]", or has a shape and a dtype: {shape!r}')
-    return Owned(create(api.shape_parse, shape.encode(errors="replace")), api.shape_destroy)
+    return create_owned(api.shape_destroy, api.shape_parse, shape.encode(errors="replace"))

@@ -6,7 +6,7 @@ NULL is None. A slot that can fail returns its error: pass that to `check` or, o
 """
 
 import ctypes
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from rawbuf._native.error import Error
@@ -18,6 +18,7 @@ from rawbuf._native.table import API_VERSION, Api, ClientConfig, Code, Option
 WAIT_SLICE_MS = 50
 
 _T = TypeVar("_T")
+_Struct = TypeVar("_Struct", bound=ctypes.Structure)
 
 
 def _load() -> dict[str, object]:
@@ -88,6 +89,18 @@ def create_owned(
     return owned
 
 
+def filled(struct: type[_Struct], slot: Callable[..., int | None], *args: object) -> _Struct:
+    """Calls a slot whose last parameter is a struct with a `struct_size`, and gives that struct."""
+    found = struct(ctypes.sizeof(struct))
+    check(slot(*args, ctypes.byref(found)))
+    return found
+
+
+def handle_array(owners: Sequence[Owned]) -> "ctypes.Array[ctypes.c_void_p]":
+    """Their handles as a C array, which does not keep them alive."""
+    return (ctypes.c_void_p * len(owners))(*[it._as_parameter_ for it in owners])
+
+
 def wait(event: int) -> None:
     """Consumes an event: waits until it settles, and raises its error, if any.
 
@@ -107,11 +120,6 @@ def create_client(**options: object) -> int:
     listed = (Option * len(pairs))(*pairs)
     config = ClientConfig(ctypes.sizeof(ClientConfig), ctypes.addressof(listed), len(pairs))
     return create(api.client_create, ctypes.byref(config))
-
-
-def device_memory(client: int, index: int = 0) -> int:
-    """The memory space of kind "device" of one device, borrowed from the client."""
-    return create(api.device_memory_space, create(api.client_device, client, index), None)
 
 
 def _python_function(name: str, result: type | None, *parameters: type) -> Callable[..., Any]:

@@ -8,7 +8,7 @@ import numbers
 import operator
 import threading
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from rawbuf._arguments.annotations import PyTree
@@ -21,7 +21,7 @@ from rawbuf._events.work import finish, interruptibly, start
 from rawbuf._files.checkpoint import Checkpoint
 from rawbuf._native.error import Error, invalid, type_name
 from rawbuf._native.handles import Borrowed, Closing, Owned
-from rawbuf._native.library import api, check, create
+from rawbuf._native.library import api, check, create, create_owned, handle_array
 from rawbuf._native.table import FOREVER
 from rawbuf._peers import nixl
 from rawbuf._peers.remote import RemoteArrays, RemoteBuffer
@@ -60,8 +60,8 @@ class Agent(Closing):
         path = nixl.find_library() if library is None else library
         self._limit = FOREVER if timeout is None else math.ceil(min(timeout * 1000, 2**62))
         slot = api.agent_create_trusted if trusted_network else api.agent_create
-        handle = create(slot, self.interface.encode(), path and path_bytes(path), self._limit)
-        self._handle = Owned(handle, api.agent_destroy)
+        settings = self.interface.encode(), path and path_bytes(path), self._limit
+        self._handle = create_owned(api.agent_destroy, slot, *settings)
         # For each card of arrays, their layout and the lock of its refreshes.
         self._snapshots: dict[bytes, tuple[forms.Layout, threading.Lock]] = {}
         # At exit too, before Python frees the arrays that peers may be reading.
@@ -80,7 +80,7 @@ class Agent(Closing):
         if buffer._foreign and not buffer._foreign.is_held:
             raise invalid("this alias cannot keep its memory, so peers cannot be given it")
         buffer._wait_for_memory()
-        card = _bytes_of(create(api.agent_share, self._handle, buffer._source()))
+        card = _new_card(api.agent_share, self._handle, buffer._source())
         buffer._source().keep_owner_for_exports()
         return card
 
@@ -153,8 +153,8 @@ class Agent(Closing):
         layout = snapshot.layout_of(found := snapshot.locate(arrays))
         shapes = [forms.row_major(*form) for form in layout.values()]
         names = (ctypes.c_char_p * len(layout))(*map(str.encode, layout))
-        handles = (ctypes.c_void_p * len(layout))(*[it._as_parameter_ for it in shapes])
-        card = _bytes_of(create(api.agent_share_arrays, self._handle, names, handles, len(layout)))
+        described = names, handle_array(shapes), len(layout)
+        card = _new_card(api.agent_share_arrays, self._handle, *described)
         try:
             self._fill(card, [*found.values()])
         except BaseException:
@@ -174,12 +174,11 @@ class Agent(Closing):
             api.error_destroy(api.agent_cancel_refresh(*share))
             finish(event)
             raise
-        check(api.agent_version(*share, ctypes.byref(version := ctypes.c_int64())))
-        return version.value
+        return create(api.agent_version, *share)
 
 
-def _bytes_of(handle: int) -> bytes:
-    card = Owned(handle, api.card_destroy)
+def _new_card(slot: Callable[..., int | None], *args: object) -> bytes:
+    card = create_owned(api.card_destroy, slot, *args)
     return ctypes.string_at(api.card_data(card), api.card_size(card))
 
 

@@ -24,11 +24,8 @@ def locate(arrays: PyTree) -> dict[str, Located]:
         if source.fit:
             source, _ = source.fit(None)
         if (shards := _shards_of(source.form)) is None:
-            found[
-                Entry(name, source.form.shape, (0,) * len(source.form.shape), keys).text()
-                if keys
-                else name
-            ] = source
+            whole = Entry(name, source.form.shape, (0,) * len(source.form.shape), keys)
+            found[whole.text() if keys else name] = source
         for origin, (index, form) in (shards or {}).items():
             entry = Entry(name, tuple(source.form.shape), origin, keys)
             found[entry.text()] = source._replace(form=form, places=[source.places[index]])
