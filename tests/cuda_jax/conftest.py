@@ -6,9 +6,14 @@ XLA's own kernels are skipped there, so arrays come from `jax.device_put` and go
 import contextlib
 import ctypes
 import os
+import sys
 import threading
+from pathlib import Path
 
 import pytest
+
+# For the helpers that both suites share.
+sys.path.append(str(Path(__file__).parents[1] / "python"))
 
 
 class Fake:

@@ -1,17 +1,16 @@
 """Block pools under stock CUDA JAX, where calls are steps in XLA's stream."""
 
 import itertools
-import os
 import re
-import subprocess
-import sys
 import tempfile
 import threading
+from functools import partial
 
 import jax
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from processes import run_python
 
 import rawbuf
 from rawbuf._blocks import step
@@ -150,11 +149,8 @@ def test_an_empty_slot_gives_nans_and_the_next_call_raises(way, asks):
         cache = way(pool, True, [1, 2], [0, 1])(offload(offload(cache)))
         expected[1], expected[2] = VALUES[7], np.nan
         assert_array_equal(cache, expected)
-        calls = {
-            "wait": pool.wait,
-            "holds": lambda: pool.holds([0]),
-            "step": lambda: offload(cache),
-        }
+        calls = {"wait": pool.wait, "holds": partial(pool.holds, [0])}
+        calls["step"] = partial(offload, cache)
         with pytest.raises(rawbuf.Error, match="slot 1 holds no whole block"):
             calls[asks]()
         assert_array_equal(offload(cache), expected)
@@ -278,7 +274,7 @@ def test_each_outline_has_the_size_of_its_plan(split):
 
 
 def test_a_full_gpu_needs_no_memory_of_ours():
-    code = """if True:
+    code = """
         import ctypes, os, jax, numpy as np, rawbuf
         values = np.arange(1 << 17, dtype=np.int32).reshape(8, -1)
         cache = jax.device_put(values)
@@ -294,5 +290,4 @@ def test_a_full_gpu_needs_no_memory_of_ours():
         assert np.array_equal(rawbuf.get(cache, dtype="int16"), values[::-1].astype("int16"))
         assert np.array_equal(rawbuf.assign(cache, np.int8(values), cast=True), np.int8(values))
     """
-    settings = os.environ | {"FAKE_CUDA_MEMORY": str(256 << 20), "FAKE_CUDA_DEVICES": "1"}
-    subprocess.run([sys.executable, "-c", code], env=settings, check=True)
+    run_python(code, FAKE_CUDA_MEMORY=str(256 << 20), FAKE_CUDA_DEVICES="1")

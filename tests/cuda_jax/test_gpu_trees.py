@@ -1,20 +1,18 @@
 """put, assign, get, lazy layouts, saves and the checker, with arrays of stock CUDA JAX."""
 
-import os
-import subprocess
 import sys
 import threading
 import time
-from pathlib import Path
 
 import jax
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from processes import ROOT, hardware_check_settings, run
+from trees import addresses
 
 import rawbuf
 
-ROOT = Path(__file__).resolve().parents[2]
 MESH = jax.sharding.Mesh(jax.devices(), "x")
 ROWS, COLUMNS, BOTH = (jax.NamedSharding(MESH, jax.P(*it)) for it in (["x"], [None, "x"], []))
 PLACES = {"one": jax.devices()[1], "rows": ROWS, "columns": COLUMNS, "replicas": BOTH}
@@ -24,10 +22,6 @@ DOWN = "downloaded_bytes", "kernel_written_bytes"
 
 def zeros(place, dtype="float32", shape=VALUES.shape):
     return jax.device_put(np.zeros(shape, dtype), place).block_until_ready()
-
-
-def addresses(array):
-    return [shard.data.unsafe_buffer_pointer() for shard in array.addressable_shards]
 
 
 def assert_shards(array, expected):
@@ -162,17 +156,8 @@ def test_a_get_reads_both_gpus_at_once(fake):
 
 def test_the_checker_finds_a_planted_bug_and_leaves_a_pools_calls_alone(tmp_path):
     """These are two jobs of the hardware check. `scripts/test.sh rehearsal` runs them all."""
-    headers = ["c_tests", "target/cuda/nvidia/cu13/include", jax.ffi.include_dir()]
-    sources = ["c_tests/harness.c", "c_tests/cuda/driver.c", "c_tests/cuda/planted.c"]
-    planted = tmp_path / "planted.so"
-    build = ["cc", "-shared", "-fPIC", *(f"-I{it}" for it in headers), *sources, "-o", planted]
-    subprocess.run(build, cwd=ROOT, check=True)
-    settings = {"GPU_CHECK_REHEARSAL": "1", "PLANTED_LIBRARY": str(planted), "JAX_PLATFORMS": ""}
-    settings["PYTHONPATH"] = f"{os.environ['PYTHONPATH']}:{ROOT}/benches"
-    checked = [sys.executable, "-m", "rawbuf", "check", "--strict"]
-    command = [*checked, ROOT / "c_tests/cuda/jobs.py", "planted_bug", "block_pool"]
-    child = subprocess.run(
-        command, env=os.environ | settings, cwd=tmp_path, capture_output=True, text=True
-    )
-    verdicts = [row.split("\t")[0] for row in child.stdout.splitlines()]
-    assert (verdicts, child.returncode) == (["ok"] * 2, 0), child.stdout + child.stderr
+    checked = sys.executable, "-m", "rawbuf", "check", "--strict"
+    jobs = ROOT / "c_tests/cuda/jobs.py", "planted_bug", "block_pool"
+    settings = hardware_check_settings(tmp_path)
+    child = run(*checked, *jobs, cwd=tmp_path, JAX_PLATFORMS="", **settings)
+    assert [row.split("\t")[0] for row in child.stdout.splitlines()] == ["ok"] * 2, child

@@ -5,6 +5,7 @@ import math
 import ml_dtypes
 import numpy as np
 
+FLOAT8_KINDS = "e3m4", "e4m3", "e4m3b11fnuz", "e4m3fn", "e4m3fnuz", "e5m2", "e5m2fnuz", "e8m0fnu"
 # By XLA's name: the NumPy type, and the bits of its value.
 TYPES = {
     "pred": (np.bool_, 1),
@@ -15,13 +16,7 @@ TYPES = {
     "bf16": (ml_dtypes.bfloat16, 16),
     "f4e2m1fn": (ml_dtypes.float4_e2m1fn, 4),
     **{f"f6{kind}": (f"float6_{kind}", 6) for kind in ("e2m3fn", "e3m2fn")},
-    **{
-        f"f8{kind}": (f"float8_{kind}", 8)
-        for kind in (
-            *("e3m4", "e4m3", "e4m3b11fnuz", "e4m3fn"),
-            *("e4m3fnuz", "e5m2", "e5m2fnuz", "e8m0fnu"),
-        )
-    },
+    **{f"f8{kind}": (f"float8_{kind}", 8) for kind in FLOAT8_KINDS},
 }
 
 # One type for each width that an element can have on the device.

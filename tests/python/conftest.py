@@ -72,3 +72,10 @@ def space(platform):
     client = create_client(backend=PLATFORMS[platform])
     yield create(api.device_memory_space, create(api.client_device, client, 0), None)
     api.client_destroy(client)
+
+
+@pytest.fixture(params=["handler", "stock"])
+def route(request, monkeypatch):
+    """Sends every put one way, whatever its size."""
+    least = 0 if request.param == "handler" else 1 << 60
+    monkeypatch.setattr("rawbuf._trees.putting._LEAST_PROGRAM_BYTES", least)

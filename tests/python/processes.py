@@ -15,20 +15,26 @@ ROOT = Path(__file__).resolve().parents[2]
 MODEL = ROOT / "target/models/models--HuggingFaceTB--SmolLM2-135M-Instruct"
 
 
-def run(*command, **environment):
-    """Gives the finished process, which must have succeeded."""
+def run(*command, status=0, cwd=ROOT, **environment):
+    """Gives the finished process, which must have ended with `status` unless that is None."""
     child = subprocess.run(
-        command, env=os.environ | environment, cwd=ROOT, capture_output=True, text=True, timeout=600
+        command, env=os.environ | environment, cwd=cwd, capture_output=True, text=True, timeout=600
     )
-    assert child.returncode == 0, child.stdout + child.stderr
+    assert status in (None, child.returncode), child.stdout + child.stderr
     return child
 
 
-def run_python(code, **environment):
-    return run(sys.executable, "-c", textwrap.dedent(code), **environment)
+def run_python(code, **options):
+    return run(sys.executable, "-c", textwrap.dedent(code), **options)
 
 
-def run_job(code, count=2, **environment):
+def error_in_child(code, **environment):
+    """The message of the `rawbuf.Error` that one line of code raises."""
+    program = f"import rawbuf\ntry: {code}\nexcept rawbuf.Error as error: print(error)"
+    return run_python(program, **environment).stdout
+
+
+def run_job(code, count=2, imports="pytest, rawbuf", **environment):
     """Runs `code` in each process of a JAX job. Each has two CPU devices, and its `index`."""
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
@@ -36,15 +42,32 @@ def run_job(code, count=2, **environment):
 
     def run_node(index):
         start = f"""
-        import jax, numpy as np, pytest, rawbuf
+        import jax, numpy as np, {imports}
         index, address = {index}, {address!r}
         jax.distributed.initialize(address, {count}, index, coordinator_bind_address=address)
         """
         program = textwrap.dedent(start) + textwrap.dedent(code)
-        return run_python(program, JAX_NUM_CPU_DEVICES="2", **environment)
+        run_python(program, JAX_NUM_CPU_DEVICES="2", **environment)
 
     with ThreadPoolExecutor(count) as threads:
-        return list(threads.map(run_node, range(count)))
+        list(threads.map(run_node, range(count)))
+
+
+def build_library(path, *arguments):
+    """Compiles a shared library from C, and gives its path."""
+    run("cc", "-shared", "-fPIC", *arguments, "-o", path)
+    return str(path)
+
+
+def hardware_check_settings(folder):
+    """Builds the handlers that c_tests/cuda/jobs.py needs, and gives its environment."""
+    import jax
+
+    headers = "c_tests", "target/cuda/nvidia/cu13/include", jax.ffi.include_dir()
+    sources = "c_tests/harness.c", "c_tests/cuda/driver.c", "c_tests/cuda/planted.c"
+    planted = build_library(folder / "planted.so", *(f"-I{it}" for it in headers), *sources)
+    path = f"{os.environ['PYTHONPATH']}:{ROOT}/benches"
+    return {"GPU_CHECK_REHEARSAL": "1", "PLANTED_LIBRARY": planted, "PYTHONPATH": path}
 
 
 def published_model():

@@ -2,7 +2,6 @@
 
 import os
 import re
-import signal
 import socket
 import time
 import zlib
@@ -10,7 +9,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from processes import run, run_python
+from api_helpers import eventually
+from processes import build_library, run_python
 from test_peers import NOISE, Peer, fails, listeners, new_agent, read_all
 
 import rawbuf
@@ -56,18 +56,6 @@ def shared_files(pid):
 
 def mapped_queues(pid):
     return set(re.findall(r"/dev/shm/\S+", Path(f"/proc/{pid}/maps").read_text()))
-
-
-def eventually(condition):
-    deadline = time.monotonic() + 20
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
-
-
-def stop(process):
-    process.send_signal(signal.SIGSTOP)
-    os.waitpid(process.pid, os.WUNTRACED)
 
 
 @pytest.mark.parametrize("source", ["environment", "ucx.conf"])
@@ -117,8 +105,8 @@ def test_settings_with_which_nixl_would_connect_or_listen_are_refused(options, t
 def test_only_a_network_agent_listens_or_widens_ptrace_in_either_order(kinds, tmp_path):
     (tmp_path / "scope").write_text("1\n")
     (tmp_path / "yama.c").write_text(YAMA)
-    flags = ["-shared", "-fPIC", "-U_FORTIFY_SOURCE", "-Wall", "-Wextra", "-Werror"]
-    run("cc", *flags, tmp_path / "yama.c", "-o", tmp_path / "yama.so")
+    flags = "-U_FORTIFY_SOURCE", "-Wall", "-Wextra", "-Werror"
+    yama = build_library(tmp_path / "yama.so", *flags, tmp_path / "yama.c")
     program = f"""
         import ctypes, os, numpy as np, rawbuf
         widened, agents = ctypes.c_int.in_dll(ctypes.CDLL(None), "widened"), []
@@ -133,7 +121,7 @@ def test_only_a_network_agent_listens_or_widens_ptrace_in_either_order(kinds, tm
                 assert np.asarray(agent.attach(agent.share({{"a": np.arange(3)}}))["a"])[2] == 2
             assert (widened.value > 0, ports() > before) == (trusts, trusts)
     """
-    run_python(program, LD_PRELOAD=str(tmp_path / "yama.so"), SCOPE=str(tmp_path / "scope"))
+    run_python(program, LD_PRELOAD=yama, SCOPE=str(tmp_path / "scope"))
 
 
 @pytest.mark.parametrize("end", ["killed", "closed"])
@@ -144,9 +132,7 @@ def test_an_owner_serves_on_and_rests_after_a_peer_ends_in_a_copy(sides, end):
         peer(f"""
             remote, _ = agent.attach({card}), share_noise(64)
             [rawbuf.copy({sides}) for _ in range(500)][0].wait()""")
-        peer.kill() if end == "killed" else peer("agent.close()")
-        if end == "killed":
-            peer.wait()
+        peer.end() if end == "killed" else peer("agent.close()")
         eventually(lambda: mapped_queues(owner.pid) == own)
         assert np.array_equal(read_all(other.attach(card)), np.tile(NOISE.ravel(), 64))
         rest = "import time\nt = time.process_time(); time.sleep(0.2)\ntime.process_time() - t"
@@ -158,9 +144,9 @@ def test_an_owner_closes_while_a_reader_is_frozen_in_a_copy():
         reader(f"""
             remote, _ = agent.attach({owner.share(rawbuf.allocate(64 << 20))}), share_noise(256)
             (copies := [rawbuf.copy(src=remote, dst=host) for _ in range(500)])[0].wait()""")
-        stop(reader)
+        reader.stop()
         owner.close()
-        reader.send_signal(signal.SIGCONT)
+        reader.resume()
         failure = "import pytest\nstr(pytest.raises(rawbuf.Error, copies[-1].wait, 20).value)"
         assert reader(failure).startswith("UNAVAILABLE")
 
@@ -179,14 +165,13 @@ def test_an_owner_drops_unsent_replies_whatever_its_heap_held(kind, end, monkeyp
                 remote, _ = agent.attach({owner("share_noise(256)")}), share_noise(256)
                 [rawbuf.copy(src=remote, dst=host) for _ in range(500)][0].wait()""")
             # The reader asks for all that it may, and then the owner has more replies than room.
-            stop(owner)
+            owner.stop()
             time.sleep(0.05)
-            stop(reader)
-            owner.send_signal(signal.SIGCONT)
+            reader.stop()
+            owner.resume()
             time.sleep(0.05)
             if end == "killed":
-                reader.kill()
-                reader.wait()
+                reader.end()
                 # An owner looks for dead peers five times a second.
                 time.sleep(0.5)
             assert owner("agent.close() or 'closed'") == "closed"
@@ -205,9 +190,9 @@ def test_an_idle_peer_is_sent_nothing_and_a_slot_that_a_dead_one_claimed_is_skip
         before = head_of_queue(os.getpid())[0]
         time.sleep(0.5)
         assert head_of_queue(os.getpid())[0] == before
-        stop(owner)
+        owner.stop()
         head_of_queue(owner.pid)[0] += 1
-        owner.send_signal(signal.SIGCONT)
+        owner.resume()
         assert read_all(remote).tobytes() == NOISE.tobytes()
 
 
@@ -216,7 +201,7 @@ def test_files_that_took_the_descriptors_of_a_closed_agent_are_left_alone(tmp_pa
     take = f"files = [open({str(file)!r}, 'r+b') for _ in range(64)]\n0"
     with Peer() as owner, Peer() as reader, new_agent(timeout=20) as other:
         card = owner("share_noise()")
-        stop(owner)
+        owner.stop()
         gives_up = f"""
             import pytest
             with rawbuf.Agent(timeout=0.2) as it: pytest.raises(rawbuf.Error, it.attach, {card})
@@ -227,7 +212,7 @@ def test_files_that_took_the_descriptors_of_a_closed_agent_are_left_alone(tmp_pa
         reader(take)
         with Peer() as killed:
             killed(gives_up)
-        owner.send_signal(signal.SIGCONT)
+        owner.resume()
         remote = other.attach(card)
         assert read_all(remote).tobytes() == NOISE.tobytes()
         copied = "rawbuf.copy(src=remote, dst=(host := np.zeros(remote.nbytes, 'u1'))).wait()"

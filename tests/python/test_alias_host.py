@@ -7,24 +7,10 @@ import weakref
 import ml_dtypes
 import numpy as np
 import pytest
-from api_helpers import each_device, eventually, refused, zeros
+from api_helpers import Producer, each_device, eventually, refused, zeros
 from arrays import TYPES, assert_same, random_array
 
 import rawbuf
-
-
-class Producer:
-    """Offers nothing but DLPack."""
-
-    def __init__(self, source):
-        self.source, self.streams = source, []
-
-    def __dlpack_device__(self):
-        return self.source.__dlpack_device__()
-
-    def __dlpack__(self, *, stream=None, max_version=None):
-        self.streams.append(stream)
-        return self.source.__dlpack__(stream=stream, max_version=max_version)
 
 
 class LegacyProducer(Producer):

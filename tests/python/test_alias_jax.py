@@ -9,15 +9,14 @@ import jax.numpy as jnp
 import ml_dtypes
 import numpy as np
 import pytest
-from api_helpers import refused
+from api_helpers import MEMORY_KINDS, refused
 from arrays import assert_same, random_array
 from jax.experimental.layout import Format, Layout
 from jax_types import each_type
-from trees import rows
+from trees import along, increment, rows
 
 import rawbuf
 
-increment = jax.jit(lambda x: x + jnp.ones_like(x), donate_argnums=0)
 HAS_RAW_BUFFER = jax.__version_info__ >= (0, 11, 1)
 
 
@@ -50,7 +49,7 @@ def test_every_type_is_read_and_written_in_place(anywhere, name):
     assert_same(array, new)
 
 
-@pytest.mark.parametrize("kind", ["device", "pinned_host", "unpinned_host"])
+@pytest.mark.parametrize("kind", MEMORY_KINDS)
 def test_a_packed_array_has_its_true_size_in_every_kind_of_memory(anywhere, kind):
     mesh = jax.sharding.Mesh([anywhere], "x")
     sharding = jax.NamedSharding(mesh, jax.P(), memory_kind=kind)
@@ -155,8 +154,7 @@ def test_an_alias_keeps_the_array_until_it_is_closed(anywhere):
 
 
 def test_a_sharded_array_is_aliased_shard_by_shard(devices):
-    sharding = jax.NamedSharding(jax.sharding.Mesh(devices, "x"), jax.P("x"))
-    array = jax.device_put(np.zeros(8, np.uint8), sharding)
+    array = jax.device_put(np.zeros(8, np.uint8), along(devices))
     with refused("sharded over 4 devices: use rawbuf.alias_shards"):
         rawbuf.alias(array)
     for step in 1, 2:
@@ -218,8 +216,7 @@ READS = [np.asarray, jax.device_get, lambda x: pickle.loads(pickle.dumps(x)), ra
 @pytest.mark.parametrize("dtype", ["uint8", "uint4"])
 @pytest.mark.parametrize("name", ["cpu", "rawbuf", "rawbuf_cuda"])
 def test_every_read_sees_each_write_through_an_alias(name, dtype, stock):
-    sharding = jax.NamedSharding(jax.sharding.Mesh(jax.devices(name), "x"), jax.P("x"))
-    array = rawbuf.put(np.zeros(8, dtype), sharding)
+    array = rawbuf.put(np.zeros(8, dtype), along(jax.devices(name)))
 
     def assert_all(value):
         found = [read(array) for read in [*READS, lambda x: jax.device_put(x, stock)]]

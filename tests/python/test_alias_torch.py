@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from api_helpers import refused
 
 import rawbuf
 
@@ -39,9 +40,9 @@ def test_pytorch_shares_our_memory():
 
 
 def test_tensors_without_one_range_or_an_export_are_refused():
-    with pytest.raises(rawbuf.Error, match=r"torch\.Tensor: the tensor is not contiguous"):
+    with refused(r"torch\.Tensor: the tensor is not contiguous"):
         rawbuf.alias(torch.zeros(8)[::2])
-    with pytest.raises(rawbuf.Error, match="no DLPack export"):
+    with refused("no DLPack export"):
         rawbuf.alias(torch.zeros(8).to_sparse())
 
 
@@ -87,7 +88,7 @@ def test_work_on_a_storage_that_has_moved_is_refused(how):
         lambda: rawbuf.copy(src=part, dst=bytearray(8)),
         lambda: np.from_dlpack(dev),
     ):
-        with pytest.raises(rawbuf.Error, match=r"FAILED_PRECONDITION: .* resized or moved"):
+        with refused(r"FAILED_PRECONDITION: .* resized or moved"):
             use()
 
 
@@ -96,7 +97,7 @@ def test_work_on_a_storage_that_has_moved_is_refused(how):
 def test_a_tensor_that_reaches_past_its_storage_is_refused(size, use):
     tensor = torch.zeros(4)[2:]
     tensor.untyped_storage().resize_(size)
-    with pytest.raises(rawbuf.Error, match="storage has been freed or shrunk"):
+    with refused("storage has been freed or shrunk"):
         use(tensor)
 
 
@@ -119,13 +120,13 @@ def test_a_lazy_tensor_is_resolved_as_a_source_and_else_refused():
         assert buffer.read_array().tolist() == [value]
         assert rawbuf.compare(lazy, buffer, exact=True)
         for use in rawbuf.alias, buffer.read_into:
-            with pytest.raises(rawbuf.Error, match="lazily negated or conjugated"):
+            with refused("lazily negated or conjugated"):
                 use(lazy)
 
 
 def test_tensors_without_plain_memory_are_refused():
     for tensor in torch.eye(2).to_sparse(), torch.ones(2, device="meta"), torch.ones(2).to_mkldnn():
-        with pytest.raises(rawbuf.Error, match=r"torch\.Tensor"):
+        with refused(r"torch\.Tensor"):
             rawbuf.upload(tensor)
 
 
@@ -154,7 +155,7 @@ def test_a_waiting_copy_fails_if_its_tensor_moves(how):
     MOVES[how](tensor)
     gate.set()
     for event in events:
-        with pytest.raises(rawbuf.Error, match="resized or moved"):
+        with refused("resized or moved"):
             event.wait()
 
 
@@ -198,7 +199,7 @@ def test_a_write_that_waited_bumps_the_version_as_it_runs():
 def test_an_agent_refuses_to_start_beside_a_shared_protobuf():
     if "/libprotobuf.so" not in Path("/proc/self/maps").read_text():
         pytest.skip("this build links its protobuf statically")
-    with pytest.raises(rawbuf.Error, match="NIXL's wheel would crash beside") as refusal:
+    with refused("NIXL's wheel would crash beside") as refusal:
         rawbuf.Agent()
     assert refusal.value.code is rawbuf.Code.UNAVAILABLE
 
@@ -207,11 +208,8 @@ def test_pytorchs_loaders_read_a_file_with_checksums(tmp_path):
     import fastsafetensors
     import safetensors.torch
 
-    tree, path = (
-        {"layer": {"w": torch.arange(12).to(torch.bfloat16)}, "step": 7},
-        str(tmp_path / "a"),
-    )
-    rawbuf.save_safetensors(path, tree)
+    tree = {"layer": {"w": torch.arange(12).to(torch.bfloat16)}, "step": 7}
+    rawbuf.save_safetensors(path := str(tmp_path / "a"), tree)
     with fastsafetensors.fastsafe_open([path], device="cpu", nogds=True) as fast:
         for find in safetensors.torch.load_file(path).get, fast.get_tensor:
             assert torch.equal(find("layer.w"), tree["layer"]["w"])

@@ -1,5 +1,6 @@
 """What JAX can ask of our devices and their arrays, and what it is refused."""
 
+import copy
 import gc
 import math
 
@@ -8,8 +9,11 @@ import numpy as np
 import pytest
 import table
 from arrays import assert_same, device_bits, numpy_type
+from jax.experimental.layout import Format, Layout
 from jax_types import each_type
+from trees import SQUARE, along
 
+import rawbuf
 from rawbuf._native.library import api
 
 FOUR_MIB = np.arange(1 << 20, dtype=np.float32).reshape(1024, 1024).T
@@ -87,6 +91,23 @@ def test_computing_says_what_to_do_instead(device, compute):
     with pytest.raises(jax.errors.JaxRuntimeError, match=r"(?s)UNIMPLEMENTED.*rawbuf.*device_put"):
         compute(array)
     assert_same(array, source)
+
+
+def test_what_needs_a_program_works_through_the_host(devices):
+    rows, backwards = along(devices), along(devices[::-1])
+    whole, split = jax.device_put(SQUARE, devices[0]), jax.device_put(SQUARE, rows)
+    for x, sharding, refused in [
+        (whole, rows, jax.device_put),
+        (split, backwards, jax.device_put),
+        (split, rows, lambda x, _: copy.deepcopy(x)),
+        (whole, whole.sharding, lambda x, to: jax.device_put(x, Format(Layout((1, 0)), to))),
+    ]:
+        with pytest.raises(jax.errors.JaxRuntimeError, match=r"put\(numpy.array\(x\), sharding\)"):
+            refused(x, sharding)
+        moved = jax.device_put(np.array(x), sharding)
+        assert moved.sharding == sharding
+        assert np.array_equal(moved, SQUARE)
+    assert rawbuf.upload(whole, layout="{0,1}").read().tobytes() == SQUARE.T.tobytes()
 
 
 def test_a_failed_allocation_is_an_exception(device):

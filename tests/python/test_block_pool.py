@@ -14,14 +14,15 @@ import jax.numpy as jnp
 import ml_dtypes
 import numpy as np
 import pytest
+from api_helpers import refused
 from jax.experimental.layout import Format, Layout
 from jax.sharding import AxisType, NamedSharding
 from jax.sharding import PartitionSpec as P
-from processes import run_python
-from trees import addresses, assert_equal, mesh, random_array
+from processes import run_job, run_python
+from trees import addresses, assert_equal, mesh, random_array, split
 
 import rawbuf
-from rawbuf import BlockPool, Code
+from rawbuf import BlockPool
 
 BLOCKS, SLOTS = 8, 6
 # Each leaf's shape, type and block axis.
@@ -34,9 +35,9 @@ LEAVES = {
 AXES = {name: axis for name, (_, _, axis) in LEAVES.items()}
 SHARDINGS = {
     "one device": lambda: jax.devices("cpu")[1],
-    "heads": lambda: NamedSharding(mesh(), P(None, None, ("a", "b"))),
+    "heads": lambda: split(None, None, ("a", "b")),
     "replicas": lambda: NamedSharding(mesh(order=(3, 1, 0, 2)), P(None, None, "b")),
-    "blocks": lambda: NamedSharding(mesh(), P("b", None, None, "a")),
+    "blocks": lambda: split("b", None, None, "a"),
     "explicit": lambda: NamedSharding(mesh(axis_type=AxisType.Explicit), P(None, None, "a")),
 }
 
@@ -56,12 +57,20 @@ def assert_holds(caches, expected):
             assert_equal(shard.data, expected[name][shard.index])
 
 
-def refused(code, text):
-    return pytest.raises(rawbuf.Error, match=text, check=lambda error: error.code == code)
-
-
 def numbered(sharding=None):
     return rawbuf.put(np.arange(BLOCKS * 16, dtype=np.int32).reshape(BLOCKS, 4, 4), sharding)
+
+
+def stacked():
+    return np.arange(4 * BLOCKS * 16, dtype=np.int32).reshape(4, BLOCKS, 4, 4)
+
+
+def fails_in_jax(text):
+    return pytest.raises((RuntimeError, ValueError), match=text)
+
+
+def page_faults():
+    return resource.getrusage(resource.RUSAGE_SELF).ru_minflt
 
 
 def hand_over(pool, first, second, numbers):
@@ -96,17 +105,10 @@ class Model:
         self.offload(0, numbers[2], numbers[1])
 
 
-@pytest.mark.parametrize(
-    "kinds",
-    [
-        ("one device",) * 2,
-        ("heads", "blocks"),
-        ("replicas",) * 2,
-        ("blocks",) * 2,
-        ("explicit",) * 2,
-    ],
-    ids=", ".join,
-)
+KINDS = [(it, "blocks" if it == "heads" else it) for it in SHARDINGS]
+
+
+@pytest.mark.parametrize("kinds", KINDS, ids=", ".join)
 def test_random_programs_equal_a_model(kinds, tmp_path):
     rng = np.random.default_rng(list(SHARDINGS).index(kinds[0]))
     model = Model(rng)
@@ -125,7 +127,7 @@ def test_random_programs_equal_a_model(kinds, tmp_path):
             caches[:] = both(*caches, numbers)
             model.hand_over(numbers)
         elif name == "restore" and slot not in model.slots:
-            with refused(Code.FAILED_PRECONDITION, f"slot {slot} holds no"):
+            with refused(f"^FAILED_PRECONDITION: .*slot {slot} holds no"):
                 pool.restore(caches[which], blocks, slots)
         elif name in jitted:
             blocks[[name == "restore" and it not in model.slots for it in slots]] = -1
@@ -152,9 +154,7 @@ def test_random_programs_equal_a_model(kinds, tmp_path):
 
 @pytest.mark.parametrize("how", ["jit", "direct", "thread", "buffer"])
 def test_a_call_follows_a_slow_program_on_another_device(how):
-    first, second = (
-        rawbuf.put(np.zeros((2, 400, 400), np.float32), it) for it in jax.devices()[:2]
-    )
+    first, second = rawbuf.put([np.zeros((2, 400, 400), np.float32)] * 2, jax.devices()[:2])
     pool = BlockPool(first, 1)
     slow = jax.jit(lambda it, n: (pool.offload(jnp.tanh(it @ it @ it) + n, 1, 0), None)[1])
     restore = jax.jit(pool.restore) if how in ("jit", "thread") else pool.restore
@@ -172,7 +172,7 @@ def test_a_call_follows_a_slow_program_on_another_device(how):
 @pytest.mark.parametrize("goes_on", [True, False], ids=["updated", "dropped"])
 @pytest.mark.parametrize("spec", [P(None, "a", "b"), P()], ids=["split", "replicas"])
 def test_an_offload_whose_result_is_unused_copies_no_cache(spec, goes_on):
-    cache = rawbuf.put(np.ones((64, 256, 256), np.int32), NamedSharding(mesh(), spec))
+    cache = rawbuf.put(np.ones((64, 256, 256), np.int32), split(*spec))
     pool = BlockPool(cache, 1)
 
     def evict(cache):
@@ -196,11 +196,10 @@ def test_a_repeated_step_is_dispatched_without_python(kind, monkeypatch):
         far.offload(cache, 0, 0)
         return {"first": cache[0, 0, 0], "key": jax.random.fold_in(key, block)}
 
+    slow_way = "jax._src.interpreters.pxla.ExecuteReplicated._add_tokens_to_inputs"
     for block in range(BLOCKS):
         found = step(cache, key, block)
-        monkeypatch.setattr(
-            "jax._src.interpreters.pxla.ExecuteReplicated._add_tokens_to_inputs", None
-        )
+        monkeypatch.setattr(slow_way, None)
         assert far.buffer.read(0, 4).view(np.int32) == found["first"] == 16 * block
         assert found["key"] == jax.random.fold_in(key, block)
 
@@ -210,7 +209,7 @@ def test_a_failed_program_does_not_fail_the_next():
     step = jax.jit(lambda it, slot: pool.restore(pool.offload(it, 1, 2), 0, slot))
     for _ in range(3):
         assert step(numbered(), 2)[0, 0, 0] == 16
-        with pytest.raises((RuntimeError, ValueError), match="slot 3 holds no whole block"):
+        with fails_in_jax("slot 3 holds no whole block"):
             step(numbered(), 3).block_until_ready()
 
 
@@ -219,7 +218,7 @@ def test_a_restore_behind_a_copy_that_fails_keeps_the_caches():
     pool = BlockPool(cache, 1)
     pool.buffer.fill(1, after=gate.event)
     threading.Timer(0.2, gate.set, [ValueError()]).start()
-    with refused(Code.FAILED_PRECONDITION, "slot 0 holds no"):
+    with refused("^FAILED_PRECONDITION: .*slot 0 holds no"):
         pool.restore(cache, 0, 0)
     assert_equal(cache, numbered())
 
@@ -227,7 +226,7 @@ def test_a_restore_behind_a_copy_that_fails_keeps_the_caches():
 def test_only_moves_can_be_traced_and_a_callback_may_use_the_pool():
     pool, seen = BlockPool(numbered(), SLOTS), []
     for use in pool.discard, pool.holds, pool.buffer.fill:
-        with refused(Code.INVALID_ARGUMENT, "steps of a traced function"):
+        with refused("^INVALID_ARGUMENT: .*steps of a traced function"):
             jax.jit(partial(use, 0))()
 
     def step(cache):
@@ -241,7 +240,7 @@ def test_only_moves_can_be_traced_and_a_callback_may_use_the_pool():
 
 
 def test_ctrl_c_at_any_line_keeps_the_caches():
-    caches = [numbered(), numbered(NamedSharding(mesh(), P(None, "a")))]
+    caches = [numbered(), numbered(split(None, "a"))]
     pool = BlockPool(caches, SLOTS)
     caches = pool.restore(pool.offload(caches, 1, 0), 1, 0)
 
@@ -266,8 +265,8 @@ def test_ctrl_c_at_any_line_keeps_the_caches():
 @pytest.mark.parametrize("spec", [P(), P(None, None, "a"), P("a", None, "b")], ids=str)
 @pytest.mark.parametrize("how", ["carried", "scanned", "ref", "direct", "direct layers", "numpy"])
 def test_stacked_caches_move_a_layer_at_a_time(how, spec):
-    values = np.arange(4 * BLOCKS * 16, dtype=np.int32).reshape(4, BLOCKS, 4, 4)
-    cache = rawbuf.put(values, NamedSharding(mesh(), spec))
+    values = stacked()
+    cache = rawbuf.put(values, split(*spec))
     pool, layers = BlockPool(cache, SLOTS, axis=1), jnp.arange(4)
 
     def move(cache, layer):
@@ -289,24 +288,22 @@ def test_stacked_caches_move_a_layer_at_a_time(how, spec):
         cache = functools.reduce(move, range(3), cache)
     values[:, 2] = values[:, 1]
     assert_equal(cache, values)
-    assert (
-        pool.buffer.read(3 * pool.slot_bytes, pool.slot_bytes).tobytes() == values[:, 1].tobytes()
-    )
+    slot = pool.buffer.read(3 * pool.slot_bytes, pool.slot_bytes)
+    assert slot.tobytes() == values[:, 1].tobytes()
 
 
 @pytest.mark.parametrize("spec", [P(), P(None, None, "a"), P("a", None, "b")], ids=str)
 @pytest.mark.parametrize("how", ["traced", "sliced", "direct", "numpy", "list", "direct list"])
 def test_a_slot_that_is_refilled_by_layers_is_empty_until_the_last(how, spec):
-    values = np.arange(4 * BLOCKS * 16, dtype=np.int32).reshape(4, BLOCKS, 4, 4)
-    cache = values.copy() if how == "numpy" else rawbuf.put(values, NamedSharding(mesh(), spec))
+    values = stacked()
+    cache = values.copy() if how == "numpy" else rawbuf.put(values, split(*spec))
     if "list" in how:
-        cache = rawbuf.put(list(values), NamedSharding(mesh(), P(*spec[1:])))
+        cache = rawbuf.put(list(values), split(*spec[1:]))
     pool = BlockPool(cache, SLOTS, axis=int("list" not in how))
 
     def offload(cache, layer, block):
-        pool[layer].offload(
-            cache if how in ("traced", "direct", "numpy") else cache[layer], block, 0
-        )
+        is_whole = how in ("traced", "direct", "numpy")
+        pool[layer].offload(cache if is_whole else cache[layer], block, 0)
 
     if how in ("traced", "sliced", "list"):
         offload = jax.jit(offload, static_argnums=[1] if how == "list" else [])
@@ -317,7 +314,7 @@ def test_a_slot_that_is_refilled_by_layers_is_empty_until_the_last(how, spec):
             assert pool.holds([0, 1]).tolist() == [done == len(layers), True]
             assert [pool[n].holds(0) for n in range(4)] == [n in layers[:done] for n in range(4)]
             if done == 1:
-                with refused(Code.FAILED_PRECONDITION, "slot 0 holds no whole block"):
+                with refused("^FAILED_PRECONDITION: .*slot 0 holds no whole block"):
                     pool.restore(cache, 7, 0)
         cache = pool.restore(cache, 7, 0)
         assert_equal(np.stack([np.array(it) for it in cache])[:, 7], values[:, block])
@@ -325,8 +322,8 @@ def test_a_slot_that_is_refilled_by_layers_is_empty_until_the_last(how, spec):
 
 @pytest.mark.parametrize("spec", [P(None, None, ("a", "b")), P("a", None, "b")], ids=str)
 def test_devices_that_run_ahead_in_a_refill_spoil_no_others_layers(spec):
-    values = np.arange(4 * BLOCKS * 16, dtype=np.int32).reshape(4, BLOCKS, 4, 4)
-    cache = rawbuf.put(values, NamedSharding(mesh(), spec))
+    values = stacked()
+    cache = rawbuf.put(values, split(*spec))
     pool = BlockPool(cache, SLOTS, axis=1)
 
     def hand_on(turn, cache):
@@ -369,70 +366,53 @@ def test_a_slot_restores_into_caches_that_are_sharded_otherwise(kind):
     assert_holds(restored, others)
 
 
-def by_hand(pool, sharding, axis_names, cache, numbers):
-    spec = P(None, *[it if it in axis_names else None for it in sharding.spec[1:]])
-    return jax.shard_map(
-        partial(plainly, pool, sharding),
-        mesh=sharding.mesh,
-        axis_names=axis_names,
-        in_specs=(spec, P()),
-        out_specs=spec,
-    )(cache, numbers)
+def in_scan(move, _spec):
+    return lambda cache, row: jax.lax.scan(lambda *it: (move(*it), 0), cache, row[None])[0]
 
 
-def plainly(pool, _sharding, cache, numbers):
-    """Moves block 1 to block 2 by way of a slot, and changes the first meanwhile."""
-    cache = pool.offload(cache, numbers[0], 3)
-    return pool.restore(cache.at[1].add(1), numbers[1], 3)
+def in_cond(move, _spec):
+    return lambda cache, row: jax.lax.cond(row[0] > 0, move, lambda *it: it[0], cache, row)
 
 
-def in_part_of_a_map(pool, sharding, cache, numbers):
-    return by_hand(pool, sharding, {"b"}, cache, numbers)
+def in_a_map(move, spec, axes=frozenset("ab")):
+    spec = P(*[it if it in axes else None for it in spec])
+    return jax.shard_map(move, mesh=mesh(), axis_names=axes, in_specs=(spec, P()), out_specs=spec)
 
 
-def in_scan(pool, sharding, cache, numbers):
-    return jax.lax.scan(
-        lambda it, row: (plainly(pool, sharding, it, row), 0), cache, numbers[None]
-    )[0]
-
-
-def in_cond(pool, sharding, cache, numbers):
-    return jax.lax.cond(
-        numbers[0] > 0, partial(plainly, pool, sharding), lambda *it: it[0], cache, numbers
-    )
+PROGRAMS = {
+    "jit": lambda move, _spec: move,
+    "scan": in_scan,
+    "cond": in_cond,
+    "shard_map": in_a_map,
+    "part of a shard_map": partial(in_a_map, axes={"b"}),
+}
 
 
 @pytest.mark.parametrize("spec", [P(None, "a", "b"), P(None, "b", None)], ids=["split", "replicas"])
-@pytest.mark.parametrize(
-    "program",
-    [
-        plainly,
-        in_scan,
-        in_cond,
-        lambda pool, sharding, *rest: by_hand(pool, sharding, {"a", "b"}, *rest),
-        in_part_of_a_map,
-    ],
-    ids=["jit", "scan", "cond", "shard_map", "part of a shard_map"],
-)
+@pytest.mark.parametrize("program", PROGRAMS)
 def test_traced_calls_run_in_order_and_copy_no_cache(program, spec):
-    sharding, numbers = NamedSharding(mesh(), spec), np.int32([1, 2])
+    def move(cache, numbers):
+        """Moves block 1 to block 2 by way of a slot, and changes the first meanwhile."""
+        cache = pool.offload(cache, numbers[0], 3)
+        return pool.restore(cache.at[1].add(1), numbers[1], 3)
+
     values = np.arange(1 << 24, dtype=np.int32).reshape(1024, 128, 128)
-    cache = rawbuf.put(values, sharding)
+    cache, numbers = rawbuf.put(values, split(*spec)), np.int32([1, 2])
     pool = BlockPool(cache, SLOTS)
-    step = jax.jit(partial(program, pool, sharding), donate_argnums=0)
-    if program is in_part_of_a_map and jax.__version_info__ < (0, 11, 2):
-        with refused(Code.INVALID_ARGUMENT, "give it all the axes"):
+    step = jax.jit(PROGRAMS[program](move, spec), donate_argnums=0)
+    if program == "part of a shard_map" and jax.__version_info__ < (0, 11, 2):
+        with refused("^INVALID_ARGUMENT: .*give it all the axes"):
             step.lower(cache, numbers)
         return
     step = step.lower(cache, numbers).compile()
     assert step.memory_analysis().temp_size_in_bytes < 1 << 20
     cache = step(cache, numbers).block_until_ready()
-    before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+    before = page_faults()
     for _ in range(20):
         cache = step(cache, numbers)
     cache.block_until_ready()
     # One copy of the cache is 16384 small pages.
-    assert resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before < 8192
+    assert page_faults() - before < 8192
     values[2], values[1] = values[1] + 20, values[1] + 21
     assert_holds({"cache": cache}, {"cache": values})
 
@@ -449,11 +429,11 @@ def test_direct_calls_compile_once_for_many_counts_and_fault_no_pages():
     cache = rawbuf.put(np.ones((256, 1 << 16), np.int32))
     pool = BlockPool(cache, 256)
     cache = pool.offload(cache, range(256), range(256))
-    before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+    before = page_faults()
     with jax.no_tracing():
         for count in range(0, 256, 17):
             cache = pool.offload(cache, range(count), range(count))
-    assert resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before < 8192
+    assert page_faults() - before < 8192
 
 
 @pytest.mark.parametrize(
@@ -472,7 +452,7 @@ def test_direct_calls_stay_in_place_under_jaxs_settings(setting):
 
 
 def test_replicas_keep_in_step_when_the_description_has_no_mesh():
-    cache = numbered(NamedSharding(mesh(), P()))
+    cache = numbered(split())
     pool = BlockPool(jax.ShapeDtypeStruct(cache.shape, cache.dtype), SLOTS)
 
     def step(_, cache):
@@ -483,13 +463,7 @@ def test_replicas_keep_in_step_when_the_description_has_no_mesh():
 
 
 def test_each_process_fills_its_pool_when_the_description_has_no_mesh():
-    run_python(
-        """
-        import socket, subprocess, sys
-        NODE = '''
-        import sys, jax, numpy as np, rawbuf
-        address, index = sys.argv[1], int(sys.argv[2])
-        jax.distributed.initialize(address, 2, index, coordinator_bind_address=address)
+    run_job("""
         mesh = jax.make_mesh((4,), ("x",), (jax.sharding.AxisType.Explicit,))
         cache = rawbuf.put(np.int32([[1, 2], [3, 4]]), jax.NamedSharding(mesh, jax.P()))
         halves = jax.NamedSharding(jax.make_mesh((2, 2), ("x", "y")), jax.P(None, "x"))
@@ -499,15 +473,7 @@ def test_each_process_fills_its_pool_when_the_description_has_no_mesh():
         pool.discard(0)
         pool.offload(rawbuf.put(np.int32([[1, 2], [3, 4]]), halves), 0, 0)
         assert not pool.holds(0)
-        '''
-        with socket.socket() as probe:
-            probe.bind(("127.0.0.1", 0))
-            address = f"127.0.0.1:{probe.getsockname()[1]}"
-        nodes = [subprocess.Popen([sys.executable, "-c", NODE, address, it]) for it in "01"]
-        sys.exit(any([node.wait() for node in nodes]))
-        """,
-        JAX_NUM_CPU_DEVICES="2",
-    )
+    """)
 
 
 @pytest.mark.parametrize(
@@ -522,11 +488,11 @@ def test_each_process_fills_its_pool_when_the_description_has_no_mesh():
 )
 @pytest.mark.parametrize("checks", [True, False])
 def test_shards_from_other_mesh_axes_are_refused(made, used, mapped, checks):
-    cache = numbered(NamedSharding(mesh(), made))
+    cache = numbered(split(*made))
     pool = BlockPool(cache, SLOTS)
     offload = jax.jit(partial(pool.offload, blocks=1, slots=0))
     specs = {"in_specs": used, "out_specs": used, "axis_names": mapped, "check_vma": checks}
-    with refused(Code.INVALID_ARGUMENT, "the pool's cache is split"):
+    with refused("^INVALID_ARGUMENT: .*the pool's cache is split"):
         jax.jit(jax.shard_map(offload, mesh=mesh(), **specs))(cache)
     assert not pool.holds(0)
 
@@ -534,7 +500,7 @@ def test_shards_from_other_mesh_axes_are_refused(made, used, mapped, checks):
 @pytest.mark.parametrize("slots", [[1 << 32], np.array([1 << 32])], ids=["list", "array"])
 def test_a_wide_constant_beside_a_traced_number_stays_out_of_range(slots):
     offload = partial(BlockPool(numbered(), SLOTS).offload, slots=slots)
-    with jax.enable_x64(False), pytest.raises((RuntimeError, ValueError), match="the 6 slots"):
+    with jax.enable_x64(False), fails_in_jax("the 6 slots"):
         jax.jit(offload)(numbered(), 1).block_until_ready()
 
 
@@ -573,7 +539,7 @@ def test_other_libraries_caches_change_in_place(library):
 
 
 def test_slots_move_to_another_tier_and_back():
-    cache = numbered(NamedSharding(mesh(), P(None, "a")))
+    cache = numbered(split(None, "a"))
     with BlockPool(cache, SLOTS) as pool:
         cache, tier = pool.offload(cache, [3], [0]), np.zeros((4, pool.slot_bytes), np.uint8)
         move = partial(rawbuf.copy_blocks, block_bytes=pool.slot_bytes)
@@ -595,13 +561,13 @@ BAD_NUMBERS = [
 @pytest.mark.parametrize("spec", [P(None, "a", "b"), P()], ids=["split", "replicas"])
 @pytest.mark.parametrize(("name", "blocks", "slots", "text"), BAD_NUMBERS)
 def test_a_bad_number_is_named_and_nothing_is_written(name, blocks, slots, text, spec):
-    cache = numbered(NamedSharding(mesh(), spec))
+    cache = numbered(split(*spec))
     pool = BlockPool(cache, SLOTS)
     pool.buffer.fill(7).wait()
-    with refused(Code.INVALID_ARGUMENT, text):
+    with refused(f"^INVALID_ARGUMENT: .*{text}"):
         getattr(pool, name)(cache, blocks, slots)
     assert_equal(cache, numbered())
-    with pytest.raises((RuntimeError, ValueError), match=text):
+    with fails_in_jax(text):
         jax.jit(getattr(pool, name))(cache, np.array(blocks), np.array(slots)).block_until_ready()
     assert set(pool.buffer.read()) == {7}
 
@@ -621,14 +587,14 @@ def test_a_bad_number_is_named_and_nothing_is_written(name, blocks, slots, text,
 )
 def test_other_caches_are_refused_before_any_is_consumed(change, text):
     caches = {"k": numbered(), "v": numbered()}
-    with pytest.raises(rawbuf.Error, match=text):
+    with refused(text):
         BlockPool(caches, SLOTS).offload(change(caches), 0, 0)
     assert not any(cache.is_deleted() for cache in caches.values())
 
 
 def test_blocks_that_share_bytes_are_refused():
     cache = jnp.zeros((BLOCKS, 3), jnp.int4)
-    with refused(Code.UNIMPLEMENTED, "whole bytes"):
+    with refused("^UNIMPLEMENTED: .*whole bytes"):
         BlockPool(cache, SLOTS).offload(cache, 0, 0)
     assert not cache.is_deleted()
 
@@ -638,9 +604,9 @@ def test_compiled_code_never_reaches_a_closed_or_another_pool():
         step = jax.jit(pool.offload).lower(numbered(), 0, 0).compile()
     other = BlockPool(numbered(), SLOTS)
     other.buffer.fill(7).wait()
-    with pytest.raises((RuntimeError, ValueError), match="the block pool is closed"):
+    with fails_in_jax("the block pool is closed"):
         step(numbered(), 0, 0).block_until_ready()
-    with refused(Code.FAILED_PRECONDITION, "closed"):
+    with refused("^FAILED_PRECONDITION: .*closed"):
         pool.restore(numbered(), 0, 0)
     assert set(other.buffer.read()) == {7}
 

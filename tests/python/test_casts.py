@@ -1,5 +1,6 @@
 """Casts beside NumPy's `astype`, bit for bit. test_simd_levels.py runs these at each level."""
 
+import functools
 import itertools
 import tracemalloc
 
@@ -7,6 +8,8 @@ import jax
 import ml_dtypes
 import numpy as np
 import pytest
+from api_helpers import refused
+from arrays import as_bits
 
 import rawbuf
 from rawbuf._arguments import shapes
@@ -20,6 +23,7 @@ PAIRS = [(a, b) for a, b in itertools.product(FLOATS + INTEGERS + PACKED, FLOATS
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
 
+@functools.cache
 def inputs(dtype):
     """Every value of a narrow type. For a wide one, those at and beside every tie of a narrower."""
     if dtype in PACKED or dtype.kind == "b":
@@ -31,12 +35,10 @@ def inputs(dtype):
     if dtype.kind == "f":
         # A tie of a narrow type is a short number too. So are the edges of each range.
         short = np.ldexp(np.arange(-4096.0, 4096, 1)[:, None], np.arange(-36, 6, 3)).ravel()
-        far = np.ldexp(
-            np.arange(-512.0, 512, 1)[:, None], [-160, -150, -142, -134, 119, 120]
-        ).ravel()
-        ties = (
-            np.concatenate([short, far, 1 + np.arange(9) * 2.0**-24]).astype(dtype).view(unsigned)
-        )
+        exponents = -160, -150, -142, -134, 119, 120
+        far = np.ldexp(np.arange(-512.0, 512, 1)[:, None], exponents).ravel()
+        near_one = 1 + np.arange(9) * 2.0**-24
+        ties = np.concatenate([short, far, near_one]).astype(dtype).view(unsigned)
     else:
         shifts = np.arange(8 * dtype.itemsize, dtype=unsigned)
         short = np.concatenate([np.arange(512), 2**24 + np.arange(4)]).astype(unsigned)
@@ -49,8 +51,7 @@ def assert_same_bits(found, expected):
     assert (found.dtype, found.shape) == (expected.dtype, expected.shape)
     is_nan = np.isnan(expected)
     assert np.array_equal(np.isnan(found), is_nan)
-    unsigned = f"u{found.itemsize}"
-    assert np.array_equal(found[~is_nan].view(unsigned), expected[~is_nan].view(unsigned))
+    assert np.array_equal(as_bits(found[~is_nan]), as_bits(expected[~is_nan]))
 
 
 @pytest.mark.parametrize(("old", "new"), PAIRS, ids=str)
@@ -88,9 +89,7 @@ def test_arrays_past_the_caches(old, new, axes):
     values = np.random.default_rng(0).integers(256, size=(1501, 1203, 3), dtype=np.uint8)
     values = values.astype(old).transpose(axes)
     found = rawbuf.upload(values, dtype=new).read_array()
-    assert np.array_equal(
-        found.view(f"u{found.itemsize}"), values.astype(new).view(f"u{found.itemsize}")
-    )
+    assert np.array_equal(as_bits(found), as_bits(values.astype(new)))
 
 
 def test_subnormals_survive_xla_s_threads():
@@ -101,7 +100,7 @@ def test_subnormals_survive_xla_s_threads():
 
 def test_a_cast_must_be_asked_for():
     buffer = rawbuf.upload(np.zeros(3, np.float16))
-    with pytest.raises(rawbuf.Error, match="float32"):
+    with refused("float32"):
         buffer.write_array(np.ones(3, np.float32))
 
 

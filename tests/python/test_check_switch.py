@@ -3,7 +3,6 @@
 import os
 import re
 import signal
-import subprocess
 import sys
 import textwrap
 from importlib.util import find_spec
@@ -12,10 +11,11 @@ from pathlib import Path
 import handlers
 import jax
 import pytest
-from processes import ROOT
+from processes import ROOT, run
 
 # What makes JAX find a plugin that is not installed.
 PLUGIN = "from rawbuf import initialize"
+PYTEST = "-m", "pytest", "-prawbuf.pytest_plugin", "--rawbuf-check"
 BUGGY = """
     import jax, handlers
     handlers.register("early")
@@ -31,27 +31,21 @@ BUGGY = """
 
 @pytest.fixture
 def python(tmp_path, tmp_path_factory):
-    """Runs Python with some arguments and then a script, and gives its status and its output."""
+    """Runs Python with some arguments and then a script, checks its status and gives its output."""
     (tmp_path / "jax_plugins").mkdir()
     (tmp_path / "jax_plugins/installed.py").write_text(PLUGIN)
     path = os.pathsep.join([os.environ["PYTHONPATH"], str(Path(__file__).parent), str(tmp_path)])
     common = {"PYTHONPATH": path, "HANDLERS": handlers.build(tmp_path_factory.getbasetemp())}
     common["TMPDIR"] = str(tmp_path)
 
-    def run(code, *arguments, **environment):
+    def run_script(code, *arguments, status=0, **environment):
         (tmp_path / "test_script.py").write_text(textwrap.dedent(code))
-        child = subprocess.run(
-            [sys.executable, *arguments, "test_script.py"],
-            env=os.environ | common | environment,
-            cwd=tmp_path,
-            capture_output=True,
-            text=True,
-            timeout=600,
-        )
+        command = sys.executable, *arguments, "test_script.py"
+        child = run(*command, status=status, cwd=tmp_path, **common | environment)
         assert not list(tmp_path.glob("rawbuf-check-*"))
-        return child.returncode, child.stdout + child.stderr
+        return child.stdout + child.stderr
 
-    return run
+    return run_script
 
 
 @pytest.mark.parametrize(
@@ -68,8 +62,7 @@ def test_each_way_checks_targets_from_before_and_after_the_start(
     python, arguments, environment, failures
 ):
     code = textwrap.dedent(BUGGY) + "def test_nothing_more(): pass"
-    status, output = python(code, *arguments.replace("-sp", "-s -p").split(), **environment)
-    assert status == 120, output
+    output = python(code, *arguments.replace("-sp", "-s -p").split(), status=120, **environment)
     assert "rawbuf.checked: early: result 0 (f32[13]): 4 bytes written on the right" in output
     assert "rawbuf.checked: late: argument 0 (f32[13]): input modified" in output
     assert ("late: argument 0 (f32[13]): read on the right" in output) == (failures == 3)
@@ -97,8 +90,7 @@ def test_a_failure_that_nobody_reads_fails_the_process(python, tmp_path, ending)
         {ending}
         sys.exit(0)
     """
-    status, output = python(code, RAWBUF_CHECK="1")
-    assert status == 120, output
+    output = python(code, RAWBUF_CHECK="1", status=120)
     report = "rawbuf.checked: planted: result 0 (f32[64,64]): 4 bytes written on the right"
     assert output.index(report) < output.index("rawbuf: checked")
     assert "an earlier exit handler ran" in output
@@ -130,10 +122,10 @@ def test_pytest_fails_the_tests_that_caused_failures(python):
             code = "import handlers as it; it.register(); it.overrun_later()"
             subprocess.run([sys.executable, "-c", code])
     """
-    status, output = python(code, "-m", "pytest", "-prawbuf.pytest_plugin", "--rawbuf-check")
+    output = python(code, *PYTEST, status=1)
     failed = " ".join(re.findall(r"^FAILED test_script.py::test_(\w+)", output, re.M))
     assert failed == "unread caught xfail another_than_expected none_came child", output
-    assert (status, "6 failed, 2 passed" in output) == (1, True)
+    assert "6 failed, 2 passed" in output
 
 
 def test_a_failure_in_a_worker_fails_its_parent(python):
@@ -147,8 +139,8 @@ def test_a_failure_in_a_worker_fails_its_parent(python):
         with multiprocessing.get_context("fork").Pool(1) as pool:
             pool.apply(work)
     """
-    status, output = python(code, "-m", "rawbuf", "check")
-    assert (status, "1 checks failed here or in child processes" in output) == (120, True), output
+    output = python(code, "-m", "rawbuf", "check", status=120)
+    assert "1 checks failed here or in child processes" in output
 
 
 def test_strict_repeats_only_pure_calls_with_a_warm_cache_too(python, tmp_path):
@@ -170,8 +162,7 @@ def test_strict_repeats_only_pure_calls_with_a_warm_cache_too(python, tmp_path):
         ("0", "runs 3 warm False"),
         ("strict", "runs 9 warm True"),
     ]:
-        status, output = python(code, RAWBUF_CHECK=mode, **cache)
-        assert (status, expected in output) == (0, True), output
+        assert expected in (output := python(code, RAWBUF_CHECK=mode, **cache))
     assert "planted: 3 calls in 9 runs, 1 not fully checked for reads" in output
 
 
@@ -190,11 +181,9 @@ def test_the_installed_package_checks_cuda_targets_whichever_plugin_starts_first
         print("is wrapped:", given["gpu"] is not capsule)
     """
     (tmp_path / "site").mkdir()
-    status, output = python(code, RAWBUF_CHECK="1")
-    assert (status, "JAX had started its CUDA platform" in output) == (120, True), output
+    assert "JAX had started its CUDA platform" in python(code, RAWBUF_CHECK="1", status=120)
     (tmp_path / "site/rawbuf_check.pth").symlink_to(ROOT / "python/rawbuf_check.pth")
-    status, output = python(code, RAWBUF_CHECK="1")
-    assert (status, "is wrapped: True" in output) == (0, True), output
+    assert "is wrapped: True" in python(code, RAWBUF_CHECK="1")
 
 
 def test_a_variable_set_below_the_imports_counts_and_a_pattern_must_match(python):
@@ -204,8 +193,7 @@ def test_a_variable_set_below_the_imports_counts_and_a_pattern_must_match(python
         handlers.register()
         handlers.plant()
     """
-    status, output = python(code, RAWBUF_CHECK_INCLUDE="misspelt")
-    assert (status, "no target matches misspelt" in output) == (120, True)
+    assert "no target matches misspelt" in python(code, RAWBUF_CHECK_INCLUDE="misspelt", status=120)
 
 
 def test_without_the_switch_nothing_is_hooked(python):
@@ -216,7 +204,7 @@ def test_without_the_switch_nothing_is_hooked(python):
         assert xla_client.register_custom_call_handler.__name__ == "register_custom_call_handler"
         assert _jax.register_custom_call_target in xla_client._custom_callback_handler.values()
     """
-    assert python(code, RAWBUF_CHECK="0") == (0, "")
+    assert python(code, RAWBUF_CHECK="0") == ""
 
 
 def test_the_summary_names_what_was_not_checked(python):
@@ -237,14 +225,12 @@ def test_the_summary_names_what_was_not_checked(python):
         xla_client.register_custom_call_handler("CUDA", registrar)
         assert given["gpu"][0] is not capsule and given["gpu"][1:] == ("CUDA", 1, 0)
     """
-    status, output = python(code, "-m", "rawbuf", "check", "--exclude", "many_1?")
-    assert status == 0, output
+    output = python(code, "-m", "rawbuf", "check", "--exclude", "many_1?")
     assert "checked 2 calls of 2 targets, and 0 failed" in output
     assert "not checked (untyped): old\n" in output
     assert "not checked (excluded): many_10, many_11," in output
-    assert re.search(
-        r"not checked \(registered from C\+\+\): .*xla_ffi_python_cpu_callback", output
-    )
+    unseen = output.partition("not checked (registered from C++): ")[2].partition("\n")[0]
+    assert "xla_ffi_python_cpu_callback" in unseen
     assert "never checked: Pallas kernels" in output
     assert "rawbuf_fill" not in output
 
@@ -260,37 +246,25 @@ def test_a_buffer_of_an_unknown_type_is_passed_on_and_listed(python):
         with rawbuf.expect_check_failure("result 0 .* written on the right"):
             copy(x, size=2, offset=0, byte=0)
     """
-    status, output = python(code, RAWBUF_CHECK="strict")
-    assert status == 0, output
+    output = python(code, RAWBUF_CHECK="strict")
     assert "2 with buffers not checked (argument 0: the size of XLA's type" in output
 
 
-@pytest.mark.parametrize(
-    ("code", "mode", "cause"),
-    [
-        ("import jax; jax.devices()", "strcit", "RAWBUF_CHECK is 'strcit'"),
-        (
-            "import jax; from jaxlib import xla_client as it; del it._custom_callback_handler\n"
-            "import rawbuf",
-            "1",
-            "cannot hook this version",
-        ),
-        (
-            "import jax, jaxlib.xla_client as it; old = it.register_custom_call_handler\n"
-            "import rawbuf; it.register_custom_call_handler = old; jax.devices()",
-            "1",
-            "this version of JAX registered its targets past the hook",
-        ),
-        (
-            "import shutil, jax; shutil.rmtree('jax_plugins'); jax.devices(); import rawbuf",
-            "1",
-            "JAX had started",
-        ),
-    ],
-)
-def test_an_unchecked_run_is_never_clean(python, code, mode, cause):
-    status, output = python(code, RAWBUF_CHECK=mode)
-    assert status == 120
+UNCHECKED = {
+    "RAWBUF_CHECK is 'strcit'": "jax.devices()",
+    "cannot hook this version": "del client._custom_callback_handler; import rawbuf",
+    "this version of JAX registered its targets past the hook": (
+        "old = client.register_custom_call_handler; import rawbuf\n"
+        "client.register_custom_call_handler = old; jax.devices()"
+    ),
+    "JAX had started": "shutil.rmtree('jax_plugins'); jax.devices(); import rawbuf",
+}
+
+
+@pytest.mark.parametrize("cause", UNCHECKED)
+def test_an_unchecked_run_is_never_clean(python, cause):
+    code = "import shutil, jax, jaxlib.xla_client as client\n" + UNCHECKED[cause]
+    output = python(code, status=120, RAWBUF_CHECK="strcit" if "strcit" in cause else "1")
     assert f"custom calls are NOT being checked: {cause}" in output
 
 
@@ -316,11 +290,10 @@ def test_jaxlib_and_finufft_give_equal_results_and_no_alarm(python):
         print(hashlib.sha256(everything).hexdigest())
     """
     threads = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
-    status, plain = python(code, **threads)
-    assert status == 0, plain
+    plain = python(code, **threads)
     for mode in "1", "strict":
-        status, output = python(code, RAWBUF_CHECK=mode, **threads)
-        assert (status, output.split()[0]) == (0, plain.split()[0]), output
+        output = python(code, RAWBUF_CHECK=mode, **threads)
+        assert output.split()[0] == plain.split()[0], output
         assert re.search(r"checked \d\d+ calls .* 0 failed.*lapack_zgesdd.*nufft1d1", output, re.S)
 
 
@@ -344,8 +317,7 @@ def test_klujax_solves_and_frees_its_handle_once_under_strict(python):
             return y
         np.testing.assert_allclose(a @ solve_and_free(a[i, j]), b, atol=1e-12)
     """
-    status, output = python(code, RAWBUF_CHECK="strict")
-    assert status == 0, output
+    output = python(code, RAWBUF_CHECK="strict")
     assert "free_numeric: 1 calls in 1 runs" in output
     assert "solve_with_numeric_f64: 1 calls in 4 runs\n" in output
     assert "lapack_dgetrf_ffi: 1 calls in 4 runs\n" in output
@@ -368,9 +340,8 @@ def test_a_handler_that_crashes_is_named_before_the_earlier_signal_handler_runs(
                 handlers.register(), handlers.plant(bug, at), os._exit(0)
             print("status", os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), file=sys.stderr)
     """
-    status, output = python(code, "-m", "rawbuf", "check", "--strict")
+    output = python(code, "-m", "rawbuf", "check", "--strict")
     endings = re.findall(r"(.*?)status (-?\d+)\n", output, re.S)
-    assert status == 0, output
     for index, ((text, status), (_, _, sent, place)) in enumerate(zip(endings, cases, strict=True)):
         _, named, rest = text.partition(f"rawbuf.checked: planted: {sent.name} {place}\n")
         assert (bool(named), int(status)) == (True, -sent), text
@@ -379,8 +350,7 @@ def test_a_handler_that_crashes_is_named_before_the_earlier_signal_handler_runs(
 
 def test_a_crash_is_named_though_pytest_captures_stderr(python):
     code = "import handlers\ndef test_it(): handlers.register(); handlers.plant('crash', 64)"
-    status, output = python(code, "-m", "pytest", "-prawbuf.pytest_plugin", "--rawbuf-check")
-    assert status == -signal.SIGSEGV
+    output = python(code, *PYTEST, status=-signal.SIGSEGV)
     assert output.index("planted: SIGSEGV in this handler") < output.index("Segmentation fault")
 
 
@@ -393,8 +363,7 @@ def test_a_call_without_room_for_its_copies_runs_unchecked_and_is_listed(python)
         resource.setrlimit(resource.RLIMIT_AS, (used + (1 << 30),) * 2)
         assert (double(handlers.X).tolist() == 2 * handlers.X).all()
     """
-    status, output = python(code, RAWBUF_CHECK="strict")
-    assert (status, "1 with buffers not checked (cannot map" in output) == (0, True), output
+    assert "1 with buffers not checked (cannot map" in python(code, RAWBUF_CHECK="strict")
 
 
 def test_the_signal_handler_is_there_only_during_a_call(python):
@@ -404,26 +373,16 @@ def test_the_signal_handler_is_there_only_during_a_call(python):
         caught = re.search(r"SigCgt:\\s*(\\w+)", open("/proc/self/status").read())[1]
         assert not any(int(caught, 16) >> number - 1 & 1 for number in (4, 6, 7, 8, 11))
     """
-    assert python(code, RAWBUF_CHECK="strict")[0] == 0
+    python(code, RAWBUF_CHECK="strict")
 
 
 @pytest.mark.parametrize("mode", ["1", "strict"])
 def test_address_sanitizer_gives_the_line_of_a_stray_read(python, tmp_path_factory, mode):
     built = handlers.build(tmp_path_factory.getbasetemp(), "-g", "-fsanitize=address")
-    found = [
-        subprocess.check_output(["cc", f"-print-file-name=lib{it}.so"], text=True)
-        for it in ("asan", "stdc++")
-    ]
-    status, output = python(
-        "import handlers; handlers.register(); handlers.plant(); handlers.plant('read', 13)",
-        RAWBUF_CHECK=mode,
-        HANDLERS=built,
-        LD_PRELOAD=" ".join(map(str.strip, found)),
-        ASAN_OPTIONS="detect_leaks=0",
-    )
+    found = [run("cc", f"-print-file-name=lib{it}.so").stdout.strip() for it in ("asan", "stdc++")]
+    settings = {"HANDLERS": built, "LD_PRELOAD": " ".join(found), "ASAN_OPTIONS": "detect_leaks=0"}
+    code = "import handlers; handlers.register(); handlers.plant(); handlers.plant('read', 13)"
+    output = python(code, status=1, RAWBUF_CHECK=mode, **settings)
     source = Path(__file__).with_name("checked_handlers.cc").read_text()
     line = source[: source.index('bug == "read")')].count("\n") + 1
-    assert status != 0
-    assert re.search(rf"READ of size 4.*\n.* in Planted .*checked_handlers.cc:{line}\b", output), (
-        output
-    )
+    assert re.search(rf"READ of size 4.*\n.* in Planted .*checked_handlers.cc:{line}\b", output)

@@ -5,13 +5,13 @@ import functools
 import itertools
 import os
 import re
-import subprocess
-from pathlib import Path
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+import processes
 import pytest
+from api_helpers import refused
 from handlers import X, build, plant, program
 from jax.experimental import serialize_executable
 from jaxlib import lapack
@@ -55,9 +55,8 @@ def reports(text):
     return pytest.raises(jax.errors.JaxRuntimeError, match=re.escape(text))
 
 
-EVERY_CHECK = {"unwritten_results": True}
 each_strictness = pytest.mark.parametrize(
-    "options", [{}, EVERY_CHECK, {"strict": True}], ids=["guards", "all", "strict"]
+    "options", [{}, {"unwritten_results": True}, {"strict": True}], ids=["guards", "all", "strict"]
 )
 
 
@@ -80,7 +79,7 @@ def test_an_overrun_names_the_buffer_and_the_side(library):
 
 
 def test_an_overrun_fails_as_the_manual_shows(library):
-    page = (Path(__file__).parents[2] / "docs/checked.md").read_text()
+    page = (processes.ROOT / "docs/checked.md").read_text()
     with reports(re.search(r"^DATA_LOSS: .*", page, re.MULTILINE)[0]):
         run(checked(library.double_range), X, first=0, end=14)
 
@@ -132,10 +131,8 @@ def test_a_bundle_loses_the_stage_that_would_replace_its_execution(library):
 
 
 def test_our_declarations_agree_with_this_jaxlibs_header():
-    root = Path(__file__).parents[2]
     tools = "cargo", os.environ.get("CC", "cc")
-    command = [root / "c_tests/layout/check.sh", *tools, "xla_ffi", jax.ffi.include_dir()]
-    subprocess.run(command, cwd=root, check=True)
+    processes.run("c_tests/layout/check.sh", *tools, "xla_ffi", jax.ffi.include_dir())
 
 
 @functools.cache
@@ -213,42 +210,28 @@ def test_a_future_is_checked_when_it_ends(library, options):
 
 FAR = 10_000_000
 RESULT, ARGUMENT = "result 0 (f32[13]): ", "argument 0 (f32[13]): "
+OVERRUN = "written on the right, at bytes 0..3 past the end (element 13); found"
+READ_RIGHT, READ_LEFT = (f"{ARGUMENT}read on the {side}, at byte" for side in ("right", "left"))
 WRITES = [
-    (
-        "write",
-        13,
-        "4 bytes written on the right, at bytes 0..3 past the end (element 13); found 1.5",
-    ),
+    ("write", 13, f"4 bytes {OVERRUN} 1.5"),
     ("write", -1, RESULT + "4 bytes written on the left, at bytes 1..4 before the start"),
     ("write input", 3, ARGUMENT + "input modified in 1 of 13 values; element 3 is 1.5, not 3"),
     ("add in place", 13, RESULT + "4 bytes written on the right"),
     ("write and fail", 13, "found 1.5\nthe handler also failed: its own"),
 ]
 STRICT_ONLY = [
-    (
-        "read",
-        13,
-        f"{ARGUMENT}read on the right, at byte 0 past the end (element 13); element 0 of result 0",
-    ),
-    ("read", 15, ARGUMENT + "read on the right, at byte 8 past the end (element 15); "),
+    ("read", 13, f"{READ_RIGHT} 0 past the end (element 13); element 0 of result 0"),
+    ("read", 15, f"{READ_RIGHT} 8 past the end (element 15); "),
     ("max", 13, "and with other bytes there, 1.3"),
-    (
-        "read",
-        -1,
-        ARGUMENT + "read on the left, at byte 4 before the start (element -1); in Planted",
-    ),
-    ("read", 16, ARGUMENT + "read on the right, at byte 12 past the end (element 16); in Planted"),
-    ("read", -FAR, f"{ARGUMENT}read on the left, at byte {4 * FAR} before the start"),
-    ("read on a thread", FAR, f"{ARGUMENT}read on the right, at byte {4 * FAR - 52} past the end"),
+    ("read", -1, f"{READ_LEFT} 4 before the start (element -1); in Planted"),
+    ("read", 16, f"{READ_RIGHT} 12 past the end (element 16); in Planted"),
+    ("read", -FAR, f"{READ_LEFT} {4 * FAR} before the start"),
+    ("read on a thread", FAR, f"{READ_RIGHT} {4 * FAR - 52} past the end"),
     ("write", FAR, f"past the end (element {FAR}); found 1.5; in Planted at "),
     ("write", -FAR, RESULT + "4 bytes written on the left"),
     ("write input", FAR, ARGUMENT + "4 bytes written on the right"),
     ("run away", FAR, RESULT + "4096 bytes written on the right"),
-    (
-        "min in place",
-        13,
-        "written on the right, at bytes 0..3 past the end (element 13); found 3.0",
-    ),
+    ("min in place", 13, f"{OVERRUN} 3.0"),
     # That far out, it finds a NaN, and so stores what was there.
     ("min in place", FAR, f"{RESULT}read on the right, at byte {4 * FAR - 52} past the end"),
     ("+=", 0, RESULT + "its initial contents are read; element 1 of result 0 (f32[13]) is 2.0"),
@@ -280,9 +263,8 @@ def test_repeats_raise_no_false_alarm(library, oddity):
 @pytest.mark.parametrize("size", [13, 16])
 def test_a_stray_index_crashes_nothing_and_is_blamed(library, size):
     def gather(**options):
-        call = jax.ffi.ffi_call(
-            checked(library.gather, **options), jax.ShapeDtypeStruct([size], "f4")
-        )
+        result = jax.ShapeDtypeStruct([size], "f4")
+        call = jax.ffi.ffi_call(checked(library.gather, **options), result)
         return np.asarray(call(X, np.zeros(size, np.int32)))
 
     gather()
@@ -370,5 +352,5 @@ def test_bad_arguments_are_refused(library):
         (capsule, {"exempt_results": [-1]}, "negative index -1"),
         (capsule, {"name": 7}, "must be text"),
     ]:
-        with pytest.raises(rawbuf.Error, match=cause):
+        with refused(cause):
             rawbuf.checked(handler, **options)

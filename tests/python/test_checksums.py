@@ -40,10 +40,8 @@ def test_a_digest_and_a_saved_checksum_equal_zlibs_for_any_source(tmp_path):
     for arrays in values, placed, [xp.asarray(it.T).T for it in placed]:
         assert rawbuf.digest(arrays) == expected
     on_gpu = jax.device_put(NOISE, jax.devices("rawbuf_cuda")[1])
-    assert rawbuf.digest({"a": on_gpu, "b": (3, None)}) == {
-        "a": expected[-4],
-        "b": (zlib.crc32(np.int64(3)), None),
-    }
+    found = rawbuf.digest({"a": on_gpu, "b": (3, None)})
+    assert found == {"a": expected[-4], "b": (zlib.crc32(np.int64(3)), None)}
 
     savable = [n for n, it in enumerate(values) if it.dtype.kind != "V" and it.dtype != "c16"]
     rawbuf.save_safetensors(path, {n: placed[n] for n in savable})
@@ -54,9 +52,7 @@ def test_a_digest_and_a_saved_checksum_equal_zlibs_for_any_source(tmp_path):
 
 
 def test_every_flipped_bit_of_a_tensor_is_caught(tmp_path):
-    rawbuf.save_safetensors(
-        path := tmp_path / "a", {name: np.arange(9, dtype="u2") for name in "abc"}
-    )
+    rawbuf.save_safetensors(path := tmp_path / "a", dict.fromkeys("abc", np.arange(9, dtype="u2")))
     for bit in range(9 * 16):
         flip(path, "b", bit)
         stored = rawbuf.open_safetensors(path)
@@ -86,11 +82,8 @@ LOADS = {
 def test_a_tensor_that_is_read_whole_is_checked(tmp_path, load):
     rawbuf.save_safetensors(path := tmp_path / "a", {"v": NOISE[0], "w": NOISE}, durable=False)
     load(rawbuf.open_safetensors(path)["w"])
-    for bit in (
-        0,
-        *np.random.default_rng(1).integers(8 * NOISE.nbytes, size=2),
-        8 * NOISE.nbytes - 1,
-    ):
+    bits = 8 * NOISE.nbytes
+    for bit in 0, *np.random.default_rng(1).integers(bits, size=2), bits - 1:
         flip(path, "w", bit)
         stored = rawbuf.open_safetensors(path)
         for _ in range(2):
@@ -113,8 +106,7 @@ def test_verify_checks_what_loads_leave_out(tmp_path):
 
 
 def test_several_processes_save_digest_and_resume_a_state(tmp_path):
-    run_job(
-        f"""
+    run_job(f"""
         import zlib
         mesh, values = jax.make_mesh((2, 2), ("a", "b")), np.arange(96.0).reshape(8, 12)
         on = lambda *spec: jax.NamedSharding(mesh, jax.P(*spec))
@@ -138,5 +130,4 @@ def test_several_processes_save_digest_and_resume_a_state(tmp_path):
             assert (back["keys"].dtype, back["keys"].sharding.spec[0]) == (keys.dtype, "a")
         with pytest.raises(rawbuf.Error, match="use a shared disk"):
             rawbuf.save_safetensors("memory://a", back)
-        """
-    )
+    """)

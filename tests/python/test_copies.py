@@ -1,13 +1,12 @@
 """Ranges, batches, regions and allocation through the public API, against NumPy."""
 
 import copy
-import ctypes
-import os
+from functools import partial
 
 import ml_dtypes
 import numpy as np
 import pytest
-from api_helpers import each_device, eventually, refused, zeros
+from api_helpers import MEMORY_KINDS, each_device, eventually, fake_cuda, refused, zeros
 from arrays import WIDTHS, assert_same, random_array, random_view
 
 import rawbuf
@@ -30,6 +29,7 @@ def test_write_fill_slice_and_read(where):
 @pytest.mark.parametrize("offset", [-1, 5, 2**63 - 1, 2**63, 2**64, -(2**64), 1.0, "0", None])
 def test_a_bad_offset_is_refused_with_nothing_written(where, offset):
     buffer, ones = zeros(8, where), np.ones(4, np.uint8)
+    by_blocks = partial(rawbuf.copy_blocks, src=ones, dst=buffer, src_blocks=0, block_bytes=4)
     for use in (
         lambda: buffer.write(ones, offset),
         lambda: buffer.read_into(ones, offset),
@@ -38,9 +38,7 @@ def test_a_bad_offset_is_refused_with_nothing_written(where, offset):
         lambda: buffer.slice(offset, 4),
         lambda: rawbuf.copy(src=ones, dst=buffer, dst_offsets=[0, offset]),
         lambda: rawbuf.copy(src=ones, dst=buffer, dst_offsets=offset),
-        lambda: rawbuf.copy_blocks(
-            src=ones, dst=buffer, src_blocks=0, dst_blocks=[0, offset], block_bytes=4
-        ),
+        lambda: by_blocks(dst_blocks=[0, offset]),
     ):
         with refused("INVALID_ARGUMENT"):
             use()
@@ -75,9 +73,8 @@ def test_handles_cannot_be_duplicated():
 def test_batches_in_every_direction(where, index_type):
     rng = np.random.default_rng(3)
     source, expected = rng.integers(1, 256, 3200, np.uint8), np.zeros(3200, np.uint8)
-    table = np.stack(
-        [rng.permutation(100) * 32, rng.permutation(100) * 32, rng.integers(0, 33, 100)], 1
-    )
+    offsets = [rng.permutation(100) * 32 for _ in range(2)]
+    table = np.stack([*offsets, rng.integers(0, 33, 100)], 1)
     for start, end, size in table:
         expected[end : end + size] = source[start : start + size]
     starts, ends, sizes = table.astype(index_type).T
@@ -160,7 +157,7 @@ def test_arrays_that_do_not_fit_are_refused():
 
 
 @each_device
-@pytest.mark.parametrize("kind", ["device", "pinned_host", "unpinned_host"])
+@pytest.mark.parametrize("kind", MEMORY_KINDS)
 def test_allocations_are_counted(where, kind):
     before = rawbuf.memory_stats(where, kind).bytes_in_use
     with rawbuf.allocate(1 << 22, where, kind) as buffer:
@@ -191,7 +188,7 @@ def test_devices_and_bad_allocations():
 
 
 def test_registered_memory_is_pinned_until_its_copies_end():
-    live = ctypes.CDLL(os.environ["RAWBUF_CUDA_DRIVER"]).fake_cuda_live
+    live = fake_cuda().fake_cuda_live
     buffer, before = zeros(1 << 16, "cuda"), live(b"registrations")
     with rawbuf.register_host_memory(np.ones(1 << 16, np.uint8)) as host:
         assert live(b"registrations") == before + 1

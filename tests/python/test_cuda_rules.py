@@ -3,9 +3,8 @@
 import contextlib
 import sys
 
-import jax
 import pytest
-from processes import ROOT, run, run_python
+from processes import hardware_check_settings, run, run_python
 
 import rawbuf
 
@@ -18,8 +17,7 @@ DRIVER = """
 
 @pytest.mark.parametrize("stream", ["own.value", "None", "1", "2"])
 def test_a_dlpack_consumer_follows_our_writes_and_precedes_the_reuse(stream):
-    run_python(
-        f"""{DRIVER}
+    run_python(f"""{DRIVER}
         size, context, own = 4096, c_void_p(), c_void_p()
         raw, seen = rawbuf.allocate(size, "cuda"), rawbuf.allocate(size, "cuda")
         cuda.cuDevicePrimaryCtxRetain(byref(context), 0), cuda.cuCtxSetCurrent(context)
@@ -39,8 +37,7 @@ def test_a_dlpack_consumer_follows_our_writes_and_precedes_the_reuse(stream):
             again.close()
         again.fill(9).wait()
         assert set(seen.read(after=rawbuf.after_stream(stream))) == {{7}}
-        """
-    )
+    """)
 
 
 def test_a_dlpack_stream_is_checked():
@@ -92,11 +89,7 @@ def test_a_tensor_is_exported_with_its_own_device_current(monkeypatch):
 
 def test_the_jobs_of_the_hardware_check_run_on_the_cpu(tmp_path):
     pytest.importorskip("torch", reason="PyTorch is in the other JAX's environment")
-    headers = ["c_tests", ROOT / "target/cuda/nvidia/cu13/include", jax.ffi.include_dir()]
-    sources = ["c_tests/harness.c", "c_tests/cuda/driver.c", "c_tests/cuda/planted.c"]
-    planted = tmp_path / "planted.so"
     run("bash", "-c", "source scripts/env.sh && ensure_cuda_tools")
-    run("cc", "-shared", "-fPIC", *(f"-I{it}" for it in headers), *sources, "-o", planted)
-    settings = {"GPU_CHECK_REHEARSAL": "1", "JAX_ENABLE_X64": "0", "PLANTED_LIBRARY": str(planted)}
-    child = run(sys.executable, "c_tests/cuda/jobs.py", PYTHONPATH="python:benches", **settings)
+    settings = hardware_check_settings(tmp_path)
+    child = run(sys.executable, "c_tests/cuda/jobs.py", JAX_ENABLE_X64="0", **settings)
     assert [row.split("\t")[0] for row in child.stdout.splitlines()] == ["ok"] * 29, child

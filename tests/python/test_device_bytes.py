@@ -2,20 +2,12 @@
 
 import ctypes
 
+import arrays
 import jax
 import numpy as np
 import pytest
 import table
-from arrays import (
-    WIDTHS,
-    assert_same,
-    assert_same_bytes,
-    device_bits,
-    numpy_type,
-    random_array,
-    random_dims,
-    random_view,
-)
+from arrays import WIDTHS, assert_same, device_bits, numpy_type, random_array, random_view
 from jax_types import each_type
 
 # Past the sizes at which work is spread over threads, and at which stores bypass the cache.
@@ -38,7 +30,7 @@ def compare(device, stock, space):
         case = f"{name}{list(source.shape)} with strides {source.strides}"
         array = jax.device_put(source, device)
         with table.jax_alias(space, array) as raw:
-            assert_same_bytes(table.read_raw(raw), stock_bytes(stock, source, name), case)
+            arrays.assert_same_bytes(table.read_raw(raw), stock_bytes(stock, source, name), case)
         return array, case
 
     return check
@@ -48,7 +40,7 @@ def compare(device, stock, space):
 def test_random_shapes_and_strides(compare, name):
     rng = np.random.default_rng([1, *name.encode()])
     for _ in range(25):
-        source = random_view(rng, name, random_dims(rng, 30_000))
+        source = random_view(rng, name, arrays.random_dims(rng, 30_000))
         array, case = compare(source, name)
         assert_same(array, source, case)
 
@@ -64,7 +56,7 @@ def test_the_spare_bits_of_host_bytes_are_ignored(compare, name):
 def test_random_arrays_that_take_several_threads(compare, name):
     rng = np.random.default_rng([3, *name.encode()])
     for _ in range(3):
-        inner = random_dims(rng, 3_000)[:2]
+        inner = arrays.random_dims(rng, 3_000)[:2]
         outer = THREADED_BYTES // numpy_type(name).itemsize // int(np.prod(inner)) + 1
         source = random_view(rng, name, rng.permutation([outer, *inner]).tolist())
         array, case = compare(source, name)

@@ -42,6 +42,7 @@ def blocks_of(page):
 
 BLOCKS = [block for page in PAGES for block in blocks_of(page)]
 SAMPLES = [block for block in BLOCKS if block.language == "python"]
+OVERRUN, OVERRUN_REPORT, *_ = blocks_of(ROOT / "docs/redzones.md")
 
 
 def run_sample(sample):
@@ -58,20 +59,16 @@ def test_a_sample_runs(sample, tmp_path):
     if "def test_" not in sample.text:
         printed = run_sample(sample)
         assert all(it in printed for it in re.findall("# Prints: (.*)", sample.text))
+        assert sample != OVERRUN or printed == OVERRUN_REPORT.text
         return
     (tmp_path / "test_sample.py").write_text(sample.text)
-    assert (
-        "passed" in run(sys.executable, "-m", "pytest", "-prawbuf.pytest_plugin", tmp_path).stdout
-    )
+    child = run(sys.executable, "-m", "pytest", "-prawbuf.pytest_plugin", tmp_path)
+    assert "passed" in child.stdout
 
 
 def test_the_samples_are_found():
     assert {sample.page.name for sample in SAMPLES} >= {"README.md", "python.md"}
-
-
-def test_the_overrun_prints_the_report_that_the_page_shows():
-    program, report, *_ = blocks_of(ROOT / "docs/redzones.md")
-    assert run_sample(program) == report.text
+    assert OVERRUN in SAMPLES
 
 
 def test_no_sample_is_in_a_language_that_no_test_reads():
@@ -110,9 +107,7 @@ def test_the_readme_lists_every_page():
 
 def test_every_option_variable_and_function_is_in_the_manual():
     options = re.findall(r'^ +"(\w+)" => ', (ROOT / "src/client/options.rs").read_text(), re.M)
-    source = "".join(
-        file.read_text() for file in ROOT.glob("src/**/*.rs") if "test" not in file.stem
-    )
+    source = "".join(it.read_text() for it in ROOT.glob("src/**/*.rs") if "test" not in it.stem)
     variables = re.findall(r'var(?:_os)?\("(RAWBUF_\w+)"', source)
     functions = [name for name in rawbuf.__all__ if name.islower()]
     assert "backend" in options

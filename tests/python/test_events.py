@@ -2,7 +2,6 @@
 
 import asyncio
 import ctypes
-import os
 import sys
 import threading
 import weakref
@@ -10,11 +9,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from api_helpers import each_device, eventually, refused, zeros
+from api_helpers import each_device, eventually, fake_cuda, refused, zeros
 
 import rawbuf
 from rawbuf._events import flight
-from rawbuf._native.library import api
 
 
 def test_small_cpu_copies_share_one_settled_event():
@@ -59,9 +57,8 @@ def test_failures_travel_along_and_move_nothing():
 def test_a_source_lives_until_its_copy_ends(where, how):
     buffer, gate, source = zeros(1 << 20, where), rawbuf.Promise(), np.ones(1 << 20, np.uint8)
     if how in ("copy", "alias"):
-        rawbuf.copy(
-            src=source if how == "copy" else rawbuf.alias(source), dst=buffer, after=gate.event
-        )
+        wrap = np.asarray if how == "copy" else rawbuf.alias
+        rawbuf.copy(src=wrap(source), dst=buffer, after=gate.event)
     else:
         getattr(buffer, how)(source, after=gate.event)
     alive = weakref.ref(source)
@@ -86,9 +83,7 @@ def test_callbacks_run_once_and_may_fail_or_wait(caplog):
     gate.event.add_done_callback(lambda _: 1 / 0)
     gate.event.add_done_callback(sys.exit)
     gate.event.add_done_callback(lambda _: other.event.wait())
-    gate.event.add_done_callback(
-        lambda event: calls.append((event, threading.current_thread().name))
-    )
+    gate.event.add_done_callback(lambda it: calls.append((it, threading.current_thread().name)))
     gate.set()
     other.set()
     eventually(lambda: calls and "ZeroDivisionError" in caplog.text)
@@ -113,7 +108,7 @@ def test_await_leaves_the_loop_running():
 
 
 def test_copies_and_a_cuda_stream_wait_for_each_other():
-    driver = ctypes.CDLL(os.environ["RAWBUF_CUDA_DRIVER"])
+    driver = fake_cuda()
     buffer, pinned = zeros(64, "cuda"), zeros(64, "cuda", "pinned_host")
     context, stream = ctypes.c_void_p(), ctypes.c_void_p()
     assert driver.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0) == 0
@@ -131,9 +126,8 @@ def test_copies_and_a_cuda_stream_wait_for_each_other():
     gate.set(ValueError("no"))
     with refused("ValueError"):
         rawbuf.stream_wait(stream.value, gate.event)
-    assert (
-        driver.cuStreamDestroy_v2(stream) == driver.cuCtxPopCurrent_v2(ctypes.byref(context)) == 0
-    )
+    assert driver.cuStreamDestroy_v2(stream) == 0
+    assert driver.cuCtxPopCurrent_v2(ctypes.byref(context)) == 0
     assert driver.cuDevicePrimaryCtxRelease_v2(0) == 0
 
 
@@ -161,21 +155,6 @@ def test_eight_threads_neither_deadlock_nor_leak(where):
     eventually(lambda: not any(array() is not None for array in arrays))
     eventually(lambda: rawbuf.memory_stats(where).bytes_in_use <= in_use)
     assert [thread.name for thread in threading.enumerate()].count("rawbuf") == 1
-
-
-def test_a_copy_that_has_started_keeps_its_event_when_memory_is_short(monkeypatch):
-    buffer, gate, source = zeros(1), rawbuf.Promise(), np.full(1, 5, np.uint8)
-    full = rawbuf.Code.RESOURCE_EXHAUSTED
-    monkeypatch.setattr(api, "inbox_watch", lambda *_: api.error_create(full, b"no room"))
-    event, kept = buffer.write(source, after=gate.event), weakref.ref(source)
-    del source
-    with pytest.raises(rawbuf.Error, match="no room"):
-        event.add_done_callback(print)
-    assert kept() is not None
-    gate.set()
-    event.wait()
-    assert kept() is None
-    assert buffer.read().tolist() == [5]
 
 
 @pytest.mark.parametrize("value", [True, False, 0, np.ones(2)], ids=repr)

@@ -19,13 +19,6 @@ def run_example(name, *arguments):
     return run(sys.executable, f"examples/{name}.py", *arguments, JAX_ENABLE_X64="0").stdout
 
 
-def benchmark_rows(*words):
-    """The name of each row that ran, and how many contenders it timed."""
-    output = run(sys.executable, "-m", "benches", "--rounds=1", *words).stdout
-    rows = re.findall(r"^\|.*%.*", output, re.MULTILINE)
-    return [(row.split("|")[1].strip(), row.count("%")) for row in rows]
-
-
 def test_the_demo_shows_the_main_job():
     # The script takes the newest JAX, so any other has to run the demo directly.
     is_newest = sys.version_info >= (3, 12)
@@ -78,17 +71,6 @@ def test_the_examples_logits_match_those_from_numpys_layout(tmp_path):
     assert found.std() > 0
 
 
-def test_the_benchmark_runs_the_rows_that_it_is_asked_for():
-    assert benchmark_rows("256 BYTES", "contig") == [("contiguous, 64 MiB", 5), ("256 bytes", 2)]
-
-
-def test_the_benchmark_writes_into_live_arrays():
-    assert benchmark_rows("live array") == [
-        ("4096 ranges of 4 KiB, shuffled", 3),
-        ("4 KiB through an open alias", 2),
-    ]
-
-
 def test_the_picker_rejects_the_faulty_kernels_and_takes_the_fastest_of_the_rest():
     output = run_example("pick_kernel")
     assert re.search(r"rounds_up: rejected: .*result 0 .*20 bytes written on the right", output)
@@ -98,10 +80,19 @@ def test_the_picker_rejects_the_faulty_kernels_and_takes_the_fastest_of_the_rest
     assert times[output.split()[-1]] == min(times.values())
 
 
-def test_the_benchmark_runs_random_shapes_both_ways_and_at_each_level():
-    name = "complex128[4,10,11,19,15,13] to [5,3,2,0,1,4]"
-    assert benchmark_rows(name) == [(name, 3), (name, 2), (name, 3)]
+SHAPE = "complex128[4,10,11,19,15,13] to [5,3,2,0,1,4]"
+# By the words that choose them: the name of each row, and how many contenders it times.
+ROWS = {
+    ("256 BYTES", "contig"): [("contiguous, 64 MiB", 5), ("256 bytes", 2)],
+    ("live array",): [("4096 ranges of 4 KiB, shuffled", 3), ("4 KiB through an open alias", 2)],
+    (SHAPE,): [(SHAPE, 3), (SHAPE, 2), (SHAPE, 3)],  # Both ways, and at each level.
+    ("native: guards",): [("redzone check, 8 MiB a side", 2)],  # It builds a C program.
+}
 
 
-def test_the_benchmark_builds_its_c_program():
-    assert benchmark_rows("native: guards") == [("redzone check, 8 MiB a side", 2)]
+def test_the_benchmark_runs_the_rows_that_it_is_asked_for():
+    words = [word for some in ROWS for word in some]
+    output = run(sys.executable, "-m", "benches", "--rounds=1", *words).stdout
+    rows = re.findall(r"^\|.*%.*", output, re.MULTILINE)
+    found = [(row.split("|")[1].strip(), row.count("%")) for row in rows]
+    assert sorted(found) == sorted(row for some in ROWS.values() for row in some)

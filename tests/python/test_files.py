@@ -2,15 +2,16 @@
 
 import os
 import signal
-import subprocess
 import sys
 import textwrap
 import threading
+import time
+from functools import partial
 
 import numpy as np
 import pytest
 from api_helpers import each_device, refused, zeros
-from processes import run, run_python
+from processes import build_library, run, run_python
 
 import rawbuf
 from rawbuf._files import writes
@@ -24,12 +25,9 @@ def test_blocks_go_to_a_growing_file_and_back(tmp_path, where, direct, size):
     blocks, order = rng.integers(256, size=(9, size), dtype=np.uint8), rng.permutation(9)
     src, dst = rawbuf.upload(blocks, device=where), zeros(blocks.nbytes, where)
     with rawbuf.open_file(path, "w", direct=direct) as disk:
-        out = rawbuf.copy_blocks(
-            src=src, dst=disk, src_blocks=range(9), dst_blocks=order, block_bytes=size
-        )
-        back = rawbuf.copy_blocks(
-            src=disk, dst=dst, src_blocks=order, dst_blocks=range(9), block_bytes=size, after=out
-        )
+        move = partial(rawbuf.copy_blocks, block_bytes=size)
+        out = move(src=src, dst=disk, src_blocks=range(9), dst_blocks=order)
+        back = move(src=disk, dst=dst, src_blocks=order, dst_blocks=range(9), after=out)
         synced = disk.sync(back)
     synced.wait()
     assert path.read_bytes() == blocks[np.argsort(order)].tobytes()
@@ -41,13 +39,10 @@ def test_a_block_pool_has_a_disk_tier(tmp_path):
     cache = rawbuf.put(values)
     with rawbuf.BlockPool(cache, slots=2) as pool:
         disk = rawbuf.open_file(tmp_path / "tier", "x", size=100 * pool.slot_bytes)
-        move = {"block_bytes": pool.slot_bytes}
+        move = partial(rawbuf.copy_blocks, block_bytes=pool.slot_bytes)
         cache = pool.offload(cache, [3], [0])
-        move["after"] = pool.landed()
-        move["after"] = rawbuf.copy_blocks(
-            src=pool.buffer, dst=disk, src_blocks=0, dst_blocks=99, **move
-        )
-        rawbuf.copy_blocks(src=disk, dst=pool.buffer, src_blocks=99, dst_blocks=1, **move).wait()
+        out = move(src=pool.buffer, dst=disk, src_blocks=0, dst_blocks=99, after=pool.landed())
+        move(src=disk, dst=pool.buffer, src_blocks=99, dst_blocks=1, after=out).wait()
         assert np.array_equal(pool.restore(cache, [7], [1])[7], values[3])
 
 
@@ -107,13 +102,9 @@ def test_a_failed_write_is_reported_until_it_is_seen(tmp_path, teller):
     gate, write = write_behind_a_promise(file)
     gate.set(ValueError("no source"))
     file.sync()  # Nobody looks at this one.
+    events = {"write": write, "join": rawbuf.join([write, write]), "sync": file.sync()}
     with refused("no source"):
-        {
-            "write": write.wait,
-            "join": rawbuf.join([write, write]).wait,
-            "sync": file.sync().wait,
-            "close": file.close,
-        }[teller]()
+        file.close() if teller == "close" else events[teller].wait()
     file.close()
 
 
@@ -171,15 +162,15 @@ def test_exit_waits_for_writes_and_reports_failures(tmp_path, ending, complaint)
                 return
             sys.exit("it did not fail")
         """
-    command = [sys.executable, "-c", textwrap.dedent(start) + ending, path := tmp_path / "a"]
-    child = subprocess.run(command, capture_output=True, text=True, timeout=60, check=False)
+    command = sys.executable, "-c", textwrap.dedent(start) + ending, (path := tmp_path / "a")
+    began, child = time.monotonic(), run(*command, status=120 if complaint else 0)
+    assert time.monotonic() - began < 60  # One case would otherwise wait out its patience.
     assert "cleaned up" in child.stdout
     if complaint:
-        assert child.returncode == 120
         assert complaint in child.stderr
         assert str(path) in child.stderr
     else:
-        assert (child.returncode, child.stderr) == (0, "")
+        assert child.stderr == ""
         assert path.read_bytes().count(b"a") == 32 << 20
 
 
@@ -193,8 +184,7 @@ def test_a_stuck_disk_holds_up_no_copy_in_memory(tmp_path):
           return ((__typeof__(pread64)*)dlsym(RTLD_NEXT, "pread64"))(file, to, size, at);
         }"""
     (tmp_path / "stuck.c").write_text(source)
-    library = tmp_path / "stuck.so"
-    run("cc", "-D_GNU_SOURCE", "-shared", "-fPIC", "-o", library, tmp_path / "stuck.c")
+    library = build_library(tmp_path / "stuck.so", "-D_GNU_SOURCE", tmp_path / "stuck.c")
     run_python(
         """
         import os, numpy as np, rawbuf
@@ -208,7 +198,7 @@ def test_a_stuck_disk_holds_up_no_copy_in_memory(tmp_path):
         open(gate, "w").close()
         rawbuf.join(reads).wait(60)
         """,
-        LD_PRELOAD=str(library),
+        LD_PRELOAD=library,
         GATE=str(tmp_path / "gate"),
         RAWBUF_MAX_INFLIGHT_COMPUTATIONS="1",
     )

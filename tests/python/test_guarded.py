@@ -4,7 +4,6 @@ import copy
 import ctypes
 import functools
 import pickle
-import subprocess
 import sys
 import tomllib
 
@@ -12,9 +11,10 @@ import jax
 import ml_dtypes
 import numpy as np
 import pytest
-from api_helpers import each_device
+from api_helpers import each_device, refused
+from arrays import FLOAT8_KINDS
 from conftest import PLATFORMS
-from processes import ROOT, run_python
+from processes import ROOT, run, run_python
 
 import rawbuf
 from rawbuf._interop.owner import wrap
@@ -22,10 +22,7 @@ from rawbuf._interop.owner import wrap
 PERIOD = 10069
 INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (2, 4, 8, 16, 32, 64)]
 WIDE = ["float32", "bfloat16", "float8_e8m0fnu", "complex64"]
-NARROW = ["float16", "float4_e2m1fn"] + [
-    f"float8_{form}"
-    for form in ("e3m4", "e4m3", "e4m3fn", "e4m3fnuz", "e4m3b11fnuz", "e5m2", "e5m2fnuz")
-]
+NARROW = ["float16", "float4_e2m1fn", *[f"float8_{it}" for it in FLOAT8_KINDS if it != "e8m0fnu"]]
 TYPES = ["bool", *INTEGERS, *WIDE, *NARROW, "float64", "complex128"]
 
 
@@ -102,7 +99,7 @@ def test_shapes_may_be_text_or_packed(small):
 def test_a_with_block_checks_unless_it_raised(small):
     with pytest.raises(rawbuf.RedzoneError), rawbuf.guarded(4, **small) as buffer:
         poke(buffer, 4)
-    with pytest.raises(rawbuf.Error, match="closed"):
+    with refused("closed"):
         buffer.check()
     with pytest.raises(KeyError), rawbuf.guarded(4, **small) as buffer:  # noqa: PT012
         poke(buffer, 4)
@@ -112,7 +109,7 @@ def test_a_with_block_checks_unless_it_raised(small):
 def test_a_check_waits_for_its_events(small):
     promise = rawbuf.Promise()
     promise.set(rawbuf.Error(rawbuf.Code.ABORTED, "the kernel failed"))
-    with pytest.raises(rawbuf.Error, match="the kernel failed"):
+    with refused("the kernel failed"):
         rawbuf.guarded(4, **small).check(after=promise.event)
 
 
@@ -120,7 +117,7 @@ def test_one_check_reports_every_buffer_and_the_limit_adds_up(small):
     before = rawbuf.memory_stats(small["device"]).bytes_in_use
     with rawbuf.Redzones(limit=100, **small) as redzones:
         a, b, c = (redzones.allocate(8, "int32", name=name) for name in ("a", "b", None))
-        with pytest.raises(rawbuf.Error, match=r"RESOURCE_EXHAUSTED.*limit of 100"):
+        with refused(r"RESOURCE_EXHAUSTED.*limit of 100"):
             redzones.allocate(5)
         for buffer, offset in ((a, -1), (a, 32), (c, 40)):
             poke(buffer, offset)
@@ -133,7 +130,7 @@ def test_one_check_reports_every_buffer_and_the_limit_adds_up(small):
         with pytest.raises(TypeError):
             copy.copy(redzones)
     b.fill(1).wait()
-    with pytest.raises(rawbuf.Error, match="closed"):
+    with refused("closed"):
         redzones.allocate(1)
 
 
@@ -162,7 +159,7 @@ def test_one_check_reports_every_buffer_and_the_limit_adds_up(small):
     ],
 )
 def test_bad_input_names_its_cause(call, cause):
-    with pytest.raises(rawbuf.Error, match=cause):
+    with refused(cause):
         call()
 
 
@@ -237,11 +234,8 @@ def seeded_table(name):
 
 
 def test_the_reference_tables_begin_as_those_of_xla():
-    assert seeded_table("float32").view("u4")[[0, 1, -1]].tolist() == [
-        0x3F5091BB,
-        0x3E0ABA7C,
-        0x3D9C22B2,
-    ]
+    ends = seeded_table("float32").view("u4")[[0, 1, -1]]
+    assert ends.tolist() == [0x3F5091BB, 0x3E0ABA7C, 0x3D9C22B2]
     assert seeded_table("float64")[0] == 0.1354770042967805
     assert seeded_table("int32").sum() == 5093
 
@@ -302,10 +296,8 @@ def test_the_comparator_agrees_with_numpy(backend, name):
         assert [(each.element, each.error) for each in report.samples] == [
             (index // parts, errors[index]) for index in failed[:5]
         ]
-        assert (report.worst.element, report.worst.error) == (
-            errors.argmax() // parts,
-            errors.max(),
-        )
+        assert report.worst.element == errors.argmax() // parts
+        assert report.worst.error == errors.max()
     bits = [each.view("u1").reshape(errors.size, -1) for each in (actual, expected)]
     exact = rawbuf.compare(on_device, expected, exact=True)
     assert exact.mismatch_count == (bits[0] != bits[1]).any(axis=1).sum()
@@ -324,28 +316,28 @@ def test_the_comparator_takes_any_layout_device_and_library(backend, device):
     assert "element 2 is 2.0, not 7.0" in repr(report)
 
 
-def test_the_guard_mode_raises_when_jax_reads_back(platform):
+def test_the_guard_mode_raises_when_jax_reads_back():
     code = f"""
         import jax, numpy as np, pytest, rawbuf
         from rawbuf._interop.owner import wrap
 
         def overrun_array():
-            array = jax.device_put(np.zeros(13, "f4"), jax.devices("{platform}")[0])
+            array = jax.device_put(np.zeros(13, "f4"), jax.devices(platform)[0])
             end = array.block_until_ready().unsafe_buffer_pointer() + 52
-            device = "{PLATFORMS[platform]}"
             rawbuf.RawBuffer(wrap(end, 4, True, device), device).fill(0).wait()
             return array
 
         rawbuf.initialize()
-        with pytest.raises(Exception, match="52 bytes.*4 bytes written on the right"):
-            np.asarray(overrun_array())
-        rawbuf.check_redzones()
-        live = overrun_array()
-        overrun_array().delete()
-        with pytest.raises(rawbuf.RedzoneError) as caught:
+        for platform, device in {PLATFORMS}.items():
+            with pytest.raises(Exception, match="52 bytes.*4 bytes written on the right"):
+                np.asarray(overrun_array())
             rawbuf.check_redzones()
-        assert [each.side for each in caught.value.violations] == ["right"] * 2
-        assert not np.asarray(live).any()
+            live = overrun_array()
+            overrun_array().delete()
+            with pytest.raises(rawbuf.RedzoneError) as caught:
+                rawbuf.check_redzones()
+            assert [each.side for each in caught.value.violations] == ["right"] * 2
+            assert not np.asarray(live).any()
     """
     run_python(code, RAWBUF_REDZONE_BYTES="256")
 
@@ -368,17 +360,11 @@ def test_overruns(guarded):
     ctypes.memset(out.ptr, 0, 56)
     out.close()
 """)
-    command = sys.executable, "-m", "pytest"
-    child = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=600)
-    assert child.returncode == 1, child.stdout + child.stderr
+    child = run(sys.executable, "-m", "pytest", status=1, cwd=tmp_path)
     assert "teardown of test_overruns" in child.stdout
     assert "teardown of test_fits" not in child.stdout
     assert "buffer 0 (u8[4]): 1 byte written on the left" in child.stdout
     assert "out (f32[13]): 4 bytes written on the right" in child.stdout
-
-
-def test_importing_rawbuf_leaves_pytest_alone():
-    run_python("import sys, rawbuf; assert 'pytest' not in sys.modules")
 
 
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float32", "float64", "complex64"])
@@ -415,6 +401,4 @@ def test_floats_keep_xlas_tolerance():
 def test_a_pattern_or_a_width_of_zero_is_taken_at_its_word():
     buffer = rawbuf.guarded(1, "uint8", width=0, pattern=0)
     ctypes.memset(buffer.ptr + 1, 0xFF, 1)
-    with pytest.raises(rawbuf.RedzoneError) as caught:
-        buffer.check()
-    assert caught.value.violations[0].pattern == 0
+    assert damage(buffer).violations[0].pattern == 0

@@ -2,15 +2,13 @@
 
 import ctypes
 import functools
-import os
 import re
-import subprocess
-import sys
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from api_helpers import refused
 from jax import lax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
@@ -79,7 +77,7 @@ def assert_reads(text, inputs, results):
     pasted = "\ufeff" + text.replace("\n", " \r\n").replace(" = ", "\t=  ")
     assert rawbuf.hlo_signature(pasted) == rawbuf.hlo_signature(text.encode()) == signature
     for end in range(1, text.rindex("}"), len(text) // 40):
-        with pytest.raises(rawbuf.Error, match=r"line \d+: the text is cut short.*as_text"):
+        with refused(r"line \d+: the text is cut short.*as_text"):
             rawbuf.hlo_signature(text[:end])
 
 
@@ -123,7 +121,7 @@ def test_a_custom_call_has_its_own_layouts():
         assert rawbuf.hlo_signature(text, name) == ([operand], "(f32[4,4]{0,1}, s32[])")
 
 
-def check_sharded_program():
+def test_a_sharded_program_has_the_shapes_of_one_shard_once_compiled():
     mesh = Mesh(np.reshape(jax.devices("cpu"), (2, 2)), ("x", "y"))
     blocks, rows = (NamedSharding(mesh, PartitionSpec(*axes)) for axes in ("xy", "x"))
     product = jax.jit(jnp.matmul, in_shardings=blocks, out_shardings=rows)
@@ -137,12 +135,6 @@ def check_sharded_program():
     )
 
 
-def test_a_sharded_program_has_the_shapes_of_one_shard_once_compiled():
-    # JAX fixes its count of CPU devices when it starts.
-    env = os.environ | {"JAX_NUM_CPU_DEVICES": "4", "JAX_PLATFORMS": "cpu"}
-    subprocess.run([sys.executable, __file__], env=env, check=True, timeout=120)
-
-
 def test_other_forms_of_a_program_say_what_to_pass():
     lowered = lower("cond")
     for text, cause in [
@@ -153,14 +145,14 @@ def test_other_forms_of_a_program_say_what_to_pass():
         (lowered, "Lowered"),
         ("", "empty"),
     ]:
-        with pytest.raises(rawbuf.Error, match=cause + r'.*as_text\(dialect="hlo"\)') as caught:
+        with refused(cause + r'.*as_text\(dialect="hlo"\)') as caught:
             rawbuf.hlo_signature(text)
         assert caught.value.code == rawbuf.Code.INVALID_ARGUMENT
 
 
 @pytest.mark.parametrize("name", [3, "a\0b", "missing", ""])
 def test_a_bad_name_is_refused(name):
-    with pytest.raises(rawbuf.Error, match="name"):
+    with refused("name"):
         rawbuf.hlo_signature(lower("cond").as_text(dialect="hlo"), name)
 
 
@@ -175,10 +167,6 @@ def test_the_slot_gives_nothing_when_it_fails():
         ((text, len(text) - 1, None, out, out), "cut short"),
         ((text, 2**28 + 1, None, out, out), "256 MiB"),
     ]:
-        with pytest.raises(rawbuf.Error, match=cause):
+        with refused(cause):
             check(api.hlo_signature(*arguments))
         assert not shape
-
-
-if __name__ == "__main__":
-    check_sharded_program()

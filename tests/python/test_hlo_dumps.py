@@ -108,9 +108,9 @@ def assert_reads_as_jaxlib_does(text):
 
 
 def test_every_instruction_of_a_dump(tmp_path):
-    # XLA reads its flags, and JAX fixes its count of CPU devices, only once.
+    # XLA reads its flags only once.
     flags = f"--xla_dump_to={tmp_path} --xla_backend_optimization_level=0"
-    run(sys.executable, __file__, XLA_FLAGS=flags, JAX_NUM_CPU_DEVICES="4", JAX_PLATFORMS="cpu")
+    run(sys.executable, __file__, XLA_FLAGS=flags, JAX_PLATFORMS="cpu")
     dumps = [*tmp_path.glob("*_optimizations.txt")]
     assert len(dumps) >= 24
     for dump in dumps:

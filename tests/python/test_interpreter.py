@@ -1,24 +1,14 @@
-"""The package as a guest in the interpreter: import, exit, fork and Ctrl-C."""
+"""The package and its plugin as guests in a process: start-up, settings, exit, fork and Ctrl-C."""
 
-import shutil
+import re
 import sys
 
 import pytest
 from api_helpers import each_device
-from processes import ROOT, run, run_python
+from conftest import PLATFORMS
+from processes import error_in_child, run, run_python
 
 import rawbuf
-
-
-def test_small_work_imports_no_framework_and_starts_no_thread():
-    child = run_python("""
-        import sys, threading, rawbuf
-
-        with rawbuf.alias(bytearray(4)) as dev:
-            dev.write(b"ab").wait()
-        print({"jax", "jaxlib", "torch"} & set(sys.modules), threading.active_count())
-    """)
-    assert child.stdout == "set() 1\n"
 
 
 @each_device
@@ -46,6 +36,54 @@ def test_exit_is_silent_with_copies_in_flight(where, ending):
         {ending}
     """)
     assert (child.stdout, child.stderr) == ("", "")
+
+
+@pytest.mark.parametrize("ending", ["", "sys.exit()", "threading.Thread(target=put).start()"])
+def test_jax_starts_and_exits_silently_with_work_in_flight(ending):
+    child = run_python(f"""
+        import sys, threading
+        import jax, numpy as np, rawbuf
+
+        def put():
+            for first, second, *_ in map(jax.devices, {[*PLATFORMS] * 4}):
+                arrays.append(jax.device_put(np.ones((3000, 2000), np.float32).T, first))
+                arrays.append(jax.device_put(arrays[-1], second))
+            for last_of_a_platform in arrays[-3], arrays[-1]:
+                last_of_a_platform.copy_to_host_async()
+
+        rawbuf.initialize()
+        rawbuf.initialize()
+        arrays = []
+        put()
+        {ending}
+    """)
+    assert (child.stdout, child.stderr) == ("", "")
+
+
+@pytest.mark.parametrize("variable", ["RAWBUF_DEVICE_COUNT", "RAWBUF_SIMD"])
+def test_a_bad_setting_is_named_and_leaves_stock_jax_working(variable):
+    code = f"""
+        import jax, pytest, rawbuf
+
+        rawbuf.initialize()
+        assert jax.numpy.arange(4).sum() == 6
+        for platform in {[*PLATFORMS]}:
+            with pytest.raises(RuntimeError, match='{variable} is "lots"'):
+                jax.devices(platform)
+    """
+    run_python(code, **{variable: "lots"})
+
+
+def test_initializing_too_late_says_so():
+    message = error_in_child("import jax; jax.devices(); rawbuf.initialize()")
+    assert message.startswith("FAILED_PRECONDITION: JAX has already started")
+
+
+def test_an_independent_pjrt_client_finds_no_failure():
+    report = run(sys.executable, "-m", "pypjrt.conform", rawbuf.library_path()).stdout
+    passed, failed = re.search(r"(\d+) pass\b.* (\d+) FAIL", report).groups()
+    assert int(failed) == 0, report
+    assert int(passed) >= 30, report
 
 
 def test_a_forked_child_works_and_is_refused_inherited_handles():
@@ -101,22 +139,6 @@ def test_ctrl_c_ends_a_wait_but_frees_nothing_in_use():
         print(buffer.read(after=event).all())
     """)
     assert child.stdout == "True\n" * 3
-
-
-def test_a_missing_library_leaves_jax_working_and_silent(tmp_path):
-    shutil.copytree(ROOT / "python/rawbuf", tmp_path / "site/rawbuf")
-    code = """
-        import jax, rawbuf
-
-        rawbuf.initialize()
-        try:
-            jax.devices("rawbuf")
-        except RuntimeError as error:
-            print(jax.default_backend(), error)
-    """
-    child = run_python(code, PYTHONPATH=str(tmp_path / "site"))
-    assert (child.stdout[:4], child.stderr) == ("cpu ", "")
-    assert "found neither" in child.stdout
 
 
 def test_the_command_describes_the_installation():

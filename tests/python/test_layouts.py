@@ -3,27 +3,18 @@
 import json
 from contextlib import contextmanager
 
+import arrays
 import numpy as np
 import pytest
 import table
-from arrays import (
-    WIDTHS,
-    as_bits,
-    assert_same,
-    assert_same_bytes,
-    expected_bytes,
-    numpy_type,
-    random_array,
-    random_dims,
-    random_view,
-)
+from api_helpers import refused
+from arrays import assert_same, assert_same_bytes, expected_bytes, random_array, random_view
 from processes import ROOT
 from table import host_array, int64s, owned, shape, shape_text
 
-import rawbuf
 from rawbuf._native.library import api, create, wait
 
-each_width = pytest.mark.parametrize("name", WIDTHS)
+each_width = pytest.mark.parametrize("name", arrays.WIDTHS)
 ROUNDS = 60
 
 
@@ -77,7 +68,9 @@ def test_device_bytes_equal_those_recorded_from_xla(space):
     assert vectors
     for vector in vectors:
         name, dims, order = vector["dtype"], vector["dims"], vector["minor_to_major"]
-        source = np.frombuffer(bytes.fromhex(vector["host_hex"]), numpy_type(name)).reshape(dims)
+        source = np.frombuffer(bytes.fromhex(vector["host_hex"]), arrays.numpy_type(name)).reshape(
+            dims
+        )
         # This also holds the other tests' NumPy reference to account.
         assert expected_bytes(source, name, order).tobytes().hex() == vector["device_hex"], vector
         with uploaded(space, shape_text(name, dims, order), source) as buffer:
@@ -88,7 +81,7 @@ def test_device_bytes_equal_those_recorded_from_xla(space):
 def test_any_minor_to_major_on_either_side(space, name):
     rng = np.random.default_rng([1, *name.encode()])
     for _ in range(ROUNDS):
-        dims = random_dims(rng, 50_000)
+        dims = arrays.random_dims(rng, 50_000)
         before, on_device, after = (random_order(rng, dims) for _ in range(3))
         source, target = in_order(rng, name, dims, before), in_order(rng, name, dims, after)
         text = shape_text(name, dims, on_device)
@@ -109,7 +102,7 @@ def test_any_minor_to_major_on_either_side(space, name):
 def test_any_strides_on_the_host(space, name):
     rng = np.random.default_rng([2, *name.encode()])
     for _ in range(ROUNDS):
-        dims = random_dims(rng, 20_000)
+        dims = arrays.random_dims(rng, 20_000)
         check_round_trip(rng, space, name, dims, random_order(rng, dims))
 
 
@@ -117,7 +110,7 @@ def test_any_strides_on_the_host(space, name):
 def test_tiled_layouts(space, name):
     rng = np.random.default_rng([3, *name.encode()])
     for _ in range(ROUNDS):
-        dims = random_dims(rng, 2_000, least_rank=1)
+        dims = arrays.random_dims(rng, 2_000, least_rank=1)
         check_round_trip(rng, space, name, dims, random_order(rng, dims), random_tile(rng, dims))
 
 
@@ -130,7 +123,9 @@ def test_tile_padding_of_less_than_a_byte_in_all_is_cleared(space, name, dims):
 @pytest.mark.parametrize("tile", [(), (8, 128)], ids=["untiled", "tiled"])
 def test_layouts_large_enough_for_threads(space, name, tile):
     rng = np.random.default_rng([4, *name.encode()])
-    check_round_trip(rng, space, name, (2051 // numpy_type(name).itemsize, 1029), [0, 1], tile)
+    check_round_trip(
+        rng, space, name, (2051 // arrays.numpy_type(name).itemsize, 1029), [0, 1], tile
+    )
 
 
 @pytest.mark.parametrize("dims", [(20_001, 130), (301, 2_100), (3, 500, 259)])
@@ -141,7 +136,7 @@ def test_padding_between_long_runs_of_whole_tiles_is_cleared(space, dims):
 
 @pytest.mark.parametrize(("name", "misalignment"), [("s4", 5), ("bf16", 16), ("f32", 60)])
 def test_streamed_transposes_whose_host_rows_all_start_within_a_line(space, name, misalignment):
-    rng, dims = np.random.default_rng(10), (4100, 4160 // numpy_type(name).itemsize)
+    rng, dims = np.random.default_rng(10), (4100, 4160 // arrays.numpy_type(name).itemsize)
     source, target = (random_array(rng, name, dims, misalignment) for _ in range(2))
     with uploaded(space, shape_text(name, dims, [0, 1]), source) as buffer:
         assert_same_bytes(table.buffer_bytes(buffer), expected_bytes(source, name, [0, 1]))
@@ -169,7 +164,7 @@ def check_region(rng, buffer, model, origin, extent, name, order, tile):
 
     source = random_view(rng, name, extent)
     table.run(api.buffer_write_region, *where, host_array(source))
-    as_bits(box)[...] = as_bits(source)
+    arrays.as_bits(box)[...] = arrays.as_bits(source)
     assert_same_bytes(table.buffer_bytes(buffer), expected_bytes(model, name, order, tile), case)
 
 
@@ -178,7 +173,7 @@ def check_region(rng, buffer, model, origin, extent, name, order, tile):
 def test_regions_leave_their_neighbours_intact(space, name, with_tiles):
     rng = np.random.default_rng([5, with_tiles, *name.encode()])
     for _ in range(ROUNDS // 3):
-        dims = random_dims(rng, 2_000 if with_tiles else 20_000, least_rank=1)
+        dims = arrays.random_dims(rng, 2_000 if with_tiles else 20_000, least_rank=1)
         order, tile = random_order(rng, dims), random_tile(rng, dims) if with_tiles else ()
         model = random_array(rng, name, dims)
         with uploaded(space, shape_text(name, dims, order, tile), model) as buffer:
@@ -200,6 +195,6 @@ def test_a_region_that_leaves_the_array_is_refused_with_nothing_written(space):
     model, source = random_array(rng, "s4", (3, 5)), random_array(rng, "s4", (2, 2))
     with uploaded(space, "s4[3,5]", model) as buffer:
         where = buffer, int64s([1, 4]), int64s([2, 2])
-        with pytest.raises(rawbuf.Error, match="INVALID_ARGUMENT"):
+        with refused("INVALID_ARGUMENT"):
             table.run(api.buffer_write_region, *where, host_array(source))
         assert_same_bytes(table.buffer_bytes(buffer), expected_bytes(model, "s4", [1, 0]))

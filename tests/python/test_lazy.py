@@ -11,7 +11,7 @@ import pytest
 import safetensors.numpy
 import trees
 from api_helpers import refused
-from trees import assert_equal, route  # noqa: F401
+from trees import assert_equal
 
 import rawbuf
 from rawbuf import lazy
@@ -60,10 +60,8 @@ def random_step(rng, array):
     if array.size and shape:
         size = shape[axis := int(rng.integers(len(shape)))]
         widths, counts = rng.integers(3, size=(len(shape), 2)), rng.integers(3, size=size)
-        indices, pairs = (
-            rng.integers(-size, size, (2, 3)),
-            np.arange(size // 2 * 2).reshape(2, -1).T,
-        )
+        indices = rng.integers(-size, size, (2, 3))
+        pairs = np.arange(size // 2 * 2).reshape(2, -1).T
         steps += [
             lambda xp, it: xp.concat(xp.split(it, [size // 3, size // 2], axis)[::-1], axis=axis),
             lambda xp, it: xp.concat([it, xp.full(shape, 7, dtype=it.dtype)], axis=axis),
@@ -82,13 +80,13 @@ def random_step(rng, array):
 
 @pytest.mark.filterwarnings("ignore:invalid value")
 @pytest.mark.parametrize("kind", ["file", "direct", "numpy", "jax", "gpu"])
-def test_random_chains_follow_numpy(tmp_path, kind, route):  # noqa: F811
+def test_random_chains_follow_numpy(tmp_path, kind, route):
     values = np.random.default_rng(0).uniform(0, 100, (12, 10, 8)).astype(np.float32)
     whole = {
         "file": lambda: stored(tmp_path, a=values)["a"],
         "direct": lambda: stored(tmp_path, True, a=values)["a"],
         "numpy": lambda: values.T.copy().T[::-1].copy()[::-1],
-        "jax": lambda: jax.device_put(values, jax.NamedSharding(trees.mesh(), jax.P("a", "b"))),
+        "jax": lambda: jax.device_put(values, trees.split("a", "b")),
         "gpu": lambda: rawbuf.upload(values, device="cuda:0"),
     }[kind]()
     for seed in range(40):
@@ -117,10 +115,9 @@ def test_lazy_arrays_are_sources_everywhere(tmp_path):
     assert_equal(rawbuf.assign(jax.device_put(0 * expected, trees.columns()), layout), expected)
     rawbuf.save_safetensors(path := tmp_path / "fused", {"w": layout})
     assert_equal(safetensors.numpy.load_file(path)["w"], expected)
-    assert_equal(
-        einops.array_api.rearrange(layout, "a (b c) -> c (b a)", c=2),
-        einops.rearrange(expected, "a (b c) -> c (b a)", c=2),
-    )
+    pattern = "a (b c) -> c (b a)"
+    rearranged = einops.array_api.rearrange(layout, pattern, c=2)
+    assert_equal(rearranged, einops.rearrange(expected, pattern, c=2))
 
 
 def test_a_peer_shares_and_gives_lazy_arrays():
@@ -157,9 +154,7 @@ def test_a_list_streams_into_one_array_or_ref(tmp_path):
 
 
 @pytest.mark.parametrize(("width", "is_staged"), [(8, True), (8192, False)])
-def test_an_array_cut_into_many_views_is_staged_only_if_they_are_small(
-    monkeypatch, width, is_staged
-):
+def test_many_views_of_an_array_are_staged_only_if_small(monkeypatch, width, is_staged):
     staged, snapshot = [], plans.snapshot
     monkeypatch.setattr(gathering, "_MOST_VIEWS", 4)
     monkeypatch.setattr(plans, "snapshot", lambda it: staged.append(it) or snapshot(it))

@@ -1,26 +1,24 @@
 """What a copy holds, when it lets go, and that letting go loses no Ctrl-C."""
 
 import asyncio
-import ctypes
 import gc
-import os
 import sys
 import threading
+import weakref
 
-import jax
 import jax.numpy as jnp
 import ml_dtypes
 import numpy as np
 import pytest
-from api_helpers import each_device, eventually, refused, zeros
+from api_helpers import each_device, eventually, fake_cuda, refused, zeros
 from processes import run_python
+from trees import increment
 
 import rawbuf
 from rawbuf._arguments.host import address
 from rawbuf._native.library import api
 
 SIZE = 1 << 20
-increment = jax.jit(lambda x: x + 1, donate_argnums=0)
 
 
 @pytest.fixture
@@ -32,6 +30,13 @@ def stuck_daemon():
     assert entered.wait(60)
     yield
     leave.set()
+
+
+@pytest.fixture
+def no_room(monkeypatch):
+    """The library has no memory left in which to watch an event for the daemon thread."""
+    full = rawbuf.Code.RESOURCE_EXHAUSTED
+    monkeypatch.setattr(api, "inbox_watch", lambda *_: api.error_create(full, b"no room"))
 
 
 async def awaited(event):
@@ -129,7 +134,7 @@ def test_a_write_that_a_donation_overtakes_fails(cover):
     array = increment(array).block_until_ready()
     gate.set()
     for _ in range(2):
-        with pytest.raises(rawbuf.Error, match="donated, so a write through its alias cannot"):
+        with refused("donated, so a write through its alias cannot"):
             event.wait()
 
 
@@ -201,18 +206,27 @@ def test_handles_are_released_in_exit_handlers_and_not_after_them():
     assert (child.stdout, child.stderr) == ("10", "")
 
 
+def test_a_copy_that_has_started_keeps_its_event_when_memory_is_short(no_room):
+    buffer, gate, source = zeros(1), rawbuf.Promise(), np.full(1, 5, np.uint8)
+    event, kept = buffer.write(source, after=gate.event), weakref.ref(source)
+    del source
+    with refused("no room"):
+        event.add_done_callback(print)
+    assert kept() is not None
+    gate.set()
+    event.wait()
+    assert kept() is None
+    assert buffer.read().tolist() == [5]
+
+
 @pytest.mark.parametrize("fault", ["stuck_daemon", "no_room"])
-def test_await_ends_without_the_daemon_thread(fault, request, monkeypatch):
+def test_await_ends_without_the_daemon_thread(fault, request):
     async def main():
         gate = rawbuf.Promise()
         asyncio.get_running_loop().call_later(0.02, gate.set)
         await awaited(gate.event)
 
-    if fault == "no_room":
-        full = rawbuf.Code.RESOURCE_EXHAUSTED
-        monkeypatch.setattr(api, "inbox_watch", lambda *_: api.error_create(full, b"no room"))
-    else:
-        request.getfixturevalue(fault)
+    request.getfixturevalue(fault)
     asyncio.run(main())
 
 
@@ -224,7 +238,7 @@ def test_an_exception_leaves_a_registration_to_its_pending_copies(error):
             events.append(buffer.write(host, after=gate.event))
             raise error
 
-    live = ctypes.CDLL(os.environ["RAWBUF_CUDA_DRIVER"]).fake_cuda_live
+    live = fake_cuda().fake_cuda_live
     buffer, gate, events = zeros(SIZE, "cuda"), rawbuf.Promise(), []
     before = live(b"registrations")
     with pytest.raises(error) as _kept_traceback:

@@ -6,12 +6,11 @@ from pathlib import Path
 import ml_dtypes
 import numpy as np
 import pytest
-from api_helpers import each_device
+from api_helpers import MEMORY_KINDS, each_device
 from processes import run_python
 
 import rawbuf
 
-KINDS = "device", "pinned_host", "unpinned_host"
 # From the heap, from a shared region, and large enough to give pages back, with a ragged end.
 SIZES = 100, 70_000, (2 << 20) + 100
 
@@ -36,7 +35,7 @@ GUARDED = {
 
 
 @each_device
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", MEMORY_KINDS)
 def test_allocate(where, kind):
     for size in SIZES:
         leave_old_data(size, where, kind)

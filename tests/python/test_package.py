@@ -7,22 +7,25 @@ import threading
 from pathlib import Path
 
 import pytest
-from processes import ROOT, run, run_python
+from api_helpers import refused
+from processes import ROOT, error_in_child, run, run_python
 
 import rawbuf
 from rawbuf._native import table
 from rawbuf._native.library import api, check, create, wait
 
 
-def test_import_needs_only_numpy_and_the_standard_library():
+def test_small_work_needs_only_numpy_and_the_standard_library_and_starts_no_thread():
     child = run_python("""
-        import sys
+        import sys, threading
         before = set(sys.modules)
-        import rawbuf, rawbuf._native.library
+        import rawbuf
+        with rawbuf.alias(bytearray(4)) as dev:
+            dev.write(b"ab").wait()
         added = {name.partition(".")[0] for name in set(sys.modules) - before}
-        print(*(added - sys.stdlib_module_names - {"numpy"}))
+        print(*(added - sys.stdlib_module_names - {"numpy"}), threading.active_count())
     """)
-    assert (child.stdout, child.stderr) == ("rawbuf\n", "")
+    assert (child.stdout, child.stderr) == ("rawbuf 1\n", "")
 
 
 def test_paths_in_a_checkout():
@@ -39,24 +42,23 @@ def installed(tmp_path):
 def test_paths_in_an_installed_package(installed):
     shutil.copy(rawbuf.library_path(), installed)
     shutil.copytree(rawbuf.include_dir(), installed / "include")
-    code = (
-        "import rawbuf._native.library; print(rawbuf.library_path()); print(rawbuf.include_dir())"
-    )
+    code = "import rawbuf; print(rawbuf.library_path()); print(rawbuf.include_dir())"
     child = run_python(code, PYTHONPATH=str(installed.parent))
     assert child.stdout.splitlines() == [f"{installed}/librawbuf.so", f"{installed}/include"]
 
 
-def test_a_missing_library_says_how_to_get_one(installed):
-    code = """
-        import rawbuf
-        try:
-            rawbuf.library_path()
-        except rawbuf.Error as error:
-            print(error)
-    """
-    message = run_python(code, PYTHONPATH=str(installed.parent)).stdout
+def test_a_missing_library_says_how_to_get_one_and_leaves_jax_working_and_silent(installed):
+    message = error_in_child("rawbuf.library_path()", PYTHONPATH=str(installed.parent))
     assert message.startswith(f"NOT_FOUND: found neither {installed}/librawbuf.so")
     assert "cargo build --release" in message
+    code = """
+        import jax, pytest, rawbuf
+        rawbuf.initialize()
+        pytest.raises(RuntimeError, jax.devices, "rawbuf").match("found neither")
+        print(jax.default_backend())
+    """
+    child = run_python(code, PYTHONPATH=str(installed.parent))
+    assert (child.stdout, child.stderr) == ("cpu\n", "")
 
 
 def test_an_error_has_a_code_and_a_message_that_survive_pickling():
@@ -90,7 +92,7 @@ def test_a_wait_lets_other_threads_run_and_keeps_the_events_own_timeout_error():
     event = create(api.promise_create, ctypes.byref(promise))
     failure = api.error_create(table.Code.DEADLINE_EXCEEDED, b"too slow")
     threading.Timer(0.12, api.promise_set, [promise, failure]).start()
-    with pytest.raises(rawbuf.Error, match="DEADLINE_EXCEEDED: too slow"):
+    with refused("DEADLINE_EXCEEDED: too slow"):
         wait(event)
 
 

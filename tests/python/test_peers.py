@@ -14,13 +14,15 @@ import threading
 import time
 import weakref
 import zlib
+from functools import partial
 from pathlib import Path
 
 import jax
 import ml_dtypes
 import numpy as np
 import pytest
-from processes import ROOT, run_job, run_python
+from api_helpers import eventually, refused
+from processes import ROOT, error_in_child, run_job
 
 import rawbuf
 
@@ -68,6 +70,17 @@ class Peer(subprocess.Popen):
         self.send(code)
         return self.answer()
 
+    def stop(self):
+        self.send_signal(signal.SIGSTOP)
+        os.waitpid(self.pid, os.WUNTRACED)
+
+    def resume(self):
+        self.send_signal(signal.SIGCONT)
+
+    def end(self):
+        self.kill()
+        self.wait()
+
     def __exit__(self, *failure):
         self.kill()
         super().__exit__(*failure)
@@ -81,10 +94,7 @@ def transport(request, monkeypatch):
         monkeypatch.setenv("UCX_TLS", request.param)
 
 
-@pytest.fixture
-def tcp(monkeypatch):
-    monkeypatch.setenv("ON_NETWORK", "1")
-    monkeypatch.setenv("UCX_TLS", "tcp")
+over_tcp = pytest.mark.parametrize("transport", ["tcp"], indirect=True)
 
 
 @pytest.fixture
@@ -100,7 +110,7 @@ def peer():
 
 
 def fails(code, message):
-    return pytest.raises(rawbuf.Error, match=f"{code}: .*{re.escape(message)}")
+    return refused(f"{code}: .*{re.escape(message)}")
 
 
 def read_all(remote):
@@ -129,9 +139,8 @@ def test_blocks_go_both_ways_and_between_peers(transport, agent, peer, tmp_path)
     own = np.zeros_like(NOISE)
     with rawbuf.open_file(tmp_path / "copy", "w") as file:
         saved = rawbuf.copy(src=remote, dst=file)
-        rawbuf.copy(
-            src=remote, dst=agent.attach(agent.share(rawbuf.alias(own))), after=saved
-        ).wait()
+        ours = agent.attach(agent.share(rawbuf.alias(own)))
+        rawbuf.copy(src=remote, dst=ours, after=saved).wait()
     assert own.tobytes() == (tmp_path / "copy").read_bytes() == expected.tobytes()
 
 
@@ -277,10 +286,8 @@ def test_a_refresh_waits_for_readers_until_they_end_or_ctrl_c(peer, end):
 
 
 def test_a_refresh_from_a_source_that_fails_leaves_the_last_version(agent, peer):
-    card, source = (
-        agent.share(filled(1)),
-        agent.attach(peer("agent.share({'w': np.ones(1 << 20, 'i4')})")),
-    )
+    card = agent.share(filled(1))
+    source = agent.attach(peer("agent.share({'w': np.ones(1 << 20, 'i4')})"))
     peer("agent.close()")
     with fails("UNAVAILABLE", "the peer with pid"):
         agent.refresh(card, source)
@@ -294,11 +301,10 @@ def test_ctrl_c_ends_each_wait_for_a_frozen_peer(transport, agent, peer):
         agent.attach(card, newer_than=1)
     for call in rawbuf.get, lambda it: rawbuf.assign(params, it), lambda _: agent.attach(card):
         remote = agent.attach(card)
-        peer.send_signal(signal.SIGSTOP)
-        os.waitpid(peer.pid, os.WUNTRACED)
+        peer.stop()
         with interrupted():
             call(remote)
-        peer.send_signal(signal.SIGCONT)
+        peer.resume()
     assert not np.asarray(params["w"]).any()
 
 
@@ -411,13 +417,13 @@ def test_an_owner_outlives_a_killed_reader(transport, agent, peer):
         assert other(f"agent.attach({card}).nbytes") == 256 * NOISE.nbytes
 
 
-def test_a_stopped_peer_ends_waits_and_then_copies_by_their_timeouts(tcp, peer):
+@over_tcp
+def test_a_stopped_peer_ends_waits_and_then_copies_by_their_timeouts(transport, peer):
     card = peer("share_noise()")
     with new_agent(timeout=2) as agent:
         remote, host = agent.attach(card), np.zeros_like(NOISE)
         for resumes_in_time in True, False:
-            peer.send_signal(signal.SIGSTOP)
-            os.waitpid(peer.pid, os.WUNTRACED)
+            peer.stop()
             host[:] = 0
             copied = rawbuf.copy(src=remote, dst=host)
             with fails("DEADLINE_EXCEEDED", "still pending"):
@@ -425,13 +431,12 @@ def test_a_stopped_peer_ends_waits_and_then_copies_by_their_timeouts(tcp, peer):
             if not resumes_in_time:
                 with fails("UNAVAILABLE", "gave no answer for 2s"):
                     copied.wait()
-            peer.send_signal(signal.SIGCONT)
+            peer.resume()
             # This goes after the late reply to the earlier copy, which nobody may be there for.
             assert read_all(agent.attach(card)).tobytes() == NOISE.tobytes()
             assert np.array_equal(host, NOISE * resumes_in_time)
         remote = agent.attach(card)
-        peer.send_signal(signal.SIGSTOP)
-        os.waitpid(peer.pid, os.WUNTRACED)
+        peer.stop()
         copied = rawbuf.copy(src=remote, dst=host)
     with fails("CANCELLED", "has been closed"):
         copied.wait(0)
@@ -451,9 +456,7 @@ def test_closing_or_unsharing_frees_what_a_peer_has_written(transport, agent, un
                 rawbuf.copy(**sides).wait()
         assert np.array_equal(host, NOISE)
         del host
-        for _ in range(3000):
-            time.sleep(0.01 * (kept() is not None))
-        assert kept() is None
+        eventually(lambda: kept() is None)
 
 
 def test_unsharing_under_a_reader_gives_it_right_bytes_or_an_error(transport, agent, peer):
@@ -474,71 +477,45 @@ def test_bad_input_is_refused_before_anything_is_sent(agent):
     frozen.flags.writeable = False
     card, arrays = agent.share(rawbuf.alias(frozen)), agent.share({"a": NOISE})
     remote, flipped = agent.attach(bytearray(card)), card[:-9] + b"7" + card[-9:]
+    turned, trusting = {"a": NOISE.T}, partial(rawbuf.Agent, trusted_network=True)
+    shifted = partial(rawbuf.copy, src=remote, dst=NOISE.copy(), src_offsets=1)
+    invalid = [
+        ("for the 262144 bytes of the peer", shifted),
+        ("is read-only", lambda: rawbuf.copy(src=NOISE, dst=remote)),
+        ("not a card", lambda: agent.attach(b"")),
+        ("a card is bytes", lambda: agent.attach(card.hex())),
+        ("no card", lambda: agent.attach([])),
+        ("has no versions", lambda: agent.attach([arrays, card])),
+        ("has no versions", lambda: agent.attach(card, newer_than=1)),
+        ("is a version", lambda: agent.attach(arrays, newer_than=1.5)),
+        ("at 'a': the cards have", lambda: agent.attach([arrays, agent.share(turned)])),
+        ("read and write the whole process", lambda: rawbuf.Agent("absent0")),
+        ("True or False", lambda: rawbuf.Agent(trusted_network="no")),
+        ("has no name", lambda: agent.share(NOISE)),
+        ("named 'a.0'", lambda: agent.share({"a": [NOISE], "a.0": NOISE})),
+        ("not for arrays", lambda: agent.refresh(card, {"a": NOISE})),
+        ("has uint8[64, 4096], but the refresh has nothing", lambda: agent.refresh(arrays, {})),
+        ("refresh has uint8[4096, 64]", lambda: agent.refresh(arrays, turned)),
+        *[("no interface", partial(trusting, it)) for it in ("", "all", "lo,eth0", "..")],
+        ("timeout", lambda: rawbuf.Agent(timeout=0)),
+    ]
+    unavailable = [
+        ("cannot share the memory of GPU 0", lambda: agent.share(rawbuf.allocate(8, "cuda:0"))),
+        ("pip install --no-deps nixl-cu12==1.5.2", lambda: rawbuf.Agent(library="/absent.so")),
+        ("lacks nixl_capi_", lambda: rawbuf.Agent(library="libm.so.6")),
+    ]
     for code, message, call in [
-        (
-            "INVALID_ARGUMENT",
-            "for the 262144 bytes of the peer",
-            lambda: rawbuf.copy(src=remote, dst=NOISE.copy(), src_offsets=1),
-        ),
-        ("INVALID_ARGUMENT", "is read-only", lambda: rawbuf.copy(src=NOISE, dst=remote)),
-        ("INVALID_ARGUMENT", "not a card", lambda: agent.attach(b"")),
-        ("INVALID_ARGUMENT", "a card is bytes", lambda: agent.attach(card.hex())),
+        *[("INVALID_ARGUMENT", *it) for it in invalid],
+        *[("UNAVAILABLE", *it) for it in unavailable],
         ("DATA_LOSS", "cut short", lambda: agent.attach(card[:12])),
         ("DATA_LOSS", "damaged", lambda: agent.attach(flipped)),
         ("UNIMPLEMENTED", "a newer release", lambda: agent.attach(card[:8] + b"\3" + card[9:])),
-        ("INVALID_ARGUMENT", "no card", lambda: agent.attach([])),
-        ("INVALID_ARGUMENT", "has no versions", lambda: agent.attach([arrays, card])),
-        ("INVALID_ARGUMENT", "has no versions", lambda: agent.attach(card, newer_than=1)),
-        ("INVALID_ARGUMENT", "is a version", lambda: agent.attach(arrays, newer_than=1.5)),
-        (
-            "INVALID_ARGUMENT",
-            "at 'a': the cards have",
-            lambda: agent.attach([arrays, agent.share({"a": NOISE.T})]),
-        ),
-        ("INVALID_ARGUMENT", "read and write the whole process", lambda: rawbuf.Agent("absent0")),
-        ("INVALID_ARGUMENT", "True or False", lambda: rawbuf.Agent(trusted_network="no")),
-        ("INVALID_ARGUMENT", "has no name", lambda: agent.share(NOISE)),
-        (
-            "UNAVAILABLE",
-            "cannot share the memory of GPU 0",
-            lambda: agent.share(rawbuf.allocate(8, "cuda:0")),
-        ),
-        ("INVALID_ARGUMENT", "named 'a.0'", lambda: agent.share({"a": [NOISE], "a.0": NOISE})),
-        ("INVALID_ARGUMENT", "not for arrays", lambda: agent.refresh(card, {"a": NOISE})),
-        (
-            "INVALID_ARGUMENT",
-            "has uint8[64, 4096], but the refresh has nothing",
-            lambda: agent.refresh(arrays, {}),
-        ),
-        (
-            "INVALID_ARGUMENT",
-            "refresh has uint8[4096, 64]",
-            lambda: agent.refresh(arrays, {"a": NOISE.T}),
-        ),
-        *[
-            (
-                "INVALID_ARGUMENT",
-                "no interface",
-                lambda it=it: rawbuf.Agent(it, trusted_network=True),
-            )
-            for it in ("", "all", "lo,eth0", "..")
-        ],
-        ("INVALID_ARGUMENT", "timeout", lambda: rawbuf.Agent(timeout=0)),
-        (
-            "UNAVAILABLE",
-            "pip install --no-deps nixl-cu12==1.5.2",
-            lambda: rawbuf.Agent(library="/absent.so"),
-        ),
-        ("UNAVAILABLE", "lacks nixl_capi_", lambda: rawbuf.Agent(library="libm.so.6")),
     ]:
         with fails(code, message):
             call()
     assert np.array_equal(agent.attach(arrays)["a"], NOISE)
-    assert (
-        agent.attach(agent.share(rawbuf.allocate(0))).nbytes
-        == len(agent.attach(agent.share({})))
-        == 0
-    )
+    assert agent.attach(agent.share(rawbuf.allocate(0))).nbytes == 0
+    assert len(agent.attach(agent.share({}))) == 0
     agent.close()
     with fails("FAILED_PRECONDITION", "closed"):
         agent.attach(card)
@@ -575,8 +552,7 @@ def test_the_environment_cannot_widen_the_interface(monkeypatch):
 
 
 def test_without_nixl_only_agents_are_missing():
-    program = "import pytest, rawbuf; print(pytest.raises(rawbuf.Error, rawbuf.Agent).value)"
-    output = run_python(program, PYTHONPATH=str(ROOT / "python")).stdout
+    output = error_in_child("rawbuf.Agent()", PYTHONPATH=str(ROOT / "python"))
     assert re.match(r"UNAVAILABLE: an agent needs NIXL .*pip install --no-deps nixl-cu12", output)
 
 
@@ -590,13 +566,12 @@ def listeners(pid):
     ]
 
 
-def test_an_agent_listens_only_where_it_is_told_and_leaves_its_host_alone(tcp, peer):
+@over_tcp
+def test_an_agent_listens_only_where_it_is_told_and_leaves_its_host_alone(transport, peer):
     peer("remote = agent.attach(share_noise())\n0")
     assert listeners(peer.pid) == ["0100007F"] * 2
-    inherited = peer(
-        "import subprocess\nsubprocess.check_output('ls -l /dev/fd/'.split(), close_fds=False)"
-    )
-    assert not re.search(rb" (?![012] )\d+ -> socket", inherited)
+    listing = "import subprocess\nsubprocess.check_output(['ls', '-l', '/dev/fd/'], close_fds=0)"
+    assert not re.search(rb" (?![012] )\d+ -> socket", peer(listing))
     status = Path(f"/proc/{peer.pid}/status").read_text()
     assert int(re.search(r"SigCgt:\s*(\w+)", status)[1], 16) % 2**31 == 1 << signal.SIGINT - 1
     # Counts of CPU time, unlike the clock, do not depend on how busy the machine is.

@@ -1,5 +1,6 @@
 """A `BlockPool` in a file: its format, older files, and crashes."""
 
+import re
 import subprocess
 import sys
 import time
@@ -8,7 +9,7 @@ from pathlib import Path
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from processes import run_python
+from processes import error_in_child, run_python
 
 import rawbuf
 from rawbuf import BlockPool, Code
@@ -62,16 +63,9 @@ def test_another_file_is_refused_unchanged(tmp_path, contents, code, text):
 
 
 def test_a_file_without_room_is_an_error_and_leaves_nothing(tmp_path):
-    child = run_python(f"""
-    import resource, numpy as np, rawbuf
-    resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 20, 1 << 20))
-    try:
-        rawbuf.BlockPool(np.zeros((4, 1024)), 1024, path={str(tmp_path / "pool")!r})
-    except rawbuf.Error as error:
-        print(error.code.name, error)
-    """)
-    assert "RESOURCE_EXHAUSTED" in child.stdout
-    assert "cannot reserve" in child.stdout
+    limit = "import numpy, resource; resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 20, 1 << 20))"
+    make = f"rawbuf.BlockPool(numpy.zeros((4, 1024)), 1024, path={str(tmp_path / 'pool')!r})"
+    assert re.match("RESOURCE_EXHAUSTED: .*cannot reserve", error_in_child(f"{limit}; {make}"))
     assert not list(tmp_path.iterdir())
 
 

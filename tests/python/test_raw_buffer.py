@@ -8,6 +8,7 @@ import jax
 import ml_dtypes
 import numpy as np
 import pytest
+from api_helpers import MEMORY_KINDS
 from arrays import assert_same
 
 # Offsets in the vtables of PJRT_RawBuffer, PJRT_DeviceEvent and PJRT_Error.
@@ -57,7 +58,7 @@ def put(source, target):
     return array, array.unsafe_raw_buffer()
 
 
-@pytest.mark.parametrize("kind", ["device", "pinned_host", "unpinned_host"])
+@pytest.mark.parametrize("kind", MEMORY_KINDS)
 def test_it_reads_packed_bytes_in_every_memory_kind(device, kind):
     sharding = jax.sharding.make_single_device_sharding(device, memory_kind=kind)
     _, raw = put(np.array([1, 2, 3, -1, 5], ml_dtypes.int4), sharding)

@@ -6,12 +6,11 @@ import jax
 import ml_dtypes
 import numpy as np
 import pytest
+from api_helpers import MEMORY_KINDS
 from arrays import WIDTHS, assert_same, random_array
 from jax.sharding import Mesh, NamedSharding, make_single_device_sharding
 from jax.sharding import PartitionSpec as P
 from jax_types import each_type
-
-MEMORY_KINDS = ["device", "pinned_host", "unpinned_host"]
 
 VIEWS = {
     "transposed": lambda array: array.transpose(2, 0, 1),
@@ -88,6 +87,16 @@ def test_a_ready_array_no_longer_reads_a_source_that_it_had_to_copy(device, rng,
     assert_same(array, original)
 
 
+@pytest.mark.parametrize("view", [np.ravel, np.transpose])
+def test_a_staging_array_can_be_reused_at_once(device, view):
+    staging = np.empty((2048, 1024), np.float32)
+    for _ in range(5):
+        staging[:] = 1
+        stored = jax.device_put(view(staging), device)
+        staging[-1] = 2
+        assert (np.asarray(stored) == 1).all()
+
+
 @pytest.mark.parametrize("name", ["bf16", "s4"])
 @pytest.mark.parametrize("spec", [P(), P("x"), P(None, "y"), P("x", "y"), P(("y", "x"))], ids=str)
 def test_named_sharding_over_four_devices(devices, stock, rng, name, spec):
@@ -128,9 +137,8 @@ def test_moves_between_devices_and_stock_cpu(devices, stock, rng, name, dims):
 def test_moves_between_memory_kinds(devices, rng, start, end, end_device):
     source = random_array(rng, "s4", (3, 3))
     first = jax.device_put(source, make_single_device_sharding(devices[0], memory_kind=start))
-    second = jax.device_put(
-        first, make_single_device_sharding(devices[end_device], memory_kind=end)
-    )
+    target = make_single_device_sharding(devices[end_device], memory_kind=end)
+    second = jax.device_put(first, target)
     for array, kind in (first, start), (second, end):
         assert array.sharding.memory_kind == kind
         # JAX takes unpinned memory to be unpacked without asking, on its own back end too.

@@ -14,7 +14,7 @@ import safetensors.numpy
 import trees
 from api_helpers import refused
 from processes import published_model, run_job, run_python
-from trees import assert_equal, route  # noqa: F401
+from trees import assert_equal
 
 import rawbuf
 
@@ -53,13 +53,8 @@ def test_a_published_model_reads_as_in_the_safetensors_package():
 
 def test_comparisons_read_the_values(tmp_path):
     lazy = stored(tmp_path, a=np.arange(6.0))["a"]
-    assert [lazy[0] == 0, lazy[1] != 1, 3 in lazy, bool(lazy[:1]), float(lazy[5])] == [
-        1,
-        0,
-        1,
-        0,
-        5,
-    ]
+    found = [lazy[0] == 0, lazy[1] != 1, 3 in lazy, bool(lazy[:1]), float(lazy[5])]
+    assert found == [1, 0, 1, 0, 5]
 
 
 def test_assign_and_get_take_lazy_arrays(tmp_path, device):
@@ -82,9 +77,9 @@ def test_assign_and_get_take_lazy_arrays(tmp_path, device):
 
 
 @pytest.mark.parametrize("spec", [jax.P(), jax.P("a"), jax.P(None, ("a", "b")), jax.P("b", "a")])
-def test_each_byte_is_read_once_and_in_long_runs(tmp_path, spec, route):  # noqa: F811
+def test_each_byte_is_read_once_and_in_long_runs(tmp_path, spec, route):
     values = np.ones((4096, 512), np.float32)
-    lazy, where = stored(tmp_path, a=values)["a"], jax.NamedSharding(trees.mesh(), spec)
+    lazy, where = stored(tmp_path, a=values)["a"], trees.split(*spec)
     rawbuf.put(lazy, where)
     before = io_counts()
     rawbuf.put(lazy, where)
@@ -95,8 +90,7 @@ def test_each_byte_is_read_once_and_in_long_runs(tmp_path, spec, route):  # noqa
 
 def test_each_process_reads_only_its_own_shards(tmp_path):
     stored(tmp_path, a=np.arange(1 << 20, dtype=np.float32).reshape(1024, 1024))
-    run_job(
-        f"""
+    run_job(f"""
         read = lambda: int(open("/proc/self/io").read().split()[1])
         lazy, mesh = rawbuf.open_safetensors({str(tmp_path)!r})["a"], jax.make_mesh((4,), ("x",))
         values, amounts = np.asarray(lazy), []
@@ -106,13 +100,11 @@ def test_each_process_reads_only_its_own_shards(tmp_path):
             amounts.append(read() - before)
             assert all((it.data == values[it.index]).all() for it in array.addressable_shards)
         assert all(2 << 20 <= it < 2.1 * 2**20 for it in amounts[1:]), amounts
-        """
-    )
+    """)
 
 
 def test_loading_and_saving_take_little_memory_beyond_the_arrays(tmp_path):
-    run_python(
-        f"""
+    run_python(f"""
         import jax, numpy as np, rawbuf, re
         def peak_mib():
             return int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]) >> 10
@@ -123,8 +115,7 @@ def test_loading_and_saving_take_little_memory_beyond_the_arrays(tmp_path):
         rawbuf.save_safetensors(path, {{"a": array}}, durable=False)
         rawbuf.assign(array, rawbuf.open_safetensors(path)["a"].T)
         assert peak_mib() - before < 32
-        """
-    )
+    """)
 
 
 def test_ordinary_oddities_load(tmp_path):
@@ -142,10 +133,7 @@ def test_ordinary_oddities_load(tmp_path):
     with rawbuf.open_safetensors(os.fsencode(path)) as files:
         assert files.metadata == {"note": "é", "step": "7"}
         found = rawbuf.put([files[name] for name in list(files)[:3]])
-        for array, expected in zip(
-            found, [np.uint8(7), np.zeros((0, 3), "f4"), numbers], strict=True
-        ):
-            assert_equal(array, expected)
+        jax.tree.map(assert_equal, found, [np.uint8(7), np.zeros((0, 3), "f4"), numbers])
         assert "new" in files
         with refused('UNIMPLEMENTED: .*m: "new": the type F'):
             files["new"]
@@ -190,10 +178,8 @@ def test_a_bad_file_is_named_with_its_fault(tmp_path, message, contents):
         rawbuf.open_safetensors(path)
 
 
-INDEX, FIRST, SECOND = (
-    "model.safetensors.index.json",
-    *(f"model-0000{number}-of-00002.safetensors" for number in (1, 2)),
-)
+FIRST, SECOND = (f"model-0000{number}-of-00002.safetensors" for number in (1, 2))
+INDEX = "model.safetensors.index.json"
 SINGLE, HALF, CONFIG = "model.safetensors", "model.fp16.safetensors", "config.json"
 
 
@@ -208,9 +194,8 @@ OTHER, NEWER = holding("b", b"e"), holding("ab", b"!")
 
 def config_of(weights):
     inner = {"transformers_weights": "inner.safetensors", "limit": [float("nan"), float("-inf")]}
-    return json.dumps(
-        {"note": 'a 5" NaN', "inner": inner, "transformers_weights": weights}
-    ).encode()
+    config = {"note": 'a 5" NaN', "inner": inner, "transformers_weights": weights}
+    return json.dumps(config).encode()
 
 
 def opened(folder, files):
@@ -218,6 +203,10 @@ def opened(folder, files):
         (folder / name).parent.mkdir(exist_ok=True)
         (folder / name).write_bytes(data)
     return rawbuf.open_safetensors(folder)
+
+
+def bytes_of(files):
+    return {name: bytes(it) for name, it in rawbuf.get(files).items()}
 
 
 def sharded(pattern, index=None, value=b"!"):
@@ -240,20 +229,19 @@ def test_a_sharded_model_opens_from_the_cache(tmp_path):
         (tmp_path / "snapshots/abc" / name).symlink_to(f"../../blobs/{number}")
     for path in "", "snapshots/abc", f"snapshots/abc/{INDEX}":
         files = rawbuf.open_safetensors(tmp_path / path)
-        assert {name: bytes(it) for name, it in rawbuf.get(files).items()} == {
-            "a": b"abcd",
-            "b": b"e",
-        }
+        assert bytes_of(files) == {"a": b"abcd", "b": b"e"}
         assert files.metadata == {"total_size": "5"}
     (tmp_path / "refs/main").unlink()
     assert list(rawbuf.open_safetensors(tmp_path)) == ["a", "b"]
 
 
-OLDER, DIFFUSION = holding("abc"), "diffusion_pytorch_model"
+OLDER, DIFFUSION, ADAPTER = holding("abc"), "diffusion_pytorch_model", "adapter_model.safetensors"
+INDEX_OF_BOTH = {INDEX: index_of(a=FIRST, b=SECOND)}
+OF_TWO_STEPS = {FIRST: holding("a", step=2), SECOND: holding("b", step=1)}
 FOLDERS = {
     "any stem": {"sd3.5_large.safetensors": NEWER},
     "diffusers": {f"{DIFFUSION}.safetensors": NEWER, "ema.safetensors": OLDER},
-    "an adapter": {"adapter_model.safetensors": NEWER, "optimizer.safetensors": OLDER},
+    "an adapter": {ADAPTER: NEWER, "optimizer.safetensors": OLDER},
     "only a variant": {HALF: NEWER},
     "the full file": {"unet.safetensors": NEWER, "unet.fp16.safetensors": OLDER},
     "full shards": sharded("model-{}", INDEX) | {HALF: OLDER},
@@ -281,8 +269,7 @@ FOLDERS = {
 
 @pytest.mark.parametrize("files", FOLDERS.values(), ids=FOLDERS)
 def test_a_folder_opens_as_its_model(tmp_path, files):
-    found = rawbuf.get(opened(tmp_path, files))
-    assert {name: bytes(it) for name, it in found.items()} == {"a": b"!", "b": b"!"}
+    assert bytes_of(opened(tmp_path, files)) == {"a": b"!", "b": b"!"}
 
 
 def test_a_fault_of_the_index_spoils_only_its_tensor(tmp_path):
@@ -302,8 +289,7 @@ def test_many_shards_need_few_descriptors(tmp_path):
         data = raw_file({str(n): tensor(0, 2, "U16", [])}, n.to_bytes(2, "little"))
         (tmp_path / f"model-{n + 1:05}-of-00500.safetensors").write_bytes(data)
     (tmp_path / "small").write_bytes(GOOD)
-    run_python(
-        f"""
+    run_python(f"""
         import os, pytest, rawbuf, resource, shutil
         resource.setrlimit(resource.RLIMIT_NOFILE, (256, 256))
         os.chdir({str(tmp_path)!r})
@@ -319,8 +305,7 @@ def test_many_shards_need_few_descriptors(tmp_path):
         os.replace(shutil.copy2(first, first + ".new"), first)
         with pytest.raises(rawbuf.Error, match="00001-of-00500.safetensors: it has been replaced"):
             rawbuf.get(models[0])
-        """
-    )
+    """)
 
 
 @pytest.mark.parametrize(
@@ -329,30 +314,14 @@ def test_many_shards_need_few_descriptors(tmp_path):
         ({}, "it has no safetensors file"),
         ({"pytorch_model.bin": b""}, "pytorch_model.bin is a pickle checkpoint"),
         ({FIRST: GOOD}, f"the shard {SECOND} is missing"),
-        (
-            {FIRST: GOOD, INDEX: index_of(a=FIRST, b=SECOND)},
-            f"json: its shard .*{SECOND} is missing",
-        ),
+        ({FIRST: GOOD} | INDEX_OF_BOTH, f"json: its shard .*{SECOND} is missing"),
         ({SINGLE: GOOD, FIRST: GOOD, INDEX: index_of(a=FIRST)}, f"both {INDEX} and {SINGLE}"),
         ({SINGLE: GOOD, FIRST: GOOD, SECOND: OTHER}, f"both {FIRST} and {SINGLE}"),
         ({FIRST: GOOD, SECOND: OTHER, "z.safetensors": NEWER}, f"both {FIRST} and z.safe"),
         ({FIRST: GOOD, "model-00002-of-00003.safetensors": OTHER}, f"both {FIRST} and .*of-00003"),
-        (
-            {FIRST: holding("a", step=2), SECOND: holding("b", step=1)},
-            f'{FIRST} and .*{SECOND}.*"step"',
-        ),
-        (
-            {
-                FIRST: holding("a", step=2),
-                SECOND: holding("b", step=1),
-                INDEX: index_of(a=FIRST, b=SECOND),
-            },
-            f'{FIRST} and .*{SECOND}.*"step"',
-        ),
-        (
-            {FIRST: GOOD, SECOND: OTHER, "adapter_model.safetensors": NEWER},
-            "both adapter_model.* and model-",
-        ),
+        (OF_TWO_STEPS, f'{FIRST} and .*{SECOND}.*"step"'),
+        (OF_TWO_STEPS | INDEX_OF_BOTH, f'{FIRST} and .*{SECOND}.*"step"'),
+        ({FIRST: GOOD, SECOND: OTHER, ADAPTER: NEWER}, "both adapter_model.* and model-"),
         ({"text.safetensors": GOOD, "vae.safetensors": OTHER}, "both text.* and vae"),
         ({"v1.safetensors": GOOD, "v1.5.safetensors": OTHER}, "both v1.5.* and v1.safe"),
         ({"part-0.safetensors": GOOD, "part-2.safetensors": OTHER}, "both part-0.* and part-2"),

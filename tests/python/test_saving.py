@@ -4,7 +4,6 @@ import contextlib
 import inspect
 import itertools
 import os
-import subprocess
 import sys
 import weakref
 
@@ -25,18 +24,15 @@ from rawbuf._trees.sources import source_of
 
 
 def read_by_the_package(path):
-    return {
-        name: (it["shape"], bytes(it["data"]))
-        for name, it in safetensors.deserialize(path.read_bytes())
-    }
+    tensors = safetensors.deserialize(path.read_bytes())
+    return {name: (it["shape"], bytes(it["data"])) for name, it in tensors}
 
 
 def test_every_type_sharding_and_order_is_saved(tmp_path):
     rng, path, values = np.random.default_rng(0), tmp_path / "a.safetensors", {}
     for index, name in enumerate([it for it in TYPES if it != "f4e2m1fn"] * 4):
-        values[f"{name} é{index}"] = trees.random_array(
-            rng, trees.random_shape(rng), numpy_type(name)
-        )
+        shape = trees.random_shape(rng)
+        values[f"{name} é{index}"] = trees.random_array(rng, shape, numpy_type(name))
     values["large"] = rng.standard_normal((1024, 1500)).T
     arrays = {
         name: jax.device_put(it, trees.random_sharding(rng, it.shape)) if rng.random() < 0.7 else it
@@ -47,14 +43,12 @@ def test_every_type_sharding_and_order_is_saved(tmp_path):
     assert read_by_the_package(path) == expected
     files = rawbuf.open_safetensors(path)
     assert files.metadata == {"step": "7"}
-    assert {name: it.dtype for name, it in files.items()} == {
-        n: it.dtype for n, it in values.items()
-    }
+    assert files.keys() == values.keys()
+    assert all(files[name].dtype == it.dtype for name, it in values.items())
 
     rawbuf.save_safetensors(path, {name: it.T for name, it in files.items()})
-    assert read_by_the_package(path) == {
-        n: (list(it.T.shape), it.T.tobytes()) for n, it in values.items()
-    }
+    expected = {name: (list(it.T.shape), it.T.tobytes()) for name, it in values.items()}
+    assert read_by_the_package(path) == expected
     assert os.listdir(tmp_path) == [path.name]
 
 
@@ -126,8 +120,7 @@ def test_a_full_disk_or_a_kill_leaves_the_old_file_whole(tmp_path):
         f"with pytest.raises(rawbuf.Error, match='RESOURCE_EXHAUSTED.*/a: '): {save}"
     )
     assert (os.listdir(tmp_path), path.read_bytes()) == (["a"], b"old")
-    killed = f"{start}progress = lambda *_: os.kill(os.getpid(), 9)\n{save}"
-    assert subprocess.run([sys.executable, "-c", killed], check=False).returncode == -9
+    run_python(f"{start}progress = lambda *_: os.kill(os.getpid(), 9)\n{save}", status=-9)
     assert (len(os.listdir(tmp_path)), path.read_bytes()) == (2, b"old")
     rawbuf.save_safetensors(other := tmp_path / "b", {})
     assert (sorted(os.listdir(tmp_path)), read_by_the_package(other)) == (["a", "b"], {})
@@ -199,8 +192,7 @@ def test_pieces_have_every_byte_in_order(monkeypatch, shape):
 
 
 def test_several_processes_save_one_file_or_all_fail(tmp_path):
-    run_job(
-        f"""
+    run_job(f"""
         import os, time, safetensors.numpy
         os.makedirs(folder := {str(tmp_path / "shared")!r}, exist_ok=True)
         os.chdir(folder)
@@ -246,5 +238,4 @@ def test_several_processes_save_one_file_or_all_fail(tmp_path):
             assert os.listdir() == ["a"] and not os.listdir("../own0")
         found = safetensors.numpy.load_file("a")
         assert len(found) == 10 and all(np.array_equal(it, values) for it in found.values())
-        """
-    )
+    """)

@@ -53,12 +53,8 @@ def test_masked_entries_are_left_out(batch):
     padded = np.ma.masked_less([[3, -1], [1, 0]], 0)
     assert batch([[0, 1], [2, 3]], padded) == [4, 3, 0, 1]
     assert batch(padded, [[0, 99], [2, 3]]) == [4, 0, 2, 1]
-    assert batch(np.ma.masked_equal(np.uint64([[2**64 - 1], [2]]), 2**64 - 1), [0, 1]) == [
-        3,
-        3,
-        0,
-        0,
-    ]
+    unsigned = np.ma.masked_equal(np.uint64([[2**64 - 1], [2]]), 2**64 - 1)
+    assert batch(unsigned, [0, 1]) == [3, 3, 0, 0]
     assert by_offsets(0, [0, 2], sizes=np.ma.masked_equal([9, 2], 9)) == [0, 0, 1, 2]
 
 

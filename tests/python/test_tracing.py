@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from processes import run_python
+from processes import error_in_child, run_python
 
 WORK = """
     import os, time, numpy as np, rawbuf
@@ -51,9 +51,8 @@ def test_a_bound_of_one_keeps_transfers_apart(tmp_path, device):
     file = tmp_path / "trace.json"
     run_python(code, RAWBUF_TRACE=str(file), RAWBUF_MAX_INFLIGHT_COMPUTATIONS="1")
     events = sorted(json.loads(file.read_text()), key=lambda event: event["ts"])
-    assert [event["ph"] for event in events] == ["b", "e"] * (
-        4 if device == "cpu" else 8
-    )  # With fills.
+    count = 4 if device == "cpu" else 8  # With fills.
+    assert [event["ph"] for event in events] == ["b", "e"] * count
 
 
 def test_the_timeline_stays_whole_when_its_file_cannot_grow(tmp_path):
@@ -95,13 +94,5 @@ def test_the_log_follows_its_filter():
     [("RAWBUF_LOG", "rawbuf=loud"), ("RAWBUF_LOG", "verbose"), ("RAWBUF_TRACE", "/no/such/dir")],
 )
 def test_a_bad_setting_is_named(setting):
-    code = """
-        import rawbuf
-
-        try:
-            rawbuf.allocate(1)
-        except rawbuf.Error as error:
-            print(error)
-    """
-    message = run_python(code, **dict([setting])).stdout
+    message = error_in_child("rawbuf.allocate(1)", **dict([setting]))
     assert all(part in message for part in setting)

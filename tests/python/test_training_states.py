@@ -9,6 +9,7 @@ import sys
 import threading
 import time
 from collections import OrderedDict
+from functools import partial
 from types import MappingProxyType
 from typing import NamedTuple
 
@@ -35,11 +36,9 @@ class Moments(NamedTuple):
 
 
 def new_state(seed):
+    weights = [jax.device_put(np.full((4, 8), seed + it, "f4"), trees.rows()) for it in range(11)]
     return {
-        "layers": [
-            {"w": jax.device_put(np.full((4, 8), seed + it, "f4"), trees.rows())}
-            for it in range(11)
-        ],
+        "layers": [{"w": it} for it in weights],
         "moments": Moments(OrderedDict(b=jnp.full(3, seed, jnp.bfloat16)), jnp.asarray(seed)),
         "keys": (jax.random.key(seed), jax.random.split(jax.random.key(seed, impl="rbg"), 3)),
         "numbers": [seed * 3_000_000_000, seed / 7, bool(seed), seed * 1j, None],
@@ -79,9 +78,6 @@ def test_the_checkpoint_that_release_0_3_wrote_opens():
     assert_same(rawbuf.put(stored["keys.0"]), jax.random.key(3))
 
 
-route = trees.route
-
-
 def test_a_numpy_leaf_that_jax_would_narrow_keeps_its_width(tmp_path):
     rawbuf.save_safetensors(tmp_path / "a", state := {"seen": np.array([3e9, 1 / 3])})
     with jax.enable_x64(False):
@@ -91,11 +87,9 @@ def test_a_numpy_leaf_that_jax_would_narrow_keeps_its_width(tmp_path):
 def test_leaves_that_do_not_fit_are_named_and_nothing_is_consumed(tmp_path):
     rawbuf.save_safetensors(path := tmp_path / "a", state := new_state(1))
     other_keys = state | {"keys": (jax.random.key(0, impl="rbg"), state["keys"][1])}
+    kinds = "the source is key:threefry2x32, but the destination is key:rbg"
     for odd, message in [
-        (
-            other_keys,
-            r"\['keys'\]\[0\]: the source is key:threefry2x32, but the destination is key:rbg",
-        ),
+        (other_keys, rf"\['keys'\]\[0\]: {kinds}"),
         (state | {"layers": state["layers"][:10], "new": 1}, "missing: new\n.*extra: layers.10.w"),
     ]:
         with refused(message):
@@ -114,11 +108,8 @@ def test_shards_are_as_transformers_has_them_and_replace_only_their_own(tmp_path
     others = {it for it in os.listdir(tmp_path) if "fp16" in it}
     for shard_bytes, count in (100, 3), (1, 5), (None, 0), (1000, 1):
         rawbuf.save_safetensors(path, values, {"format": "pt"}, shard_bytes=shard_bytes)
-        listed = (
-            json.loads(index.read_bytes())
-            if count
-            else {"weight_map": dict.fromkeys(values, path.name)}
-        )
+        single = {"weight_map": dict.fromkeys(values, path.name)}
+        listed = json.loads(index.read_bytes()) if count else single
         files = {*listed["weight_map"].values()}
         assert {*os.listdir(tmp_path)} == others | files | ({index.name} if count else set())
         assert not count or (len(files), listed["metadata"]) == (count, {"total_size": 400})
@@ -156,8 +147,9 @@ def test_after_each_step_and_each_failure_of_a_save_the_folder_is_old_or_new(
 
         return step
 
+    save = partial(rawbuf.save_safetensors, tmp_path / name, durable=False)
     for moment in range(1, 100):
-        rawbuf.save_safetensors(tmp_path / name, numbered(0), shard_bytes=old, durable=False)
+        save(numbered(0), shard_bytes=old)
         assert len(os.listdir(tmp_path)) == (3 if old else 1)
         seen = []
         with monkeypatch.context() as patch:
@@ -165,9 +157,7 @@ def test_after_each_step_and_each_failure_of_a_save_the_folder_is_old_or_new(
                 patch.setattr(draft.Path, call, watched(getattr(draft.Path, call)))
             expected = 0
             with contextlib.suppress(rawbuf.Error):
-                rawbuf.save_safetensors(
-                    tmp_path / name, numbered(1), shard_bytes=new, durable=False
-                )
+                save(numbered(1), shard_bytes=new)
                 expected = 1
         assert number_in(tmp_path) == expected
         assert seen == sorted(seen)
@@ -193,15 +183,13 @@ for line in sys.stdin:
 
 
 def test_a_kill_at_any_moment_leaves_one_whole_save(tmp_path):
-    rng, command = (
-        np.random.default_rng(0),
-        [sys.executable, "-c", KILLED, tmp_path / "model.safetensors"],
-    )
+    rng = np.random.default_rng(0)
+    command = sys.executable, "-c", KILLED, tmp_path / "model.safetensors"
     with subprocess.Popen(command, stdin=-1, stdout=-1, text=True, bufsize=1) as saver:
         for first in range(0, 50_000, 1000):
             print(first, file=saver.stdin)
-            child, deadline = int(saver.stdout.readline()), time.monotonic() + rng.uniform(0, 0.03)
-            time.sleep(max(deadline - time.monotonic(), 0))
+            child = int(saver.stdout.readline())
+            time.sleep(rng.uniform(0, 0.03))
             os.kill(child, signal.SIGKILL)
             assert saver.stdout.readline() == "ended\n"
             assert first <= number_in(tmp_path) < first + 1000
@@ -222,25 +210,20 @@ def test_more_shards_than_descriptors_are_saved_with_one_progress(tmp_path):
 
 
 def test_a_background_save_has_the_state_of_its_call_and_the_next_waits_for_it(tmp_path):
-    state, go = (
-        {"jax": rawbuf.put(np.ones((4, 8)), trees.columns()), "host": np.ones(9)},
-        threading.Event(),
-    )
-    places = trees.addresses(state["jax"])
-    first = rawbuf.save_safetensors(
-        tmp_path / "a", state, wait=False, progress=lambda *_: go.wait()
-    )
+    state = {"jax": rawbuf.put(np.ones((4, 8)), trees.columns()), "host": np.ones(9)}
+    places, go = trees.addresses(state["jax"]), threading.Event()
+    save = partial(rawbuf.save_safetensors, wait=False)
+    first = save(tmp_path / "a", state, progress=lambda *_: go.wait())
     state["jax"] = jax.jit(jnp.negative, donate_argnums=0)(state["jax"])
     state["host"] *= -1
     assert (trees.addresses(state["jax"]), first.done()) == (places, False)
     threading.Timer(0.1, go.set).start()
-    second = rawbuf.save_safetensors(tmp_path / "b", state, wait=False)
+    second = save(tmp_path / "b", state)
     assert first.done()
     second.wait()
     for name, value in ("a", 1), ("b", -1):
-        assert all(
-            (it == value).all() for it in safetensors.numpy.load_file(tmp_path / name).values()
-        )
+        saved = safetensors.numpy.load_file(tmp_path / name)
+        assert all((it == value).all() for it in saved.values())
 
 
 def fail(*_):
@@ -274,19 +257,15 @@ def test_the_exit_waits_and_shows_a_failure(tmp_path, progress, status, when):
 progress = lambda *_: {progress}
 save = lambda: rawbuf.save_safetensors("a", {{"a": np.ones(9)}}, wait=False, progress=progress)
 {when}"""
-    child = subprocess.run(
-        [sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True, timeout=120
-    )
-    assert (child.returncode, os.listdir(tmp_path)) == (status, [] if status else ["a"])
+    child = run_python(code, status=status, cwd=tmp_path)
+    assert os.listdir(tmp_path) == ([] if status else ["a"])
     assert ("a save was not made" in child.stderr) == bool(status)
 
 
 @needs_newest_jax
 def test_a_resumed_flax_run_equals_an_unbroken_one():
-    settings = {
-        "JAX_ENABLE_X64": "0",
-        "PYTHONPATH": f"{ROOT}/target/flax:{os.environ['PYTHONPATH']}",
-    }
+    path = f"{ROOT}/target/flax:{os.environ['PYTHONPATH']}"
+    settings = {"JAX_ENABLE_X64": "0", "PYTHONPATH": path}
     output = run(sys.executable, "examples/train_and_resume.py", **settings).stdout
     assert "Resumed at step 20" in output
     assert "bit for bit" in output

@@ -13,12 +13,9 @@ from api_helpers import refused
 from jax.sharding import AxisType, NamedSharding
 from jax.sharding import PartitionSpec as P
 from processes import run_python
-from trees import addresses, assert_equal, columns, mesh, rows
+from trees import SQUARE, addresses, assert_equal, columns, increment, mesh, rows
 
 import rawbuf
-
-SQUARE = np.arange(64, dtype=np.float32).reshape(8, 8)
-step = jax.jit(lambda x: x + jnp.ones_like(x), donate_argnums=0)
 
 
 def saved(path, source, progress):
@@ -35,7 +32,9 @@ READERS = {
 
 
 @pytest.mark.parametrize("reader", READERS)
-@pytest.mark.parametrize("take", [step, lambda array: array.delete()], ids=["donate", "delete"])
+@pytest.mark.parametrize(
+    "take", [increment, lambda array: array.delete()], ids=["donate", "delete"]
+)
 @pytest.mark.parametrize("dtype", ["uint8", "uint4"])
 def test_a_source_that_is_taken_in_mid_read_gives_its_old_values_or_an_error(
     tmp_path, reader, take, dtype
@@ -62,7 +61,7 @@ def test_a_source_is_let_go_when_its_call_returns(tmp_path):
     before = addresses(source)
     for read in READERS.values():
         read(tmp_path / "file", source, None)
-        source = step(source)
+        source = increment(source)
         assert addresses(source) == before
 
 
@@ -175,8 +174,7 @@ def test_a_type_that_no_program_takes_is_assigned_beside_others():
 
 
 def test_a_donation_with_no_room_to_copy_consumes_nothing():
-    run_python(
-        """
+    run_python("""
         import pathlib, resource, jax, numpy as np, pytest, rawbuf
         new = [np.broadcast_to(np.float32(value), (32 << 20,)) for value in (1, 2)]
         tree = rawbuf.assign(rawbuf.put(new), new)
@@ -190,8 +188,7 @@ def test_a_donation_with_no_room_to_copy_consumes_nothing():
         resource.setrlimit(resource.RLIMIT_AS, (resource.RLIM_INFINITY,) * 2)
         assert [(it.min(), it.max()) for it in tree] == [(2, 2), (1, 1)]
         assert rawbuf.assign(tree, new)[1].min() == 2 and view.max() == 1
-        """
-    )
+    """)
 
 
 def test_ctrl_c_at_any_moment_leaves_a_usable_tree():

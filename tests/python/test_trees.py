@@ -10,23 +10,13 @@ import jax.numpy as jnp
 import ml_dtypes
 import numpy as np
 import pytest
+import trees
+from api_helpers import refused
 from jax.experimental.layout import Format, Layout
-from jax.sharding import AxisType, NamedSharding
+from jax.sharding import AxisType
 from jax.sharding import PartitionSpec as P
 from processes import run_job
-from trees import (
-    TYPES,
-    addresses,
-    assert_equal,
-    assert_like_stock,
-    columns,
-    mesh,
-    random_array,
-    random_shape,
-    random_sharding,
-    route,  # noqa: F401
-    rows,
-)
+from trees import SQUARE, TYPES, addresses, assert_equal, assert_like_stock, columns, mesh, rows
 
 import rawbuf
 from rawbuf._native.library import api
@@ -34,20 +24,19 @@ from rawbuf._trees import filling
 from rawbuf._trees.targets import Target
 
 Pair = collections.namedtuple("Pair", "first second")
-SQUARE = np.arange(64, dtype=np.float32).reshape(8, 8)
-
-
-def as_tree(leaves):
-    return {"a": leaves[0], "b": [Pair(*leaves[1:3]), tuple(leaves[3:])]}
 
 
 @pytest.mark.usefixtures("route")
 @pytest.mark.parametrize("seed", range(16))
 def test_random_trees_equal_stock(seed):
+    def tree_of(make):
+        leaves = [*map(make, kinds)]
+        return {"a": leaves[0], "b": [Pair(*leaves[1:3]), tuple(leaves[3:])]}
+
     rng = np.random.default_rng(seed)
-    kinds = [(random_shape(rng), TYPES[rng.integers(len(TYPES))]) for _ in range(8)]
-    values, others, outs = (as_tree([random_array(rng, *it) for it in kinds]) for _ in range(3))
-    places, elsewhere = (as_tree([random_sharding(rng, it[0]) for it in kinds]) for _ in range(2))
+    kinds = [(trees.random_shape(rng), TYPES[rng.integers(len(TYPES))]) for _ in range(8)]
+    values, others, outs = (tree_of(lambda it: trees.random_array(rng, *it)) for _ in range(3))
+    places, elsewhere = (tree_of(lambda it: trees.random_sharding(rng, it[0])) for _ in range(2))
     with jax.enable_x64(seed % 2 == 0):
         expected = jax.device_put(values, places)
         ours = rawbuf.put(values, places)
@@ -82,7 +71,7 @@ def aligned(array):
 PLACES = {
     "default": lambda: None,
     "rows": rows,
-    "replicas": lambda: NamedSharding(mesh(), P()),
+    "replicas": trees.split,
     "layout": lambda: Format(Layout((1, 0)), rows()),
     "pinned": lambda: rows().with_memory_kind("pinned_host"),
 }
@@ -110,7 +99,7 @@ def test_results_own_their_memory_and_are_assigned_in_place(place):
     "value", [aligned(SQUARE), aligned(np.ones((256, 256), "f4")), 3, 2.5, True, np.float32(1), 1j]
 )
 def test_the_first_donation_is_in_place(value):
-    place = rows() if np.ndim(value) else NamedSharding(mesh(), P())
+    place = rows() if np.ndim(value) else trees.split()
     ours = rawbuf.put(value, place)
     assert_like_stock(ours, jax.device_put(value, place))
     before = addresses(ours)
@@ -147,10 +136,9 @@ def test_put_under_a_mesh_shares_no_memory(place, axis_type):
 
 def test_a_replicated_key_shares_no_memory():
     key = jax.random.key(1)
-    placed = rawbuf.put(key, NamedSharding(mesh(), P()))
-    assert set(addresses(jax.random.key_data(key))).isdisjoint(
-        addresses(jax.random.key_data(placed))
-    )
+    placed = rawbuf.put(key, trees.split())
+    old, new = (addresses(jax.random.key_data(it)) for it in (key, placed))
+    assert set(old).isdisjoint(new)
 
 
 @pytest.mark.usefixtures("route")
@@ -173,9 +161,8 @@ def test_types_and_devices_are_prefixes():
     ours = rawbuf.put(tree, {"layers": rows(), "step": None, "codes": columns()}, dtype=dtype)
     layers = jax.device_put([it.astype(jnp.bfloat16) for it in tree["layers"]], rows())
     codes = jax.device_put(SQUARE.astype(np.int8), columns())
-    assert_like_stock(
-        ours, {"layers": layers, "step": jax.device_put(tree["step"]), "codes": codes}
-    )
+    step = jax.device_put(tree["step"])
+    assert_like_stock(ours, {"layers": layers, "step": step, "codes": codes})
     assert_equal(rawbuf.get(ours, dtype=np.float32)["layers"][1], SQUARE.T)
 
 
@@ -207,7 +194,7 @@ def test_shared_destinations_with_two_sources_are_untied(twin):
 @pytest.mark.parametrize("device", [0, 1])
 @pytest.mark.parametrize("second", [SQUARE, -SQUARE])
 def test_destinations_that_share_one_shard_keep_their_shardings(device, second):
-    places = [jax.devices("cpu")[device], NamedSharding(mesh(), P())]
+    places = [jax.devices("cpu")[device], trees.split()]
     single = rawbuf.put(0 * SQUARE, places[0])
     result = rawbuf.assign([single, jax.device_put(single, places[1])], [SQUARE, second])
     assert_like_stock(result, jax.device_put([SQUARE, second], places))
@@ -307,7 +294,7 @@ def deleted():
 def test_a_bad_leaf_is_named_and_nothing_is_consumed(last, message):
     tree = rawbuf.put({"a": SQUARE, "b": {"w": SQUARE}}, rows())
     last = {name: value() if callable(value) else value for name, value in last.items()}
-    with pytest.raises(rawbuf.Error, match=message):
+    with refused(message):
         rawbuf.assign(tree, {"a": SQUARE + 1, "b": last})
     jax.tree.map(lambda array: assert_equal(array, SQUARE), tree)
 
@@ -331,7 +318,7 @@ def test_a_bad_leaf_is_named_and_nothing_is_consumed(last, message):
     ],
 )
 def test_bad_arguments_name_their_cause(call, message):
-    with pytest.raises(rawbuf.Error, match=message):
+    with refused(message):
         call()
 
 
@@ -397,8 +384,7 @@ def test_a_repeated_call_plans_nothing(monkeypatch):
 
 
 def test_each_process_fills_its_own_shards():
-    run_job(
-        """
+    run_job("""
         sharding = jax.NamedSharding(jax.make_mesh((4,), ("x",)), jax.P("x"))
         values = np.arange(64.0).reshape(8, 8)
         array = rawbuf.put(values.T, sharding, dtype="float32")
@@ -408,8 +394,7 @@ def test_each_process_fills_its_own_shards():
         assert jax.jit(lambda x: x.sum())(array) == 2 * values.sum()
         with pytest.raises(rawbuf.Error, match="other processes"):
             rawbuf.get(array)
-        """
-    )
+    """)
 
 
 def test_get_reads_sources_before_it_overwrites_them():
@@ -424,7 +409,7 @@ def test_get_reads_sources_before_it_overwrites_them():
 
 
 def test_what_does_not_fit_is_named():
-    with pytest.raises(rawbuf.Error, match="300 does not fit int4"):
+    with refused("300 does not fit int4"):
         rawbuf.assign(rawbuf.put(3, dtype="int4"), 300)
-    with pytest.raises(rawbuf.Error, match=r"\(4,\) has too few dimensions"):
+    with refused(r"\(4,\) has too few dimensions"):
         rawbuf.put(np.zeros(4), columns())

@@ -34,12 +34,8 @@ def s3():
     """Without keys and an endpoint, a client would look for both on the network."""
     (server := ThreadedMotoServer("127.0.0.1", 0, verbose=False)).start()
     endpoint = "http://{}:{}".format(*server.get_host_and_port())
-    yield {
-        "key": "dummy",
-        "secret": "dummy",
-        "endpoint_url": endpoint,
-        "client_kwargs": {"region_name": "eu-west-1"},
-    }
+    region = {"region_name": "eu-west-1"}
+    yield {"key": "dummy", "secret": "dummy", "endpoint_url": endpoint, "client_kwargs": region}
     server.stop()
 
 
@@ -77,9 +73,8 @@ def test_saves_replace_each_other_in_a_bucket(bucket, s3):
     for turn, (shard_bytes, count) in enumerate([(None, 1), (1 << 20, 3), (1 << 30, 2), (None, 1)]):
         state, told = STATE | {"big": (NOISE + turn).T}, []
         options = {"shard_bytes": shard_bytes, "storage_options": s3, "wait": bool(turn % 2)}
-        rawbuf.save_safetensors(
-            path, state, progress=lambda *it, told=told: told.append(it), **options
-        ).wait()
+        options["progress"] = lambda *it, told=told: told.append(it)
+        rawbuf.save_safetensors(path, state, **options).wait()
         assert (len(names_in(bucket, s3)), told[-1]) == (count, (NOISE.nbytes + 200 * 4096,) * 2)
         for url in bucket, bucket + "/", path:
             assert_whole(stored := rawbuf.open_safetensors(url, storage_options=s3), state)
@@ -116,10 +111,8 @@ def test_a_failed_upload_leaves_the_old_save_alone(bucket, s3, shard_bytes, fail
         if done > NOISE.nbytes:
             raise failure
 
-    path, options = (
-        f"{bucket}/model.safetensors",
-        {"shard_bytes": shard_bytes, "storage_options": s3},
-    )
+    path = f"{bucket}/model.safetensors"
+    options = {"shard_bytes": shard_bytes, "storage_options": s3}
     rawbuf.save_safetensors(path, old := {"old": NOISE[:4]}, **options)
     before = names_in(bucket, s3)
     with pytest.raises(failure):
@@ -171,11 +164,8 @@ def test_a_load_fetches_only_its_ranges_merged_and_side_by_side(http, monkeypatc
 
 def test_a_folder_that_cannot_be_listed_opens_by_its_usual_names(http, monkeypatch):
     rawbuf.save_safetensors(http.folder / "model.safetensors", STATE, shard_bytes=1 << 19)
-    for url in (
-        http.url,
-        f"{http.url}/model.safetensors",
-        f"file://{http.folder}/m%6Fdel.safetensors",
-    ):
+    on_disk = f"file://{http.folder}/m%6Fdel.safetensors"
+    for url in http.url, f"{http.url}/model.safetensors", on_disk:
         assert_whole(rawbuf.open_safetensors(url))
 
     def act(request):
@@ -248,11 +238,8 @@ def test_bad_urls_name_their_cause(http, bucket, s3, monkeypatch):
 
 @pytest.mark.parametrize("call", [rawbuf.put, lambda it: rawbuf.open_safetensors(it.path)])
 def test_ctrl_c_ends_a_wait_for_a_frozen_server_and_its_threads_end(http, monkeypatch, call):
-    stored, thawed, requests = (
-        rawbuf.open_safetensors(http.url),
-        threading.Event(),
-        itertools.count(),
-    )
+    stored = rawbuf.open_safetensors(http.url)
+    thawed, requests = threading.Event(), itertools.count()
 
     def freeze(request):
         if request.command == "GET":

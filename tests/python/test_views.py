@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import ml_dtypes
 import numpy as np
 import pytest
-from api_helpers import each_device, refused, zeros
+from api_helpers import Producer, each_device, refused, zeros
 from arrays import assert_same
 
 import rawbuf
@@ -14,11 +14,6 @@ from rawbuf._interop import dlpack
 from rawbuf._native.library import capsule_pointer
 
 VALUES = np.arange(8, dtype=np.int32).reshape(4, 2)
-
-
-class Producer:
-    def __init__(self, source):
-        self.__dlpack__, self.__dlpack_device__ = source.__dlpack__, source.__dlpack_device__
 
 
 def spread(values, *axes):
@@ -154,10 +149,7 @@ def test_what_cannot_be_written_is_refused_by_name():
 
 
 def test_a_gpu_tensor_with_gaps_is_a_source_but_no_destination():
-    class EveryOther:
-        def __init__(self, source):
-            self.source, self.__dlpack_device__ = source, source.__dlpack_device__
-
+    class EveryOther(Producer):
         def __dlpack__(self, stream=None):
             capsule = self.source.__dlpack__()
             tensor = dlpack._Tensor.from_address(capsule_pointer(capsule, b"dltensor"))

@@ -3,24 +3,16 @@
 import jax
 import ml_dtypes
 import numpy as np
-import pytest
 from jax.sharding import AxisType, Mesh, NamedSharding
 from jax.sharding import PartitionSpec as P
-
-from rawbuf._trees import putting
 
 TYPES = [
     *map(np.dtype, ["?", "i1", "u1", "i2", "i4", "u4", "i8", "u8", "f2", "f4", "f8", "c8", "c16"]),
     *map(np.dtype, (ml_dtypes.bfloat16, ml_dtypes.float8_e4m3fn, ml_dtypes.float4_e2m1fn)),
     *map(np.dtype, (ml_dtypes.int4, ml_dtypes.uint4, ml_dtypes.int2)),
 ]
-
-
-@pytest.fixture(params=["handler", "stock"])
-def route(request, monkeypatch):
-    """Sends every put one way, whatever its size."""
-    least = 0 if request.param == "handler" else 1 << 60
-    monkeypatch.setattr(putting, "_LEAST_PROGRAM_BYTES", least)
+SQUARE = np.arange(64, dtype=np.float32).reshape(8, 8)
+increment = jax.jit(lambda x: x + jax.numpy.ones_like(x), donate_argnums=0)
 
 
 def mesh(shape=(2, 2), order=(0, 1, 2, 3), axis_type=AxisType.Auto):
@@ -28,12 +20,21 @@ def mesh(shape=(2, 2), order=(0, 1, 2, 3), axis_type=AxisType.Auto):
     return Mesh(devices, ("a", "b"), (axis_type,) * len(shape))
 
 
+def along(devices):
+    """Splits the first dimension among the devices."""
+    return NamedSharding(Mesh(devices, "x"), P("x"))
+
+
+def split(*spec):
+    return NamedSharding(mesh(), P(*spec))
+
+
 def rows():
-    return NamedSharding(mesh(), P(("a", "b")))
+    return split(("a", "b"))
 
 
 def columns():
-    return NamedSharding(mesh(), P(None, ("a", "b")))
+    return split(None, ("a", "b"))
 
 
 def random_sharding(rng, shape):
@@ -51,19 +52,16 @@ def random_sharding(rng, shape):
     spec = [() for _ in shape]
     for axis, size in grid.shape.items():
         dim = rng.integers(len(shape) + 1)
-        if (
-            dim < len(shape)
-            and shape[dim] % (size * np.prod([grid.shape[a] for a in spec[dim]])) == 0
-        ):
+        if dim == len(shape):
+            continue
+        if shape[dim] % (size * np.prod([grid.shape[it] for it in spec[dim]])) == 0:
             spec[dim] += (axis,)
     return NamedSharding(grid, P(*[axes or None for axes in spec]))
 
 
 def random_shape(rng):
-    return tuple(
-        int(rng.choice([0, 1, 3, 4, 6, 8, 20, 36], p=[0.02] + [0.14] * 7))
-        for _ in range(rng.integers(4))
-    )
+    sizes, odds = [0, 1, 3, 4, 6, 8, 20, 36], [0.02] + [0.14] * 7
+    return tuple(int(rng.choice(sizes, p=odds)) for _ in range(rng.integers(4)))
 
 
 def random_array(rng, shape, dtype):
