@@ -23,6 +23,8 @@ os.environ.update(PYTHONPATH=f"{PACKAGES}:{NIXL}")
 os.environ.update(RAWBUF_DEVICE_COUNT="4", JAX_ENABLE_X64="1")
 os.environ.update(RAWBUF_CUDA_DRIVER=str(FAKE_CUDA), FAKE_CUDA_DEVICES="4")
 os.environ.update(JAX_NUM_CPU_DEVICES="4")
+# The threads of OpenBLAS would spin as each process imports NumPy.
+os.environ.update(OPENBLAS_NUM_THREADS="1")
 os.environ.pop("JAX_PLATFORMS", None)
 # A shell's background job ignores Ctrl-C, which tests expect to be caught, in children too.
 signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -1,9 +1,9 @@
 """Builds checked_handlers.cc, and calls its planted bugs. It does not import rawbuf."""
 
 import ctypes
-import functools
 import os
 import subprocess
+import zlib
 from pathlib import Path
 
 import jax
@@ -12,14 +12,15 @@ import numpy as np
 X = np.arange(13, dtype=np.float32)
 
 
-@functools.cache
-def build(folder, *options):
-    built = Path(folder, f"handlers{len(options)}.so")
-    source = Path(__file__).with_name("checked_handlers.cc")
+def build(*options):
+    """It takes seconds, so all runs of pytest share the result."""
+    source = Path(__file__).resolve().with_name("checked_handlers.cc")
     flags = ["-std=c++17", "-shared", "-fPIC", "-Wall", "-Wextra", "-Werror", *options]
-    compiler = os.environ.get("CXX", "c++")
-    command = [compiler, *flags, "-isystem", jax.ffi.include_dir(), source, "-o", built]
-    subprocess.run(command, check=True)
+    command = [os.environ.get("CXX", "c++"), *flags, "-isystem", jax.ffi.include_dir(), source]
+    key = zlib.crc32(f"{command} {jax.__version__} {source.read_text()}".encode())
+    if not (built := source.parents[2] / f"target/handlers-{key:08x}.so").exists():
+        subprocess.run([*command, "-o", draft := f"{built}.{os.getpid()}"], check=True)
+        os.replace(draft, built)
     return str(built)
 
 

@@ -30,13 +30,12 @@ BUGGY = """
 
 
 @pytest.fixture
-def python(tmp_path, tmp_path_factory):
+def python(tmp_path):
     """Runs Python with some arguments and then a script, checks its status and gives its output."""
     (tmp_path / "jax_plugins").mkdir()
     (tmp_path / "jax_plugins/installed.py").write_text(PLUGIN)
     path = os.pathsep.join([os.environ["PYTHONPATH"], str(Path(__file__).parent), str(tmp_path)])
-    common = {"PYTHONPATH": path, "HANDLERS": handlers.build(tmp_path_factory.getbasetemp())}
-    common["TMPDIR"] = str(tmp_path)
+    common = {"PYTHONPATH": path, "HANDLERS": handlers.build(), "TMPDIR": str(tmp_path)}
 
     def run_script(code, *arguments, status=0, **environment):
         (tmp_path / "test_script.py").write_text(textwrap.dedent(code))
@@ -289,10 +288,9 @@ def test_jaxlib_and_finufft_give_equal_results_and_no_alarm(python):
         everything = b"".join(np.asarray(it).tobytes() for it in jax.tree.leaves(results))
         print(hashlib.sha256(everything).hexdigest())
     """
-    threads = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
-    plain = python(code, **threads)
+    plain = python(code, OMP_NUM_THREADS="1")
     for mode in "1", "strict":
-        output = python(code, RAWBUF_CHECK=mode, **threads)
+        output = python(code, RAWBUF_CHECK=mode, OMP_NUM_THREADS="1")
         assert output.split()[0] == plain.split()[0], output
         assert re.search(r"checked \d\d+ calls .* 0 failed.*lapack_zgesdd.*nufft1d1", output, re.S)
 
@@ -377,8 +375,8 @@ def test_the_signal_handler_is_there_only_during_a_call(python):
 
 
 @pytest.mark.parametrize("mode", ["1", "strict"])
-def test_address_sanitizer_gives_the_line_of_a_stray_read(python, tmp_path_factory, mode):
-    built = handlers.build(tmp_path_factory.getbasetemp(), "-g", "-fsanitize=address")
+def test_address_sanitizer_gives_the_line_of_a_stray_read(python, mode):
+    built = handlers.build("-g", "-fsanitize=address")
     found = [run("cc", f"-print-file-name=lib{it}.so").stdout.strip() for it in ("asan", "stdc++")]
     settings = {"HANDLERS": built, "LD_PRELOAD": " ".join(found), "ASAN_OPTIONS": "detect_leaks=0"}
     code = "import handlers; handlers.register(); handlers.plant(); handlers.plant('read', 13)"

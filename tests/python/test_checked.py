@@ -28,8 +28,8 @@ def on_stock_cpu(stock):
 
 
 @pytest.fixture(scope="module")
-def library(tmp_path_factory):
-    return ctypes.CDLL(build(tmp_path_factory.getbasetemp()))
+def library():
+    return ctypes.CDLL(build())
 
 
 def register(handler):
