@@ -70,6 +70,12 @@ declare! {
             attrs: XLA_FFI_Attrs,
             future: *mut c_void,
         }
+        XLA_FFI_Future_Create_Args {
+            // This one leaves out `future` too.
+            struct_size: usize,
+            extension_start: *mut XLA_FFI_Extension_Base,
+            future: *mut c_void,
+        }
         // Versions after 0.3 have more at the end.
         XLA_FFI_Api {
             struct_size: usize,
@@ -110,7 +116,6 @@ declare! {
         }
         XLA_FFI_Error_Create_Args { message: *const c_char, errc: c_int }
         XLA_FFI_Error_Destroy_Args { error: *mut XLA_FFI_Error }
-        XLA_FFI_Future_Create_Args { future: *mut c_void }
         XLA_FFI_Future_SetAvailable_Args { future: *mut c_void }
         XLA_FFI_Future_SetError_Args { future: *mut c_void, error: *mut XLA_FFI_Error }
         XLA_FFI_Stream_Get_Args { ctx: *mut c_void, stream: *mut c_void }
