@@ -288,9 +288,11 @@ def test_jaxlib_and_finufft_give_equal_results_and_no_alarm(python):
         everything = b"".join(np.asarray(it).tobytes() for it in jax.tree.leaves(results))
         print(hashlib.sha256(everything).hexdigest())
     """
-    plain = python(code, OMP_NUM_THREADS="1")
+    # Half of the time would go into optimizing XLA's code between the calls.
+    settings = {"OMP_NUM_THREADS": "1", "XLA_FLAGS": "--xla_backend_optimization_level=0"}
+    plain = python(code, **settings)
     for mode in "1", "strict":
-        output = python(code, RAWBUF_CHECK=mode, OMP_NUM_THREADS="1")
+        output = python(code, RAWBUF_CHECK=mode, **settings)
         assert output.split()[0] == plain.split()[0], output
         assert re.search(r"checked \d\d+ calls .* 0 failed.*lapack_zgesdd.*nufft1d1", output, re.S)
 

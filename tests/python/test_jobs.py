@@ -41,5 +41,6 @@ def test_options_for_other_plugins_are_passed_over_and_misspelt_ones_refused():
         for wrong, end in ("redzone_byte", "s"), ("memory_limit", "_bytes"):
             with pytest.raises(Exception, match=f'nearest known one is "{wrong}{end}"'):
                 jax._src.xla_bridge.make_pjrt_c_api_client("rawbuf", {wrong: 4096})
+        time.sleep(0.3)  # XLA takes 5 s to end a job whose clients have only just started.
     """
-    run_job(code, count=1)
+    run_job(code, count=1, imports="pytest, rawbuf, time")
