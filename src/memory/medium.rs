@@ -212,13 +212,11 @@ impl Sources {
     pub fn own(&mut self, medium: &Medium) -> Result<(Medium, bool)> {
         self.0.try_reserve(1)?;
         let before = self.0.len();
-        let own =
-            || medium.carrier().for_one_copy().map_or(medium.clone(), |it| medium.through(it));
-        let own = self
-            .0
-            .entry(Arc::as_ptr(&medium.0) as usize)
-            .or_insert_with(|| [own(), medium.clone()]);
-        Ok((own[0].clone(), self.0.len() > before))
+        let [own, _] = self.0.entry(Arc::as_ptr(&medium.0) as usize).or_insert_with(|| {
+            let own = medium.carrier().for_one_copy().map(|it| medium.through(it));
+            [own.unwrap_or_else(|| medium.clone()), medium.clone()]
+        });
+        Ok((own.clone(), self.0.len() > before))
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Medium> {

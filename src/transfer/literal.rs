@@ -46,10 +46,8 @@ impl Literal {
     /// The literal lives, and is not otherwise used, until the transfer has ended.
     unsafe fn host_arrays(&mut self) -> Vec<HostArray> {
         // SAFETY: as the caller promised. Moving the literal does not move its bytes.
-        self.arrays
-            .iter_mut()
-            .map(|bytes| unsafe { HostArray::new(bytes.as_mut_ptr(), bytes.len()) })
-            .collect()
+        let host = |bytes: &mut Vec<u8>| unsafe { HostArray::new(bytes.as_mut_ptr(), bytes.len()) };
+        self.arrays.iter_mut().map(host).collect()
     }
 }
 

@@ -169,17 +169,13 @@ impl Plan {
             return None;
         }
         let from = Vec::from_iter(boxes.chunk_by(|a, b| a.0 == b.0).map(|it| it[0].clone()));
-        let to = Vec::from_iter(
-            (self.sources..self.forms.len()).map(|it| (self.forms[it].bounds(), it)),
-        );
+        let destinations = self.sources..self.forms.len();
+        let to = Vec::from_iter(destinations.map(|it| (self.forms[it].bounds(), it)));
         let mut whole = to[0].0.clone();
-        for (bounds, _) in &to {
-            for dim in 0..whole.origin.len() {
-                let end = |it: &Bounds| it.origin[dim] + it.extent[dim];
-                let (start, end) =
-                    (whole.origin[dim].min(bounds.origin[dim]), end(&whole).max(end(bounds)));
-                (whole.origin[dim], whole.extent[dim]) = (start, end - start);
-            }
+        for dim in 0..whole.origin.len() {
+            let start = to.iter().map(|(it, _)| it.origin[dim]).min()?;
+            let end = to.iter().map(|(it, _)| it.origin[dim] + it.extent[dim]).max()?;
+            (whole.origin[dim], whole.extent[dim]) = (start, end - start);
         }
         let is_compact = self.forms[self.sources].bytes_of(&whole) <= self.bytes;
         is_compact.then(|| Task { from, to, bounds: whole })
@@ -198,10 +194,8 @@ impl Plan {
         if planned.weight() <= ROUND_BYTES {
             return lists::push(&mut self.moves, planned);
         }
-        bounds
-            .halve(&dst.shape.layout.minor_to_major)
-            .into_iter()
-            .try_for_each(|it| self.add(ends, it))
+        let halves = bounds.halve(&dst.shape.layout.minor_to_major);
+        halves.into_iter().try_for_each(|it| self.add(ends, it))
     }
 }
 

@@ -5,7 +5,7 @@ use super::array::{ArrayTransfer, Region};
 use crate::buffer::{Buffer, RawBuffer};
 use crate::error::Result;
 use crate::event::Event;
-use crate::host_ops::Direction;
+use crate::host_ops::Direction::{ToDevice, ToHost};
 use crate::shape::Shape;
 
 impl RawBuffer {
@@ -21,8 +21,7 @@ impl RawBuffer {
         after: &[Event],
     ) -> Result<Event> {
         let shape = shape.to_buffer_shape()?;
-        Ok(ArrayTransfer::region(self, shape.expect_array()?, region, src, Direction::ToDevice)?
-            .start(after))
+        Ok(ArrayTransfer::region(self, shape.expect_array()?, region, src, ToDevice)?.start(after))
     }
 
     /// Reads `region` of the array of `shape` that this buffer holds.
@@ -35,8 +34,7 @@ impl RawBuffer {
         after: &[Event],
     ) -> Result<Event> {
         let shape = shape.to_buffer_shape()?;
-        Ok(ArrayTransfer::region(self, shape.expect_array()?, region, dst, Direction::ToHost)?
-            .start(after))
+        Ok(ArrayTransfer::region(self, shape.expect_array()?, region, dst, ToHost)?.start(after))
     }
 }
 
@@ -51,8 +49,7 @@ impl Buffer {
     ) -> Result<Event> {
         let array = self.shape().expect_array()?;
         self.write_with(after, |nodes| {
-            let transfer =
-                ArrayTransfer::region(&nodes[0], array, region, src, Direction::ToDevice)?;
+            let transfer = ArrayTransfer::region(&nodes[0], array, region, src, ToDevice)?;
             Ok(move |after: &[Event]| transfer.start(after))
         })
     }
