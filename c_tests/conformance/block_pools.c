@@ -116,6 +116,23 @@ TEST(slots_hold_a_block_only_once_all_of_it_is_written) {
   CHECK_HOLDS_BYTES(cache.right, RIGHT, 12);
 }
 
+TEST(slots_are_marked_only_where_a_copy_that_rearranges_writes) {
+  const rawbuf_shape* whole = shape_of("u8[2,3,4]");
+  const char* path = file_with("", 0);
+  Cache ours, theirs;  // The second sees the marks as another process does.
+  ours.pool = NEW(block_pool, block_pool_create, the_device(), &whole, &(size_t){1}, 1, 4, path, 1);
+  theirs.pool =
+      NEW(block_pool, block_pool_create, the_device(), &whole, &(size_t){1}, 1, 4, path, 2);
+  ours.slots = NEW(raw, block_pool_buffer, ours.pool);
+  RUN(raw_fill, ours.slots, 0, SLOT_BYTES, "-", 1);
+  // A column runs across all of slot 1, and a transposed square fills slot 3.
+  const uint8_t bytes[SLOT_BYTES] = {0};
+  RUN(raw_write_region, ours.slots, shape_of("u8[128,2]"), DIMS(32, 0), DIMS(33, 1), &DENSE(bytes));
+  RUN(raw_write_region, ours.slots, shape_of("u8[4,8,8]{1,2,0}"), DIMS(3, 0, 0), DIMS(1, 8, 8),
+      &DENSE(bytes));
+  CHECK(holds(theirs, 0) && !holds(theirs, 1) && !holds(theirs, 2) && holds(theirs, 3));
+}
+
 TEST(slots_that_are_refilled_by_layers_hold_no_block_until_the_last) {
   Cache cache = new_cache();
   for (int64_t layer = 0; layer < 2; layer++) {

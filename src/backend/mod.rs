@@ -19,8 +19,9 @@ mod stream_step;
 
 mod boxes;
 mod settings;
-mod window;
 mod work;
+
+mod window;
 
 use std::sync::Arc;
 

@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use smallvec::SmallVec;
 
+use super::window;
 use crate::error::{Result, catch_panic};
 use crate::event::{Event, Promise, Scope};
 use crate::host_ops::{Block, Cast, Damage, Direction, Mismatches, Relayout, Rule};
@@ -168,6 +169,34 @@ impl ArrayCopy {
 
     pub fn host_bytes(&self) -> usize {
         self.element_count() * self.host_element_size()
+    }
+
+    /// The host's addresses from the first element of any block to the last.
+    pub fn host_span(&self) -> Range<usize> {
+        let (mut start, mut end) = (usize::MAX, 0);
+        for block in &self.blocks {
+            let first = self.host.value.wrapping_add_signed(block.host_offset);
+            let spans = || block.axes.iter().map(|it| (it.len - 1) as isize * it.host_stride);
+            start = start.min(first.wrapping_add_signed(spans().map(|it| it.min(0)).sum()));
+            let last = first.wrapping_add_signed(spans().map(|it| it.max(0)).sum());
+            end = end.max(last + self.host_element_size());
+        }
+        start.min(end)..end
+    }
+
+    /// The addresses within which it writes, and whether it writes every bit of them.
+    pub fn written_span(&self) -> (Range<usize>, bool) {
+        let (span, bits) = match (self.direction, self.overwritten_bytes) {
+            (Direction::ToHost, _) => (self.host_span(), 8 * self.host_bytes()),
+            (Direction::ToDevice, 0) => {
+                let Range { start, end } = window::byte_span(&self.blocks, self.element_bits);
+                let first = self.device.value;
+                (first + start..first + end, self.element_count() * self.element_bits)
+            }
+            (Direction::ToDevice, all) => (self.device.value..self.device.value + all, 8 * all),
+        };
+        let is_full = bits == 8 * span.len();
+        (span, is_full)
     }
 }
 

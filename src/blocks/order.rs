@@ -184,10 +184,8 @@ impl Order {
         let near = state.pending.iter().filter(|it| it.work.place == work.place);
         let may_stage =
             near.map(|it| it.staged_bytes).sum::<usize>() + staged_bytes <= STAGING_BYTES;
+        let stale = Vec::from_iter(writes.iter().map(|(slot, ..)| state.prefetched.remove(slot)));
         let is_write = !writes.is_empty();
-        // A copy that rearranges elements may change any of its slots, not only those that it names.
-        let changed = work.slots.iter().filter(|_| is_write);
-        let stale = Vec::from_iter(changed.map(|slot| state.prefetched.remove(slot)));
         let staged_bytes = if may_stage { staged_bytes } else { 0 };
         state.pending.push(Pending { work, ended: ended.event(), staged_bytes, is_watched: false });
         drop(state);

@@ -230,7 +230,8 @@ fn check(shape: &ArrayShape, axis: usize) -> Result {
 
 impl Keeper for Pool {
     fn admit(self: Arc<Self>, touched: Touched, _: &[Event]) -> Admission {
-        let [read, written] = touched.map(|it| slots_in(it, self.slot_bytes));
+        let [read, mut written, partly] = touched.map(|it| slots_in(it, self.slot_bytes));
+        written.extend(partly.into_iter().map(|(slot, _)| (slot, false)));
         let what = |is_filled| if is_filled { self.all.clone() } else { Boxes::default() };
         let work = Use {
             slots: read.iter().chain(&written).map(|it| it.0).collect(),

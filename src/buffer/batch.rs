@@ -4,7 +4,7 @@ use crate::backend::{Completion, CopyRange, Flow};
 use crate::error::{Result, ensure};
 use crate::event::Event;
 use crate::guards::checked_after;
-use crate::memory::{Endpoint, Kept, Medium};
+use crate::memory::{Endpoint, Kept, Medium, Touch};
 use crate::schedule::{Copies, Held, Mover};
 
 /// The most entries that a batch may have.
@@ -79,8 +79,8 @@ impl Batch {
         if let Some(raw) = src.raw().filter(|_| src.is_read_back_to(dst)) {
             self.read_back.insert(&raw.memory)?;
         }
-        self.kept.note(src, len, Flow::Read)?;
-        self.kept.note(dst, len, Flow::Write)?;
+        self.kept.note(src, len, Touch::Reads)?;
+        self.kept.note(dst, len, Touch::Writes)?;
         self.copies.push(src, dst, len)?;
         self.len += 1;
         Ok(())

@@ -1,11 +1,11 @@
 //! Single copies and fills on raw buffers.
 
 use super::{Batch, Endpoint, RawBuffer};
-use crate::backend::{self, CopyRange, FillRange, Flow, Work};
+use crate::backend::{self, CopyRange, FillRange, Work};
 use crate::error::{Result, ensure};
 use crate::event::{Event, Pending, Promise};
 use crate::guards::checked_after;
-use crate::memory::Kept;
+use crate::memory::{Kept, Touch};
 use crate::os::{headroom, lists, trace};
 use crate::schedule::{Held, Mover, schedule};
 
@@ -160,7 +160,7 @@ impl RawBuffer {
         };
 
         let mut kept = Kept::default();
-        kept.note(self.at(offset), size, Flow::Write)?;
+        kept.note(self.at(offset), size, Touch::Writes)?;
         let unblocked =
             kept.is_empty() && !trace::is_on() && after.iter().all(Event::has_succeeded);
         // SAFETY: the range was checked, and lies in memory that the buffer or its clone holds.

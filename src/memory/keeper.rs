@@ -6,8 +6,17 @@ use std::sync::Arc;
 
 use crate::event::Event;
 
-/// The ranges that a copy reads, and those that it writes.
-pub type Touched = [Vec<Range<usize>>; 2];
+/// What a copy does to the bytes of a range.
+#[derive(Clone, Copy)]
+pub enum Touch {
+    Reads,
+    Writes,
+    /// It leaves gaps, as the write of a column does.
+    WritesSome,
+}
+
+/// The ranges of a copy, for each kind of `Touch`.
+pub type Touched = [Vec<Range<usize>>; 3];
 
 pub trait Keeper: Any + Send + Sync {
     /// Takes note of a copy that waits for `after`. It must not block.

@@ -2,8 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{End, Endpoint, Keeper, Touched};
-use crate::backend::Flow;
+use super::{End, Endpoint, Keeper, Touch, Touched};
 use crate::error::Result;
 use crate::event::Event;
 use crate::os::fork::PerProcess;
@@ -31,12 +30,12 @@ impl<'a> Endpoint<'a> {
 
 impl Kept {
     #[inline]
-    pub fn note(&mut self, at: Endpoint<'_>, len: usize, flow: Flow) -> Result {
+    pub fn note(&mut self, at: Endpoint<'_>, len: usize, touch: Touch) -> Result {
         let Some((keeper, start)) = at.keeper().filter(|_| len > 0) else { return Ok(()) };
         let found = self.0.iter().position(|(known, _)| Arc::ptr_eq(known, keeper));
         let index = found.unwrap_or(self.0.len());
         self.0.resize_with(self.0.len().max(index + 1), || (keeper.clone(), Touched::default()));
-        lists::push(&mut self.0[index].1[usize::from(flow == Flow::Write)], start..start + len)
+        lists::push(&mut self.0[index].1[touch as usize], start..start + len)
     }
 
     pub fn is_empty(&self) -> bool {

@@ -24,7 +24,7 @@ pub(crate) use end::End;
 pub use end::Endpoint;
 pub(crate) use guard_state::GuardMode;
 pub use guard_state::GuardOptions;
-pub(crate) use keeper::{Admission, Keeper, Touched, slots_in};
+pub(crate) use keeper::{Admission, Keeper, Touch, Touched, slots_in};
 pub(crate) use kept::Kept;
 pub use medium::{FileMode, FileOptions, Medium};
 pub(crate) use medium::{Sources, Writes};

@@ -45,7 +45,7 @@ impl RemotePool {
 }
 
 impl Keeper for RemotePool {
-    fn admit(self: Arc<Self>, [_, written]: Touched, after: &[Event]) -> Admission {
+    fn admit(self: Arc<Self>, [_, written, _]: Touched, after: &[Event]) -> Admission {
         let filled = slots_in(written, self.slot_bytes).into_iter().filter(|it| it.1);
         let slots = Vec::from_iter(filled.map(|it| it.0));
         if slots.is_empty() {

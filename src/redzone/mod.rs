@@ -13,4 +13,4 @@ pub use allocator::RedzoneAllocator;
 pub use client_checks::check_all_clients;
 pub use comparator::{Comparison, Mismatch, compare};
 pub use initial_values::InitialValues;
-pub use kernel_buffers::{BuffersToCreate, KernelBuffer, KernelBufferOptions, KernelBuffers};
+pub use kernel_buffers::{BuffersToCreate, KernelBufferOptions, KernelBuffers};

@@ -6,13 +6,13 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::{HostArray, tiling};
-use crate::backend::{ArrayCopy, Flow, Place, Work};
+use crate::backend::{ArrayCopy, Place, Work};
 use crate::buffer::{Batch, RawBuffer};
 use crate::error::{Result, ensure};
 use crate::event::Event;
 use crate::guards::checked_after;
 use crate::host_ops::Direction;
-use crate::memory::{End, Kept};
+use crate::memory::{End, Kept, Touch};
 use crate::os::lists;
 use crate::schedule::{Held, Mover, schedule};
 use crate::shape::{ArrayShape, Dims, Layout};
@@ -183,13 +183,16 @@ impl ArrayTransfer {
         Ok(checked_after(moved, read_back.iter().cloned().collect()))
     }
 
-    /// A keeper sees all of each buffer as read, and a destination as written in full or at its start.
+    /// A keeper sees all of each buffer as read, and the span of the elements as written.
     fn note(&self, kept: &mut Kept) -> Result {
         for raw in self.buffers() {
-            kept.note(raw.at(0), raw.len(), Flow::Read)?;
+            kept.note(raw.at(0), raw.len(), Touch::Reads)?;
         }
-        let [_, Some(dst)] = self.source_and_destination() else { return Ok(()) };
-        kept.note(dst.at(0), self.copy.overwritten_bytes.max(1).min(dst.len()), Flow::Write)
+        let [_, dst] = self.source_and_destination();
+        let Some(dst) = dst.filter(|it| it.at(0).keeper().is_some()) else { return Ok(()) };
+        let (span, is_full) = self.copy.written_span();
+        let touch = if is_full { Touch::Writes } else { Touch::WritesSome };
+        kept.note(dst.at(span.start), span.len(), touch)
     }
 
     fn buffers(&self) -> impl Iterator<Item = &RawBuffer> {

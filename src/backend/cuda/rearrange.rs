@@ -93,17 +93,9 @@ fn reach(engine: &Engine, finder: &mut Finder<'_>, array: &ArrayCopy) -> Result<
     } else if array.host_element_size() > array.element_bits / 8 {
         return Ok(None);
     }
-    let (mut start, mut end) = (usize::MAX, 0);
-    for block in &array.blocks {
-        let first = array.host.value.wrapping_add_signed(block.host_offset);
-        let spans = || block.axes.iter().map(|it| (it.len - 1) as isize * it.host_stride);
-        start = start.min(first.wrapping_add_signed(spans().map(|it| it.min(0)).sum()));
-        let last = first.wrapping_add_signed(spans().map(|it| it.max(0)).sum());
-        end = end.max(last + array.host_element_size());
-    }
-    let is_upload = array.direction == Direction::ToDevice;
-    let mapping = finder.find(start, end - start)?;
-    let mapping = mapping.filter(|it| end <= it.range.end && (is_upload || it.is_writable));
+    let (span, is_upload) = (array.host_span(), array.direction == Direction::ToDevice);
+    let mapping = finder.find(span.start, span.len())?;
+    let mapping = mapping.filter(|it| span.end <= it.range.end && (is_upload || it.is_writable));
     Ok(mapping.map(|it| it.offset))
 }
 
