@@ -30,9 +30,9 @@ clippy_for_aarch64() (
 need_cargo
 ensure_tools
 check rustfmt cargo fmt --all --check
-check clippy cargo clippy --workspace --all-targets -- -D warnings
-# This one also sees the library as it is shipped, without the features that tests turn on.
-check fuzz-targets cargo clippy --package rawbuf-fuzz --features targets -- -D warnings
+check clippy cargo clippy --workspace --all-targets --features rawbuf-fuzz/targets -- -D warnings
+# This one sees the library as it is shipped, without the features that tests turn on.
+check shipped cargo clippy --lib -- -D warnings
 if [[ $* == --all ]]; then
     check aarch64 clippy_for_aarch64
     check models cargo clippy --lib --profile test --features model-check -- -D warnings
