@@ -11,7 +11,7 @@ SLOW_STAGES=(schedules nvidia rehearsal valgrind older sources lints models)
 # The CTest cases in which the fake driver runs work at once or at random, and not late.
 OTHER_SCHEDULES='^cuda-(eager|random)|[.](eager|random)$'
 # How many runs of pytest share the files. Each pays for starting JAX, but short ones pack better.
-PYTEST_RUNS=6
+PYTEST_RUNS=12
 ran=()
 
 usage() {
