@@ -216,8 +216,10 @@ impl BlockPool {
         let work = Use { slots, shards, reads, writes, refills, is_offload: false, manner, place };
         let turn = pool.order.enter(work, 0)?;
         let copied = round.start(&[after, &turn.after].concat());
+        // The caller gets the event that a restore looks at, which settles just after the copy's.
+        let ended = turn.end_with(&arrived.event());
         arrived.follow(&copied);
-        Ok(turn.end_with(&copied))
+        Ok(ended)
     }
 }
 
