@@ -136,6 +136,21 @@ TEST(callback_that_blocks_holds_up_neither_work_nor_other_callbacks) {
   check_runs_once(&blocked, RAWBUF_OK);
 }
 
+// Unlike the chains of a million, this is short enough for Valgrind and ThreadSanitizer.
+TEST(long_chain_of_callbacks_does_not_grow_the_stack) {
+  Gate gate = new_gate();
+  rawbuf_event* last = rb->event_retain(gate.event);
+  for (int i = 0; i < 20000; i++) {
+    rawbuf_event* earlier = last;
+    rawbuf_promise* promise;
+    OK(rb->promise_create(&promise, &last));
+    OK(rb->event_on_done(earlier, set_promise, promise));
+    rb->event_destroy(earlier);
+  }
+  fail_gate(gate);
+  ENDS_AS_GATE_DID(KEEP(last));
+}
+
 enum { RACES = 500 };
 
 static void set_all(void* promises) {
