@@ -36,10 +36,11 @@ pub(crate) use served::{Asker, Question, Served, Server};
 pub use settings::{BackendKind, CudaTuning};
 pub(crate) use stream_step::{Decision, StreamMover, StreamStep};
 pub(crate) use tally::{Summed, Tally};
+pub(crate) use window::joined;
 pub use work::Place;
 pub(crate) use work::{
     Address, ArrayCopy, ArrayPair, Completion, CopyList, CopyRange, FillRange, Guard, Work,
-    or_finish,
+    in_order, or_finish,
 };
 
 use crate::error::{Result, ensure};

@@ -4,6 +4,7 @@ use std::any::Any;
 use std::ops::Range;
 use std::sync::Arc;
 
+use crate::backend::joined;
 use crate::event::Event;
 
 /// What a copy does to the bytes of a range.
@@ -31,18 +32,12 @@ pub struct Admission {
 }
 
 /// The slots of `size` bytes that `ranges` touch, each with whether they fill it.
-pub fn slots_in(mut ranges: Vec<Range<usize>>, size: usize) -> Vec<(usize, bool)> {
-    ranges.sort_unstable_by_key(|it| it.start);
-    ranges.dedup_by(|next, kept| {
-        let joins = next.start <= kept.end;
-        kept.end = if joins { kept.end.max(next.end) } else { kept.end };
-        joins
-    });
+pub fn slots_in(ranges: Vec<Range<usize>>, size: usize) -> Vec<(usize, bool)> {
     let of = |it: Range<usize>| {
         let fills = move |slot| it.start <= slot * size && (slot + 1) * size <= it.end;
         (it.start / size..it.end.div_ceil(size)).map(move |slot| (slot, fills(slot)))
     };
-    let mut slots = Vec::from_iter(ranges.into_iter().flat_map(of));
+    let mut slots = Vec::from_iter(joined(ranges, 1).into_iter().flat_map(of));
     slots.dedup();
     slots
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::{HostArray, tiling};
-use crate::backend::{ArrayCopy, Place, Work};
+use crate::backend::{ArrayCopy, Place, Work, in_order};
 use crate::buffer::{Batch, RawBuffer};
 use crate::error::{Result, ensure};
 use crate::event::Event;
@@ -136,7 +136,7 @@ impl ArrayTransfer {
             return Self::start_all([self], after).unwrap_or_else(Event::failed);
         };
         let (host, device) = (End::Host.at(self.copy.host.value), self.raw.at(offset));
-        let ([src, dst], mut batch) = (self.in_order(host, device), Batch::new());
+        let ([src, dst], mut batch) = (in_order(self.copy.direction, host, device), Batch::new());
         match batch.push(src, dst, self.host_extent.len()) {
             // SAFETY: the maker of the host array vouches for it, and the caller orders other uses.
             Ok(()) => unsafe { batch.submit(after) },
@@ -200,12 +200,7 @@ impl ArrayTransfer {
     }
 
     fn source_and_destination(&self) -> [Option<&RawBuffer>; 2] {
-        self.in_order(self.host_owner.as_ref(), Some(&self.raw))
-    }
-
-    /// The source, and then the destination.
-    fn in_order<T>(&self, host: T, device: T) -> [T; 2] {
-        if self.copy.direction == Direction::ToDevice { [host, device] } else { [device, host] }
+        in_order(self.copy.direction, self.host_owner.as_ref(), Some(&self.raw))
     }
 
     /// The device offset in bytes, if the transfer is one run of the caller's bytes that needs no
